@@ -1,0 +1,45 @@
+"""Train a classifier on the right samples at the right time; learn if its confidence holds.
+
+Names are imported on first use, so that work on predictions never pays for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from surefoot import metrics as metrics
+    from surefoot.calibration.audit import audit as audit
+    from surefoot.calibration.temperature import fit_temperature as fit_temperature
+    from surefoot.errors import DivergedError as DivergedError
+    from surefoot.errors import InputError as InputError
+    from surefoot.errors import SurefootWarning as SurefootWarning
+    from surefoot.models.classifier import load as load
+    from surefoot.training.api import train as train
+    from surefoot.training.job import plan as plan
+
+_HOMES = {
+    "DivergedError": "errors",
+    "InputError": "errors",
+    "SurefootWarning": "errors",
+    "audit": "calibration.audit",
+    "fit_temperature": "calibration.temperature",
+    "load": "models.classifier",
+    "plan": "training.job",
+    "train": "training.api",
+}
+__all__ = ["metrics"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("surefoot.metrics")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("surefoot")
+    if name in _HOMES:
+        return getattr(import_module(f"surefoot.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'surefoot' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

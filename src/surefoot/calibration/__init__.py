@@ -1,0 +1,1 @@
+"""Whether predicted probabilities can be trusted, and how to mend them."""

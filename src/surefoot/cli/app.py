@@ -1,0 +1,55 @@
+"""The `surefoot` command: its subcommands, and how it ends."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import surefoot
+from surefoot.cli.console import complain, say
+from surefoot.cli.train import train
+from surefoot.errors import DivergedError, InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.command()(train)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"surefoot {surefoot.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Train on the right samples at the right time, and learn if confidence can be trusted."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 0 when done, 2 on bad input, and 1 otherwise."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="surefoot")
+        except InputError as error:
+            _fail(2, str(error))
+        except DivergedError as error:
+            _fail(1, str(error))
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            _fail(1, f"{place}{error.strerror or error}. Mend that, and repeat the command.")
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    complain("Note", str(message))
+
+
+def _fail(status: int, message: str) -> None:
+    complain("Error", message)
+    sys.exit(status)

@@ -1,0 +1,60 @@
+"""What every command prints with. Users' text is never read as markup."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from surefoot.files.atomic import json_text
+from surefoot.recipe.options import Options
+
+_COMMAND_OPTIONS = ("recipe", "out")
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str = "", style: str = "", *, wrap: bool = True) -> None:
+    """Pass `wrap=False` for a line that holds a path or a command, to be copied whole."""
+    Console().print(_text(text, style), soft_wrap=not wrap)
+
+
+def complain(kind: str, message: str) -> None:
+    colour = "bold red" if kind == "Error" else "bold yellow"
+    line = Text.assemble((f"{kind}: ", colour), _text(with_flags(message)))
+    Console(stderr=True).print(line, soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    sys.stdout.write(json_text(value, indent=2) + "\n")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=None, header_style="bold", pad_edge=False)
+    for index, name in enumerate(header):
+        table.add_column(_text(name), justify="right" if index else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_text, row))
+    Console().print(table)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def with_flags(message: str) -> str:
+    """A message's `label_noise=0.4` as --label-noise 0.4."""
+
+    def rewrite(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        if name not in Options.model_fields and name not in _COMMAND_OPTIONS:
+            return match[0]
+        return flag(name) + (f" {value}" if value else "")
+
+    return re.sub(r"`(\w+)(?:=([^`]*))?`", rewrite, message)
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(_CONTROL_CHARACTERS.sub("�", text), style)

@@ -1,0 +1,49 @@
+"""Flags that follow from the declared options."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from surefoot.cli.console import flag
+from surefoot.recipe.reference import describe
+
+Command = TypeVar("Command", bound=Callable[..., None])
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
+
+
+def with_options(names: Iterable[str]) -> Callable[[Command], Command]:
+    """Give a command a flag for each option, in place of its `**options`.
+
+    Values stay text here, so that the options' own checks report every mistake at once.
+    """
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        added = [_parameter(name) for name in names]
+        command.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    about = describe(name)
+    option = typer.Option(
+        f"{flag(name)}/{flag('no_' + name)}" if about.is_switch else flag(name),
+        help=about.help,
+        metavar=None if about.is_switch else about.placeholder,
+        rich_help_panel=about.group,
+        show_default=False,
+    )
+    kind: Any = bool | None if about.is_switch else str | None
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
+    )

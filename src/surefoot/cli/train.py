@@ -1,0 +1,86 @@
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from surefoot.cli.console import complain, print_json, print_table, say
+from surefoot.cli.flags import Json, given, with_options
+from surefoot.errors import shown
+from surefoot.recipe.options import Options
+from surefoot.recipe.resolve import DEFAULT_RECIPE, builtin, request
+
+if TYPE_CHECKING:
+    from surefoot.runs.run import Run
+
+_DATA = "digits, cifar10, cifar100, mnist or fashion-mnist; or a file or folder of your own."
+_RECIPE = f"{', '.join(builtin()['recipes'])}, or a TOML file. Default: {DEFAULT_RECIPE}."
+
+
+@with_options(Options.model_fields)
+def train(
+    data: Annotated[str, typer.Argument(metavar="DATA", help=_DATA)],
+    recipe: Annotated[str | None, typer.Option(metavar="NAME|FILE", help=_RECIPE)] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run folder. Default: runs/<DATA>.")
+    ] = None,
+    plan: Annotated[
+        bool, typer.Option("--plan", help="Show the steps, pools and cost. Train nothing.")
+    ] = False,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Train a classifier, and report whether its confidence can be trusted.
+
+    The same command again resumes an unfinished run, or reports a finished one.
+    """
+    import surefoot
+
+    options = given(options)
+    request(recipe, options)  # a mistake should not wait for torch to load
+    if plan:
+        planned = surefoot.plan(data, recipe=recipe, **options)
+        for note in planned["notes"]:
+            complain("Note", note)
+        (print_json if json else _print_plan)(planned)
+        return
+    try:
+        run = surefoot.train(data, recipe=recipe, out=out, **options)
+    except KeyboardInterrupt:
+        complain("Stopped", "The same command resumes after the last finished round.")
+        raise typer.Exit(1) from None
+    if json:
+        print_json(run.to_dict())
+    else:
+        _print_summary(run)
+
+
+def _print_plan(plan: dict[str, Any]) -> None:
+    data = plan["data"]
+    say(f"{plan['recipe']} on {data['name']}", "bold")
+    say(
+        f"{data['train']:,} training, {data['validation']:,} validation and {data['test']:,} test "
+        f"samples; {len(data['classes']):,} classes."
+    )
+    cost = f"{plan['epoch_equivalents']:.1f} epoch equivalents"
+    if upfront := plan["upfront_epoch_equivalents"]:
+        cost += f", and {upfront:.1f} more beforehand"
+    say(f"{plan['rounds']:,} rounds, {plan['steps']:,} steps, {cost}.")
+    repeats = ((size, len(list(same))) for size, same in groupby(plan["pools"]))
+    say("Pools: " + ", ".join(f"{size}×{n}" if n > 1 else str(size) for size, n in repeats))
+    say("Options: " + " ".join(f"{name}={value}" for name, value in plan["options"].items()))
+
+
+def _print_summary(run: "Run") -> None:
+    from surefoot.reports.run_summary import summarize
+    from surefoot.runs.layout import REPORT
+
+    summary = summarize(run)
+    say(summary.title, "bold")
+    say(" ".join(summary.findings))
+    say()
+    print_table(summary.header, summary.rows)
+    say()
+    for fact in summary.facts:
+        say(fact)
+    say(f"Report: {shown(run.out / REPORT)}", wrap=False)

@@ -1,0 +1,64 @@
+"""Difficulties from a file: a table of `id,difficulty`, or published c-scores."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from surefoot.arrays import Floats
+from surefoot.data.dataset import Dataset
+from surefoot.errors import InputError, listing
+from surefoot.files.npz import read_npz
+from surefoot.files.tables import read_table
+
+
+@dataclass(frozen=True)
+class FileScores:
+    difficulty: Floats
+    know_clean_labels: bool
+
+
+def read_score_file(path: Path, data: Dataset) -> FileScores:
+    if path.suffix.lower() == ".npz":
+        return FileScores(_published(path, data), know_clean_labels=True)
+    return FileScores(_from_table(path, data), know_clean_labels=False)
+
+
+def _published(path: Path, data: Dataset) -> Floats:
+    """Jiang et al.'s layout: a score a row of the training data, where higher is easier."""
+    stored = read_npz(path, ("scores", "labels"))
+    original = data.corpus.codes(data.corpus.train)
+    fix = "Give the scores of this data set, in the order of its rows."
+    if not stored["scores"].shape == stored["labels"].shape == original.shape:
+        raise InputError(
+            f"{path} scores {stored['scores'].size:,} samples, and the data has "
+            f"{len(original):,}. {fix}"
+        )
+    differ = np.flatnonzero(stored["labels"] != original)
+    if len(differ):
+        raise InputError(
+            f"The labels in {path} differ from the data's in {len(differ):,} rows, first in row "
+            f"{differ[0]}. {fix}"
+        )
+    if stored["scores"].dtype.kind not in "fiu" or not np.isfinite(stored["scores"]).all():
+        raise InputError(f"The scores in {path} are not all finite numbers. {fix}")
+    return -stored["scores"][data.train.rows].astype(np.float64)
+
+
+def _from_table(path: Path, data: Dataset) -> Floats:
+    table = read_table(path)
+    difficulty = table.numbers("difficulty")
+    row_of: dict[str, int] = {}
+    for row, id_ in enumerate(table.text("id")):
+        if row_of.setdefault(id_, row) != row:
+            raise InputError(f"{table.where(row)}: the id {id_!r} comes twice. Keep one row.")
+        if np.isnan(difficulty[row]):
+            raise InputError(f"{table.where(row)}: the difficulty is missing. Fill it in.")
+    ids = data.train.ids.tolist()
+    missing = [id_ for id_ in ids if id_ not in row_of]
+    if missing:
+        raise InputError(
+            f"{path} has no difficulty for {len(missing):,} training samples (ids "
+            f"{listing(missing, 4)}). Give a row for every sample."
+        )
+    return difficulty[[row_of[id_] for id_ in ids]]

@@ -1,0 +1,47 @@
+"""What Surefoot raises and warns with.
+
+A message gives the cause, then the fix. It writes an option in backticks, as `reach` or
+`order=none`, which the command line shows as --reach or --order none.
+"""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The command line exits with status 2."""
+
+
+class DivergedError(RuntimeError):
+    """Training produced numbers that are not finite, so there is no result."""
+
+
+class SurefootWarning(UserWarning):
+    """The work went on, but its result needs care."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, SurefootWarning, stacklevel=3)
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The fix for a word that is not among `choices`: its near miss, or else the whole list."""
+    choices = list(choices)
+    near = difflib.get_close_matches(str(word).lower(), [c.lower() for c in choices], n=1)
+    if near:
+        return f"Did you mean {next(c for c in choices if c.lower() == near[0])!r}?"
+    return f"Choose from {listing(choices, limit=20)}."
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    words = [str(item) for item in items]
+    more = f" and {len(words) - limit:,} more" if len(words) > limit else ""
+    return ", ".join(words[:limit]) + more
+
+
+def shown(path: Path) -> str:
+    """A path as the user would type it: relative, where it lies below the working directory."""
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)

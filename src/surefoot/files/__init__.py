@@ -1,0 +1,1 @@
+"""Reading and writing files: tables, arrays, JSON, the cache."""

@@ -1,0 +1,42 @@
+"""Where derived data is kept, and the digests that name it. All of it can be made again."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+DIGEST_LENGTH = 16
+
+
+def cache_folder(name: str) -> Path:
+    root = os.environ.get("SUREFOOT_CACHE") or platformdirs.user_cache_dir("surefoot")
+    folder = Path(root) / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def digest(*parts: Any) -> str:
+    """A short hash of arrays and plain JSON values."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            hasher.update(f"{part.dtype.str}{part.shape}".encode())
+            hasher.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+        else:
+            hasher.update(json.dumps(part, sort_keys=True).encode() + b"\0")
+    return hasher.hexdigest()[:DIGEST_LENGTH]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:DIGEST_LENGTH]
+
+
+def stamp(path: Path) -> list[Any]:
+    """What changes when a file does, without reading it."""
+    status = path.stat()
+    return [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]

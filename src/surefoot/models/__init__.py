@@ -1,0 +1,1 @@
+"""Networks, and a finished model: saving, loading, predicting."""

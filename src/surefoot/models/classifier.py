@@ -1,0 +1,134 @@
+"""A finished model: its network, classes and recalibrator, in one file."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import softmax
+
+from surefoot.arrays import Array, Floats, Integers
+from surefoot.calibration.recalibrators import Recalibrator, recalibrator_from_dict
+from surefoot.data.in_memory import as_inputs
+from surefoot.errors import InputError, shown, warn
+from surefoot.files.cache import cache_folder, digest, file_digest
+from surefoot.models.network import Network
+from surefoot.models.tensor_files import read_tensors, write_tensors
+from surefoot.recipe import plugins
+from surefoot.recipe.options import checked
+from surefoot.runs import layout
+from surefoot.runs.run import Run, finished_file
+
+PREDICTION_BATCH = 256
+
+
+class Classifier:
+    """What `surefoot.load` returns."""
+
+    def __init__(
+        self, network: Network, classes: list[str], recalibrator: Recalibrator | None
+    ) -> None:
+        self.classes = classes
+        """The class of each column of `predict`'s answer."""
+        self._network = network
+        self._recalibrator = recalibrator
+
+    def predict(self, samples: Any) -> Floats:
+        """Calibrated probabilities, samples × classes, for samples like those trained on."""
+        inputs = self._conform(as_inputs(samples))
+        return np.asarray(softmax(calibrated_logits(self, inputs, np.arange(len(inputs))), axis=1))
+
+    def _conform(self, inputs: Array) -> Array:
+        shape = self._network.sample_shape
+        if inputs.shape[1:] == (math.prod(shape),) and shape[-1] == 1:
+            inputs = inputs.reshape(-1, *shape)
+        if inputs.shape[1:] != shape:
+            raise InputError(
+                f"The model takes samples of shape {shape}, and these have {inputs.shape[1:]}. "
+                "Give an array whose first axis runs over the samples, even for one."
+            )
+        if len(shape) == 3:
+            ratio = float(inputs[:256].std()) / float(self._network.scale.mean())
+            if ratio > 10 or 0 < ratio < 0.1:
+                warn(
+                    f"These pixels vary {ratio:.2g} times as much as those trained on. Give them "
+                    "on the same scale, such as 0 to 255, and not normalized."
+                )
+        return inputs
+
+
+def calibrated_logits(classifier: Classifier, inputs: Array, rows: Integers) -> Floats:
+    network, recalibrator = classifier._network, classifier._recalibrator
+    starts = range(0, len(rows), PREDICTION_BATCH)
+    batches = (torch.from_numpy(inputs[rows[i : i + PREDICTION_BATCH]]) for i in starts)
+    logits = network.logits(batch.to(network.mean.device) for batch in batches).astype(np.float64)
+    return recalibrator.apply(logits) if recalibrator else logits
+
+
+def save(classifier: Classifier, model: str | plugins.Plugin, out: Path) -> None:
+    recalibrator = classifier._recalibrator
+    about = {
+        "model": str(model),
+        "model_is_users": isinstance(model, plugins.Plugin),
+        "sample_shape": classifier._network.sample_shape,
+        "classes": classifier.classes,
+        "recalibrator": recalibrator and recalibrator.to_dict(),
+    }
+    write_tensors(out / layout.MODEL, classifier._network.state_dict(), about)
+    if mark := _trust_mark(str(model)):
+        mark.touch()
+
+
+def load(run: str | Path | Run, *, model: str | Callable[..., Any] | None = None) -> Classifier:
+    """The model of a finished run, on the CPU.
+
+    A run that used your own model function needs it again as `model`, unless it is in a file that
+    was trained with on this machine and has not changed since.
+    """
+    return load_classifier(run.out if isinstance(run, Run) else Path(run).expanduser(), model)
+
+
+def load_classifier(out: Path, model: Any = None, device: torch.device | None = None) -> Classifier:
+    path = finished_file(out, layout.MODEL)
+    tensors, about = read_tensors(path, "Copy it again, or train into a new folder.")
+    with torch.random.fork_rng(devices=[]):
+        shape = tuple(about["sample_shape"])
+        network = Network(_model(about, model, out), shape, len(about["classes"]))
+    try:
+        network.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise InputError(
+            f"The weights in {shown(path)} do not fit the model. Give the function that the run "
+            f"was trained with, {about['model']}."
+        ) from error
+    recalibrator = about["recalibrator"] and recalibrator_from_dict(about["recalibrator"])
+    return Classifier(network.to(device), about["classes"], recalibrator)
+
+
+def _model(about: dict[str, Any], given: Any, out: Path) -> str | plugins.Plugin:
+    """A run folder may come from anyone, so code that it names does not run on its word alone."""
+    name = about["model"]
+    if not about["model_is_users"]:
+        if given is not None:
+            raise InputError(f"`model` has no effect on a run of the built-in {name}. Drop it.")
+        if plugins.is_reference(name):
+            raise InputError(f"The model in {shown(out)} is damaged. Copy the run again.")
+    elif given is None:
+        mark = _trust_mark(name)
+        if mark is None or not mark.exists():
+            raise InputError(
+                f"The run in {shown(out)} used its own model, {name}, and a run holds no code. "
+                "Give that function: surefoot.load(run, model=...)."
+            )
+    model: str | plugins.Plugin = checked({"model": given or name})["model"]
+    return model
+
+
+def _trust_mark(model: str) -> Path | None:
+    """Where this machine notes that its user has trained with this very file."""
+    file = Path(model.rpartition(":")[0])
+    if not (plugins.is_reference(model) and file.is_file()):
+        return None
+    return cache_folder("trusted-models") / digest(model, file_digest(file))

@@ -1,0 +1,130 @@
+"""The built-in networks.
+
+A model is a function of `shape` and `classes` that returns a torch module. `shape` is one sample's:
+(channels, height, width) or (features,). The module maps standardized float32 inputs to logits.
+
+Stored runs hold weights for these very layers: a changed network needs a new name.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+
+from torch import Tensor, nn
+
+from surefoot.errors import InputError
+
+Shape = tuple[int, ...]
+Model = Callable[[Shape, int], nn.Module]
+
+
+def small(shape: Shape, classes: int) -> nn.Module:
+    """Five convolutions, made for a CPU: the stem halves the image before any wide layer."""
+    channels, side = _image(shape, "small")
+    stem = _convolution(channels, 32, 4, stride=2) if side >= 16 else _convolution(channels, 32)
+    return nn.Sequential(
+        stem,
+        _convolution(32, 32, pool=True),
+        _convolution(32, 64),
+        _convolution(64, 64, pool=True),
+        _convolution(64, 128),
+        nn.AdaptiveMaxPool2d(1),
+        nn.Flatten(),
+        nn.Linear(128, classes),
+        _Scale(0.25),
+    )
+
+
+def mlp(shape: Shape, classes: int) -> nn.Module:
+    """Two hidden layers of 256."""
+
+    def hidden(inputs: int) -> nn.Module:
+        return nn.Sequential(nn.Linear(inputs, 256, bias=False), nn.BatchNorm1d(256), nn.ReLU())
+
+    return nn.Sequential(
+        nn.Flatten(), hidden(math.prod(shape)), hidden(256), nn.Linear(256, classes)
+    )
+
+
+def resnet(depths: tuple[int, ...], bottleneck: bool, shape: Shape, classes: int) -> nn.Module:
+    """He et al.'s ResNet with the CIFAR stem: one 3×3 convolution and no max-pool."""
+    channels, _ = _image(shape, "a ResNet")
+    layers: list[nn.Module] = [_convolution(channels, 64)]
+    channels = 64
+    for stage, depth in enumerate(depths):
+        for block in range(depth):
+            stride = 2 if stage > 0 and block == 0 else 1
+            residual = _Residual(channels, 64 * 2**stage, stride, bottleneck)
+            layers.append(residual)
+            channels = residual.outputs
+    return nn.Sequential(
+        *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, classes)
+    )
+
+
+BUILT_IN: dict[str, Model] = {
+    "small": small,
+    "mlp": mlp,
+    "resnet18": functools.partial(resnet, (2, 2, 2, 2), False),
+    "resnet34": functools.partial(resnet, (3, 4, 6, 3), False),
+    "resnet50": functools.partial(resnet, (3, 4, 6, 3), True),
+}
+
+
+class _Residual(nn.Module):
+    def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool) -> None:
+        super().__init__()
+        self.outputs = 4 * width if bottleneck else width
+        if bottleneck:
+            self.body = nn.Sequential(
+                _convolution(inputs, width, 1),
+                _convolution(width, width, stride=stride),
+                _convolution(width, self.outputs, 1, activate=False),
+            )
+        else:
+            self.body = nn.Sequential(
+                _convolution(inputs, width, stride=stride),
+                _convolution(width, width, activate=False),
+            )
+        self.shortcut: nn.Module = nn.Identity()
+        if stride != 1 or inputs != self.outputs:
+            self.shortcut = _convolution(inputs, self.outputs, 1, stride=stride, activate=False)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return nn.functional.relu(self.body(inputs) + self.shortcut(inputs), inplace=True)
+
+
+class _Scale(nn.Module):
+    """Damps a head whose inputs are maxima, which would otherwise need a rate of its own."""
+
+    def __init__(self, factor: float) -> None:
+        super().__init__()
+        self.factor = factor
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return inputs * self.factor
+
+
+def _convolution(
+    inputs: int,
+    outputs: int,
+    kernel: int = 3,
+    *,
+    stride: int = 1,
+    pool: bool = False,
+    activate: bool = True,
+) -> nn.Sequential:
+    # Pooling first leaves a quarter of the values to normalize and activate.
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False),
+        *([nn.MaxPool2d(2, ceil_mode=True)] if pool else []),
+        nn.BatchNorm2d(outputs),
+        *([nn.ReLU(inplace=True)] if activate else []),
+    )
+
+
+def _image(shape: Shape, model: str) -> tuple[int, int]:
+    """The channels and the shorter side."""
+    if len(shape) != 3:
+        raise InputError(f"`model`: {model} takes images, and this data is not. Use `model=mlp`.")
+    return shape[0], min(shape[1:])

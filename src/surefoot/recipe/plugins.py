@@ -1,0 +1,147 @@
+"""A user's own function, given as `file.py:name` or as a callable."""
+
+import functools
+import hashlib
+import inspect
+import re
+import sys
+import types
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surefoot.errors import suggest
+
+_REFERENCE = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """Two plugins are equal when their source is: an edited function is another function."""
+
+    label: str = field(compare=False)
+    digest: str
+    function: Callable[..., Any] = field(compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return self.label
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker process cannot import a function that came from a file, so it reads the file.
+        if is_reference(self.label):
+            return _unchanged_plugin, (self.label, self.digest)
+        return Plugin, (self.label, self.digest, self.function)
+
+    @property
+    def name(self) -> str:
+        return self.label.rpartition(":")[2]
+
+
+def is_reference(text: str) -> bool:
+    return _REFERENCE.fullmatch(text) is not None
+
+
+def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function).parameters
+
+
+def from_reference(reference: str, base: Path = Path()) -> Plugin:
+    file, _, name = reference.rpartition(":")
+    path = (base / Path(file).expanduser()).resolve()
+    if not path.is_file():
+        raise ValueError(f"there is no file {path}. Correct the path.")
+    source = path.read_bytes()
+    module = _execute(path, source)
+    function = getattr(module, name, None)
+    if not callable(function):
+        defined = [
+            key
+            for key, value in vars(module).items()
+            if callable(value) and getattr(value, "__module__", None) == module.__name__
+        ]
+        fix = suggest(name, defined) if defined else "Define it there."
+        raise ValueError(f"{path.name} has no function {name!r}. {fix}")
+    return Plugin(f"{path}:{name}", _digest(source + name.encode()), function)
+
+
+def from_callable(function: Callable[..., Any]) -> Plugin:
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    return Plugin(f"python:{name}", _digest(_describe(function, set()).encode()), function)
+
+
+def _unchanged_plugin(reference: str, digest: str) -> Plugin:
+    plugin = from_reference(reference)
+    if plugin.digest != digest:
+        raise ValueError(f"{reference} was edited after the work began. Start it again.")
+    return plugin
+
+
+@functools.cache
+def _execute(path: Path, source: bytes) -> types.ModuleType:
+    """Run the very bytes that were hashed; an import could take a stale bytecode file instead."""
+    module = types.ModuleType(f"surefoot_plugin_{_digest(source)}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    sys.path.insert(0, str(path.parent))
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except Exception as error:
+        raise ValueError(f"{path.name} fails when it is loaded: {error!r}. Mend it.") from error
+    finally:
+        sys.path.remove(str(path.parent))
+    return module
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _describe(value: Any, seen: set[int]) -> str:
+    """Text that changes when the callable's behaviour may: its code and the values it holds."""
+    if isinstance(value, str | bytes | int | float | bool | Path | np.generic | None):
+        return repr(value)
+    if isinstance(value, np.ndarray):
+        return _digest(value.tobytes())
+    if id(value) in seen:
+        return "..."
+    seen = seen | {id(value)}
+    return f"{type(value).__name__}({','.join(_describe(part, seen) for part in _parts(value))})"
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
+    if isinstance(value, dict):
+        return list(value.items())
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, types.MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, types.CodeType):
+        return [value.co_code, value.co_consts, value.co_names]
+    if isinstance(value, types.FunctionType):
+        held = [cell.cell_contents for cell in value.__closure__ or ()]
+        used = [value.__globals__.get(name) for name in _global_names(value.__code__)]
+        own = [v for v in used if _belongs_with(v, value.__module__)]
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, held, own]
+    if isinstance(value, type):
+        methods = [v for v in vars(value).values() if isinstance(v, types.FunctionType)]
+        return [value.__qualname__, methods]
+    if isinstance(value, types.ModuleType | types.BuiltinFunctionType):
+        return [value.__name__]
+    return [type(value), getattr(value, "__dict__", None)]
+
+
+def _global_names(code: types.CodeType) -> list[str]:
+    nested = [c for c in code.co_consts if isinstance(c, types.CodeType)]
+    return [*code.co_names, *(name for inner in nested for name in _global_names(inner))]
+
+
+def _belongs_with(value: Any, module: str) -> bool:
+    """Plain data, or code from the same module; libraries are not followed."""
+    return getattr(value, "__module__", module) == module

@@ -1,0 +1,145 @@
+"""From a recipe and given options to the options that take effect."""
+
+import functools
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from surefoot.errors import InputError, suggest
+from surefoot.recipe.idle import idle_options, pacing_settings
+from surefoot.recipe.options import Options, checked, neutral
+from surefoot.recipe.plugins import Plugin
+
+DEFAULT_RECIPE = "standard"
+# A run's recipe.toml is a recipe file with these tables added.
+RECORD_TABLES = ("run", "machine")
+# Switching one of these off is honoured wherever it is idle.
+_SWITCHES = ("stratify", "warmup", "record_scores", "noisy_validation", "mixup")
+
+
+@functools.cache
+def builtin() -> dict[str, dict[str, dict[str, Any]]]:
+    return tomllib.loads(resources.files(__package__).joinpath("builtin.toml").read_text("utf-8"))
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. The rest depends on the kind of data, and `resolve` fills it in."""
+
+    recipe: str
+    inherited: Mapping[str, Any]
+    from_file: Mapping[str, Any]
+    given: Mapping[str, Any]
+
+    @property
+    def stated(self) -> dict[str, Any]:
+        """What the user wrote, in a recipe file or directly."""
+        return _layered(self.from_file, self.given)
+
+    def resolve(self, defaults: Mapping[str, Any] | None = None) -> Options:
+        """Drop inherited options that are idle; refuse given ones."""
+        base = _layered(self._for_optimizer(defaults or {}), self.inherited, self.from_file)
+        options, idle = _settle(_layered(base, self.given))
+        # A file's option counts as inherited only if it is a given option that makes it idle.
+        idle_in_file = _settle(base)[1]
+        demanded = {n: v for n, v in self.from_file.items() if n in idle_in_file} | {**self.given}
+        refused = [
+            f"`{name}` has no effect {idle[name]}"
+            for name, value in demanded.items()
+            if name in idle and not (name in _SWITCHES and value == neutral(name))
+        ]
+        if refused:
+            raise InputError("\n".join(refused))
+        _check_warmup(options)
+        return options
+
+    def _for_optimizer(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        chosen = _layered(defaults, self.inherited, self.stated).get("optimizer")
+        if chosen is None or chosen == defaults.get("optimizer"):
+            return dict(defaults)
+        return {**defaults, **builtin()["optimizers"][chosen]}
+
+
+def request(recipe: str | Path | None, given: Mapping[str, Any]) -> Request:
+    """Check all that can be checked without the data."""
+    recipe = DEFAULT_RECIPE if recipe is None else recipe
+    if isinstance(recipe, str) and recipe in builtin()["recipes"]:
+        asked = Request(recipe, _builtin_recipe(recipe), {}, checked(given))
+    else:
+        parent, from_file = _read_recipe_file(Path(recipe).expanduser())
+        asked = Request(Path(recipe).stem, _builtin_recipe(parent), from_file, checked(given))
+    asked.resolve()
+    return asked
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML in UTF-8: {error}. Mend it there.") from error
+
+
+def _builtin_recipe(name: str) -> dict[str, Any]:
+    values = dict(builtin()["recipes"][name])
+    parent = values.pop("recipe", None)
+    return _layered(_builtin_recipe(parent) if parent else {}, checked(values))
+
+
+def _read_recipe_file(path: Path) -> tuple[str, dict[str, Any]]:
+    names = builtin()["recipes"]
+    if not path.is_file():
+        fix = "Correct the path." if path.suffix else suggest(path, names)
+        raise InputError(f"`recipe`: {str(path)!r} is neither a built-in recipe nor a file. {fix}")
+    values = {k: v for k, v in read_toml(path).items() if k not in RECORD_TABLES}
+    parent = values.pop("recipe", "standard")
+    if not isinstance(parent, str) or parent not in names:
+        raise InputError(f"In {path}: {parent!r} is no built-in recipe. {suggest(parent, names)}")
+    return parent, checked(values, base=path.parent, where=f"In {path}: ")
+
+
+def _layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        if layer.keys() & {"epochs", "rounds"}:
+            merged = {n: v for n, v in merged.items() if n not in ("epochs", "rounds")}
+        merged.update(layer)
+    return merged
+
+
+def _settle(values: dict[str, Any]) -> tuple[Options, dict[str, str]]:
+    """The options with the idle ones neutral and the rest set; and why the idle ones are."""
+    if values.get("record_scores") or values.get("teacher"):
+        values = {"score": "entropy", **values}
+    options = Options.model_construct(**values)
+    whole = _pool_is_everything(options)
+    if whole:
+        options = options.model_copy(update={"order": "none"})
+    idle = idle_options(options)
+    active = {name: value for name, value in options if name not in idle and value is not None}
+    if whole:
+        reason = f"with `{whole}=1`, which trains on all data. Drop it, or lower `{whole}`."
+        selective = idle_options(Options.model_construct(**values))
+        idle = {n: selective.get(n, reason) for n in idle if n not in (whole, "pacing")}
+        idle["order"] = reason
+    return Options.model_construct(**active), idle
+
+
+def _pool_is_everything(options: Options) -> str | None:
+    """The option, if any, whose value of 1 turns the selection into standard training."""
+    if options.order == "none" or isinstance(options.pacing, Plugin):
+        return None
+    name = pacing_settings(options.pacing)[-1]
+    return name if getattr(options, name) == 1 else None
+
+
+def _check_warmup(options: Options) -> None:
+    kind = "epochs" if options.rounds is None else "rounds"
+    budget = getattr(options, kind)
+    if budget is not None and options.warmup >= budget:
+        raise InputError(
+            f"`warmup={options.warmup}` fills the whole run of `{kind}={budget:g}`, so no samples "
+            f"would ever be selected. Lower `warmup`, or raise `{kind}`."
+        )

@@ -1,0 +1,59 @@
+"""The kinds of value that options take beyond numbers, each with its check."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import GetCoreSchemaHandler, ValidationInfo
+from pydantic_core import CoreSchema, core_schema
+
+from surefoot.errors import suggest
+from surefoot.recipe import plugins
+
+
+@dataclass(frozen=True, eq=False)
+class Accepts:
+    """What an option takes: built-in names, and perhaps a user's function, a path or arrays."""
+
+    names: tuple[str, ...] = ()
+    pattern: str | None = None
+    function: bool = False
+    path: bool = False
+    arrays: bool = False
+
+    def __get_pydantic_core_schema__(self, _: Any, __: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.with_info_plain_validator_function(self._check)
+
+    def _check(self, value: Any, info: ValidationInfo) -> Any:
+        base: Path = (info.context or {}).get("base", Path())
+        if isinstance(value, str) and self._is_name(value):
+            return value
+        if self.function:
+            if isinstance(value, plugins.Plugin):
+                return value
+            if callable(value):
+                return plugins.from_callable(value)
+            if isinstance(value, str) and plugins.is_reference(value):
+                return plugins.from_reference(value, base)
+        if self.arrays and isinstance(value, tuple | list) and len(value) == 2:
+            return tuple(value)
+        value = getattr(value, "out", value)  # a finished run stands for its folder
+        if self.path and isinstance(value, str | Path) and str(value):
+            path = (base / Path(value).expanduser()).resolve()
+            if path.exists():
+                return path
+            if not self.names or path.suffix:
+                raise ValueError(f"there is nothing at {path}. Correct the path.")
+        raise ValueError(self._refusal(value))
+
+    def _is_name(self, text: str) -> bool:
+        return text in self.names or bool(self.pattern and re.fullmatch(self.pattern, text))
+
+    def _refusal(self, value: Any) -> str:
+        if not self.names:
+            return "it takes a path" + (", or a pair of arrays (x, y)." if self.arrays else ".")
+        fix = suggest(value, self.names)
+        if self.function and fix.startswith("Choose"):
+            fix += " Your own function goes in as file.py:name."
+        return f"{value!r} is not known. {fix}"

@@ -1,0 +1,1 @@
+"""Figures, pages and summaries, from numbers that are already computed."""

@@ -1,0 +1,34 @@
+"""A run's report.html."""
+
+from surefoot.reports.figures import inline_svg
+from surefoot.reports.history import class_shares_by_round, metric_by_round, pool_by_round
+from surefoot.reports.pages import write_page
+from surefoot.reports.reliability import reliability_diagram
+from surefoot.reports.run_summary import summarize
+from surefoot.runs import layout
+from surefoot.runs.run import Run
+
+
+def write_run_report(run: Run) -> None:
+    result, history, audit = run.to_dict(), run.history, run.test or run.validation
+    stages = {"As trained": audit, "Recalibrated": audit.recalibrated}
+    diagrams = [
+        inline_svg(reliability_diagram(stage, title), f"Reliability diagram: {title}")
+        for title, stage in stages.items()
+        if stage
+    ]
+    course = {
+        "Accuracy by round": metric_by_round(history, "accuracy", "Accuracy", run.best_round),
+        "ECE by round": metric_by_round(history, "ece", "ECE, as trained", run.best_round),
+        "Pool size by round": pool_by_round(history, result["data"]["train"]),
+        "Class shares by round": class_shares_by_round(history, result["data"]["classes"]),
+    }
+    write_page(
+        run.out / layout.REPORT,
+        "run.html",
+        summary=summarize(run),
+        result=result,
+        split="test" if run.test else "validation",
+        diagrams=diagrams,
+        course=[inline_svg(figure, description) for description, figure in course.items()],
+    )

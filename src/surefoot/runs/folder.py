@@ -1,0 +1,132 @@
+"""Claiming a folder for a run, and writing to it while the claim holds."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import tomli_w
+
+from surefoot.errors import DivergedError, InputError, listing, shown
+from surefoot.files.atomic import PARTIAL_FILES, json_text, write_json, write_text
+from surefoot.recipe.options import MACHINE, Options, in_group, plain
+from surefoot.recipe.resolve import read_toml
+from surefoot.runs import layout
+from surefoot.runs.identity import differences, run_key
+
+
+class BusyError(InputError):
+    """Another process is training in the folder."""
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    options: Options
+    identity: Mapping[str, Any]
+
+    def is_finished(self) -> bool:
+        """Whether this very run is done there. A folder that holds anything else is refused."""
+        self._refuse_other_content()
+        return (self.path / layout.RESULT).is_file()
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder's lock, and record there how the block ends if it fails."""
+        self._refuse_other_content()
+        with self._locked():
+            if not self.is_finished():
+                for leftover in (*self.path.glob(PARTIAL_FILES), self.path / layout.DIVERGED):
+                    leftover.unlink(missing_ok=True)
+                write_text(self.path / layout.RECIPE, self._recipe_toml())
+            try:
+                yield
+            except DivergedError as error:
+                write_json(self.path / layout.DIVERGED, {"message": str(error)})
+                self._drop_working_files()
+                raise
+            except InputError:
+                if not self._holds_training():
+                    self._vacate()
+                raise
+
+    def write_history(self, history: list[dict[str, Any]]) -> None:
+        write_text(self.path / layout.HISTORY, "".join(json_text(r) + "\n" for r in history))
+
+    def finish(self, result: dict[str, Any]) -> None:
+        write_json(self.path / layout.RESULT, result)
+        self._drop_working_files()
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        lock = filelock.FileLock(self.path / layout.LOCK)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=0)
+        except filelock.Timeout:
+            raise BusyError(
+                f"Another process is training in {shown(self.path)}. Wait, or give another `out`."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {shown(self.path)}: {error.strerror}. Give another `out`."
+            ) from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _holds_training(self) -> bool:
+        return any((self.path / name).is_file() for name in (layout.CHECKPOINT, layout.RESULT))
+
+    def _refuse_other_content(self) -> None:
+        if not self.path.exists():
+            return
+        if not self.path.is_dir():
+            raise InputError(f"{shown(self.path)} is a file. Give a folder as `out`.")
+        recipe = self.path / layout.RECIPE
+        stored = read_toml(recipe).get("run") if recipe.is_file() else None
+        if not isinstance(stored, dict):
+            others = sorted(p.name for p in self.path.iterdir() if not p.name.startswith("."))
+            if others:
+                raise InputError(
+                    f"{shown(self.path)} holds files that are no run ({listing(others, 3)}). "
+                    "Give a new or empty folder as `out`."
+                )
+            return
+        layout.check_format_version(stored.get("format_version"), recipe)
+        changes = differences(stored.get("identity", {}), self.identity)
+        if changes and self._holds_training():
+            raise InputError(
+                f"{shown(self.path)} holds a different run:\n"
+                + "".join(f"  {change}\n" for change in changes)
+                + "Give another `out`, or delete that folder to start afresh."
+            )
+
+    def _recipe_toml(self) -> str:
+        """It can be given as a recipe, so it names only what another run could be given too."""
+        values = {name: plain(value) for name, value in self.options.active.items()}
+        machine = {name: values.pop(name) for name in in_group(MACHINE) if name in values}
+        arrays = {name for name, value in self.options if isinstance(value, tuple)}
+        record = {
+            "format_version": layout.FORMAT_VERSION,
+            "key": run_key(self.identity),
+            "identity": dict(self.identity),
+        }
+        options = {name: value for name, value in values.items() if name not in arrays}
+        return tomli_w.dumps({**options, "machine": machine, "run": record})
+
+    def _drop_working_files(self) -> None:
+        (self.path / layout.CHECKPOINT).unlink(missing_ok=True)
+        shutil.rmtree(self.path / layout.ROUND_SCORES, ignore_errors=True)
+
+    def _vacate(self) -> None:
+        self._drop_working_files()
+        for name in (layout.HISTORY, layout.RECIPE, layout.LOCK):
+            with suppress(OSError):
+                (self.path / name).unlink()
+        with suppress(OSError):
+            self.path.rmdir()

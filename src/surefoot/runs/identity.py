@@ -1,0 +1,55 @@
+"""What makes two runs the same run."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from surefoot.files.cache import digest, file_digest
+from surefoot.recipe.options import MACHINE, Options, in_group, neutral
+from surefoot.recipe.plugins import Plugin
+from surefoot.runs.run import read_run
+
+# These decide what is read, so the data's fingerprint stands for them.
+READING_OPTIONS = ("val", "test", "label_column")
+
+
+def identity(options: Options, data: str, teacher_key: str | None = None) -> dict[str, Any]:
+    """The data's fingerprint and the options that are not neutral, with contents for paths.
+
+    `teacher_key` stands in for a teacher that is not trained yet.
+    """
+    left_out = {*READING_OPTIONS, *in_group(MACHINE)}
+    identifying: dict[str, Any] = {"data": data}
+    for name, value in options:
+        if name in left_out or value == neutral(name):
+            continue
+        if name == "teacher":
+            value = f"run {teacher_key or read_run(value).key}"
+        elif isinstance(value, Path):
+            value = f"file {file_digest(value)}"
+        elif isinstance(value, Plugin):
+            value = f"function {value.digest}"
+        elif isinstance(value, float) and value.is_integer():
+            value = int(value)
+        identifying[name] = value
+    return identifying
+
+
+def run_key(identifying: Mapping[str, Any]) -> str:
+    return digest(dict(identifying))
+
+
+def differences(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:
+    """A line for each way in which two identities differ."""
+
+    def value(side: Mapping[str, Any], name: str) -> Any:
+        found = side.get(name, neutral(name) if name in Options.model_fields else None)
+        return "not set" if found is None else found
+
+    return [
+        f"`{name}`: {value(stored, name)} there, {value(asked, name)} now"
+        if name != "data"
+        else "the data: its content has changed, or it is other data"
+        for name in {**stored, **asked}
+        if stored.get(name) != asked.get(name)
+    ]

@@ -1,0 +1,1 @@
+"""Which samples each round trains on: score × order × pacing."""

@@ -1,0 +1,80 @@
+"""Difficulties: higher is harder.
+
+A score takes `logits` (samples × classes) and `labels`, as NumPy arrays, and returns a number a
+sample.
+
+>>> margin(np.log([[0.1, 0.9], [0.4, 0.6]]), np.array([1, 1])).round(6)
+array([-0.8, -0.2])
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import entr, log_softmax, softmax
+
+from surefoot.arrays import Floats, Integers, as_array
+from surefoot.errors import InputError
+from surefoot.recipe.options import Options
+from surefoot.recipe.plugins import Plugin
+
+Score = Callable[[Floats, Integers], Floats]
+
+
+def entropy(logits: Floats, labels: Integers) -> Floats:
+    """−Σ p log p"""
+    return np.asarray(entr(softmax(logits, axis=1)).sum(axis=1))
+
+
+def loss(logits: Floats, labels: Integers) -> Floats:
+    """−log p of the sample's own label"""
+    return np.asarray(-log_softmax(logits, axis=1)[np.arange(len(labels)), labels])
+
+
+def margin(logits: Floats, labels: Integers) -> Floats:
+    """The second-largest probability minus the largest"""
+    top = np.partition(softmax(logits, axis=1), -2, axis=1)
+    return np.asarray(top[:, -2] - top[:, -1])
+
+
+BUILT_IN: dict[str, Score] = {"entropy": entropy, "loss": loss, "margin": margin}
+
+
+def difficulties(options: Options, logits: Floats, labels: Integers) -> Floats:
+    """The run's score of these samples; in float64, where confident ones do not all tie."""
+    logits = logits.astype(np.float64)
+    if isinstance(options.score, Plugin):
+        return _checked_scores(options.score, logits, labels)
+    return BUILT_IN[str(options.score)](logits, labels)
+
+
+def _checked_scores(score: Plugin, logits: Floats, labels: Integers) -> Floats:
+    contract = "A score takes logits and labels as NumPy arrays and returns a number a sample."
+    try:
+        scores = as_array(score.function(logits, labels.copy()), "scores").astype(np.float64)
+    except Exception as error:
+        raise InputError(f"The score {score.name} fails: {error!r}. {contract}") from error
+    if scores.shape != labels.shape:
+        raise InputError(
+            f"The score {score.name} returns shape {scores.shape} for {len(labels)} samples. "
+            + contract
+        )
+    if np.isnan(scores).any():
+        raise InputError(f"The score {score.name} returns NaN. {contract}")
+    return scores
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    """Scores known beforehand. Row i holds from `progress[i]` of the budget on; NaN is unscored."""
+
+    progress: Floats
+    scores: Floats
+
+    @classmethod
+    def fixed(cls, scores: Floats) -> "ScoreTable":
+        return cls(np.zeros(1), scores[None])
+
+    def at(self, progress: float) -> Floats:
+        row = np.searchsorted(self.progress, progress + 1e-12, side="right") - 1
+        return np.asarray(self.scores[row])

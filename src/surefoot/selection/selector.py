@@ -1,0 +1,90 @@
+"""The one selector, behind the built-in trainer and the drop-in sampler alike."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from surefoot.arrays import Array, Floats, Integers
+from surefoot.recipe.options import Options
+from surefoot.seeds import Stream, generator
+from surefoot.selection.ordering import Strata, first, quotas
+from surefoot.selection.schedule import Round, Schedule
+from surefoot.selection.scores import ScoreTable, difficulties
+
+
+class Selector:
+    """Chooses each round's pool: a function of the seed, the round and the scores so far.
+
+    Scores come from `table` where there is one (c-scores, a file, a teacher), and otherwise from
+    the logits given to `observe`.
+    """
+
+    def __init__(self, labels: Integers, options: Options, table: ScoreTable | None = None) -> None:
+        self.labels = labels
+        self.options = options
+        self.schedule = Schedule(len(labels), options)
+        self.round: Round | None = self.schedule.round_at(0, 0)
+        """The round to train next; None once the budget is spent."""
+        self._table = table
+        self._strata = Strata(labels) if options.stratify else None
+        self._observes = table is None and options.scores_with_model
+        self._observed = np.full(len(labels) if self._observes else 0, np.nan)
+
+    @property
+    def wants_training_logits(self) -> bool:
+        return self._observes and self.options.refresh == "stale"
+
+    def wants_fresh_logits(self, round: Round) -> bool:
+        """Whether every sample must be rescored before `round`. A full pool needs no ranking."""
+        ranks = self.options.ranks_by_score and round.pool_size < len(self.labels)
+        fresh = self._observes and self.options.refresh == "fresh"
+        return fresh and (ranks or self.options.record_scores)
+
+    def observe(self, indices: Integers, logits: Floats) -> None:
+        self._observed[indices] = difficulties(self.options, logits, self.labels[indices])
+
+    def scores(self, round: Round) -> Floats:
+        """The difficulties that rank `round`; NaN for a sample never scored."""
+        return self._table.at(round.progress) if self._table else self._observed
+
+    def pool(self, round: Round) -> Integers:
+        """The round's samples, shuffled."""
+        members = np.sort(self._members(round))
+        generator(self.options.seed, Stream.SHUFFLE, round.index).shuffle(members)
+        return members
+
+    def advance(self) -> None:
+        self.round = self.round and self.schedule.after(self.round)
+
+    def state_dict(self) -> dict[str, Array]:
+        position = [self.round.index, self.round.first_step] if self.round else []
+        return {"position": np.array(position, np.int64), "scores": self._observed.copy()}
+
+    def load_state_dict(self, state: Mapping[str, Array]) -> None:
+        position = state["position"].tolist()
+        self.round = self.schedule.round_at(*position) if position else None
+        self._observed = np.array(state["scores"], np.float64)
+
+    def _members(self, round: Round) -> Integers:
+        samples, order = len(self.labels), self.options.order
+        if round.pool_size == samples:
+            return np.arange(samples)
+        # One draw for the whole run, so that ties do not churn a pool whose scores stand still.
+        redraws = round.index if order == "resample" else 0
+        draw = generator(self.options.seed, Stream.RANKING, redraws).random(samples)
+        keys: Floats = draw
+        if self.options.ranks_by_score:
+            keys = self.scores(round) * (1.0 if order == "easy-first" else -1.0)
+            keys[np.isnan(keys)] = -np.inf
+        if self._strata:
+            return self._strata.first(quotas(round.pool_size, self._strata.sizes), keys, draw)
+        return first(round.pool_size, keys, draw)
+
+
+def describe_pool(
+    pool: Integers, previous: Integers | None, labels: Integers, classes: int
+) -> dict[str, object]:
+    """A pool's size, class shares, and the share of it that the last pool held too."""
+    overlap = None if previous is None else float(np.isin(pool, previous, kind="table").mean())
+    shares = np.bincount(labels[pool], minlength=classes) / len(pool)
+    return {"size": len(pool), "class_shares": shares.round(6).tolist(), "overlap": overlap}

@@ -1,0 +1,97 @@
+"""From a trained network to a finished run: recalibrate, audit, save, report."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from surefoot.calibration.audit import Audit, audit_predictions
+from surefoot.calibration.predictions import Predictions
+from surefoot.calibration.recalibrators import fit_recalibrator
+from surefoot.data.dataset import Samples
+from surefoot.errors import SurefootWarning
+from surefoot.files.npz import write_npz
+from surefoot.models.classifier import Classifier, save
+from surefoot.reports.run_report import write_run_report
+from surefoot.runs import layout
+from surefoot.runs.folder import RunFolder
+from surefoot.runs.identity import run_key
+from surefoot.runs.recorded_scores import gather_rounds
+from surefoot.runs.run import Run
+from surefoot.training.cost import upfront_cost
+from surefoot.training.job import Job
+from surefoot.training.journal import Journal
+from surefoot.training.machine import Machine
+from surefoot.training.trainer import Trainer
+
+
+def finish(
+    job: Job, folder: RunFolder, trainer: Trainer, journal: Journal, machine: Machine
+) -> None:
+    data, options, history, out = job.data, job.options, journal.history, folder.path
+
+    def predict(samples: Samples, file: str) -> Predictions:
+        logits = trainer.logits(samples, exact=True)
+        classes = np.array(data.classes)
+        write_npz(
+            out / file, logits=logits, labels=samples.labels, ids=samples.ids, classes=classes
+        )
+        return Predictions(samples.labels, logits, are_logits=True)
+
+    journal.restore_kept_weights()
+    on_validation = predict(data.val, layout.VALIDATION)
+    notes, recalibrator = list(job.notes), None
+    if options.recalibrate != "none":
+        with _warnings_as_notes(notes, "Recalibration on the validation data: "):
+            recalibrator = fit_recalibrator(options.recalibrate, on_validation)
+    validation = audit_predictions(on_validation, recalibrator)
+    test = data.test and audit_predictions(predict(data.test, layout.TEST), recalibrator)
+
+    save(Classifier(trainer.network, list(data.classes), recalibrator), options.model, out)
+    if options.record_scores:
+        gather_rounds(out, [entry["progress"] for entry in history], data.train.ids)
+    result: dict[str, Any] = {
+        "format_version": layout.FORMAT_VERSION,
+        "key": run_key(job.identity),
+        **job.describe(),
+        "machine": machine.to_dict(),
+        "rounds": len(history),
+        "best_round": journal.kept_round,
+        "validation": validation.to_dict(),
+        "test": test.to_dict() if test else None,
+        "cost": {
+            "steps": history[-1]["steps"],
+            "epoch_equivalents": history[-1]["epoch_equivalents"],
+            "upfront_epoch_equivalents": upfront_cost(options, len(data.train)),
+            "seconds": sum(entry["seconds"] for entry in history),
+        },
+        "notes": [*notes, *_cautions(job, validation)],
+    }
+    folder.write_history(history)
+    write_run_report(Run(out, result, history))
+    folder.finish(result)
+
+
+def _cautions(job: Job, validation: Audit) -> Iterator[str]:
+    labels = job.data.val.labels
+    if validation.accuracy <= np.bincount(labels).max() / len(labels):
+        yield (
+            "On validation the model does no better than always naming the commonest class. "
+            "Try more `epochs` or another `lr`."
+        )
+    if job.options.noisy_validation and job.options.recalibrate != "none":
+        yield (
+            "The validation labels are noisy, so the recalibrated probabilities describe the "
+            "given label, not the true class."
+        )
+
+
+@contextmanager
+def _warnings_as_notes(notes: list[str], prefix: str) -> Iterator[None]:
+    """A note stays with the run; a warning would be gone when the finished run is read again."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", SurefootWarning)
+        yield
+    notes += [prefix + str(w.message) for w in caught if w.category is SurefootWarning]

@@ -1,0 +1,50 @@
+"""The training loop. Every recipe is this loop with another selector and objective."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from surefoot.arrays import Floats, Integers
+from surefoot.selection.schedule import Round
+from surefoot.selection.selector import Selector
+from surefoot.training.optimizers import cosine
+from surefoot.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Outcome:
+    round: Round
+    pool: Integers
+    scores: Floats
+    """The difficulties that the selector held when it chose the pool."""
+    trained: int
+    scored: int
+    loss: float
+    lr: float
+
+
+def train_rounds(
+    trainer: Trainer, selector: Selector, on_step: Callable[[], None]
+) -> Iterator[Outcome]:
+    """Train until the budget is spent. At each yield, both hold a state that can be resumed."""
+    schedule, everyone = selector.schedule, np.arange(len(trainer.samples))
+    while round := selector.round:
+        scored = 0
+        if selector.wants_fresh_logits(round):
+            selector.observe(everyone, trainer.logits(trainer.samples))
+            scored = len(everyone)
+        scores = selector.scores(round).copy()
+
+        pool = selector.pool(round)
+        order = pool[: schedule.trained(round)]
+        steps = range(round.first_step, round.first_step + round.steps)
+        rates = [selector.options.lr * cosine(schedule.progress(round.index, t)) for t in steps]
+        loss, logits = trainer.train(
+            order, round.index, rates, selector.wants_training_logits, on_step
+        )
+
+        if logits is not None:
+            selector.observe(order, logits)
+        selector.advance()
+        yield Outcome(round, pool, scores, len(order), scored, loss, rates[0])

@@ -1,0 +1,43 @@
+"""The loss: cross-entropy with any of label smoothing, mixup and focal weighting."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Objective:
+    """−Σ_k target_k·(1−p_k)^focal·log p_k, averaged over the batch.
+
+    >>> round(Objective(focal=1)(torch.zeros(1, 2), torch.tensor([0])).item(), 4)
+    0.3466
+    """
+
+    label_smoothing: float = 0.0
+    focal: float = 0.0
+
+    def __call__(self, logits: Tensor, labels: Tensor, mixing: Tensor | None = None) -> Tensor:
+        """`mixing` is the weight that `mix` gave each sample against its partner."""
+        log_probs = logits.float().log_softmax(dim=1)
+        losses = -log_probs
+        if self.focal:
+            # Below 1 the power has no finite slope at 0, which a confident prediction reaches.
+            losses = losses * (-torch.expm1(log_probs)).clamp_min(1e-12) ** self.focal
+        loss = losses.gather(1, labels[:, None])
+        if mixing is not None:
+            loss = torch.lerp(losses.gather(1, _partners(labels)[:, None]), loss, mixing)
+        if self.label_smoothing:
+            loss = torch.lerp(loss, losses.mean(dim=1, keepdim=True), self.label_smoothing)
+        return loss.mean()
+
+
+def mix(inputs: Tensor, mixing: Tensor) -> Tensor:
+    """Each sample by the weight `mixing`, and its partner by the rest."""
+    inputs = inputs.float()
+    return torch.lerp(_partners(inputs), inputs, mixing)
+
+
+def _partners(batch: Tensor) -> Tensor:
+    # A batch is in random order already, so neighbours are random pairs.
+    return batch.roll(1, dims=0)

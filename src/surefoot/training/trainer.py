@@ -1,0 +1,104 @@
+"""A network in training: one pass over given samples, and its logits on any."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from surefoot.arrays import Floats, Integers
+from surefoot.data.dataset import Samples
+from surefoot.errors import DivergedError
+from surefoot.models.network import Network
+from surefoot.recipe.options import Options
+from surefoot.seeds import Stream, integer_seed
+from surefoot.training.batches import Batch, Batches
+from surefoot.training.machine import Machine
+from surefoot.training.objectives import Objective
+from surefoot.training.optimizers import load_optimizer_tensors, make_optimizer, optimizer_tensors
+
+
+class Trainer:
+    def __init__(self, samples: Samples, classes: int, options: Options, machine: Machine) -> None:
+        self.samples = samples
+        self._options = options
+        self._machine = machine
+        machine.seed(integer_seed(options.seed, Stream.WEIGHTS))
+        self.network = Network(options.model, samples.part.inputs.shape[1:], classes)
+        self.network.fit_preprocessing(samples)
+        self.network.to(machine.device)
+        self._optimizer = make_optimizer(self.network, options)
+        self._objective = Objective(options.label_smoothing, options.focal)
+        self._batches = Batches(options, machine.device)
+        self._compiled = torch.compile(self.network, dynamic=False) if machine.compile else None
+
+    def train(
+        self,
+        order: Integers,
+        round_index: int,
+        rates: Sequence[float],
+        keep_logits: bool,
+        on_step: Callable[[], None],
+    ) -> tuple[float, Floats | None]:
+        """Pass over the samples in `order`, a step a rate. Returns mean loss and logits."""
+        self._machine.seed(integer_seed(self._options.seed, Stream.DROPOUT, round_index))
+        self.network.train()
+        total = torch.zeros((), device=self._machine.device)
+        kept = []
+        batches = self._batches.for_training(self.samples, order, round_index)
+        for batch, rate in zip(batches, rates, strict=True):
+            loss, logits = self._step(batch, rate)
+            total.add_(loss, alpha=len(logits))
+            if keep_logits:
+                kept.append(logits)
+            on_step()
+        mean_loss = total.item() / len(order)
+        self._refuse_divergence(np.array(mean_loss), f"The loss is {mean_loss}")
+        return mean_loss, torch.cat(kept).float().cpu().numpy() if kept else None
+
+    def logits(self, samples: Samples, *, exact: bool = False) -> Floats:
+        """`exact` computes in float32, as the saved model will."""
+        with torch.autocast("cpu", enabled=False) if exact else self._machine.autocast():
+            logits = self.network.logits(self._batches.for_evaluation(samples))
+        self._refuse_divergence(logits.max(axis=1), "The predictions are not finite")
+        return logits
+
+    def state_dict(self) -> dict[str, dict[str, Tensor]]:
+        return {
+            "network": self.network.state_dict(),
+            "optimizer": optimizer_tensors(self._optimizer),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Mapping[str, Tensor]]) -> None:
+        self.network.load_state_dict(state["network"])
+        load_optimizer_tensors(self._optimizer, state["optimizer"])
+
+    def _step(self, batch: Batch, rate: float) -> tuple[Tensor, Tensor]:
+        for group in self._optimizer.param_groups:
+            group["lr"] = rate
+        if len(batch.labels) == 1:
+            self._freeze_batch_norm()
+        # Every other batch size would be compiled anew, to be used once.
+        is_full = len(batch.labels) == self._options.batch_size
+        forward = self._compiled if self._compiled is not None and is_full else self.network
+        with self._machine.autocast():
+            logits = forward(batch.inputs)
+        loss = self._objective(logits, batch.labels, batch.mixing)
+        self._optimizer.zero_grad()
+        loss.backward()
+        self._optimizer.step()
+        return loss.detach(), logits.detach()
+
+    def _freeze_batch_norm(self) -> None:
+        """One sample has no batch statistics, so it takes the running ones."""
+        for module in self.network.modules():
+            if isinstance(module, _BatchNorm):
+                module.eval()
+
+    def _refuse_divergence(self, values: Floats, symptom: str) -> None:
+        if not np.isfinite(values).all():
+            raise DivergedError(
+                f"{symptom}: training diverged, and there is no result. Lower the learning rate, "
+                f"as with `lr={self._options.lr / 10:g}`."
+            )

@@ -1,0 +1,93 @@
+"""Small data, and a model that tells what it was trained on."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import surefoot
+from surefoot.recipe.resolve import request
+
+ROOT = Path(__file__).parent.parent
+
+
+def options(recipe=None, **given):
+    return request(recipe, given).resolve()
+
+
+def blobs(n=240, classes=3, seed=0):
+    """Overlapping clusters. Column 0 is the row number, by which a spy knows each sample."""
+    random = np.random.default_rng(seed)
+    y = np.arange(n) % classes
+    x = 2 * np.eye(classes)[y] + random.normal(size=(n, classes))
+    return np.column_stack([np.arange(n), x]).astype(np.float32), y
+
+
+def pictures(n=60, side=8, channels=3, classes=3, seed=0):
+    random = np.random.default_rng(seed)
+    y = np.arange(n) % classes
+    x = random.integers(1, 130, (n, side, side, channels)) + 120 // classes * y[:, None, None, None]
+    return x.astype(np.uint8), y
+
+
+def train(data, out="run", **given):
+    return surefoot.train(data, out=out, progress=False, **given)
+
+
+def weights(out):
+    from safetensors.numpy import load_file
+
+    return load_file(Path(out) / "model.safetensors")
+
+
+def assert_same_run(one, other):
+    def timeless(history):
+        return [
+            {key: value for key, value in entry.items() if key != "seconds"} for entry in history
+        ]
+
+    assert timeless(one.history) == timeless(other.history)
+    np.testing.assert_equal(weights(one.out), weights(other.out))
+
+
+@dataclass
+class Spied:
+    """What reached the model in training, in the data's own units."""
+
+    run: object = None
+    batches: list = field(default_factory=list)
+    logits: list = field(default_factory=list)
+
+    def rounds(self, steps):
+        ends = [entry["steps"] for entry in self.run.history]
+        return [np.concatenate(steps[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
+
+    @property
+    def pools(self):
+        """The row numbers of `blobs` that each round trained on, in order."""
+        return [inputs[:, 0].round().astype(int) for inputs in self.rounds(self.batches)]
+
+
+def linear(shape, classes):
+    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(int(np.prod(shape)), classes))
+
+
+def spy_on(data, out="run", **given):
+    """Train for real, with a torch hook on the network's forward pass."""
+    from surefoot.models.network import Network
+
+    spied = Spied()
+
+    def record(module, inputs, logits):
+        if isinstance(module, Network) and module.training:
+            spied.batches.append(inputs[0].numpy().copy())
+            spied.logits.append(logits.detach().float().numpy().copy())
+
+    hook = torch.nn.modules.module.register_module_forward_hook(record)
+    defaults = {"model": linear, "batch_size": 20, "precision": "fp32", "device": "cpu"}
+    try:
+        spied.run = train(data, out, **{**defaults, **given})
+    finally:
+        hook.remove()
+    return spied

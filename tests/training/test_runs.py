@@ -1,0 +1,211 @@
+import json
+import shutil
+import tomllib
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pytest
+import torch
+from helpers import assert_same_run, blobs, linear, pictures, train, weights
+from scipy.special import softmax
+
+import surefoot
+from surefoot import DivergedError, InputError, SurefootWarning
+from surefoot.models import networks
+from surefoot.recipe.resolve import request
+from surefoot.training.api import make_run
+from surefoot.training.job import prepare
+from surefoot.training.progress import Progress
+
+pytestmark = pytest.mark.usefixtures("no_report")
+DATA = blobs()
+
+
+class CtrlC(Progress):
+    def __init__(self, after):
+        self.left = after
+
+    def step(self):
+        self.left -= 1
+        if not self.left:
+            raise KeyboardInterrupt
+
+
+def interrupt(data, out, after, recipe=None, **given):
+    with pytest.raises(KeyboardInterrupt):
+        make_run(prepare(data, request(recipe, given)), Path(out), CtrlC(after))
+
+
+def with_dropout(shape, classes):
+    return torch.nn.Sequential(torch.nn.Dropout(0.3), linear(shape, classes))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"recipe": "max-entropy", "mixup": 0.4, "warmup": 1, "rounds": 6, "record_scores": True},
+        {"recipe": "max-entropy", "refresh": "fresh", "optimizer": "adamw", "epochs": 3},
+        {"recipe": "curriculum", "model": with_dropout, "epochs": 3, "checkpoint": "last"},
+    ],
+)
+def test_a_resumed_run_equals_an_unbroken_one(given):
+    data, given = pictures(), {"batch_size": 8, "device": "cpu", **given}
+    interrupt(data, "broken", 9, **given)
+    interrupt(data, "broken", 5 if given["recipe"] == "max-entropy" else 50, **given)
+    assert Path("broken/checkpoint.safetensors").exists()
+    assert not Path("broken/result.json").exists()
+    assert_same_run(train(data, "broken", **given), train(data, "whole", **given))
+    if "record_scores" in given:
+        np.testing.assert_equal(*(dict(np.load(f"{o}/scores.npz")) for o in ("broken", "whole")))
+
+
+def test_the_run_folder_holds_what_was_reported():
+    run = train(DATA, epochs=3, test=blobs(90, seed=2))
+    files = {path.name for path in run.out.iterdir()} - {".lock"}
+    assert files == {
+        "recipe.toml",
+        "history.jsonl",
+        "model.safetensors",
+        "validation.npz",
+        "test.npz",
+        "result.json",
+    }
+    result = json.loads((run.out / "result.json").read_text())
+    assert result["format_version"] == 1
+    val, test = (np.load(run.out / name) for name in ("validation.npz", "test.npz"))
+    temperature = surefoot.fit_temperature(val["labels"], logits=val["logits"]).temperature
+    assert result["test"]["recalibrated"]["temperature"] == pytest.approx(temperature)
+    assert run.test.ece == surefoot.metrics.ece(test["labels"], logits=test["logits"])
+    after = surefoot.metrics.ece(test["labels"], logits=test["logits"] / temperature)
+    assert run.test.recalibrated.ece == pytest.approx(after, abs=1e-6)
+    for entry in run.history:
+        assert entry["test"].keys() >= {"accuracy", "ece", "mce", "ks", "cece", "nll", "brier"}
+
+
+def test_a_moved_run_predicts_what_it_predicted_in_training():
+    x, y = pictures(seed=1)
+    run = train(pictures(), epochs=2, batch_size=16, test=(x, y), device="cpu")
+    shutil.move(run.out, "moved")
+    right = softmax(np.load("moved/test.npz")["logits"] / run.test.recalibrated.temperature, 1)
+    model = surefoot.load("moved")
+    np.testing.assert_allclose(model.predict(x), right, atol=1e-4)
+    assert model.classes == ["0", "1", "2"]
+    with pytest.warns(SurefootWarning, match="same scale"):
+        model.predict(x / 255)
+    with pytest.raises(InputError, match=r"takes samples of shape \(8, 8, 3\)"):
+        model.predict(x[0])
+
+
+def test_best_keeps_the_round_with_the_best_validation_accuracy():
+    given = {
+        "rounds": 30,
+        "lr": 0.01,
+        "label_noise": 0.7,
+        "val": blobs(300, seed=3),
+        "precision": "fp32",
+    }
+    best, last = train(DATA, "best", **given), train(DATA, "last", checkpoint="last", **given)
+    accuracies = [entry["validation"]["accuracy"] for entry in best.history]
+    assert best.validation.accuracy == max(accuracies) == accuracies[best.best_round]
+    assert last.validation.accuracy == accuracies[-1] < max(accuracies)
+
+
+def test_test_data_influences_nothing():
+    x, y = blobs(90, seed=2)
+    given = {"recipe": "max-entropy", "epochs": 4}
+    one = train(DATA, "one", test=(x, y), **given)
+    other = train(DATA, "other", test=(x * 5, y[::-1]), **given)
+    assert one.validation == other.validation
+    np.testing.assert_equal(weights("one"), weights("other"))
+
+
+def test_the_same_call_returns_the_finished_run_whatever_the_machine():
+    first = train(DATA, epochs=2)
+    assert train(DATA, epochs=2.0, threads=1, mixup=0).to_dict() == first.to_dict()
+
+
+def test_other_options_or_data_are_refused_with_the_difference():
+    train(DATA, epochs=2)
+    before = Path("run/result.json").read_bytes()
+    with pytest.raises(InputError, match=r"(?s)`epochs`: 2 there, 3 now.*`mixup`: 0.0 there, 0.2"):
+        train(DATA, epochs=3, mixup=0.2)
+    with pytest.raises(InputError, match="the data: its content has changed"):
+        train(blobs(seed=1), epochs=2)
+    assert Path("run/result.json").read_bytes() == before
+
+
+def test_a_runs_recipe_file_repeats_it():
+    first = train(DATA, "first", recipe="max-entropy", rounds=4, mixup=0.2)
+    assert tomllib.loads(Path("first/recipe.toml").read_text())["keep"] == 0.3
+    assert_same_run(first, train(DATA, "second", recipe="first/recipe.toml"))
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "recipe.toml", "result.json"])
+def test_a_folder_of_someones_own_files_is_left_alone(name):
+    Path("run").mkdir()
+    Path("run", name).write_text("epochs = 1")
+    with pytest.raises(InputError, match="no run"):
+        train(DATA)
+    assert [(p.name, p.read_text()) for p in Path("run").iterdir()] == [(name, "epochs = 1")]
+
+
+def test_a_folder_in_use_is_refused():
+    with filelock.FileLock("run/.lock"), pytest.raises(InputError, match="Another process"):
+        train(DATA)
+
+
+def test_a_damaged_checkpoint_and_a_newer_format_are_named():
+    interrupt(DATA, "run", 5)
+    checkpoint = Path("run/checkpoint.safetensors")
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-9])
+    with pytest.raises(InputError, match=r"checkpoint\.safetensors is damaged"):
+        train(DATA)
+    recipe = Path("run/recipe.toml")
+    recipe.write_text(recipe.read_text().replace("format_version = 1", "format_version = 99"))
+    with pytest.raises(InputError, match="Upgrade Surefoot"):
+        train(DATA)
+
+
+def test_a_diverged_run_is_no_result_and_its_folder_can_be_used_again():
+    with pytest.raises(DivergedError, match="Lower the learning rate"):
+        train(DATA, optimizer="sgd", lr=1e12)
+    assert not Path("run/result.json").exists()
+    with pytest.raises(InputError, match="diverged"):
+        surefoot.load("run")
+    assert train(DATA, epochs=5).validation.accuracy > 0.6
+    assert not Path("run/diverged.json").exists()
+
+
+@pytest.mark.parametrize("model", ["small", "mlp"])
+@pytest.mark.parametrize("last", [1, 3])
+def test_a_tiny_last_batch_trains_with_mixup_and_batch_norm(model, last):
+    data = pictures(32 + last, side=4)
+    run = train(data, model=model, mixup=0.2, batch_size=16, epochs=2, val=pictures(side=4))
+    assert run.cost.steps == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [("resnet18", 11_173_962), ("resnet34", 21_282_122), ("resnet50", 23_520_842)],
+)
+def test_resnets_have_the_known_size_and_the_cifar_stem(name, parameters):
+    network = networks.BUILT_IN[name]((3, 32, 32), 10)
+    assert sum(parameter.numel() for parameter in network.parameters()) == parameters
+    assert network[:-3](torch.zeros(2, 3, 32, 32)).shape[2:] == (4, 4)
+
+
+def test_a_run_folder_cannot_make_a_stranger_run_its_code(tmp_path, monkeypatch):
+    Path("mine.py").write_text(
+        "import torch\n"
+        "class Viewing(torch.nn.Conv2d):\n"
+        "    def forward(self, x): return super().forward(x).view(len(x), -1)[:, :3]\n"
+        "def net(shape, classes): return Viewing(3, 4, 3)"
+    )
+    x, _ = data = pictures()
+    train(data, model="mine.py:net", epochs=1)
+    mine = surefoot.load("run").predict(x)
+    monkeypatch.setenv("SUREFOOT_CACHE", str(tmp_path / "another machine"))
+    with pytest.raises(InputError, match="a run holds no code"):
+        surefoot.load("run")
+    np.testing.assert_array_equal(surefoot.load("run", model="mine.py:net").predict(x), mine)
