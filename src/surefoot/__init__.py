@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from surefoot.training.job import plan as plan
 
 _HOMES = {
+    "Accumulator": "calibration.accumulator",
+    "Sampler": "integrations.sampler",
+    "study": "studies.api",
+    "score": "training.scoring",
     "DivergedError": "errors",
     "InputError": "errors",
     "SurefootWarning": "errors",

@@ -209,3 +209,10 @@ def test_a_run_folder_cannot_make_a_stranger_run_its_code(tmp_path, monkeypatch)
     with pytest.raises(InputError, match="a run holds no code"):
         surefoot.load("run")
     np.testing.assert_array_equal(surefoot.load("run", model="mine.py:net").predict(x), mine)
+
+
+def test_batch_norm_statistics_are_the_datas_after_a_single_step():
+    train(DATA, epochs=1, batch_size=240, lr=1e-9, val=DATA, precision="fp32")
+    x, stored = DATA[0], weights("run")
+    hidden = (x - x.mean(0)) / x.std(0) @ stored["body.1.0.weight"].T
+    np.testing.assert_allclose(stored["body.1.1.running_var"], hidden.var(0, ddof=1), rtol=1e-3)

@@ -2,17 +2,20 @@
 
 import sys
 import warnings
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 
 import surefoot
 from surefoot.cli.console import complain, say
-from surefoot.cli.train import train
 from surefoot.errors import DivergedError, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(train)
+for _name in ("train", "predict", "audit", "recalibrate", "score", "study", "report", "export"):
+    if find_spec(f"surefoot.cli.{_name}"):
+        app.command()(getattr(import_module(f"surefoot.cli.{_name}"), _name))
 
 
 def _print_version(asked: bool) -> None:

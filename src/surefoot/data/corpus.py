@@ -1,5 +1,6 @@
 """Data as it was read, before any seed has touched it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -24,6 +25,10 @@ class Part:
     inputs_digest: str
     declared_classes: tuple[str, ...] = ()
     """The classes in the source's own order, where it has one."""
+    groups: Array | None = None
+    """Each sample's value in `group_column`, as text."""
+    cells: Mapping[str, Array] | None = None
+    """For a table or text, its input columns as text, by name."""
 
     @cached_property
     def fingerprint(self) -> str:

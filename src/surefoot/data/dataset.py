@@ -39,6 +39,8 @@ class Dataset:
     test: Samples | None
     labels_changed: float
     """The share of training labels that the noise changed. A redrawn label may come up the same."""
+    notes: tuple[str, ...] = ()
+    """Cautions about the data, which the run keeps."""
 
     @property
     def classes(self) -> tuple[str, ...]:

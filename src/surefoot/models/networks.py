@@ -22,17 +22,16 @@ def small(shape: Shape, classes: int) -> nn.Module:
     """Five convolutions, made for a CPU: the stem halves the image before any wide layer."""
     channels, side = _image(shape, "small")
     stem = _convolution(channels, 32, 4, stride=2) if side >= 16 else _convolution(channels, 32)
-    return nn.Sequential(
-        stem,
+    body = [
         _convolution(32, 32, pool=True),
         _convolution(32, 64),
-        _convolution(64, 64, pool=True),
-        _convolution(64, 128),
-        nn.AdaptiveMaxPool2d(1),
-        nn.Flatten(),
-        nn.Linear(128, classes),
-        _Scale(0.25),
-    )
+        _convolution(64, 96, pool=True),
+        _convolution(96, 128),
+    ]
+    for block in body:
+        _start_as_identity(block.get_parameter("0.weight"))
+    head = nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(128, classes), _Scale(0.25)
+    return nn.Sequential(stem, *body, *head)
 
 
 def mlp(shape: Shape, classes: int) -> nn.Module:
@@ -121,6 +120,11 @@ def _convolution(
         nn.BatchNorm2d(outputs),
         *([nn.ReLU(inplace=True)] if activate else []),
     )
+
+
+def _start_as_identity(filters: Tensor) -> None:
+    """The first filters pass their input on, so that a short run begins as a shallow network."""
+    nn.init.dirac_(filters.data[: filters.shape[1]])
 
 
 def _image(shape: Shape, model: str) -> tuple[int, int]:

@@ -52,6 +52,14 @@ class Options(BaseModel):
         Doc(DATA, "Test data. It is reported on and never influences a choice."),
     ] = None
     label_column: Annotated[str | None, Doc(DATA, "The column that holds the labels.")] = None
+    group_column: Annotated[
+        str | None, Doc(DATA, "Samples that share a value in this column stay in one split.")
+    ] = None
+    label_file: Annotated[
+        Path | None,
+        Accepts(path=True),
+        Doc(DATA, "A table of id and label that replaces training and validation labels."),
+    ] = None
     val_fraction: Annotated[
         float, Field(gt=0, lt=1), Doc(DATA, "The share of the training data kept for validation.")
     ] = 0.1
@@ -167,7 +175,7 @@ class Options(BaseModel):
     ] = "best"
     recalibrate: Annotated[
         str,
-        Accepts(("temperature", "none")),
+        Accepts(("temperature", "vector", "platt", "isotonic", "none")),
         Doc(CALIBRATION, "The recalibrator that is fitted on validation."),
     ] = "temperature"
     eval_every: Annotated[

@@ -75,7 +75,7 @@ def prepare_on(corpus: Corpus, asked: Request) -> Job:
     options = asked.resolve(corpus.defaults)
     data = make_dataset(corpus, options)
     _check_suits_data(options, data)
-    stored, notes = None, []
+    stored, notes = None, list(data.notes)
     if isinstance(options.score, Path):
         from_file = read_score_file(options.score, data)
         stored = ScoreTable.fixed(from_file.difficulty)

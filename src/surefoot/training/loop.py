@@ -40,9 +40,7 @@ def train_rounds(
         order = pool[: schedule.trained(round)]
         steps = range(round.first_step, round.first_step + round.steps)
         rates = [selector.options.lr * cosine(schedule.progress(round.index, t)) for t in steps]
-        loss, logits = trainer.train(
-            order, round.index, rates, selector.wants_training_logits, on_step
-        )
+        loss, logits = trainer.train(order, round, rates, selector.wants_training_logits, on_step)
 
         if logits is not None:
             selector.observe(order, logits)

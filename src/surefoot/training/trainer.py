@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.modules.batchnorm import _BatchNorm
 
 from surefoot.arrays import Floats, Integers
 from surefoot.data.dataset import Samples
@@ -13,6 +12,8 @@ from surefoot.errors import DivergedError
 from surefoot.models.network import Network
 from surefoot.recipe.options import Options
 from surefoot.seeds import Stream, integer_seed
+from surefoot.selection.schedule import Round
+from surefoot.training.batch_norm import BatchNorms
 from surefoot.training.batches import Batch, Batches
 from surefoot.training.machine import Machine
 from surefoot.training.objectives import Objective
@@ -31,24 +32,25 @@ class Trainer:
         self._optimizer = make_optimizer(self.network, options)
         self._objective = Objective(options.label_smoothing, options.focal)
         self._batches = Batches(options, machine.device)
+        self._batch_norms = BatchNorms(self.network, options)
         self._compiled = torch.compile(self.network, dynamic=False) if machine.compile else None
 
     def train(
         self,
         order: Integers,
-        round_index: int,
+        round: Round,
         rates: Sequence[float],
         keep_logits: bool,
         on_step: Callable[[], None],
     ) -> tuple[float, Floats | None]:
         """Pass over the samples in `order`, a step a rate. Returns mean loss and logits."""
-        self._machine.seed(integer_seed(self._options.seed, Stream.DROPOUT, round_index))
+        self._machine.seed(integer_seed(self._options.seed, Stream.DROPOUT, round.index))
         self.network.train()
         total = torch.zeros((), device=self._machine.device)
         kept = []
-        batches = self._batches.for_training(self.samples, order, round_index)
-        for batch, rate in zip(batches, rates, strict=True):
-            loss, logits = self._step(batch, rate)
+        batches = self._batches.for_training(self.samples, order, round.index)
+        for step, (batch, rate) in enumerate(zip(batches, rates, strict=True), round.first_step):
+            loss, logits = self._step(batch, rate, step)
             total.add_(loss, alpha=len(logits))
             if keep_logits:
                 kept.append(logits)
@@ -74,14 +76,12 @@ class Trainer:
         self.network.load_state_dict(state["network"])
         load_optimizer_tensors(self._optimizer, state["optimizer"])
 
-    def _step(self, batch: Batch, rate: float) -> tuple[Tensor, Tensor]:
+    def _step(self, batch: Batch, rate: float, step: int) -> tuple[Tensor, Tensor]:
         for group in self._optimizer.param_groups:
             group["lr"] = rate
-        if len(batch.labels) == 1:
-            self._freeze_batch_norm()
-        # Every other batch size would be compiled anew, to be used once.
-        is_full = len(batch.labels) == self._options.batch_size
-        forward = self._compiled if self._compiled is not None and is_full else self.network
+        is_usual = self._batch_norms.prepare(len(batch.labels), step)
+        # Any other step would be compiled anew, to be used once.
+        forward = self._compiled if self._compiled is not None and is_usual else self.network
         with self._machine.autocast():
             logits = forward(batch.inputs)
         loss = self._objective(logits, batch.labels, batch.mixing)
@@ -89,12 +89,6 @@ class Trainer:
         loss.backward()
         self._optimizer.step()
         return loss.detach(), logits.detach()
-
-    def _freeze_batch_norm(self) -> None:
-        """One sample has no batch statistics, so it takes the running ones."""
-        for module in self.network.modules():
-            if isinstance(module, _BatchNorm):
-                module.eval()
 
     def _refuse_divergence(self, values: Floats, symptom: str) -> None:
         if not np.isfinite(values).all():
