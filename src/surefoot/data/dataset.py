@@ -1,13 +1,17 @@
-"""A corpus as one run sees it: split, and with its label noise."""
+"""A corpus as one run sees it: split, with its labels corrected, and with its label noise."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from surefoot.arrays import Array, Integers
 from surefoot.data.corpus import Corpus, Part
-from surefoot.data.splits import held_out, stratified_sample
-from surefoot.errors import InputError
+from surefoot.data.groups import Groups
+from surefoot.data.label_files import DROPPED, labelled_ids, original_labels, read_label_file
+from surefoot.data.splits import draws, held_out, stratified_sample
+from surefoot.errors import InputError, listing
 from surefoot.recipe.options import Options
 from surefoot.seeds import Stream, generator
 
@@ -27,6 +31,10 @@ class Samples:
     def ids(self) -> Array:
         return self.part.ids[self.rows]
 
+    @property
+    def groups(self) -> Array | None:
+        return None if self.part.groups is None else self.part.groups[self.rows]
+
     def take(self, which: Array) -> "Samples":
         return Samples(self.part, self.rows[which], self.labels[which])
 
@@ -41,6 +49,8 @@ class Dataset:
     """The share of training labels that the noise changed. A redrawn label may come up the same."""
     notes: tuple[str, ...] = ()
     """Cautions about the data, which the run keeps."""
+    dropped: tuple[str, ...] = ()
+    """The ids that the label file marks `drop`."""
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -51,36 +61,95 @@ def make_dataset(corpus: Corpus, options: Options) -> Dataset:
     def whole(part: Part) -> Samples:
         return Samples(part, np.arange(len(part.labels)), corpus.codes(part))
 
+    # The split follows the original labels, so that no correction can move a sample.
     train = whole(corpus.train)
     train, val = (train, whole(corpus.val)) if corpus.val else _split(train, options)
+    corrected = read_label_file(options.label_file, corpus) if options.label_file else None
     if options.train_size is not None:
-        train = _thin(train, options.train_size, options.seed)
+        train = _thin(train, options.train_size, options.seed, corrected)
+    notes = list(_shared_groups(corpus))
+    if corrected is not None:
+        of_validation = corrected[len(corpus.train.labels) :] if corpus.val else corrected
+        train = _relabelled(train, corrected, "training")
+        val = _relabelled(val, of_validation, "validation")
+        notes += _corrections(corpus, corrected, train, options)
     classes = len(corpus.classes)
     noisy = _with_noise(train, classes, options, Stream.NOISE)
     if options.noisy_validation:
         val = _with_noise(val, classes, options, Stream.VALIDATION_NOISE)
     test = whole(corpus.test) if corpus.test else None
-    return Dataset(corpus, noisy, val, test, float((noisy.labels != train.labels).mean()))
+    changed = float((noisy.labels != train.labels).mean())
+    dropped = () if corrected is None else labelled_ids(corpus)[corrected == DROPPED].tolist()
+    return Dataset(corpus, noisy, val, test, changed, tuple(notes), tuple(dropped))
 
 
 def _split(samples: Samples, options: Options) -> tuple[Samples, Samples]:
-    draw = generator(options.seed, Stream.SPLIT).random(len(samples))
-    is_val = held_out(samples.labels, options.val_fraction, draw)
+    draw = draws(samples.ids, generator(options.seed, Stream.SPLIT))
+    if samples.groups is None:
+        is_val = held_out(samples.labels, options.val_fraction, draw)
+        cause = "every class has so few. Check that the labels are classes"
+    else:
+        is_val = Groups(samples.groups, samples.labels).held_out(options.val_fraction, draw)
+        cause = "every group holds all of some class. Check `group_column`"
     if not is_val.any():
-        raise InputError(
-            "No sample can be spared for validation, because every class has so few. Check that "
-            "the labels are classes, or give `val`."
-        )
+        raise InputError(f"No sample can be spared for validation, because {cause}, or give `val`.")
     return samples.take(~is_val), samples.take(is_val)
 
 
-def _thin(samples: Samples, size: int, seed: int) -> Samples:
+def _thin(samples: Samples, size: int, seed: int, corrected: Integers | None) -> Samples:
+    draw = generator(seed, Stream.SUBSET).random(len(samples))
+    if corrected is not None:
+        kept = corrected[samples.rows] != DROPPED
+        samples, draw = samples.take(kept), draw[kept]
     if size > len(samples):
         raise InputError(
             f"`train_size={size}` is more than the {len(samples):,} training samples. Lower it."
         )
-    draw = generator(seed, Stream.SUBSET).random(len(samples))
     return samples.take(stratified_sample(samples.labels, size, draw))
+
+
+def _relabelled(samples: Samples, corrected: Integers, split: str) -> Samples:
+    labels = corrected[samples.rows]
+    if (labels == DROPPED).all():
+        raise InputError(f"`label_file` drops every {split} sample. Keep more of them.")
+    return replace(samples, labels=labels).take(labels != DROPPED)
+
+
+def _corrections(
+    corpus: Corpus, corrected: Integers, train: Samples, options: Options
+) -> Iterator[str]:
+    dropped = np.count_nonzero(corrected == DROPPED)
+    changed = np.count_nonzero(corrected != original_labels(corpus)) - dropped
+    if changed or dropped:
+        yield (
+            f"Of {len(corrected):,} training and validation samples, `label_file` changed the "
+            f"label of {changed:,} and dropped {dropped:,}."
+        )
+    else:
+        yield "`label_file` changes no label. Corrections count only in its column 'label'."
+    if changed and isinstance(options.score, Path) and options.score.suffix.lower() == ".npz":
+        yield (
+            "The published c-scores were computed from the original labels, not from those of "
+            "`label_file`. Use `score=cscore` for scores of the labels as given."
+        )
+    lost = np.setdiff1d(corpus.codes(corpus.train), train.labels)
+    if len(lost):
+        yield (
+            f"No training sample is left of {listing(corpus.classes[code] for code in lost)}, "
+            "so the model cannot learn to predict that."
+        )
+
+
+def _shared_groups(corpus: Corpus) -> Iterator[str]:
+    for split, part in (("validation", corpus.val), ("test", corpus.test)):
+        if part is None or part.groups is None or corpus.train.groups is None:
+            continue
+        shared = sorted(set(part.groups.tolist()) & set(corpus.train.groups.tolist()) - {""})
+        if shared:
+            yield (
+                f"The {split} data shares groups with the training data ({listing(shared, 4)}), "
+                "so its figures flatter the model on new groups."
+            )
 
 
 def _with_noise(samples: Samples, classes: int, options: Options, stream: Stream) -> Samples:

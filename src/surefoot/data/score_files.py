@@ -7,6 +7,7 @@ import numpy as np
 
 from surefoot.arrays import Floats
 from surefoot.data.dataset import Dataset
+from surefoot.data.label_files import Names
 from surefoot.errors import InputError, listing
 from surefoot.files.npz import read_npz
 from surefoot.files.tables import read_table
@@ -52,13 +53,18 @@ def _from_table(path: Path, data: Dataset) -> Floats:
     for row, id_ in enumerate(table.text("id")):
         if row_of.setdefault(id_, row) != row:
             raise InputError(f"{table.where(row)}: the id {id_!r} comes twice. Keep one row.")
-        if np.isnan(difficulty[row]):
-            raise InputError(f"{table.where(row)}: the difficulty is missing. Fill it in.")
-    ids = data.train.ids.tolist()
-    missing = [id_ for id_ in ids if id_ not in row_of]
+    ids, listed = data.train.ids.tolist(), Names(list(row_of))
+    found = [listed.find(id_) for id_ in ids]
+    missing = [id_ for id_, row in zip(ids, found, strict=True) if row is None]
     if missing:
         raise InputError(
             f"{path} has no difficulty for {len(missing):,} training samples (ids "
             f"{listing(missing, 4)}). Give a row for every sample."
         )
-    return difficulty[[row_of[id_] for id_ in ids]]
+    rows = np.array(found, np.int64)
+    if len(empty := rows[np.isnan(difficulty[rows])]):
+        raise InputError(
+            f"{table.where(empty.min())}: the difficulty is missing. Fill it in; or, if the row is "
+            "marked 'drop', give the file as `label_file` too."
+        )
+    return difficulty[rows]
