@@ -13,6 +13,7 @@ from collections.abc import Callable
 from torch import Tensor, nn
 
 from surefoot.errors import InputError
+from surefoot.models.winograd import Conv2d
 
 Shape = tuple[int, ...]
 Model = Callable[[Shape, int], nn.Module]
@@ -115,7 +116,7 @@ def _convolution(
 ) -> nn.Sequential:
     # Pooling first leaves a quarter of the values to normalize and activate.
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False),
+        Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False),
         *([nn.MaxPool2d(2, ceil_mode=True)] if pool else []),
         nn.BatchNorm2d(outputs),
         *([nn.ReLU(inplace=True)] if activate else []),

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from surefoot.errors import InputError
+from surefoot.models.winograd import winograd
 from surefoot.recipe.options import Options
 
 
@@ -55,7 +56,8 @@ def using_machine(options: Options) -> Iterator[Machine]:
         torch.set_num_threads(options.threads or threads)
         torch.backends.cudnn.benchmark = True
         cards = [device.index] if device.type == "cuda" else []
-        with torch.random.fork_rng(devices=cards), torch.enable_grad():
+        saves_products = device.type == "cpu" and precision == "fp32" and _has_only_avx2()
+        with torch.random.fork_rng(devices=cards), torch.enable_grad(), winograd(saves_products):
             yield Machine(device, precision, torch.get_num_threads(), options.compile)
     finally:
         torch.set_num_threads(threads)
@@ -84,6 +86,11 @@ def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return bool(_cpu().get("avx512_bf16") or _cpu().get("amx_bf16"))
+
+
+def _has_only_avx2() -> bool:
+    """Where Winograd is known to pay. A timing could tell more, but would make runs differ."""
+    return bool(_cpu().get("avx2") and not _cpu().get("avx512_f"))
 
 
 @functools.cache
