@@ -1,22 +1,18 @@
-"""Optimizers, their learning rate, and their state as flat tensors."""
+"""The optimizers, as torch's fused kernels over state that exists from the start.
+
+torch's optimizer classes import its compiler, which takes longer than a small run.
+"""
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim import SGD, AdamW, Optimizer
+from torch.optim.adamw import adamw
+from torch.optim.sgd import sgd
 
 from surefoot.recipe.options import Options
-
-
-def make_optimizer(network: nn.Module, options: Options) -> Optimizer:
-    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    if options.optimizer == "adamw":
-        return AdamW(parameters, options.lr, weight_decay=options.weight_decay, fused=True)
-    return SGD(
-        parameters, options.lr, options.momentum, weight_decay=options.weight_decay, fused=True
-    )
 
 
 def cosine(progress: float) -> float:
@@ -24,23 +20,54 @@ def cosine(progress: float) -> float:
     return (1 + math.cos(math.pi * progress)) / 2
 
 
-def optimizer_tensors(optimizer: Optimizer) -> dict[str, Tensor]:
-    return {
-        f"{index}.{name}": tensor
-        for index, state in optimizer.state_dict()["state"].items()
-        for name, tensor in state.items()
-        if tensor is not None
-    }
+class Optimizer:
+    def __init__(self, network: nn.Module, options: Options) -> None:
+        self._options = options
+        self._parameters = [p for p in network.parameters() if p.requires_grad]
+        self.param_groups = [{"lr": options.lr}]
+        # A fused kernel walks raw memory, so state is laid out as its parameter is.
+        self._state = {"momentum": [torch.zeros_like(p) for p in self._parameters]}
+        if options.optimizer == "adamw":
+            self._state["square"] = [torch.zeros_like(p) for p in self._parameters]
+            self._state["step"] = [torch.zeros((), device=p.device) for p in self._parameters]
+
+    def zero_grad(self) -> None:
+        for parameter in self._parameters:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        rate: Any = self.param_groups[0]["lr"]
+        used = [index for index, p in enumerate(self._parameters) if p.grad is not None]
+        parameters: list[Any] = [self._parameters[index] for index in used]
+        gradients = [parameter.grad for parameter in parameters]
+        state: list[Any] = [[tensors[i] for i in used] for tensors in self._state.values()]
+        common: dict[str, Any] = {
+            "lr": rate,
+            "weight_decay": self._options.weight_decay,
+            "maximize": False,
+            "fused": True,
+        }
+        if self._options.optimizer == "adamw":
+            means, squares, steps = state
+            common |= {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
+            adamw(parameters, gradients, means, squares, [], steps, **common)
+        else:
+            common |= {"momentum": self._options.momentum, "dampening": 0, "nesterov": False}
+            sgd(parameters, gradients, state[0], **common)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {
+            f"{index}.{name}": tensor
+            for name, tensors in self._state.items()
+            for index, tensor in enumerate(tensors)
+        }
+
+    def load_state_dict(self, stored: Mapping[str, Tensor]) -> None:
+        for name, tensor in self.state_dict().items():
+            tensor.copy_(stored[name])
 
 
-def load_optimizer_tensors(optimizer: Optimizer, tensors: Mapping[str, Tensor]) -> None:
-    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-    states: dict[int, dict[str, Tensor]] = {}
-    for key, tensor in tensors.items():
-        index, name = key.split(".")
-        parameter = parameters[int(index)]
-        if tensor.shape == parameter.shape:
-            # A fused step walks raw memory, so state must be laid out as its parameter is.
-            tensor = torch.empty_like(parameter).copy_(tensor)
-        states.setdefault(int(index), {})[name] = tensor
-    optimizer.load_state_dict({**optimizer.state_dict(), "state": states})
+make_optimizer = Optimizer
+optimizer_tensors = Optimizer.state_dict
+load_optimizer_tensors = Optimizer.load_state_dict
