@@ -10,15 +10,19 @@ import numpy as np
 from surefoot.arrays import Array
 from surefoot.errors import InputError, listing
 from surefoot.files.atomic import replacing
+from surefoot.files.limits import check_archive
 
 
 def read_npz(path: Path, required: Iterable[str] = ()) -> dict[str, Array]:
     if not zipfile.is_zipfile(path):
         raise InputError(f"{path} is not an npz file, or is cut short. Save it with numpy.savez.")
     try:
+        check_archive(path)
         with np.load(path, allow_pickle=False) as archive:
             arrays = {name: np.asarray(archive[name]) for name in archive.files}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except InputError:
+        raise
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path} cannot be read ({error}). Save plain arrays of numbers or text with "
             "numpy.savez; arrays of Python objects are never loaded."

@@ -1,0 +1,63 @@
+"""What a cell's text means: numbers as people write them, and text that is no formula."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+
+TEXT = np.dtypes.StringDType()
+
+_MISSING = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"))
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def _number_pattern(mark: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+"
+    digits = rf"(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+"
+    return re.compile(rf"([+-]?(?:{digits}))(?:e([+-]?\d{{1,4}}))? ?(%?)", re.ASCII)
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_TO_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
+
+
+def number(cell: str, mark: str) -> float | None:
+    """The cell's value where `mark` is the decimal mark; NaN if it is missing, None if it is text.
+
+    >>> number("1.234,5", ","), number("12.5 %", "."), number("0,5", ".")
+    (1234.5, 0.125, None)
+    """
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    cell = cell.lower()
+    if match := _NUMBER[mark].fullmatch(cell):
+        digits, exponent, percent = match.groups()
+        return float(f"{digits.translate(_TO_PLAIN[mark])}e{int(exponent or 0) - 2 * len(percent)}")
+    if cell in _MISSING:
+        return np.nan
+    return float(cell) if re.fullmatch(r"[+-]?inf(inity)?", cell) else None
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that these cells prove, if they prove just one. 1,234 proves neither."""
+    proven = set()
+    for cell in cells:
+        if len(cell) < 40 and ("," in cell or "." in cell):
+            fitting = [mark for mark in ".," if number(cell.strip(), mark) is not None]
+            if len(fitting) == 1:
+                proven.update(fitting)
+    return proven.pop() if len(proven) == 1 else None
+
+
+def escaped(text: str) -> str:
+    """Text that a spreadsheet would run as a formula, behind an apostrophe.
+
+    >>> escaped("=1+1"), escaped("-1"), unescaped(escaped("'=1"))
+    ("'=1+1", '-1', "'=1")
+    """
+    return "'" + text if _FORMULA.match(text) and not _NUMBER["."].fullmatch(text) else text
+
+
+def unescaped(text: str) -> str:
+    return text[1:] if text[:1] == "'" and _FORMULA.match(text) else text

@@ -1,0 +1,178 @@
+import csv
+import math
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from surefoot import InputError, SurefootWarning
+from surefoot.files.npz import read_npz
+from surefoot.files.table_writer import write_table
+from surefoot.files.tables import is_table, read_table, read_table_chunks
+
+CLEAN = "label,p\nNA,0.25\n007,0.5\né,0.125\n"
+FORMATS = ["csv", "tsv", "xlsx", "parquet", "jsonl"]
+
+
+def table_of(content, name="t.csv"):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_table(Path(name))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")),
+        *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",\n", "\n,\n", "\n  \n")),
+        *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", " , ")),
+        CLEAN.replace("é", "e\u0301"),
+        "label;p\nNA;0,25\n007;0,5\né;0,125\n",
+        'label,p\nNA,"0,25"\n007,"0,5"\né,"0,125"\n',
+        "Scores, by model\n\nlabel;p\nNA;25 %\n007;50%\né;12,5%\n",
+        "label,p\nNA,25%\n007,5e-1\né,12.5%",
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        *(title + CLEAN for title in ("Results\n", "My results,\n,\n", "Exported:,today\n\n")),
+        ",label,p\n0,NA,0.25\n1,007,0.5\n2,é,0.125\n",
+        "Unnamed: 0,label,p\n0,NA,0.25\n1,007,0.5\n2,é,0.125\n",
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_result(content):
+    table = table_of(content)
+    assert table.columns == ["label", "p"]
+    assert table.text("Label").tolist() == ["NA", "007", "é"]
+    assert table.numbers("p").tolist() == [0.25, 0.5, 0.125]
+
+
+@pytest.mark.parametrize(
+    ("content", "right"),
+    [
+        ('text\n"Hi, you"\n"a ""b""\nc"\nplain\n', ["Hi, you", 'a "b"\nc', "plain"]),
+        (
+            "text\nHi, you\nplain\none; two, three, four\n",
+            ["Hi, you", "plain", "one; two, three, four"],
+        ),
+        ("text\nWell, where is it?\nNo, not there\n", ["Well, where is it?", "No, not there"]),
+        ("text\n0,5\n0,25\n", ["0,5", "0,25"]),
+        ('text,y\n"a; b; c",1\n"d; e; f",2\n', ["a; b; c", "d; e; f"]),
+        ("text\ty\na, b, c\t1\nd, e, f\t2\n", ["a, b, c", "d, e, f"]),
+        (",text\n0,a\n1,b\n", ["a", "b"]),
+    ],
+)
+def test_free_text(content, right):
+    assert table_of(content).text("text").tolist() == right
+
+
+@pytest.mark.parametrize(
+    ("cells", "right"),
+    [
+        (["1.234,5", "2.000", "−3"], [1234.5, 2000, -3]),
+        (["1,234.5", "2,000", "n/a"], [1234.5, 2000, math.nan]),
+        (["1\u00a0234,5", "", "-inf"], [1234.5, math.nan, -math.inf]),
+        (["1.234", "2"], [1.234, 2]),
+        (["1_2", "3"], None),
+        (["0.5", "0,5"], None),
+        (["1", "a"], None),
+    ],
+)
+def test_numbers(cells, right):
+    table = table_of("x;y\n" + "".join(f"{cell};a\n" for cell in cells))
+    np.testing.assert_equal(table.numbers_or_none("x"), right)
+
+
+def test_a_comma_that_could_be_either_is_not_read_silently():
+    with pytest.warns(SurefootWarning, match="line 2: '1,234'.* read as 1234"):
+        table_of("x;y\n1,234;a\n").numbers("x")
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "cause"),
+    [
+        ("", "t.csv", "no rows"),
+        ("a,p\n", "t.csv", "no rows"),
+        ("a,p\n1,2\n\n1,2,3\n", "t.csv", "line 4: 3 cells under 2"),
+        ("a,p\n1,2\n1\n", "t.csv", "line 3: 1 cells under 2"),
+        ('a,p\n"x\ny",2\nz,about 3\n', "t.csv", "line 4: 'about 3'"),
+        ('a,p\n"x,2\ny,3\n', "t.csv", "line 2: the quotes"),
+        ("p,p\n1,2\n", "t.csv", "2 columns are called 'p'"),
+        ("1,0.5\n0,0.2\n", "t.csv", "Add a header"),
+        (b"\x89PNG\0\0", "t.csv", "not text"),
+        ('{"p": 1}\n[2]\n', "t.jsonl", "line 2"),
+        (CLEAN, "t.xlsx", "not an xlsx"),
+        (CLEAN, "t.parquet", "not a parquet"),
+    ],
+)
+def test_bad_files_are_refused_with_place_and_cause(content, name, cause):
+    with pytest.raises(InputError, match=cause):
+        table_of(content, name).numbers("p")
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_what_is_written_reads_back_whole(suffix):
+    texts = ["=1+1", "'=1", "<script>", "-1", "@x", "007", "NA", 'a,"b"\nc', "+a", "'tis"]
+    numbers = np.append(np.arange(9) / 8 - 0.5, np.nan)
+    path = Path(f"new/t.{suffix}")
+    write_table(path, ({"=t": texts[i : i + 4], "x": numbers[i : i + 4]} for i in (0, 4, 8)))
+    assert is_table(path)
+    assert read_table(path).text("=t").tolist() == texts
+    chunks = list(read_table_chunks(path, 3))
+    assert [len(chunk) for chunk in chunks] == [3, 3, 3, 1]
+    np.testing.assert_equal(np.concatenate([chunk.numbers("x") for chunk in chunks]), numbers)
+
+
+def test_no_written_cell_is_a_formula():
+    for name in ("t.csv", "t.xlsx"):
+        write_table(Path(name), [{"=a": ["=1+1", "-2+3", "-1"]}])
+    assert Path("t.csv").read_text() == "'=a\n'=1+1\n'-2+3\n-1\n"
+    assert {cell.data_type for cell in openpyxl.load_workbook("t.xlsx").active["A"]} == {"s"}
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_failed_write_leaves_the_old_file(suffix):
+    def failing():
+        yield {"a": [1]}
+        raise InputError("bad row")
+
+    path = Path(f"t.{suffix}")
+    path.write_text("old")
+    with pytest.raises(InputError, match="bad row"):
+        write_table(path, failing())
+    assert [(p, p.read_text()) for p in Path().iterdir()] == [(path, "old")]
+
+
+def test_files_that_pandas_writes():
+    frame = pd.DataFrame({"y": ["a", None], "logits": [[1.0, 2.0], [3.0, 4.0]]}, index=[7, 3])
+    frame.to_parquet("t.parquet")
+    frame.to_json("t.jsonl", orient="records", lines=True)
+    frame[["y"]].assign(logits_0=[1, 3], logits_1=[2, 4]).to_excel("t.xlsx", startrow=2)
+    for name in ("t.parquet", "t.jsonl", "t.xlsx"):
+        table = read_table(Path(name))
+        assert table.columns == ["y", "logits_0", "logits_1"]
+        assert (table.text("y").tolist(), table.numbers("logits_1").tolist()) == (["a", ""], [2, 4])
+
+
+def test_a_key_that_first_comes_late_in_json_lines():
+    table = table_of('{"a": 1}\n' * 17_000 + '{"a": 2, "b": 3}\n', "t.jsonl")
+    assert table.text("b")[[0, -1]].tolist() == ["", "3"]
+
+
+@pytest.mark.parametrize(("name", "read"), [("t.xlsx", read_table), ("t.npz", read_npz)])
+def test_an_archive_that_unpacks_too_far_is_refused_unopened(name, read):
+    with zipfile.ZipFile(name, "w") as archive:
+        archive.writestr("x.npy", "")
+        archive.filelist[0].file_size = 1 << 40
+    with pytest.raises(InputError, match="over the limit"):
+        read(Path(name))
+
+
+@pytest.mark.parametrize("name", ["adult/train.csv", "banking77/train.csv"])
+def test_real_tables(real_data, name):
+    with (real_data / name).open(newline="", encoding="utf-8") as stream:
+        header, *rows = csv.reader(stream)
+    table = read_table(real_data / name)
+    assert table.columns == header
+    for column, cells in zip(header, zip(*rows, strict=True), strict=True):
+        assert table.text(column).tolist() == [cell.strip() for cell in cells]
