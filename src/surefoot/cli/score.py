@@ -1,0 +1,61 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from surefoot.cli.console import complain, print_json, print_table, say
+from surefoot.cli.flags import Json, given, with_options
+from surefoot.errors import shown
+from surefoot.recipe.scoring import SCORE_OPTIONS, score_request
+
+if TYPE_CHECKING:
+    from surefoot.calibration.suspects import Scores
+
+_DATA = "A name, a file or a folder, as for train."
+_OUT = "The table to write. A page of the worst samples goes beside it."
+_MOST_CLASSES = 10
+
+
+@with_options(SCORE_OPTIONS)
+def score(
+    data: Annotated[str, typer.Argument(metavar="DATA", help=_DATA)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help=_OUT)] = Path("suspects.csv"),
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Find hard samples and wrong labels, with models that did not train on them.
+
+    Each fold trains --model for --epochs. The table feeds train's --score and --label-file.
+    """
+    import surefoot
+
+    options, out = given(options), out.expanduser()
+    score_request(options)  # a mistake should not wait for torch to load
+    try:
+        scores = surefoot.score(data, out=out, **options)
+    except KeyboardInterrupt:
+        complain("Stopped", "The same command resumes after the last finished fold.")
+        raise typer.Exit(1) from None
+
+    from surefoot.reports.suspects import page_path
+
+    if json:
+        print_json({"out": str(out), "page": str(page_path(out)), **scores.to_dict()})
+    else:
+        _print_summary(scores)
+        say(f"Table: {shown(out)}", wrap=False)
+        say(f"Page: {shown(page_path(out))}", wrap=False)
+
+
+def _print_summary(scores: "Scores") -> None:
+    from surefoot.reports.suspects import CLASS_HEADER, class_rows, findings
+
+    rows = class_rows(scores)
+    say(f"Suspect labels in {scores.name}", "bold")
+    say(" ".join(findings(scores)))
+    say()
+    print_table(CLASS_HEADER, rows[:_MOST_CLASSES])
+    if len(rows) > _MOST_CLASSES:
+        say(f"The page lists all {len(rows):,} classes.")
+    say()
+    say("Correct a label in the table, or write drop as the label; then train with --label-file.")

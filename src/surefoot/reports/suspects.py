@@ -1,0 +1,99 @@
+"""The page of `surefoot score`, and its findings in words."""
+
+import base64
+import io
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from PIL import Image
+
+from surefoot.arrays import Array
+from surefoot.calibration.suspects import Scores
+from surefoot.reports.pages import write_page
+
+Shown: TypeAlias = Array | Mapping[str, str]
+"""A sample as people read it: an image, a row of numbers, or a table's cells by column."""
+
+CLASS_HEADER = ("class", "samples", "suspect", "share", "mostly taken for")
+_MOST_SAMPLES, _FEWEST_SAMPLES = 120, 24
+_MOST_COLUMNS, _MOST_CHARACTERS, _THUMBNAIL = 20, 400, (224, 224)
+
+
+def page_path(table: Path) -> Path:
+    return table.with_suffix(".html")
+
+
+def findings(scores: Scores) -> list[str]:
+    about = scores.to_dict()
+    return [
+        f"{about['suspects']:,} of {about['n']:,} labels ({about['suspect_rate']:.1%}) are "
+        f"suspect. Models that did not train on a sample agree with {about['agreement']:.1%} of "
+        "the labels.",
+        "A flag is a reason to look: a rare or ambiguous sample can earn one with the right label.",
+    ]
+
+
+def class_rows(scores: Scores) -> list[list[str]]:
+    """The most flagged classes first."""
+    return [
+        [
+            entry["class"],
+            f"{entry['n']:,}",
+            f"{entry['suspects']:,}",
+            f"{entry['suspect_rate']:.1%}",
+            entry["mostly_suggested"] or "–",
+        ]
+        for entry in sorted(scores.to_dict()["classes"], key=lambda entry: -entry["suspect_rate"])
+    ]
+
+
+def write_suspects_page(table: Path, scores: Scores, sample: Callable[[int], Shown]) -> None:
+    count = np.clip(np.count_nonzero(scores.suspect), _FEWEST_SAMPLES, _MOST_SAMPLES)
+    worst = [
+        {
+            "id": scores.ids[index],
+            "label": scores.labels[index],
+            "suggested": scores.suggested_labels[index],
+            "difficulty": f"{scores.difficulty[index]:.2f}",
+            "suspect": bool(scores.suspect[index]),
+            **_content(sample(index)),
+        }
+        for index in scores.worst_first()[:count]
+    ]
+    write_page(
+        page_path(table),
+        "suspects.html",
+        name=scores.name,
+        findings=findings(scores),
+        notes=scores.notes,
+        table=table.name,
+        header=CLASS_HEADER,
+        rows=class_rows(scores),
+        worst=worst,
+    )
+
+
+def _content(sample: Shown) -> dict[str, Any]:
+    if not isinstance(sample, Mapping):
+        if sample.ndim == 3:
+            return {"picture": _picture(sample)}
+        sample = {f"x{column}": f"{value:g}" for column, value in enumerate(sample.ravel())}
+    cells = {
+        name: cell if len(cell) <= _MOST_CHARACTERS else cell[:_MOST_CHARACTERS] + "…"
+        for name, cell in list(sample.items())[:_MOST_COLUMNS]
+    }
+    return {"cells": cells, "hidden": len(sample) - len(cells)}
+
+
+def _picture(pixels: Array) -> str:
+    """A data address. Values that do not span a byte's range, as digits' 0 to 16, are stretched."""
+    pixels = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
+    if pixels.dtype != np.uint8 or (pixels.ndim == 2 and pixels.max() < 64):
+        pixels = (255 * (pixels - pixels.min()).astype(float) / (np.ptp(pixels) or 1)).round()
+    image = Image.fromarray(pixels.astype(np.uint8))
+    image.thumbnail(_THUMBNAIL)
+    stream, kind = io.BytesIO(), "png" if max(image.size) <= 64 else "jpeg"
+    image.save(stream, kind, quality=85)
+    return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"

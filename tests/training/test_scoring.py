@@ -1,0 +1,216 @@
+import csv
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import blobs, linear, options, pictures
+
+import surefoot
+from surefoot.data.dataset import make_dataset
+from surefoot.data.sources import read_corpus
+from surefoot.models.network import Network
+from surefoot.recipe.resolve import request
+from surefoot.training.cscores import cscores
+from surefoot.training.job import prepare
+from surefoot.training.machine import using_machine
+from surefoot.training.progress import Progress
+
+FAST = {"model": linear, "epochs": 4, "batch_size": 20, "optimizer": "sgd", "precision": "fp32"}
+WRONG = [5, 50, 100]
+pytestmark = pytest.mark.filterwarnings("ignore::surefoot.SurefootWarning")
+
+
+def mislabelled(n=150, names=("a", "b", "c"), wrong=WRONG):
+    x, y = blobs(n)
+    x[:, 1:] += 4 * np.eye(3)[y]
+    y[wrong] = (y[wrong] + 1) % 3
+    return x, np.array(names)[y]
+
+
+def score(data=None, **given):
+    return surefoot.score(data or mislabelled(), progress=False, **{**FAST, **given})
+
+
+def rows_of(path):
+    with Path(path).open(newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+@pytest.fixture
+def passes(empty_cache):
+    """For each network: the batches that it trained on, and those it scored, with the logits."""
+    seen = {}
+
+    def record(module, inputs, logits):
+        if isinstance(module, Network) and inputs[0].any():
+            trained, scored = seen.setdefault(module, ([], []))
+            batch = inputs[0].numpy().copy()
+            trained.append(batch) if module.training else scored.append((batch, logits))
+
+    hook = torch.nn.modules.module.register_module_forward_hook(record)
+    yield seen
+    hook.remove()
+
+
+def row_numbers(batches):
+    return np.concatenate(batches)[:, 0].astype(int)
+
+
+def test_wrong_labels_are_flagged_and_their_true_class_suggested():
+    scores = score()
+    assert scores.ids.tolist() == [str(row) for row in range(150)]
+    assert np.flatnonzero(scores.suspect).tolist() == WRONG
+    assert sorted(np.argsort(scores.difficulty)[-3:]) == sorted(scores.worst_first()[:3]) == WRONG
+    assert scores.suggested_labels[WRONG].tolist() == ["c", "c", "b"]
+    assert scores.to_dict()["classes"][0] == {
+        "class": "a",
+        "n": 52,
+        "suspects": 2,
+        "suspect_rate": 2 / 52,
+        "mostly_suggested": "c",
+    }
+    assert not list(Path().glob("*.csv"))
+
+
+def test_difficulty_is_the_mean_loss_under_models_that_did_not_train_on_the_sample(passes):
+    (x, names), (val_x, val_names) = mislabelled(), mislabelled(12, wrong=[3])
+    val_x[:, 0] += 150
+    scores = score((x, names), val=(val_x, val_names), cscore_folds=3, cscore_repeats=2)
+    labels = torch.tensor(np.unique(np.r_[names, val_names], return_inverse=True)[1])
+    losses = [[] for _ in labels]
+    for trained, scored in passes.values():
+        rows = row_numbers([batch for batch, _ in scored])
+        assert not set(rows) & set(row_numbers(trained))
+        assert len(row_numbers(trained)) == 4 * 100
+        logits = torch.cat([logits for _, logits in scored])
+        found = torch.nn.functional.cross_entropy(logits, labels[rows], reduction="none")
+        for row, loss in zip(rows, found.tolist(), strict=True):
+            losses[row].append(loss)
+    assert [len(of_sample) for of_sample in losses] == [2] * 150 + [6] * 12
+    assert scores.difficulty == pytest.approx([np.mean(of) for of in losses], abs=1e-5)
+    assert scores.ids[153] == "val/3" and scores.suspect[153]
+
+
+def test_a_second_call_trains_nothing(passes):
+    first = score()
+    passes.clear()
+    assert score().difficulty.tolist() == first.difficulty.tolist() and not passes
+
+
+@pytest.mark.parametrize(("augment", "views"), [("crop", 1), ("flip", 2)])
+def test_a_mirror_image_is_scored_only_where_training_mirrors(passes, augment, views):
+    score(pictures(), augment=augment, epochs=1)
+    for _, scored in passes.values():
+        assert len(scored) == views
+        assert (scored[-1][0] == scored[0][0][:, :, :: (-1) ** (views - 1)]).all()
+
+
+def test_folds_keep_groups_whole(passes):
+    corpus, given = read_corpus(mislabelled(), options()), options(**FAST)
+
+    def run(groups):
+        grouped = replace(corpus, train=replace(corpus.train, groups=groups.astype(str)))
+        with using_machine(given) as machine:
+            cscores(make_dataset(grouped, given).train, 3, given, machine, Progress())
+
+    run(np.arange(150) // 5)
+    assert len(passes) == 4
+    for trained, scored in passes.values():
+        held = row_numbers([batch for batch, _ in scored])
+        assert not set(held // 5) & set(row_numbers(trained) // 5)
+    with pytest.raises(surefoot.InputError, match=r"needs as many groups.* form 2"):
+        run(np.arange(150) // 50)
+
+
+@pytest.mark.parametrize("names", [("a", "b", "c"), ("=a", "drop", "007")])
+def test_the_file_feeds_training_and_a_second_scoring(names):
+    data = mislabelled(names=names)
+    score(data, out="first.csv")
+    rows = rows_of("first.csv")
+    assert list(rows[0]) == ["id", "label", "difficulty", "suggested_label", "suspect"]
+    assert sorted(int(row["id"]) for row in rows[:3]) == WRONG
+    for row in rows[:2]:
+        row["label"] = row["suggested_label"]
+    rows[2]["drop"] = "yes"
+    with Path("mended.csv").open("w", newline="") as stream:
+        writer = csv.DictWriter(stream, rows[2])
+        writer.writeheader()
+        writer.writerows(rows)
+
+    again = score(data, label_file="mended.csv", out="second.csv")
+    assert len(again.ids) == 149 and not again.suspect.any()
+    given = {"score": "second.csv", "label_file": "second.csv", "batch_size": 20}
+    job = prepare(data, request("curriculum", given))
+    assert "changed the label of 2 and dropped 1" in job.notes[0]
+    difficulty = dict(zip(again.ids, again.difficulty, strict=True))
+    assert job.stored_scores.at(0) == pytest.approx([difficulty[i] for i in job.data.train.ids])
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "scores.html"])
+def test_only_files_that_nobody_has_changed_are_replaced(passes, name):
+    score(out="scores.csv")
+    before = Path(name).read_text()
+    score(out="scores.csv", seed=1)
+    assert Path(name).read_text() != before
+    Path(name).write_text(edited := before.replace("a", "b", 1))
+    passes.clear()
+    with pytest.raises(surefoot.InputError, match=f"{name} exists.*work of yours"):
+        score(out="scores.csv", seed=2)
+    assert Path(name).read_text() == edited and not passes
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"mixup": 0.2}, "`mixup` has no effect on scoring"),
+        ({"recipe": "curriculum"}, "`recipe` has no effect"),
+        ({"test": blobs()}, "`test` has no effect"),
+        ({"val_fraction": 0.2}, "`val_fraction` has no effect"),
+        ({"cscore_epochs": 2}, "Use `epochs`"),
+        ({"cscore_folds": 1}, "`cscore_folds` must be"),
+        ({"cscore_folds": 151}, "more than the 150 samples"),
+        ({"out": "scores.html"}, "no name for a table"),
+    ],
+)
+def test_what_cannot_take_effect_is_refused(given, message):
+    with pytest.raises(surefoot.InputError, match=message):
+        score(**given)
+
+
+def test_useless_models_and_tiny_classes_draw_notes():
+    x, names = mislabelled()
+    names[:] = "a"
+    names[:2] = "b"
+    notes = " ".join(score((x, names)).notes)
+    assert "no better than always naming" in notes and "too few samples to learn b" in notes
+
+
+def test_the_command_prints_a_summary_or_json(cli):
+    x, names = mislabelled()
+    np.savez("data.npz", x_train=x, y_train=names)
+    arguments = ("score", "data.npz", "--batch-size", 20, "--epochs", 2, "--out", "a/b.csv")
+    ended, about = cli(*arguments), json.loads(cli(*arguments, "--json").out)
+    flagged = sum(row["suspect"] == "True" for row in rows_of(about["out"]))
+    assert ended.status == 0 and f"{flagged} of 150 labels" in ended.out
+    assert about["suspects"] == flagged > 0 and Path(about["page"]).is_file()
+    assert cli("score", "data.npz", "--order", "random").status == 2
+
+
+def test_the_page_shows_the_worst_pictures_and_keeps_text_as_text(open_page):
+    x, y = pictures(90)
+    names = np.array(["<script>alert(1)</script>", "b", "c"])[y]
+    names[0] = "c"
+    x[0, 0, 0] = 1, 2, 3
+    score((x, names), out="scores.csv", model="mlp", augment="none")
+    page = open_page("scores.html")
+    worst = page.locator("figure").first
+    assert "labelled c\nlooks like <script>alert(1)</script>\nid 0" in worst.inner_text()
+    corner = """image => {
+        const context = new OffscreenCanvas(8, 8).getContext("2d");
+        context.drawImage(image, 0, 0);
+        return [...context.getImageData(0, 0, 1, 1).data];
+    }"""
+    assert worst.locator("img").evaluate(corner) == [1, 2, 3, 255]
