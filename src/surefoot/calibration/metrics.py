@@ -1,93 +1,54 @@
-"""Calibration metrics of checked predictions. docs/methods.md defines them."""
-
-from dataclasses import dataclass
+"""Calibration metrics of checked predictions, one at a time. docs/methods.md defines them."""
 
 import numpy as np
 
-from surefoot.arrays import Array, Floats, Integers
+from surefoot.calibration.bins import DEFAULT_BINS, Bins, bin_index, bin_sums, check_bins
+from surefoot.calibration.curve import Curve
 from surefoot.calibration.predictions import Predictions
-from surefoot.errors import InputError
-
-DEFAULT_BINS = 15
+from surefoot.calibration.tally import Tally, add_classwise_gaps
 
 
-@dataclass(frozen=True)
-class Bins:
-    """Sums over equal-width bins of confidence, which lie along the last axis."""
-
-    count: Array
-    confidence: Array
-    correct: Array
-
-    @property
-    def error(self) -> Floats:
-        gaps = np.abs(self.correct - self.confidence).sum(axis=-1)
-        return np.asarray(gaps / np.maximum(self.count.sum(axis=-1), 1))
+def binned(predictions: Predictions, bins: int = DEFAULT_BINS) -> Bins:
+    check_bins(bins)
+    sums = np.zeros((5, bins))
+    for top in map(Predictions.top, predictions.parts()):
+        sums += bin_sums(bin_index(top.confidence, bins), top.confidence, top.correct, bins)
+    return Bins(*sums)
 
 
-def bin_index(confidence: Floats, bins: int) -> Integers:
-    """Bin m is (m/M, (m+1)/M], and 0 is in the first."""
-    if not isinstance(bins, int | np.integer) or bins < 1:
-        raise InputError(f"The number of bins must be a whole number from 1 up, not {bins!r}.")
-    return np.searchsorted(np.arange(1, bins) / bins, confidence, side="left")
+def classwise_ece(predictions: Predictions, bins: int = DEFAULT_BINS) -> float:
+    check_bins(bins)
+    gaps = np.zeros((predictions.classes, bins))
+    for part in predictions.parts():
+        add_classwise_gaps(gaps, part, part.probs())
+    return float(np.abs(gaps).sum(axis=1).mean() / len(predictions.labels))
 
 
-def binned(predictions: Predictions, bins: int, *, by_class: bool = False) -> Bins:
-    rows = predictions.rows
-    index = bin_index(rows.confidence, bins)
-    shape = (predictions.classes, bins) if by_class else (bins,)
-    if by_class:
-        index = index + predictions.labels * bins
-    count, confidence, correct = (
-        np.bincount(index, weights, minlength=int(np.prod(shape))).reshape(shape)
-        for weights in (None, rows.confidence, rows.correct)
-    )
-    return Bins(count, confidence, correct)
+def curve(predictions: Predictions) -> Curve:
+    confidence, correct = np.empty(len(predictions.labels)), np.empty(len(predictions.labels), bool)
+    for block in predictions.blocks():
+        top = predictions.take(block).top()
+        confidence[block], correct[block] = top.confidence, top.correct
+    return Curve.of_rows(confidence, correct)
 
 
-def accuracy(predictions: Predictions) -> float:
-    return float(predictions.rows.correct.mean())
-
-
-def ece(predictions: Predictions, bins: int = DEFAULT_BINS) -> float:
-    return float(binned(predictions, bins).error)
-
-
-def mce(predictions: Predictions, bins: int = DEFAULT_BINS) -> float:
-    sums = binned(predictions, bins)
-    return float((np.abs(sums.correct - sums.confidence) / np.maximum(sums.count, 1)).max())
-
-
-def ks(predictions: Predictions) -> float:
-    rows = predictions.rows
-    order = np.argsort(rows.confidence)
-    confidence = rows.confidence[order]
-    drift = np.cumsum(rows.correct[order] - confidence)
-    ends_of_ties = np.append(confidence[1:] != confidence[:-1], True)
-    return float(np.abs(drift[ends_of_ties]).max() / len(order))
-
-
-def cece(predictions: Predictions, bins: int = DEFAULT_BINS) -> float:
-    errors = binned(predictions, bins, by_class=True).error
-    return float((errors**2).sum() / errors.sum()) if errors.any() else 0.0
-
-
-def nll(predictions: Predictions) -> float:
-    return float(predictions.rows.nll.mean())
-
-
-def brier(predictions: Predictions) -> float:
-    return float(predictions.rows.brier.mean())
+def tallied(predictions: Predictions, bins: int = DEFAULT_BINS) -> Tally:
+    tally = Tally(predictions.classes, bins)
+    for part in predictions.parts():
+        tally.add(part)
+    return tally
 
 
 def point_metrics(predictions: Predictions, bins: int = DEFAULT_BINS) -> dict[str, float]:
     """The figures that are cheap enough to take after every round."""
+    tally = tallied(predictions, bins)
+    sums = tally.binned
     return {
-        "accuracy": accuracy(predictions),
-        "ece": ece(predictions, bins),
-        "mce": mce(predictions, bins),
-        "ks": ks(predictions),
-        "cece": cece(predictions, bins),
-        "nll": nll(predictions),
-        "brier": brier(predictions),
+        "accuracy": float(sums.observed.sum() / sums.n),
+        "ece": sums.error,
+        "mce": sums.largest_gap,
+        "ks": curve(predictions).ks(),
+        "cece": tally.cece(),
+        "nll": tally.mean("nll"),
+        "brier": tally.mean("brier"),
     }

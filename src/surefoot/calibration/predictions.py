@@ -6,21 +6,27 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
 
-from surefoot.arrays import Array, Floats, Integers, as_array
+from surefoot.arrays import Array, Floats, Integers
+from surefoot.calibration.checks import checked_values, one_a_row
+from surefoot.calibration.classes import encode, shared_codes
+from surefoot.calibration.odds import log_odds, logit
 from surefoot.errors import InputError
 
-_BLOCK_VALUES = 1 << 17
-_FLOAT32_SLACK = 1e-4
+_BLOCK_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Rows:
-    """What the metrics need of each prediction, in float64."""
+class Top:
+    """Each row's most probable class, its probability in float64, and whether it is the label."""
 
+    predicted: Integers
     confidence: Floats
     correct: Array
+
+
+@dataclass(frozen=True)
+class Rows(Top):
     nll: Floats
     brier: Floats
 
@@ -29,115 +35,147 @@ class Rows:
 class Predictions:
     labels: Integers
     values: Floats
-    """Samples × classes; or flat, for class 1 of two."""
+    """Samples × classes; or flat, for class 1 of two; or flat, for the class in `predicted`."""
     are_logits: bool
+    names: tuple[str, ...] | None = None
+    predicted: Integers | None = None
+    """Where only the top class and its confidence are known. `names` then lists the classes."""
 
     @property
     def classes(self) -> int:
+        if self.names:
+            return len(self.names)
         return 2 if self.values.ndim == 1 else self.values.shape[1]
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.names or tuple(map(str, range(self.classes)))
+
+    @property
+    def complete(self) -> bool:
+        """Whether every class has its probability."""
+        return self.predicted is None
 
     def blocks(self) -> Iterator[slice]:
         """Few enough rows at a time to stay in the cache, and to need little memory."""
-        rows = max(1, _BLOCK_VALUES // self.classes)
+        values = min(_BLOCK_VALUES, max(self.values.size // 12, 1 << 12))
+        rows = max(1, values // (self.values.shape[1] if self.values.ndim == 2 else 2))
         return (slice(start, start + rows) for start in range(0, len(self.labels), rows))
+
+    def take(self, rows: slice | Array) -> "Predictions":
+        predicted = None if self.predicted is None else self.predicted[rows]
+        return Predictions(
+            self.labels[rows], self.values[rows], self.are_logits, self.names, predicted
+        )
+
+    def parts(self) -> Iterator["Predictions"]:
+        return map(self.take, self.blocks())
+
+    def right_or_wrong(self) -> "Predictions":
+        """The question of two classes: is the top class the label?"""
+        top = self.top()
+        return Predictions(top.correct.astype(np.intp), top.confidence, are_logits=False)
 
     def logits(self, block: slice = slice(None)) -> Floats:
         if self.are_logits:
-            values = self.values[block].astype(np.float64)
-            return np.stack([np.zeros_like(values), values], 1) if values.ndim == 1 else values
+            return _two_columns(self.values[block].astype(np.float64))
         with np.errstate(divide="ignore"):
             return np.log(self.probs(block))
 
     def probs(self, block: slice = slice(None)) -> Floats:
         if self.are_logits:
-            return np.exp(log_softmax(self.logits(block), axis=1))
+            return self.take(block)._softmax()[1]
         values = np.clip(self.values[block].astype(np.float64), 0, 1)
         return np.stack([1 - values, values], 1) if values.ndim == 1 else values
 
+    def event(self, positive: int) -> tuple[Floats, Floats]:
+        """The probability and the log-odds of one of two classes."""
+        probs = self.probs()[:, positive]
+        return probs, log_odds(self.logits())[:, positive] if self.are_logits else logit(probs)
+
+    def top(self) -> Top:
+        if self.predicted is not None:
+            confidence = np.clip(self.values.astype(np.float64), 0, 1)
+            return Top(self.predicted, confidence, self.predicted == self.labels)
+        if self.are_logits:
+            return self._exponentials()[0]
+        values = self.probs() if self.values.ndim == 1 else self.values
+        predicted = values.argmax(axis=1)
+        confidence = np.clip(_pick(values, predicted).astype(np.float64), 0, 1)
+        return Top(predicted, confidence, predicted == self.labels)
+
+    def scored(self) -> tuple[Rows, Floats]:
+        """The rows with their proper scores, and the probabilities."""
+        top, probs = self._softmax() if self.are_logits else (self.top(), self.probs())
+        own = _pick(probs, self.labels)
+        if self.are_logits:
+            logits = _two_columns(self.values)
+            behind = _pick(logits, top.predicted).astype(np.float64) - _pick(logits, self.labels)
+            nll = behind - np.log(top.confidence)
+        else:
+            with np.errstate(divide="ignore"):
+                nll = 0.0 - np.log(own)
+        brier = np.maximum(np.einsum("ij,ij->i", probs, probs) - 2 * own + 1, 0)
+        return Rows(top.predicted, top.confidence, top.correct, nll, brier), probs
+
     @cached_property
     def rows(self) -> Rows:
-        n = len(self.labels)
-        rows = Rows(np.empty(n), np.empty(n, bool), np.empty(n), np.empty(n))
-        for block in self.blocks():
-            labels, probs, logits = self.labels[block], self.probs(block), self.logits(block)
-            own = np.arange(len(labels)), labels
-            rows.confidence[block] = probs.max(axis=1)
-            rows.correct[block] = logits.argmax(axis=1) == labels
-            rows.nll[block] = -(log_softmax(logits, axis=1) if self.are_logits else logits)[own]
-            rows.brier[block] = np.einsum("ij,ij->i", probs, probs) - 2 * probs[own] + 1
-        return rows
+        parts = [vars(part.scored()[0]) for part in self.parts()]
+        return Rows(**{key: np.concatenate([part[key] for part in parts]) for key in parts[0]})
+
+    def _exponentials(self) -> tuple[Top, Floats]:
+        """exp(logit − the largest) of all but the largest, which has 0.
+
+        Without that 1 in their sum, float32 keeps every digit of a confidence near 1.
+        """
+        logits = _two_columns(self.values)
+        predicted = logits.argmax(axis=1)
+        others = np.subtract(logits, _pick(logits, predicted)[:, None], order="C")
+        np.exp(others, out=others)
+        others[np.arange(len(others)), predicted] = 0
+        confidence = 1 / (1 + np.einsum("ij->i", others).astype(np.float64))
+        return Top(predicted, confidence, predicted == self.labels), others
+
+    def _softmax(self) -> tuple[Top, Floats]:
+        top, others = self._exponentials()
+        probs = others.astype(np.float64, copy=False)
+        probs[np.arange(len(probs)), top.predicted] = 1
+        probs *= top.confidence[:, None]
+        return top, probs
 
 
-def predictions(labels: Any, *, probs: Any = None, logits: Any = None) -> Predictions:
-    """Check a user's predictions. Errors count rows from 0."""
+def _pick(values: Array, columns: Integers) -> Array:
+    return values[np.arange(len(values)), columns]
+
+
+def _two_columns(logits: Floats) -> Floats:
+    logits = logits.astype(np.float32) if logits.dtype.itemsize < 4 else logits
+    return np.stack([np.zeros_like(logits), logits], 1) if logits.ndim == 1 else logits
+
+
+def predictions(
+    labels: Any, *, probs: Any = None, logits: Any = None, classes: Any = None, positive: Any = None
+) -> Predictions:
+    """Check a user's predictions. Errors count rows from 0.
+
+    `classes` names the columns. A flat column is that of `positive`, where that is given.
+    """
     if (probs is None) == (logits is None):
         raise InputError("Give exactly one of probs= and logits=. Values alone cannot tell which.")
-    name = "logits" if probs is None else "probabilities"
-    values = _numbers(as_array(logits if probs is None else probs, name), name)
-    _refuse_rows(np.isnan(values) | np.isposinf(values), values, "is not a usable number")
-    if probs is None:
-        if values.ndim == 2:
-            _refuse_rows(np.isneginf(values).all(axis=1), values, "has every class masked")
-    else:
-        _check_probabilities(values)
-    classes = 2 if values.ndim == 1 else values.shape[1]
-    return Predictions(_labels(labels, len(values), classes), values, are_logits=probs is None)
+    given = logits if probs is None else probs
+    values = checked_values(given, are_logits=probs is None)
+    labels = one_a_row(labels, len(values), "labels")
+    codes, names = encode(
+        labels, values.shape[1:], classes, positive, getattr(given, "columns", ())
+    )
+    return Predictions(codes, values, probs is None, names)
 
 
-def _numbers(values: Array, name: str) -> Floats:
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if values.ndim not in (1, 2):
-        raise InputError(f"The {name} have shape {values.shape}. Give samples × classes.")
-    if values.size == 0:
-        raise InputError(f"There are no rows of {name}. Give at least one prediction.")
-    try:
-        return values if values.dtype.kind == "f" else values.astype(np.float64)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"The {name} are not all numbers ({error}).") from error
-
-
-def _labels(labels: Any, rows: int, classes: int) -> Integers:
-    codes = as_array(labels, "labels")
-    if codes.shape not in ((rows,), (rows, 1)):
-        raise InputError(f"The labels have shape {codes.shape}. Give one for each of {rows} rows.")
-    codes = _numbers(codes, "labels") if codes.dtype.kind not in "iu" else codes.reshape(rows)
-    wrong = ~((codes >= 0) & (codes < classes) & (codes == np.floor(codes)))
-    _refuse_rows(wrong, codes, f"is not a label from 0 to {classes - 1}")
-    return codes.astype(np.intp, copy=False)
-
-
-def _check_probabilities(values: Floats) -> None:
-    outside = (values < -_FLOAT32_SLACK) | (values > 1 + _FLOAT32_SLACK)
-    _refuse_rows(outside, values, "is no probability; if these are logits, say so")
-    if values.ndim == 1:
-        return
-    miss = values.sum(axis=1, dtype=np.float64) - 1
-    doubtful = np.flatnonzero(np.abs(miss) > _FLOAT32_SLACK)
-    if len(doubtful):
-        wrong = doubtful[np.abs(miss[doubtful]) > _rounding(values[doubtful], miss[doubtful])]
-        if len(wrong):
-            raise InputError(
-                f"Row {wrong[0]}: the probabilities sum to {miss[wrong[0]] + 1:.6g}, not 1. "
-                "Give a probability for every class; if these are logits, say so."
-            )
-
-
-def _rounding(rows: Floats, miss: Floats) -> Floats:
-    """How far from 1 the sum of each row can be for rounding alone."""
-    single = np.ascontiguousarray(rows, np.float32)
-    half = (single.astype(np.float16) == single).all(axis=1)
-    bfloat = (single.view(np.uint32) & 0xFFFF == 0).all(axis=1)
-    slack = np.where(bfloat, 2.0**-7, np.where(half, 2.0**-10, 0.0))
-    # A zero may have been rounded down, but never up.
-    rounded = np.where(miss > 0, np.count_nonzero(rows, axis=1), rows.shape[1])
-    for decimals in range(6, 1, -1):
-        printed = (np.abs(rows - rows.round(decimals)) < 1e-7).all(axis=1)
-        slack = np.maximum(slack, printed * (rounded * 0.5 * 10.0**-decimals + 1e-7))
-    return slack
-
-
-def _refuse_rows(wrong: Any, values: Array, cause: str) -> None:
-    if wrong.any():
-        place = np.unravel_index(wrong.argmax(), wrong.shape)
-        raise InputError(f"Row {place[0]}: {values[place]} {cause}. Correct or remove the row.")
+def top_label_predictions(labels: Any, predicted: Any, confidence: Any) -> Predictions:
+    """Check predictions of which only the top class and its confidence are known."""
+    values = checked_values(confidence, are_logits=False)
+    if values.ndim != 1:
+        raise InputError(f"The confidences have shape {values.shape}. Give one a row.")
+    labels = one_a_row(labels, len(values), "labels")
+    names, (codes, named) = shared_codes(labels, one_a_row(predicted, len(values), "predictions"))
+    return Predictions(codes, values, False, names, named)

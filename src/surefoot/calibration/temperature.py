@@ -1,23 +1,30 @@
 """Temperature scaling: the one divisor of all logits that minimizes the NLL."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import softmax
 
-from surefoot.arrays import Floats
+from surefoot.arrays import Array, Floats
 from surefoot.calibration.predictions import Predictions, predictions
 from surefoot.errors import warn
 
 _LOWEST, _HIGHEST = 1e-4, 1e6
+_MASKED = -1e30
+_SMALL = 1 << 18
+_LAST_STEP = 2e-4
+"""Newton's method squares the error, so a step this small leaves about 1e-8."""
 
 
 @dataclass(frozen=True)
 class Temperature:
     method: ClassVar[str] = "temperature"
     temperature: float
+
+    def __post_init__(self) -> None:
+        if not 0 < self.temperature < math.inf:
+            raise ValueError("the temperature must be positive")
 
     def apply(self, logits: Floats) -> Floats:
         """Recalibrated logits."""
@@ -28,35 +35,86 @@ class Temperature:
 
     @classmethod
     def fit(cls, fitted_on: Predictions) -> "Temperature":
-        logits = fitted_on.logits()
-        logits = logits - logits.max(axis=1, keepdims=True)
-        own = logits[np.arange(len(logits)), fitted_on.labels]
-        possible = np.isfinite(own)
-        if not possible.all():
-            warn(
-                f"{np.count_nonzero(~possible):,} rows give their label a probability of 0, which "
-                "no temperature changes. The fit leaves them out."
-            )
-        logits, own = logits[possible], own[possible]
-        if not own.any():
+        loss = _Loss(fitted_on)
+        warn_of_impossible_labels(loss.possible)
+        if not loss.any_wrong:
             warn(
                 "No prediction is wrong, so nothing bounds the confidence. The temperature stays 1."
             )
             return cls(1.0)
-        finite = np.where(np.isfinite(logits), logits, 0)
-
-        def slope(log_temperature: float) -> float:
-            """Of the NLL in 1/T, in which it is convex."""
-            probs = softmax(logits * np.exp(-log_temperature), axis=1)
-            return float(((probs * finite).sum(axis=1) - own).mean())
-
-        low, high = np.log([_LOWEST, _HIGHEST])
-        if slope(high) >= 0:
+        temperature = loss.minimum()
+        if temperature == _HIGHEST:
             warn("The logits carry no signal about the labels. The fit makes them all but uniform.")
-            return cls(_HIGHEST)
-        if slope(low) <= 0:
-            return cls(_LOWEST)
-        return cls(float(np.exp(brentq(slope, low, high, xtol=1e-10))))
+        return cls(temperature)
+
+
+def warn_of_impossible_labels(possible: Array) -> None:
+    if not possible.all():
+        warn(
+            f"{np.count_nonzero(~possible):,} rows give their label a probability of 0, which "
+            "no scaling changes. The fit leaves them out; isotonic regression would mend them."
+        )
+
+
+class _Loss:
+    """The NLL as a function of 1/T, in which it is convex. No pass copies more than a block."""
+
+    def __init__(self, fitted_on: Predictions) -> None:
+        self.fitted_on, values = fitted_on, fitted_on.values
+        self.large = values.size > _SMALL
+        self.as_given = (
+            self.large and fitted_on.are_logits and values.ndim == 2 and values.itemsize >= 4
+        )
+        self.largest = np.empty(len(values), values.dtype if self.as_given else np.float64)
+        self.possible = np.empty(len(values), bool)
+        self.behind = 0.0
+        for block in fitted_on.blocks():
+            logits = self._logits(block)
+            rows = np.arange(len(logits))
+            self.largest[block] = logits[rows, logits.argmax(axis=1)]
+            behind = self.largest[block] - logits[rows, fitted_on.labels[block]].astype(np.float64)
+            self.possible[block] = behind < -_MASKED
+            self.behind += float(behind.sum(where=self.possible[block]))
+        self.any_wrong = self.behind > 0
+
+    def _logits(self, block: slice) -> Floats:
+        return self.fitted_on.values[block] if self.as_given else self.fitted_on.logits(block)
+
+    def derivatives(self, inverse: float) -> tuple[float, float]:
+        """The mean logit under the softmax less the label's, and the logits' variance."""
+        slope, curvature = self.behind, 0.0
+        for block in self.fitted_on.blocks():
+            logits = self._logits(block) - self.largest[block, None]
+            if logits.min() < _MASKED:
+                np.maximum(logits, _MASKED, out=logits)
+            weights = logits * inverse
+            np.exp(weights, out=weights)
+            ones = np.ones(logits.shape[1], logits.dtype)
+            share = self.possible[block] / (weights @ ones).astype(np.float64)
+            weights *= logits
+            mean = (weights @ ones) * share
+            weights *= logits
+            slope += float(mean.sum())
+            curvature += float((weights @ ones) @ share - mean @ mean)
+        return slope, curvature
+
+    def minimum(self) -> float:
+        """Newton's method in log T, which bisects where a step would leave the known bounds."""
+        low, high = lowest, highest = math.log(_LOWEST), math.log(_HIGHEST)
+        at = 0.0
+        if self.large and len(self.largest) > 1000:
+            sample = _Loss(self.fitted_on.take(slice(None, None, 16)))
+            at = math.log(sample.minimum()) if sample.any_wrong else at
+        for _ in range(200):
+            slope, curvature = self.derivatives(math.exp(-at))
+            low, high = (at, high) if slope >= 0 else (low, at)
+            step = slope * math.exp(at) / curvature if curvature > 0 else math.inf
+            if abs(step) < _LAST_STEP or high - low < 1e-9:
+                at = min(max(at + step, low), high)
+                break
+            step = math.copysign(min(abs(step), 1.5), slope)
+            at = at + step if low < at + step < high else (low + high) / 2
+        return _HIGHEST if at > highest - 1e-6 else math.exp(max(at, lowest))
 
 
 def fit_temperature(labels: Any, *, probs: Any = None, logits: Any = None) -> Temperature:

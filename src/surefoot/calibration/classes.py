@@ -1,0 +1,185 @@
+"""From labels as people give them to positions among named classes."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from surefoot.arrays import Array, Integers
+from surefoot.calibration.checks import RowError
+from surefoot.errors import InputError, listing, suggest, warn
+
+MAX_CLASSES = 100_000
+
+_POSITIVE = ("1", "+1", "true", "yes", "y", "t", "positive", "pos")
+_OPPOSITE = {"1": "0", "true": "false", "yes": "no", "positive": "negative"}
+_OPPOSITE |= {no: yes for yes, no in _OPPOSITE.items()}
+
+
+def name_of(value: Any) -> str:
+    """A label as text. 3, 3.0 and "3.0" are one class; "007" is another than "7"."""
+    if value is None or str(type(value).__name__) == "NAType" or value != value:
+        return ""
+    text = unicodedata.normalize("NFC", value.decode() if isinstance(value, bytes) else str(value))
+    whole = re.fullmatch(r"(-?\d+)\.0+", text)
+    return whole[1] if whole else text
+
+
+def in_order(names: Any) -> tuple[str, ...]:
+    """Whole numbers by value, then text."""
+    return tuple(
+        sorted(names, key=lambda n: (0, int(n), n) if re.fullmatch(r"-?\d{1,18}", n) else (1, 0, n))
+    )
+
+
+def shared_codes(*columns: Array) -> tuple[tuple[str, ...], list[Integers]]:
+    """The names that occur in these columns, and each column as positions among them."""
+    distinct = [distinct_names(column) for column in columns]
+    names = in_order({name for found, _ in distinct for name in found})
+    check_class_count(len(names))
+    return names, [_positions(found, names)[inverse] for found, inverse in distinct]
+
+
+def distinct_names(column: Array, *, allow_empty: bool = False) -> tuple[list[str], Integers]:
+    """A column's values as names, and which of them each row has. A name may come twice."""
+    if column.dtype.kind == "O":
+        seen: dict[Any, int] = {}
+        inverse = np.array([seen.setdefault(value, len(seen)) for value in column.tolist()])
+        found = [*map(name_of, seen)]
+    else:
+        values, inverse = np.unique(column, return_inverse=True)
+        found = [*map(name_of, values.tolist())]
+    if "" in found and not allow_empty:
+        row = int((inverse == found.index("")).argmax())
+        raise RowError(row, "the class is missing. Fill it in, or remove the row.")
+    return found, inverse
+
+
+def check_class_count(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"There are {count:,} classes, over the limit of {MAX_CLASSES:,}. Check that the "
+            "labels are classes, and that the values are samples × classes."
+        )
+
+
+def class_names(classes: Any, count: int | None = None) -> tuple[str, ...]:
+    names = tuple(map(name_of, classes.tolist() if hasattr(classes, "tolist") else classes))
+    if len(set(names)) != len(names) or len(names) != (count or len(names)):
+        raise InputError(
+            f"The classes are {listing(names)}. Give {count or len(names):,} different names, in "
+            "the order of the columns."
+        )
+    return names
+
+
+def encode(
+    labels: Array, row_shape: tuple[int, ...], classes: Any, positive: Any, headings: Any = ()
+) -> tuple[Integers, tuple[str, ...] | None]:
+    """Labels as columns' positions, and the columns' names where they have any.
+
+    With `classes`, labels are those names; or positions, where no name is a number.
+    `headings` are a data frame's, which serve as names if they hold all the labels.
+    """
+    count = row_shape[0] if row_shape else 2
+    check_class_count(count)
+    names = None if classes is None else class_names(classes, count)
+    named_by_positive = not row_shape and positive is not None and names is None
+    are_numbers = labels.dtype.kind in "biuf"
+    if are_numbers and not (names or len(headings) or named_by_positive):
+        return _checked_positions(labels, count), None
+    found, inverse = distinct_names(labels)
+    if named_by_positive:
+        names = two_classes(found, inverse, name_of(positive))
+    elif names is None and row_shape and set(found) <= set(map(name_of, headings)):
+        names = class_names(headings)
+    if names and (set(found) <= set(names) or any(map(str.isdecimal, names))):
+        return _named_positions(found, inverse, names), names
+    if are_numbers:
+        return _checked_positions(labels, count), names
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in found):
+        return _checked_positions(np.array([*map(int, found)])[inverse], count), names
+    if names is None:
+        names = _sorted_classes(found, count) if row_shape else two_classes(found, inverse, None)
+    return _named_positions(found, inverse, names), names
+
+
+def two_classes(found: list[str], inverse: Integers, positive: str | None) -> tuple[str, str]:
+    """The negative and the positive class, for a lone column of the positive one's probability."""
+    counts = np.bincount(inverse)
+    names = list(dict.fromkeys(found[index] for index in np.argsort(-counts, kind="stable")))
+    if len(names) > 2:
+        raise RowError(
+            int((inverse == found.index(names[2])).argmax()),
+            f"{names[2]!r} is a third class beside {names[0]!r} and {names[1]!r}, and one column "
+            "serves two. Correct it, or give a column for each class.",
+        )
+    if len(names) == 1:
+        other = positive if positive not in (None, names[0]) else _OPPOSITE.get(names[0].lower())
+        names.append(other or f"not {names[0]}")
+    if positive is None and _conventional(names) is None:
+        raise InputError(
+            f"The one column could be for {names[0]!r} or for {names[1]!r}. Name its class with "
+            "`positive`."
+        )
+    index = positive_index(names, positive)
+    return names[1 - index], names[index]
+
+
+def positive_index(names: Sequence[str], positive: Any = None) -> int:
+    """Of two classes, the event: as given, else the one called 1, true or yes, else the later."""
+    if len(names) != 2:
+        raise InputError(f"`positive` is for two classes, and there are {len(names):,}. Drop it.")
+    if positive is None:
+        return names.index(_conventional(names) or in_order(names)[1])
+    if name_of(positive) not in names:
+        raise InputError(
+            f"`positive` is {positive!r}, which is no class. {suggest(positive, names)}"
+        )
+    return names.index(name_of(positive))
+
+
+def _conventional(names: Sequence[str]) -> str | None:
+    """Of the classes 1 and 2, neither is."""
+    marked = [name for name in names if name.lower() in _POSITIVE]
+    return marked[0] if len(marked) == 1 and "2" not in names else None
+
+
+def _sorted_classes(found: list[str], count: int) -> tuple[str, ...]:
+    names = tuple(sorted(set(found)))
+    if len(names) != count:
+        raise InputError(
+            f"The labels name {len(names):,} classes ({listing(names)}) for {count:,} columns. "
+            "Give each column's class, in order, with `classes`."
+        )
+    warn(
+        f"The columns are taken for the classes in sorted order: {listing(names)}. "
+        "If they are in another, give it with `classes`."
+    )
+    return names
+
+
+def _positions(found: list[str], names: Sequence[str]) -> Integers:
+    position = {name: index for index, name in enumerate(names)}
+    return np.array([position.get(name, -1) for name in found], np.intp)
+
+
+def _named_positions(found: list[str], inverse: Integers, names: Sequence[str]) -> Integers:
+    codes = _positions(found, names)[inverse]
+    if codes.min() < 0:
+        row = int(codes.argmin())
+        label = found[inverse[row]]
+        raise RowError(row, f"the label {label!r} has no column. {suggest(label, names)}")
+    return codes
+
+
+def _checked_positions(labels: Array, count: int) -> Integers:
+    whole = labels.dtype.kind != "f" or (labels == np.floor(labels)).all()
+    if not (whole and labels.min() >= 0 and labels.max() < count):
+        row = int((~((labels >= 0) & (labels < count) & (labels == np.floor(labels)))).argmax())
+        raise RowError(
+            row, f"{labels[row]} is not a label from 0 to {count - 1}. Correct or remove the row."
+        )
+    return labels.astype(np.intp, copy=False)
