@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -11,6 +12,11 @@ from surefoot.recipe.reference import describe
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A finished run's folder.")]
+RunsModel = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Where the run's model is now: file.py:name or hf:FOLDER."),
+]
 
 
 def with_options(names: Iterable[str]) -> Callable[[Command], Command]:

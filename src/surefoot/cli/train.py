@@ -6,14 +6,17 @@ import typer
 
 from surefoot.cli.console import complain, print_json, print_table, say
 from surefoot.cli.flags import Json, given, with_options
-from surefoot.errors import shown
+from surefoot.errors import listing, shown
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import DEFAULT_RECIPE, builtin, request
 
 if TYPE_CHECKING:
     from surefoot.runs.run import Run
 
-_DATA = "digits, cifar10, cifar100, mnist or fashion-mnist; or a file or folder of your own."
+_DATA = (
+    "A folder of images with a folder a class; a table of numbers, categories, text or image "
+    "paths; or digits, cifar10, cifar100, mnist or fashion-mnist."
+)
 _RECIPE = f"{', '.join(builtin()['recipes'])}, or a TOML file. Default: {DEFAULT_RECIPE}."
 
 
@@ -62,6 +65,9 @@ def _print_plan(plan: dict[str, Any]) -> None:
         f"{data['train']:,} training, {data['validation']:,} validation and {data['test']:,} test "
         f"samples; {len(data['classes']):,} classes."
     )
+    for role in ("numbers", "categories", "texts"):
+        if names := data["columns"][role]:
+            say(f"Columns of {role}: {listing(names, 20)}.")
     cost = f"{plan['epoch_equivalents']:.1f} epoch equivalents"
     if upfront := plan["upfront_epoch_equivalents"]:
         cost += f", and {upfront:.1f} more beforehand"

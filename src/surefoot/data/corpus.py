@@ -1,16 +1,26 @@
 """Data as it was read, before any seed has touched it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from surefoot.arrays import Array, Integers
+from surefoot.arrays import Array, Floats, Integers
+from surefoot.data.raw import Columns, Raw
 from surefoot.errors import InputError, listing
 from surefoot.files.cache import digest
 from surefoot.recipe.resolve import builtin
+
+LARGEST_SMALL_IMAGE = 96
+_SPLIT_WORDS = {
+    "train": {"train", "training"},
+    "val": {"val", "valid", "validation", "dev"},
+    "test": {"test", "testing"},
+}
 
 
 @dataclass(frozen=True)
@@ -18,7 +28,10 @@ class Part:
     """The training, validation or test samples of a source."""
 
     inputs: Array
-    """Images as samples × height × width × channels, or features as samples × features."""
+    """Images as samples × height × width × channels, or features as samples × features.
+
+    Photos are here as small squares. A table has nothing here until it is encoded.
+    """
     labels: Array
     """Class names, as text."""
     ids: Array
@@ -29,10 +42,32 @@ class Part:
     """Each sample's value in `group_column`, as text."""
     cells: Mapping[str, Array] | None = None
     """For a table or text, its input columns as text, by name."""
+    numbers: Mapping[str, Floats] = field(default_factory=dict)
+    """Those of the input columns that hold numbers."""
+    files: Array | None = None
+    """Where `inputs` were decoded from: each image's path, or the bytes of its file."""
+    original_side: int = 0
+    """The median of those images' shorter sides."""
+
+    @property
+    def raw(self) -> Raw:
+        if self.cells is not None:
+            return Raw(cells=self.cells, numbers=self.numbers)
+        return Raw(self.inputs) if self.files is None else Raw(files=self.files)
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.inputs_digest, self.labels.tolist(), self.ids.tolist())
+        groups = [] if self.groups is None else [self.groups.tolist()]
+        return digest(self.inputs_digest, self.labels.tolist(), self.ids.tolist(), *groups)
+
+    @cached_property
+    def sample_hashes(self) -> Integers:
+        """Equal for samples with equal inputs, within one process."""
+        if self.cells is None:
+            blocks = (block.array for block in Raw(self.inputs).blocks(256))
+            return np.array([hash(x.tobytes()) for xs in blocks if xs is not None for x in xs])
+        columns = (self.numbers.get(name, self.cells[name]).tolist() for name in sorted(self.cells))
+        return np.array([hash(repr(row)) for row in zip(*columns, strict=True)])
 
 
 @dataclass(frozen=True)
@@ -43,10 +78,19 @@ class Corpus:
     test: Part | None = None
     mirrors: bool | None = field(default=None, kw_only=True)
     """Whether a mirrored image keeps its class; None where nobody has said."""
+    columns: Columns = field(default_factory=Columns, kw_only=True)
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
+    """What a user may not expect of how the data was read."""
 
     @property
     def kind(self) -> str:
+        if self.train.cells is not None:
+            return "text" if self.columns.inputs == self.columns.texts else "table"
         return "images" if self.train.inputs.ndim == 4 else "features"
+
+    @property
+    def are_photos(self) -> bool:
+        return self.train.original_side > LARGEST_SMALL_IMAGE
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -57,6 +101,11 @@ class Corpus:
             in_colour = self.train.inputs.shape[-1] == 3
             flips = in_colour if self.mirrors is None else self.mirrors
             defaults["augment"] = "crop-flip" if flips else "crop"
+        if self.are_photos and find_spec("transformers"):
+            defaults |= builtin()["circumstances"]["photos"]
+        is_own = self.train.cells is not None or self.train.files is not None
+        if is_own and len(self.train.labels) < 2000:
+            defaults |= builtin()["circumstances"]["few-samples"]
         return defaults
 
     @cached_property
@@ -84,6 +133,11 @@ class Corpus:
         for name, part in (("validation", self.val), ("test", self.test)):
             if part is None:
                 continue
+            if (part.cells is None) != (self.train.cells is None):
+                raise InputError(
+                    f"Of the {name} data and the training data, only one is a table. Give both in "
+                    "one form."
+                )
             if part.inputs.shape[1:] != self.train.inputs.shape[1:]:
                 raise InputError(
                     f"A {name} sample has shape {part.inputs.shape[1:]}, a training sample "
@@ -95,6 +149,12 @@ class Corpus:
                     f"The {name} data has labels that the training data lacks: {listing(unknown)}. "
                     f"Its classes are {listing(self.classes)}. Name the classes alike in both."
                 )
+
+
+def split_of(name: str, *, whole: bool = False) -> str | None:
+    """The split that a file or folder is named after: by any word of its name, or by all of it."""
+    words = {name.lower()} if whole else set(re.split(r"[^a-z]+", name.lower()))
+    return next((split for split, names in _SPLIT_WORDS.items() if words & names), None)
 
 
 def row_ids(count: int) -> Array:

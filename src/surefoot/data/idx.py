@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from surefoot.arrays import Array
+from surefoot.data.array_cache import cached_array
 from surefoot.data.corpus import Corpus, Part, row_ids
-from surefoot.data.image_cache import cached_images
 from surefoot.errors import InputError
 from surefoot.files.cache import stamp
 
@@ -41,8 +41,8 @@ def _part(folder: Path, splits: tuple[str, ...]) -> Part | None:
             f"{images_file} has no labels beside it. Add {splits[0]}-labels-idx1-ubyte."
         )
     labels = _read(labels_file, dimensions=1)
-    images, content = cached_images(
-        stamp(images_file), lambda: [_read(images_file, dimensions=3)[..., None]]
+    images, content = cached_array(
+        "images", stamp(images_file), lambda: [_read(images_file, dimensions=3)[..., None]]
     )
     if len(images) != len(labels):
         raise InputError(

@@ -15,7 +15,7 @@ _CHANNELS = (1, 3, 4)
 
 
 def part_from_arrays(x: Any, y: Any) -> Part:
-    inputs, labels = as_inputs(x), _label_names(y)
+    inputs, labels = as_inputs(x), label_names(y)
     if len(inputs) != len(labels):
         raise InputError(
             f"There are {len(inputs):,} samples and {len(labels):,} labels. Give a label a sample."
@@ -77,7 +77,7 @@ def _are_bytes(inputs: Array) -> bool:
     return bool(in_range and (inputs.astype(np.uint8) == inputs).all())
 
 
-def _label_names(y: Any) -> Array:
+def label_names(y: Any) -> Array:
     labels = as_array(y, "labels")
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]

@@ -75,7 +75,8 @@ def as_published(corpus: Corpus, name: str) -> Corpus:
 
     train, val, test = map(named, (corpus.train, corpus.val, corpus.test))
     assert train is not None
-    return Corpus(name, train, val, test, mirrors=PUBLISHED[name].mirrors)
+    mirrors = PUBLISHED[name].mirrors
+    return replace(corpus, name=name, train=train, val=val, test=test, mirrors=mirrors)
 
 
 def _download(repository: str, name: str, own: Path) -> Path:

@@ -5,71 +5,108 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.data import named
-from surefoot.data.corpus import Corpus, Part
+from surefoot.data.cifar import find_cifar, read_cifar_corpus
+from surefoot.data.corpus import Corpus, Part, split_of
+from surefoot.data.frames import Frame, as_frame, is_frame, is_strings
 from surefoot.data.idx import holds_idx, read_idx_corpus
-from surefoot.data.in_memory import part_from_arrays, read_npz_corpus
-from surefoot.data.parquet import parquet_files, read_parquet_corpus
-from surefoot.errors import InputError, suggest
+from surefoot.data.images import entries, holds_pictures, read_image_folder
+from surefoot.data.in_memory import label_names, part_from_arrays, read_npz_corpus
+from surefoot.data.parquet import holds_images, parquet_files, read_parquet_corpus
+from surefoot.data.tabular import read_table_corpus, read_table_folder, tables_in
+from surefoot.errors import InputError, shown, suggest
+from surefoot.files.tables import is_table, read_table
 from surefoot.recipe.options import Options
 
-_READABLE = "a folder of parquet or idx files, a parquet file, or an npz file"
+_READABLE = (
+    "a folder with a folder of images for each class, a table (CSV, Excel, parquet), a folder with "
+    "train.csv, CIFAR or idx files, or an npz file"
+)
 
 
 def read_corpus(data: Any, options: Options) -> Corpus:
     """Of the options, only those that say what to read matter here."""
-    corpus = _read(data, options.label_column)
+    corpus = _read(data, options, None)
+    if options.label_column is not None and corpus.columns.label is None:
+        raise InputError("`label_column` has no effect on data with no columns of labels. Drop it.")
+    if options.group_column is not None and corpus.train.groups is None:
+        raise InputError(
+            "`group_column` has no effect on data without columns. Drop it, or give a table with "
+            "a column of groups; for images, one of paths, labels and groups."
+        )
     if options.val is not None:
-        corpus = replace(corpus, val=_read_part(options.val, "val", options))
+        corpus = replace(corpus, val=_read_part("val", options, corpus))
     if options.test is not None:
-        corpus = replace(corpus, test=_read_part(options.test, "test", options))
+        corpus = replace(corpus, test=_read_part("test", options, corpus))
     corpus.check()
     return corpus
 
 
-def _read_part(data: Any, split: str, options: Options) -> Part:
+def _read_part(split: str, options: Options, like: Corpus) -> Part:
     """The source's split of that name; or the whole source, if it has no splits."""
-    corpus = _read(data, options.label_column)
+    data = getattr(options, split)
+    corpus = _read(data, options.model_copy(update={"val": None, "test": None}), like)
     part: Part | None = getattr(corpus, split)
     if part is None and (corpus.val or corpus.test):
         raise InputError(f"`{split}`: {data} has splits, and none is {split}. Give a single file.")
     return part or corpus.train
 
 
-def _read(data: Any, label_column: str | None) -> Corpus:
+def _read(data: Any, options: Options, like: Corpus | None) -> Corpus:
+    if is_frame(data):
+        return read_table_corpus(Frame(data), options, like)
     if isinstance(data, tuple | list) and len(data) == 2:
-        _refuse_label_column(label_column, "arrays")
-        return Corpus("arrays", part_from_arrays(*data))
+        x, y = data
+        if is_frame(x) or is_strings(x):
+            known = like and (like.columns.paths, *like.columns.texts)
+            column = next(filter(None, known or ()), "text")
+            return read_table_corpus(as_frame(x, column), options, like, label_names(y))
+        return Corpus("arrays", part_from_arrays(x, y))
     if not isinstance(data, str | Path):
         raise InputError(
-            f"The data is a {type(data).__name__}. Give a name, a path or a pair of arrays (x, y)."
+            f"The data is a {type(data).__name__}. Give a name, a path, a DataFrame or a pair "
+            "(x, y)."
         )
     # A name wins over a folder that happens to be called so; ./digits means the folder.
     if data == "digits":
-        _refuse_label_column(label_column, "digits")
         return named.digits()
     if isinstance(data, str) and data in named.PUBLISHED:
-        return named.as_published(_read_path(named.locate(data), label_column), data)
+        return named.as_published(_read_path(named.locate(data), options, like), data)
     path = Path(data).expanduser()
     if not path.exists():
         raise InputError(
             f"{str(data)!r} is neither a path nor a named data set. {suggest(data, named.NAMES)}"
         )
-    return _read_path(path.absolute(), label_column)
+    return _read_path(path.resolve() if path.is_dir() else path.absolute(), options, like)
 
 
-def _read_path(path: Path, label_column: str | None) -> Corpus:
-    suffix = path.suffix.lower() if path.is_file() else None
-    if suffix == ".parquet" or (path.is_dir() and parquet_files(path)):
-        return read_parquet_corpus(path, label_column)
-    if suffix == ".npz":
-        _refuse_label_column(label_column, "an npz file")
+def _read_path(path: Path, options: Options, like: Corpus | None) -> Corpus:
+    if path.is_dir():
+        return _read_folder(path, options, like)
+    if path.suffix.lower() == ".parquet" and holds_images(path):
+        return read_parquet_corpus(path, options, like)
+    if path.suffix.lower() == ".npz":
         return read_npz_corpus(path)
-    if path.is_dir() and holds_idx(path):
-        _refuse_label_column(label_column, "idx files")
-        return read_idx_corpus(path)
-    raise InputError(f"{path} holds no data that Surefoot reads. Give {_READABLE}.")
+    if is_table(path):
+        return read_table_corpus(read_table(path), options, like)
+    raise InputError(f"{shown(path)} holds no data that Surefoot reads. Give {_READABLE}.")
 
 
-def _refuse_label_column(label_column: str | None, source: str) -> None:
-    if label_column is not None:
-        raise InputError(f"`label_column` has no effect on {source}, with no columns. Drop it.")
+def _read_folder(folder: Path, options: Options, like: Corpus | None) -> Corpus:
+    if not entries(folder):
+        raise InputError(f"The folder {shown(folder)} is empty. Give {_READABLE}.")
+    if any(map(holds_images, parquet_files(folder)[:1])):
+        return read_parquet_corpus(folder, options, like)
+    if holds_idx(folder):
+        return read_idx_corpus(folder)
+    if find_cifar(folder):
+        return read_cifar_corpus(folder)
+    tables = tables_in(folder)
+    with_images = [path for path in entries(folder) if path.is_dir() and holds_pictures(path)]
+    # Beside the folders of several classes, a table is a stray one unless there is a sign of more.
+    is_meant = options.label_column or any(split_of(path.stem) == "train" for path in tables)
+    has_splits = any(split_of(path.name, whole=True) for path in with_images)
+    if tables and (is_meant or (len(with_images) < 2 and not has_splits)):
+        return read_table_folder(folder, options, like)
+    if holds_pictures(folder):
+        return read_image_folder(folder, like)
+    raise InputError(f"{shown(folder)} holds no data that Surefoot reads. Give {_READABLE}.")

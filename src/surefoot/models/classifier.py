@@ -1,7 +1,8 @@
-"""A finished model: its network, classes and recalibrator, in one file."""
+"""A finished model: its encoder, network, classes and recalibrator, in one file."""
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,36 +10,59 @@ import numpy as np
 import torch
 from scipy.special import softmax
 
-from surefoot.arrays import Array, Floats, Integers
+from surefoot.arrays import Array, Floats
 from surefoot.calibration.recalibrators import Recalibrator, recalibrator_from_dict
-from surefoot.data.in_memory import as_inputs
+from surefoot.data.new_samples import Reader
+from surefoot.data.raw import Columns, Encoder, Raw, as_tuples
 from surefoot.errors import InputError, shown, warn
 from surefoot.files.cache import cache_folder, digest, file_digest
+from surefoot.models.encoding import encoder_from_dict, encoder_to_dict
+from surefoot.models.hub import pin
 from surefoot.models.network import Network
+from surefoot.models.pretrained import Pretrained
 from surefoot.models.tensor_files import read_tensors, write_tensors
 from surefoot.recipe import plugins
-from surefoot.recipe.options import checked
+from surefoot.recipe.options import Options, checked
+from surefoot.recipe.values import PRETRAINED
 from surefoot.runs import layout
 from surefoot.runs.run import Run, finished_file
 
-PREDICTION_BATCH = 256
+_VALUES_A_BATCH = 1 << 19
 
 
 class Classifier:
     """What `surefoot.load` returns."""
 
     def __init__(
-        self, network: Network, classes: list[str], recalibrator: Recalibrator | None
+        self,
+        reader: Reader,
+        encoder: Encoder | None,
+        network: Network,
+        recalibrator: Recalibrator | None,
     ) -> None:
-        self.classes = classes
+        self.classes = reader.classes
         """The class of each column of `predict`'s answer."""
+        self._reader = reader
+        self._encoder = encoder
         self._network = network
         self._recalibrator = recalibrator
 
     def predict(self, samples: Any) -> Floats:
-        """Calibrated probabilities, samples × classes, for samples like those trained on."""
-        inputs = self._conform(as_inputs(samples))
-        return np.asarray(softmax(calibrated_logits(self, inputs, np.arange(len(inputs))), axis=1))
+        """Calibrated probabilities, samples × classes, for samples like those trained on.
+
+        They may be an array, a DataFrame, a list of texts, of paths or of Pillow images, or the
+        path of a table, an image or a folder of images.
+        """
+        return np.concatenate([self._probs(block.raw) for block in self._reader.blocks(samples)])
+
+    def _probs(self, raw: Raw) -> Floats:
+        if self._encoder is None:
+            assert raw.array is not None
+            logits = [calibrated_logits(self, raw.array)]
+        else:
+            blocks = map(self._encoder.encode, raw.blocks(self._encoder.block))
+            logits = [calibrated_logits(self, inputs) for inputs in blocks]
+        return np.asarray(softmax(np.concatenate(logits), axis=1))
 
     def _conform(self, inputs: Array) -> Array:
         shape = self._network.sample_shape
@@ -49,9 +73,9 @@ class Classifier:
                 f"The model takes samples of shape {shape}, and these have {inputs.shape[1:]}. "
                 "Give an array whose first axis runs over the samples, even for one."
             )
-        if len(shape) == 3:
+        if len(shape) == 3 and not isinstance(self._encoder, Pretrained):
             ratio = float(inputs[:256].std()) / float(self._network.scale.mean())
-            if ratio > 10 or 0 < ratio < 0.1:
+            if ratio > 10 or (0 < ratio < 0.1 and inputs.dtype != np.uint8):
                 warn(
                     f"These pixels vary {ratio:.2g} times as much as those trained on. Give them "
                     "on the same scale, such as 0 to 255, and not normalized."
@@ -59,10 +83,15 @@ class Classifier:
         return inputs
 
 
-def calibrated_logits(classifier: Classifier, inputs: Array, rows: Integers) -> Floats:
+def calibrated_logits(classifier: Classifier, inputs: Array) -> Floats:
+    """For inputs that are encoded already."""
     network, recalibrator = classifier._network, classifier._recalibrator
-    starts = range(0, len(rows), PREDICTION_BATCH)
-    batches = (torch.from_numpy(inputs[rows[i : i + PREDICTION_BATCH]]) for i in starts)
+    size = int(np.clip(_VALUES_A_BATCH // math.prod(network.sample_shape), 8, 256))
+    if isinstance(classifier._encoder, Pretrained) and not classifier._encoder.frozen:
+        size = min(size, 32)
+    batches = torch.from_numpy(np.require(classifier._conform(inputs), requirements="W")).split(
+        size
+    )
     logits = network.logits(batch.to(network.mean.device) for batch in batches).astype(np.float64)
     return recalibrator.apply(logits) if recalibrator else logits
 
@@ -74,6 +103,9 @@ def save(classifier: Classifier, model: str | plugins.Plugin, out: Path) -> None
         "model_is_users": isinstance(model, plugins.Plugin),
         "sample_shape": classifier._network.sample_shape,
         "classes": classifier.classes,
+        "kind": classifier._reader.kind,
+        "columns": classifier._reader.columns.to_dict(),
+        "encoder": encoder_to_dict(classifier._encoder),
         "recalibrator": recalibrator and recalibrator.to_dict(),
     }
     write_tensors(out / layout.MODEL, classifier._network.state_dict(), about)
@@ -85,7 +117,8 @@ def load(run: str | Path | Run, *, model: str | Callable[..., Any] | None = None
     """The model of a finished run, on the CPU.
 
     A run that used your own model function needs it again as `model`, unless it is in a file that
-    was trained with on this machine and has not changed since.
+    was trained with on this machine and has not changed since. A pretrained model whose
+    folder has moved is given again as `model="hf:FOLDER"`.
     """
     return load_classifier(run.out if isinstance(run, Run) else Path(run).expanduser(), model)
 
@@ -93,9 +126,13 @@ def load(run: str | Path | Run, *, model: str | Callable[..., Any] | None = None
 def load_classifier(out: Path, model: Any = None, device: torch.device | None = None) -> Classifier:
     path = finished_file(out, layout.MODEL)
     tensors, about = read_tensors(path, "Copy it again, or train into a new folder.")
+    encoder, finetunes = encoder_from_dict(about["encoder"]), None
+    if isinstance(encoder, Pretrained):
+        encoder, model = _moved(encoder, model) if model else encoder, None
+        finetunes = None if encoder.frozen else encoder.pinned
     with torch.random.fork_rng(devices=[]):
         shape = tuple(about["sample_shape"])
-        network = Network(_model(about, model, out), shape, len(about["classes"]))
+        network = Network(_model(about, model, out), shape, len(about["classes"]), finetunes)
     try:
         network.load_state_dict(tensors)
     except RuntimeError as error:
@@ -104,7 +141,21 @@ def load_classifier(out: Path, model: Any = None, device: torch.device | None = 
             f"was trained with, {about['model']}."
         ) from error
     recalibrator = about["recalibrator"] and recalibrator_from_dict(about["recalibrator"])
-    return Classifier(network.to(device), about["classes"], recalibrator)
+    if isinstance(encoder, Pretrained) and device:
+        encoder.use_device(str(device))
+    reader = Reader(about["kind"], Columns(**as_tuples(about["columns"])), about["classes"])
+    return Classifier(reader, encoder, network.to(device), recalibrator)
+
+
+def _moved(encoder: Pretrained, given: Any) -> Pretrained:
+    name = Options(**checked({"model": given})).pretrained
+    found = pin(name) if name else None
+    if found is None or found.version != encoder.version:
+        raise InputError(
+            f"`model`: {given} is not the pretrained model that the run was trained with, "
+            f"{encoder.name}. Give an unchanged copy of that as hf:FOLDER, or drop it."
+        )
+    return replace(encoder, name=found.name)
 
 
 def _model(about: dict[str, Any], given: Any, out: Path) -> str | plugins.Plugin:
@@ -115,6 +166,8 @@ def _model(about: dict[str, Any], given: Any, out: Path) -> str | plugins.Plugin
             raise InputError(f"`model` has no effect on a run of the built-in {name}. Drop it.")
         if plugins.is_reference(name):
             raise InputError(f"The model in {shown(out)} is damaged. Copy the run again.")
+        if name.startswith(PRETRAINED):
+            return str(name)
     elif given is None:
         mark = _trust_mark(name)
         if mark is None or not mark.exists():

@@ -7,10 +7,16 @@ import torch
 from torch import Tensor, nn
 
 from surefoot.arrays import Floats
+from surefoot.data.array_cache import gather
 from surefoot.data.dataset import Samples
 from surefoot.errors import InputError
+from surefoot.models.backbone import Backbone
+from surefoot.models.hub import Pinned, pin
 from surefoot.models.networks import BUILT_IN, Shape
+from surefoot.models.two_stage import Mix, TermBag, TwoStage, bag, head_on_features, with_new_head
+from surefoot.recipe.options import Options
 from surefoot.recipe.plugins import Plugin
+from surefoot.recipe.values import PRETRAINED
 
 _VALUES_FOR_STATISTICS = 1 << 22
 _CONTRACT = "A model takes shape and classes, and returns a torch module that gives logits."
@@ -22,20 +28,40 @@ class Network(nn.Module):
     mean: Tensor
     scale: Tensor
 
-    def __init__(self, model: str | Plugin, sample_shape: Shape, classes: int) -> None:
+    def __init__(
+        self,
+        model: str | Plugin,
+        sample_shape: Shape,
+        classes: int,
+        finetunes: Pinned | None = None,
+    ) -> None:
         super().__init__()
         self.sample_shape = sample_shape
         self.register_buffer("mean", torch.zeros(sample_shape[-1]))
         self.register_buffer("scale", torch.ones(sample_shape[-1]))
         shape = (sample_shape[-1], *sample_shape[:-1])
-        if isinstance(model, Plugin):
+        if finetunes:
+            backbone = Backbone(finetunes, reads_text=len(shape) == 1)
+            self.body: nn.Module = with_new_head(backbone, torch.ones(1, *sample_shape), classes)
+        elif isinstance(model, Plugin):
             self.body = _users_module(model, shape, classes)
+        elif model.startswith(PRETRAINED):
+            self.body = head_on_features(shape[0], classes)
         else:
-            self.body = BUILT_IN[model](shape, classes)
+            self.body = bag(classes) if model == "bag" else BUILT_IN[model](shape, classes)
         # A user's module may call view() on its activations, which needs the default layout.
-        self.channels_last = len(shape) == 3 and self._takes_channels_last(model)
+        self.channels_last = len(shape) == 3 and not finetunes and self._takes_channels_last(model)
 
-    def forward(self, samples: Tensor) -> Tensor:
+    @classmethod
+    def for_training(cls, train: Samples, classes: int, options: Options) -> "Network":
+        finetunes = pin(options.pretrained) if options.pretrained and options.finetune else None
+        network = cls(options.model, train.part.inputs.shape[1:], classes, finetunes)
+        network.fit_preprocessing(train)
+        return network
+
+    def forward(self, samples: Tensor, mix_features: Mix | None = None) -> Tensor:
+        if isinstance(self.body, TwoStage):
+            return self.body.forward(samples, mix_features)
         inputs = (samples - self.mean) / self.scale
         if inputs.ndim == 4:
             inputs = inputs.permute(0, 3, 1, 2)
@@ -46,8 +72,14 @@ class Network(nn.Module):
     def fit_preprocessing(self, train: Samples) -> None:
         """Standardize each channel or feature by an even sample of the training split."""
         stride = max(1, len(train) * int(np.prod(self.sample_shape)) // _VALUES_FOR_STATISTICS)
-        values = train.part.inputs[train.rows[::stride]].reshape(-1, len(self.mean))
+        values = gather(train.part.inputs, train.rows[::stride]).reshape(-1, len(self.mean))
+        if isinstance(self.body, TwoStage):
+            if isinstance(self.body.features, TermBag):
+                self.body.features.fit_rarity(values)
+            return
         spread = values.std(axis=0, dtype=np.float64)
+        if train.part.cells is not None and 0 <= values.min() <= values.max() <= 1:
+            spread[:] = 0.5  # a table's flags: their own spread would make the rare ones huge
         self.mean.copy_(torch.from_numpy(values.mean(axis=0, dtype=np.float64)))
         self.scale.copy_(torch.from_numpy(np.where(spread > 0, spread, 1)))
 

@@ -77,6 +77,14 @@ def _scoring(options: Options) -> Iterator[_Rule]:
 def _training(options: Options) -> Iterator[_Rule]:
     if options.optimizer == "adamw":
         yield ("momentum",), "with `optimizer=adamw`. Drop it, or use `optimizer=sgd`."
+    # Until the data has had its say, the model is not known.
+    if options.pretrained is None and "model" in options.model_fields_set:
+        yield ("finetune",), "on a model that is not pretrained. Drop it, or use `model=hf:NAME`."
+    if options.pretrained is not None and not options.finetune:
+        yield (
+            ("augment",),
+            "on a frozen pretrained model, whose features are cached. Drop it, or use `finetune`.",
+        )
     if options.val is not None:
         yield ("val_fraction",), "with `val`, which is the validation data. Drop one of them."
     if options.label_noise == 0:

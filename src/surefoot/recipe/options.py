@@ -14,7 +14,7 @@ from pydantic_core import ErrorDetails
 
 from surefoot.errors import InputError, suggest
 from surefoot.recipe.plugins import Plugin
-from surefoot.recipe.values import Accepts
+from surefoot.recipe.values import PRETRAINED, Accepts
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Doc:
 DATA, MODEL, SELECTION = "Data", "Model and budget", "Selection"
 CALIBRATION, MACHINE = "Calibration", "Machine"
 
-MODELS = ("small", "mlp", "resnet18", "resnet34", "resnet50")
+MODELS = ("small", "mlp", "resnet18", "resnet34", "resnet50", "bag")
 MODEL_SCORES = ("entropy", "loss", "margin")
 PACINGS = ("linear", "quad", "root", "step", "exp", "log", "constant")
 ORDERS = ("none", "easy-first", "hard-first", "random", "resample")
@@ -66,6 +66,11 @@ class Options(BaseModel):
     train_size: Annotated[
         int | None, Field(ge=2), Doc(DATA, "Train on a stratified sample of this many.")
     ] = None
+    image_size: Annotated[
+        int | None,
+        Field(ge=4, le=4096),
+        Doc(DATA, "Resize images to squares of this side. Default: what suits data and model."),
+    ] = None
     label_noise: Annotated[
         float,
         Field(ge=0, le=1),
@@ -75,9 +80,14 @@ class Options(BaseModel):
         bool, Doc(DATA, "Add the label noise to the validation labels too.")
     ] = False
 
-    model: Annotated[str | Plugin, Accepts(MODELS, function=True), Doc(MODEL, "The network.")] = (
-        "small"
-    )
+    model: Annotated[
+        str | Plugin,
+        Accepts(MODELS, function=True, pretrained=True),
+        Doc(MODEL, "The network. hf:NAME is a pretrained one, from Hugging Face or a folder."),
+    ] = "small"
+    finetune: Annotated[
+        bool, Doc(MODEL, "Train a pretrained model's own weights, not just a head on its features.")
+    ] = False
     epochs: Annotated[
         float | None,
         Field(gt=0, le=1e6),
@@ -201,6 +211,12 @@ class Options(BaseModel):
     def active(self) -> dict[str, Any]:
         """The options that take effect, in the order of their declaration."""
         return {name: value for name, value in self if name in self.model_fields_set}
+
+    @property
+    def pretrained(self) -> str | None:
+        """The pretrained model's name on the hub, or its folder."""
+        is_pretrained = isinstance(self.model, str) and self.model.startswith(PRETRAINED)
+        return str(self.model).removeprefix(PRETRAINED) if is_pretrained else None
 
     @property
     def ranks_by_score(self) -> bool:

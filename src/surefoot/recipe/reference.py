@@ -18,7 +18,8 @@ def describe(name: str) -> Description:
     kind, takes = Options.model_fields[name].annotation, accepts(name)
     choices, placeholder = "", "N" if kind in (int, int | None) else "X"
     if takes and takes.names:
-        others = ["a file"] * takes.path + ["file.py:name"] * takes.function
+        others = ["hf:NAME"] * takes.pretrained + ["a file"] * takes.path
+        others += ["file.py:name"] * takes.function
         choices, placeholder = f"One of: {', '.join([*takes.names, *others])}.", "NAME"
     elif takes:
         placeholder = "PATH"

@@ -17,7 +17,15 @@ DEFAULT_RECIPE = "standard"
 # A run's recipe.toml is a recipe file with these tables added.
 RECORD_TABLES = ("run", "machine")
 # Switching one of these off is honoured wherever it is idle.
-_SWITCHES = ("stratify", "warmup", "record_scores", "noisy_validation", "mixup")
+_SWITCHES = (
+    "stratify",
+    "warmup",
+    "record_scores",
+    "noisy_validation",
+    "mixup",
+    "finetune",
+    "augment",
+)
 
 
 @functools.cache
@@ -41,7 +49,7 @@ class Request:
 
     def resolve(self, defaults: Mapping[str, Any] | None = None) -> Options:
         """Drop inherited options that are idle; refuse given ones."""
-        base = _layered(self._for_optimizer(defaults or {}), self.inherited, self.from_file)
+        base = _layered(self._fitting(defaults or {}), self.inherited, self.from_file)
         options, idle = _settle(_layered(base, self.given))
         # A file's option counts as inherited only if it is a given option that makes it idle.
         idle_in_file = _settle(base)[1]
@@ -56,11 +64,18 @@ class Request:
         _check_warmup(options)
         return options
 
-    def _for_optimizer(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
-        chosen = _layered(defaults, self.inherited, self.stated).get("optimizer")
-        if chosen is None or chosen == defaults.get("optimizer"):
+    def _fitting(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """The data's defaults, made to suit the model and the optimizer that were chosen."""
+        chosen = _layered(defaults, self.inherited, self.stated)
+        rates = builtin()["optimizers"]
+        if defaults and Options.model_construct(**chosen).pretrained:
+            use = "finetuned" if chosen.get("finetune") else "frozen"
+            defaults = {**defaults, **builtin()["circumstances"][use]}
+            rates = builtin()["finetuning-optimizers"] if use == "finetuned" else rates
+        optimizer = _layered(defaults, self.inherited, self.stated).get("optimizer")
+        if optimizer is None or optimizer == defaults.get("optimizer"):
             return dict(defaults)
-        return {**defaults, **builtin()["optimizers"][chosen]}
+        return {**defaults, **rates[optimizer]}
 
 
 def request(recipe: str | Path | None, given: Mapping[str, Any]) -> Request:

@@ -11,6 +11,8 @@ from pydantic_core import CoreSchema, core_schema
 from surefoot.errors import suggest
 from surefoot.recipe import plugins
 
+PRETRAINED = "hf:"
+
 
 @dataclass(frozen=True, eq=False)
 class Accepts:
@@ -21,6 +23,7 @@ class Accepts:
     function: bool = False
     path: bool = False
     arrays: bool = False
+    pretrained: bool = False
 
     def __get_pydantic_core_schema__(self, _: Any, __: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.with_info_plain_validator_function(self._check)
@@ -29,6 +32,8 @@ class Accepts:
         base: Path = (info.context or {}).get("base", Path())
         if isinstance(value, str) and self._is_name(value):
             return value
+        if self.pretrained and isinstance(value, str) and value.startswith(PRETRAINED):
+            return PRETRAINED + _pretrained(value.removeprefix(PRETRAINED), base)
         if self.function:
             if isinstance(value, plugins.Plugin):
                 return value
@@ -54,6 +59,21 @@ class Accepts:
         if not self.names:
             return "it takes a path" + (", or a pair of arrays (x, y)." if self.arrays else ".")
         fix = suggest(value, self.names)
+        if self.pretrained and "/" in str(value) and not plugins.is_reference(str(value)):
+            fix = f"A pretrained model goes in as {PRETRAINED}{value}."
         if self.function and fix.startswith("Choose"):
             fix += " Your own function goes in as file.py:name."
         return f"{value!r} is not known. {fix}"
+
+
+def _pretrained(name: str, base: Path) -> str:
+    """A folder's absolute path, or a name on the hub with perhaps @revision."""
+    folder = (base / Path(name).expanduser()).resolve()
+    if name and folder.is_dir():
+        return str(folder)
+    if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?(@[\w./-]+)?", name):
+        raise ValueError(
+            f"{name!r} is neither a folder nor a name on Hugging Face. Give one such as "
+            "hf:facebook/dinov2-small."
+        )
+    return name

@@ -1,7 +1,8 @@
-"""Samples resident on the device, and the batches cut from them."""
+"""The batches of a round: cut from samples on the device, or streamed if those are too many."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from surefoot.recipe.options import Options
 from surefoot.seeds import Stream, generator
 from surefoot.training.augmentation import Augmentation
 from surefoot.training.objectives import mix
+from surefoot.training.streaming import fits, streamed
 
 
 @dataclass(frozen=True)
@@ -20,18 +22,19 @@ class Batch:
     inputs: Tensor
     labels: Tensor
     mixing: Tensor | None
+    mix_features: Callable[[Tensor], Tensor] | None = None
+    """For tokens, which cannot be mixed themselves."""
 
 
 class Batches:
     def __init__(self, options: Options, device: torch.device) -> None:
         self._options = options
         self._device = device
-        self._resident: dict[int, Tensor] = {}
+        self._resident: dict[int, Tensor | None] = {}
 
     def for_training(self, samples: Samples, order: Integers, round_index: int) -> Iterator[Batch]:
         """The round's random draws go to the device at once, so no step waits for the host."""
-        options, inputs = self._options, self._inputs(samples)
-        rows = self._on_device(samples.rows[order]).split(options.batch_size)
+        options, inputs = self._options, samples.part.inputs
         labels = self._on_device(samples.labels[order]).split(options.batch_size)
         augment = None
         if options.augment != "none":
@@ -41,27 +44,31 @@ class Batches:
         mixings = None
         if options.mixup:
             random = generator(options.seed, Stream.MIXUP, round_index)
-            weights = random.beta(options.mixup, options.mixup, len(rows))
+            weights = random.beta(options.mixup, options.mixup, len(labels))
             mixings = self._on_device(weights.astype(np.float32))
-        for step in range(len(rows)):
-            batch = inputs.index_select(0, rows[step])
+        for step, batch in enumerate(self._cut(inputs, samples.rows[order], options.batch_size)):
             if augment:
                 batch = augment(batch, draws[step])
-            mixing = None if mixings is None else mixings[step]
-            yield Batch(batch if mixing is None else mix(batch, mixing), labels[step], mixing)
+            if mixings is None:
+                yield Batch(batch, labels[step], None)
+            elif batch.dtype == torch.int32:
+                yield Batch(batch, labels[step], mixings[step], partial(mix, mixing=mixings[step]))
+            else:
+                yield Batch(mix(batch, mixings[step]), labels[step], mixings[step])
 
     def for_evaluation(self, samples: Samples) -> Iterator[Tensor]:
-        inputs = self._inputs(samples)
         # A CPU is fastest while activations fit its cache; a GPU, with few launches.
         size = self._options.batch_size * 4 if self._device.type == "cuda" else 128
-        return (inputs.index_select(0, rows) for rows in self._on_device(samples.rows).split(size))
+        return self._cut(samples.part.inputs, samples.rows, size)
 
-    def _inputs(self, samples: Samples) -> Tensor:
-        """On the CPU this is the memory-mapped cache itself."""
-        inputs = samples.part.inputs
+    def _cut(self, inputs: np.ndarray, rows: Integers, size: int) -> Iterator[Tensor]:
         if id(inputs) not in self._resident:
-            self._resident[id(inputs)] = self._on_device(inputs)
-        return self._resident[id(inputs)]
+            is_small = fits(inputs, self._device)
+            self._resident[id(inputs)] = self._on_device(inputs) if is_small else None
+        resident = self._resident[id(inputs)]
+        if resident is None:
+            return streamed(inputs, rows, size, self._device)
+        return (resident.index_select(0, some) for some in self._on_device(rows).split(size))
 
     def _on_device(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self._device)

@@ -11,6 +11,7 @@ from surefoot.calibration.audit import Audit, audit_predictions
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.recalibrators import fit_recalibrator
 from surefoot.data.dataset import Samples
+from surefoot.data.new_samples import Reader
 from surefoot.errors import SurefootWarning
 from surefoot.files.npz import write_npz
 from surefoot.models.classifier import Classifier, save
@@ -49,7 +50,9 @@ def finish(
     validation = audit_predictions(on_validation, recalibrator)
     test = data.test and audit_predictions(predict(data.test, layout.TEST), recalibrator)
 
-    save(Classifier(trainer.network, list(data.classes), recalibrator), options.model, out)
+    reader = Reader(data.corpus.kind, data.corpus.columns, list(data.classes))
+    classifier = Classifier(reader, job.encoding.encoder, trainer.network, recalibrator)
+    save(classifier, options.model, out)
     if options.record_scores:
         gather_rounds(out, [entry["progress"] for entry in history], data.train.ids)
     result: dict[str, Any] = {

@@ -1,24 +1,25 @@
 """A run, checked and ready to train. Nothing here trains, writes a run or imports torch."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from surefoot.data.cautions import cautions
 from surefoot.data.corpus import Corpus
 from surefoot.data.dataset import Dataset, make_dataset
 from surefoot.data.score_files import read_score_file
 from surefoot.data.sources import read_corpus
-from surefoot.errors import InputError
+from surefoot.models.encoding import EncodedPart, Encoding
 from surefoot.recipe.options import MACHINE, Options, in_group, plain
 from surefoot.recipe.resolve import Request, request
 from surefoot.runs.identity import identity
-from surefoot.selection.schedule import Schedule
 from surefoot.selection.scores import ScoreTable
 from surefoot.selection.selector import Selector
-from surefoot.training.cost import needs_cscores, planned_cost, upfront_cost
+from surefoot.training.cost import planned_cost, upfront_cost
+from surefoot.training.progress import Progress
+from surefoot.training.suitability import check_suits_data, notes_on_defaults
 from surefoot.training.teachers import check_teacher, recorded_scores
 
 
@@ -31,6 +32,20 @@ class Job:
     stored_scores: ScoreTable | None
     """From a score file or a teacher's record."""
     notes: tuple[str, ...]
+    encoding: Encoding
+
+    def encode(self, progress: Progress) -> None:
+        """Encode the inputs now and show how far that is. Otherwise their first use does it."""
+        for name, samples in (
+            ("training", self.data.train),
+            ("validation", self.data.val),
+            ("test", self.data.test),
+        ):
+            part = samples and samples.part
+            if isinstance(part, EncodedPart) and not part.is_encoded:
+                steps = math.ceil(len(part.labels) / part.encoder.block)
+                with progress.stage(f"Encoding the {name} data", steps):
+                    part.encode(progress.step)
 
     def describe(self) -> dict[str, Any]:
         """The part of a result, or of a plan, that says what the run is."""
@@ -42,6 +57,7 @@ class Job:
                 "name": data.corpus.name,
                 "kind": data.corpus.kind,
                 "fingerprint": data.corpus.fingerprint,
+                "columns": data.corpus.columns.to_dict(),
                 "classes": list(data.classes),
                 "train": len(data.train),
                 "validation": len(data.val),
@@ -74,8 +90,8 @@ def prepare(data: Any, asked: Request) -> Job:
 def prepare_on(corpus: Corpus, asked: Request) -> Job:
     options = asked.resolve(corpus.defaults)
     data = make_dataset(corpus, options)
-    _check_suits_data(options, data)
-    stored, notes = None, list(data.notes)
+    check_suits_data(options, data)
+    stored, notes = None, [*notes_on_defaults(asked, options, corpus), *cautions(data), *data.notes]
     if isinstance(options.score, Path):
         from_file = read_score_file(options.score, data)
         stored = ScoreTable.fixed(from_file.difficulty)
@@ -89,31 +105,5 @@ def prepare_on(corpus: Corpus, asked: Request) -> Job:
         if options.teacher_scores == "recorded":
             stored = recorded_scores(options.teacher, options, data)
     identifying = identity(options, corpus.fingerprint)
-    return Job(asked.recipe, options, data, identifying, stored, tuple(notes))
-
-
-def _check_suits_data(options: Options, data: Dataset) -> None:
-    corpus, samples = data.corpus, len(data.train)
-    if corpus.kind != "images":
-        if options.augment != "none":
-            raise InputError("`augment` has no effect on data that is not images. Drop it.")
-        for name in ("model", "cscore_model"):
-            model = getattr(options, name)
-            if isinstance(model, str) and model != "mlp":
-                raise InputError(
-                    f"`{name}={model}` takes images, and these samples are rows of features. "
-                    f"Use `{name}=mlp`, or give samples × height × width."
-                )
-    if corpus.mirrors is False and "flip" in options.augment:
-        raise InputError(
-            f"`augment={options.augment}` would mirror {corpus.name}, which changes what an image "
-            "shows. Use `augment=crop` or `augment=none`."
-        )
-    if needs_cscores(options) and options.cscore_folds > samples:
-        raise InputError(
-            f"`cscore_folds={options.cscore_folds}` is more than the {samples} training samples. "
-            "Lower it."
-        )
-    if len(np.unique(data.train.labels)) < 2:
-        raise InputError("The training split holds one class only. Train on more samples.")
-    Schedule(samples, options).check_selects()
+    encoding = Encoding(data, options)
+    return Job(asked.recipe, options, encoding.data, identifying, stored, tuple(notes), encoding)

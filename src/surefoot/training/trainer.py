@@ -26,9 +26,7 @@ class Trainer:
         self._options = options
         self._machine = machine
         machine.seed(integer_seed(options.seed, Stream.WEIGHTS))
-        self.network = Network(options.model, samples.part.inputs.shape[1:], classes)
-        self.network.fit_preprocessing(samples)
-        self.network.to(machine.device)
+        self.network = Network.for_training(samples, classes, options).to(machine.device)
         self._optimizer = make_optimizer(self.network, options)
         self._objective = Objective(options.label_smoothing, options.focal)
         self._batches = Batches(options, machine.device)
@@ -83,7 +81,7 @@ class Trainer:
         # Any other step would be compiled anew, to be used once.
         forward = self._compiled if self._compiled is not None and is_usual else self.network
         with self._machine.autocast():
-            logits = forward(batch.inputs)
+            logits = forward(batch.inputs, batch.mix_features)
         loss = self._objective(logits, batch.labels, batch.mixing)
         self._optimizer.zero_grad()
         loss.backward()

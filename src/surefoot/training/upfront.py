@@ -2,9 +2,14 @@
 
 from pathlib import Path
 
-from surefoot.arrays import Floats
-from surefoot.errors import InputError, shown
-from surefoot.models.classifier import calibrated_logits, load_classifier
+import numpy as np
+
+from surefoot.arrays import Array, Floats
+from surefoot.data.array_cache import gather
+from surefoot.data.pictures import Pixels
+from surefoot.errors import InputError, listing, shown
+from surefoot.models.classifier import Classifier, calibrated_logits, load_classifier
+from surefoot.models.encoding import encoded
 from surefoot.recipe.plugins import Plugin
 from surefoot.runs.run import read_run
 from surefoot.selection.scores import ScoreTable, difficulties
@@ -34,11 +39,29 @@ def _teachers_scores(out: Path, job: Job, machine: Machine) -> Floats:
         isinstance(model, Plugin) and str(model) == (read_run(out).to_dict()["options"]["model"])
     )
     teacher = load_classifier(out, model if shares_model else None, machine.device)
-    if teacher._network.sample_shape != train.part.inputs.shape[1:]:
+    inputs = _as_the_teacher_reads(teacher, job, machine, out)
+    blocks = np.array_split(train.rows, 1 + len(train) // 1024)
+    logits = np.concatenate([calibrated_logits(teacher, gather(inputs, rows)) for rows in blocks])
+    columns = [teacher.classes.index(name) for name in job.data.classes]
+    return difficulties(job.options, logits[:, columns], train.labels)
+
+
+def _as_the_teacher_reads(teacher: Classifier, job: Job, machine: Machine, out: Path) -> Array:
+    """Through its own encoder; a frozen teacher's features are in the cache already."""
+    corpus, encoder, known = job.data.corpus, teacher._encoder, teacher._reader
+    part, fix = corpus.train, "Give a teacher trained on such data."
+    unread = [name for name in known.columns.inputs if name not in (part.cells or ())]
+    unread += [name for name in known.columns.numbers if name not in (*part.numbers, *unread)]
+    if unread or (part.cells is None) != (not known.columns.inputs):
+        needs = f"the columns {listing(unread)}" if unread else known.kind
+        raise InputError(f"The teacher in {shown(out)} takes {needs}, unlike this data. {fix}")
+    is_ready = isinstance(encoder, Pixels) and encoder.shape == part.inputs.shape[1:]
+    inputs = (
+        part.inputs if encoder is None or is_ready else encoded(encoder, part, str(machine.device))
+    )
+    if teacher._network.sample_shape != inputs.shape[1:]:
         raise InputError(
             f"The teacher in {shown(out)} takes samples of shape {teacher._network.sample_shape}, "
-            f"and these have {train.part.inputs.shape[1:]}. Give a teacher trained on such data."
+            f"and these have {inputs.shape[1:]}. {fix}"
         )
-    columns = [teacher.classes.index(name) for name in job.data.classes]
-    logits = calibrated_logits(teacher, train.part.inputs, train.rows)[:, columns]
-    return difficulties(job.options, logits, train.labels)
+    return inputs

@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from surefoot.cli.console import print_json, say
+from surefoot.cli.flags import Json, RunFolder, RunsModel
+from surefoot.errors import InputError, shown
+from surefoot.recipe.options import Options, checked
+
+_INPUT = "A table, a folder of images, one image or an npz file, like the data trained on."
+_TARGET = "Add the column abstain, so that the other rows are at least this accurate, as 0.98."
+
+
+def predict(
+    run: RunFolder,
+    input: Annotated[str, typer.Argument(metavar="INPUT", help=_INPUT)],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="A csv, tsv, xlsx, parquet or jsonl file.")
+    ] = Path("predictions.csv"),
+    target_accuracy: Annotated[float | None, typer.Option(metavar="A", help=_TARGET)] = None,
+    model: RunsModel = None,
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:1.")
+    ] = "auto",
+    json: Json = False,
+) -> None:
+    """Write a finished run's calibrated probabilities for new samples."""
+    from surefoot.files.table_writer import check_table_path
+    from surefoot.runs.run import read_run
+
+    if target_accuracy is not None and not 0 < target_accuracy < 1:
+        raise InputError(
+            f"--target-accuracy must lie between 0 and 1, as 0.98 does, not {target_accuracy:g}."
+        )
+    options = Options(**checked({"device": device}))
+    check_table_path(out)
+    read_run(run)  # a mistake should not wait for torch to load
+
+    from surefoot.models.classifier import load_classifier
+    from surefoot.models.prediction import write_predictions
+    from surefoot.training.machine import using_machine
+    from surefoot.training.progress import ConsoleProgress
+
+    progress = ConsoleProgress()
+    with using_machine(options) as machine, progress.stage("Predicting"):
+        classifier = load_classifier(run, model, machine.device)
+        result = write_predictions(classifier, run, input, out, target_accuracy)
+    (print_json if json else _print_summary)(result)
+
+
+def _print_summary(result: dict[str, Any]) -> None:
+    rows, abstention = result["n"], result["abstention"]
+    if abstention:
+        if threshold := abstention["threshold"]:
+            say(
+                f"From a confidence of {threshold['confidence']:.4g}, the model answers "
+                f"{threshold['coverage']:.1%} of the validation samples and is right on "
+                f"{threshold['accuracy']:.1%} of those (at least {threshold['lower_bound']:.1%})."
+            )
+        left = abstention["abstained"]
+        say(f"Left to a person: {left:,} of {rows:,} rows ({left / rows:.1%}).")
+    if result["accuracy"] is not None:
+        which = "the answered rows'" if abstention else "the input's"
+        say(f"Accuracy against {which} labels: {result['accuracy']:.1%}.")
+    say(f"Wrote {rows:,} prediction{'s' * (rows > 1)}: {shown(Path(result['out']))}", wrap=False)

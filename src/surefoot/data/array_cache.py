@@ -1,0 +1,89 @@
+"""Arrays that are costly to make or too large for memory: written once, then memory-mapped."""
+
+import hashlib
+import json
+import math
+import mmap
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import IO, Any
+
+import filelock
+import numpy as np
+
+from surefoot.arrays import Array, Integers
+from surefoot.files.atomic import replacing, write_json
+from surefoot.files.cache import DIGEST_LENGTH, cache_folder, digest
+
+
+def cached_array(
+    folder: str, source: object, make: Callable[[], Iterable[Array]]
+) -> tuple[Array, str]:
+    """The array and its content's digest.
+
+    `source` is plain JSON that changes whenever the array would. `make` yields blocks of rows.
+    """
+    path = cache_folder(folder) / f"{digest(source)}.bin"
+    with filelock.FileLock(path.with_suffix(".lock")):
+        return _open(path) or _write(path, make())
+
+
+def scratch_array(blocks: Iterable[Array]) -> Array:
+    """The blocks joined in a file that goes when the array does."""
+    with tempfile.TemporaryFile(dir=cache_folder("scratch")) as stream:
+        about = _join(blocks, stream)
+        stream.flush()
+        return _mapped(stream, about)
+
+
+def is_in_file(array: Array) -> bool:
+    """Whether the array is the whole of a named file."""
+    is_whole = isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap)
+    return is_whole and isinstance(getattr(array, "filename", None), Path)
+
+
+def gather(array: Array, rows: Integers) -> Array:
+    """`array[rows]`. A file is read, not mapped, so that the process does not grow with it."""
+    if not is_in_file(array) or array[0].nbytes < mmap.PAGESIZE // 8:
+        return np.asarray(array[rows])
+    gathered = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()
+    with array.filename.open("rb") as stream:  # type: ignore[attr-defined]
+        for first, end in zip(firsts, [*firsts[1:], len(rows)], strict=False):
+            stream.seek(int(rows[first]) * array.strides[0])
+            stream.readinto(gathered[first:end])
+    return gathered
+
+
+def _open(path: Path) -> tuple[Array, str] | None:
+    try:
+        about = json.loads(path.with_suffix(".json").read_bytes())
+        if path.stat().st_size != math.prod(about["shape"]) * np.dtype(about["dtype"]).itemsize:
+            return None
+    except (OSError, ValueError, KeyError):
+        return None
+    return _mapped(path, about), about["digest"]
+
+
+def _write(path: Path, blocks: Iterable[Array]) -> tuple[Array, str]:
+    with replacing(path) as stream:
+        about = _join(blocks, stream)
+    write_json(path.with_suffix(".json"), about)
+    return _mapped(path, about), about["digest"]
+
+
+def _join(blocks: Iterable[Array], stream: IO[bytes]) -> dict[str, Any]:
+    hasher, shape, dtype = hashlib.sha256(), [0], ""
+    for block in blocks:
+        content = block.tobytes()
+        stream.write(content)
+        hasher.update(content)
+        shape, dtype = [shape[0] + len(block), *block.shape[1:]], block.dtype.str
+    return {"shape": shape, "dtype": dtype, "digest": hasher.hexdigest()[:DIGEST_LENGTH]}
+
+
+def _mapped(file: Any, about: dict[str, Any]) -> Array:
+    # Copy-on-write, because torch wraps only writable arrays. Nothing writes to it.
+    mapped: Array = np.memmap(file, about["dtype"], mode="c", shape=tuple(about["shape"]))
+    return mapped

@@ -1,0 +1,60 @@
+"""Flaws in the data that would make a run's figures look better than they are."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from surefoot.arrays import Array, Integers
+from surefoot.data.dataset import Dataset
+from surefoot.errors import listing
+
+_GIVES_AWAY = 0.98
+_FEWEST_ROWS, _MOST_ROWS = 40, 20_000
+
+
+def cautions(data: Dataset) -> Iterator[str]:
+    yield from data.corpus.notes
+    yield from _leaks(data)
+    yield from _duplicates(data)
+
+
+def _leaks(data: Dataset) -> Iterator[str]:
+    part, columns = data.corpus.train, data.corpus.columns
+    if part.cells is None or len(data.train) < _FEWEST_ROWS:
+        return
+    rows = np.random.default_rng(0).permutation(data.train.rows)[:_MOST_ROWS]
+    labels = data.corpus.codes(part)[rows]
+    for name in (*columns.numbers, *columns.categories):
+        values = part.numbers.get(name, part.cells[name])[rows]
+        accuracy = _accuracy_alone(values if name in part.numbers else values.astype(str), labels)
+        if accuracy >= _GIVES_AWAY:
+            yield (
+                f"The column {name!r} alone gives the label away, with a balanced accuracy of "
+                f"{accuracy:.1%}. If it will not be known when you predict, remove it."
+            )
+
+
+def _accuracy_alone(values: Array, labels: Integers) -> float:
+    """Half of the rows take the commonest label of the next value up among the other half."""
+    ranks, half = np.unique(values, return_inverse=True)[1], len(values) // 2
+    pairs, counts = np.unique(np.stack([ranks, labels])[:, :half], axis=1, return_counts=True)
+    known, commonest = pairs[:, np.lexsort((-counts, pairs[0]))]
+    nearest = np.searchsorted(known, np.minimum(ranks[half:], known[-1]))
+    sizes = np.bincount(labels[half:])
+    right = np.bincount(labels[half:], commonest[nearest] == labels[half:])
+    present = sizes > 0
+    return float((right[present] / sizes[present]).mean()) if present.sum() > 1 else 0.0
+
+
+def _duplicates(data: Dataset) -> Iterator[str]:
+    corpus = data.corpus
+    for split, part in (("validation", corpus.val), ("test", corpus.test)):
+        if part is None:
+            continue
+        twice = np.isin(part.sample_hashes, corpus.train.sample_hashes)
+        if twice.any():
+            yield (
+                f"The training data holds {twice.sum():,} of the {len(twice):,} {split} samples "
+                f"too (ids {listing(part.ids[twice], 4)}). Unless that is chance, they "
+                f"flatter the {split} figures: remove them from one side."
+            )

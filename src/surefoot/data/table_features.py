@@ -1,0 +1,97 @@
+"""A table's rows as features between 0 and 1."""
+
+import functools
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from surefoot.arrays import Array, Floats
+from surefoot.data.raw import Columns, Raw, as_tuples
+from surefoot.data.terms import PADDING, Terms
+
+_STEPS = 16
+_STEPS_IN_ALL = 1024
+_MOST_LEVELS = 256
+_TERMS = 2048
+_EMPTY = frozenset(("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"))
+
+
+@dataclass(frozen=True)
+class TableFeatures:
+    """The encoder of tables.
+
+    A number becomes one ramp for each stretch between two quantiles, so that neither its scale nor
+    an outlier matters, and a flag for an empty cell. A category becomes one flag for each level
+    that training saw twice; any other level raises none. Text becomes a flag for each common term.
+    """
+
+    block: ClassVar[int] = 2048
+    numbers: dict[str, dict[str, Any]]
+    categories: dict[str, list[str]]
+    terms: dict[str, Any] | None
+
+    @classmethod
+    def fit(cls, train: Raw, columns: Columns) -> "TableFeatures":
+        steps = int(np.clip(_STEPS_IN_ALL // max(1, len(columns.numbers)), 2, _STEPS))
+        steps = min(steps, max(2, len(train) // 100))
+        terms = Terms.fit(train, columns.texts, _TERMS, pieces=False) if columns.texts else None
+        return cls(
+            {name: _describe(train.numbers[name], steps) for name in columns.numbers},
+            {name: _common_levels(train.cells[name]) for name in columns.categories},
+            asdict(terms) if terms else None,
+        )
+
+    def encode(self, raw: Raw) -> Array:
+        features = [_ramps(raw.numbers[name], **about) for name, about in self.numbers.items()]
+        for name, levels in self.categories.items():
+            position = {level: index for index, level in enumerate(levels)}
+            found = [[position.get(_level(cell), PADDING)] for cell in raw.cells[name]]
+            features.append(_flags(np.array(found), len(levels)))
+        if self._terms:
+            features.append(_flags(self._terms.encode(raw), len(self._terms.vocabulary)))
+        return np.concatenate(features, axis=1, dtype=np.float32)
+
+    @functools.cached_property
+    def _terms(self) -> Terms | None:
+        return Terms(**as_tuples(self.terms)) if self.terms else None
+
+
+def _describe(values: Floats, steps: int) -> dict[str, Any]:
+    known = values[np.isfinite(values)]
+    known = known if len(known) else np.zeros(1)
+    shares = np.linspace(0, 1, steps + 1)
+    edges = np.unique(np.quantile(known, shares, method="nearest"))
+    if len(edges) <= steps / 2:
+        # Where one value fills most rows, the quantiles miss all the others.
+        edges = np.union1d(edges, np.quantile(np.unique(known), shares, method="nearest"))
+    return {
+        "edges": edges.tolist(),
+        "median": float(np.median(known)),
+        "flags_empty": bool(np.isnan(values).any()),
+    }
+
+
+def _ramps(values: Floats, edges: list[float], median: float, flags_empty: bool) -> Array:
+    empty = np.isnan(values)[:, None]
+    ramps = (np.where(empty, median, values[:, None]) - edges[:-1]) / np.diff(edges)
+    needs_flag = flags_empty or len(edges) == 1
+    return np.concatenate([ramps.clip(0, 1), empty[:, :needs_flag] & flags_empty], axis=1)
+
+
+def _common_levels(cells: Array) -> list[str]:
+    counts = Counter(map(_level, cells)).most_common(_MOST_LEVELS)
+    return [level for level, count in counts if count > 1]
+
+
+def _level(cell: str) -> str:
+    """Spelled as pandas and a spreadsheet would both leave it."""
+    lower = cell.lower()
+    return "" if lower in _EMPTY else lower if lower in ("true", "false") else cell
+
+
+def _flags(positions: Array, count: int) -> Array:
+    flags = np.zeros((len(positions), count + 1), bool)
+    np.put_along_axis(flags, positions, True, axis=1)  # padding lands in the spare last column
+    return flags[:, : max(1, count)] & bool(count)

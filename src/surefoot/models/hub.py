@@ -1,0 +1,95 @@
+"""Finding a pretrained model's files, and pinning them so that a run always gets the same ones."""
+
+import functools
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from surefoot.errors import InputError, shown
+from surefoot.files.cache import digest, file_digest, stamp
+
+# Neither code nor pickles are ever fetched.
+_FILES = ("*.json", "*.safetensors", "*.txt", "*.model")
+_ELSEWHERE = ("onnx/*", "openvino/*", "coreml/*")
+
+
+@dataclass(frozen=True)
+class Pinned:
+    name: str
+    """On the hub, or a folder's absolute path."""
+    version: str
+    """The commit on the hub, or a digest of the folder's files."""
+
+    @functools.cached_property
+    def folder(self) -> Path:
+        if not Path(self.name).is_absolute():
+            return _snapshot(self.name, self.version)
+        if not Path(self.name).is_dir() or pin(self.name) != self:
+            raise InputError(
+                f"The run needs the pretrained model that was in {self.name}, which is gone or has "
+                "changed. Give a copy of it as `model=hf:FOLDER`."
+            )
+        return Path(self.name)
+
+
+def require_transformers() -> None:
+    if not find_spec("transformers"):
+        raise InputError(
+            'A pretrained model needs Transformers. Run pip install ".[transformers]" in a clone '
+            "of Surefoot."
+        )
+
+
+def pin(name: str) -> Pinned:
+    """What `name`, which may end in @revision, stands for today."""
+    folder = Path(name)
+    if folder.is_absolute():
+        files = sorted(file for pattern in _FILES for file in folder.glob(pattern))
+        return Pinned(name, _content(tuple(files), digest([stamp(file) for file in files])))
+    repository, _, revision = name.partition("@")
+    return Pinned(repository, _snapshot(repository, revision or None).name)
+
+
+@functools.cache
+def _content(files: tuple[Path, ...], _stamps: str) -> str:
+    return digest([[file.name, file_digest(file)] for file in files])
+
+
+@functools.cache
+def _snapshot(repository: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    def fetch(local_files_only: bool) -> Path:
+        with disable_progress_bars():
+            found = snapshot_download(
+                repository,
+                revision=revision,
+                allow_patterns=list(_FILES),
+                ignore_patterns=list(_ELSEWHERE),
+                local_files_only=local_files_only,
+            )
+        return Path(found)
+
+    # A copy in the hub's cache comes first, so that a study's runs all get one version.
+    try:
+        if any((cached := fetch(local_files_only=True)).glob("*.safetensors")):
+            return cached
+    except Exception:  # the hub's client raises many kinds, by transport and version
+        pass
+    try:
+        return fetch(local_files_only=False)
+    except Exception as error:
+        raise InputError(
+            f"The pretrained model {repository} could not be fetched from Hugging Face "
+            f"({type(error).__name__}). Check its name and the network, or give a folder as "
+            "`model=hf:FOLDER`. `model=small` for images and `model=bag` for text need no download."
+        ) from error
+
+
+def check_weights(pinned: Pinned) -> None:
+    if not any(pinned.folder.glob("*.safetensors")):
+        raise InputError(
+            f"{shown(Path(pinned.name))} has no weights in safetensors, and other formats can run "
+            "code. Choose another model, or save it with save_pretrained."
+        )

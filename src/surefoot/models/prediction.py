@@ -1,0 +1,93 @@
+"""A finished run's predictions, streamed into a table."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from surefoot.arrays import Array
+from surefoot.errors import InputError, listing, shown, warn
+from surefoot.files.npz import read_npz
+from surefoot.files.table_writer import write_table
+from surefoot.models.abstention import Threshold, highest_target, lowest_threshold
+from surefoot.models.classifier import Classifier
+from surefoot.runs import layout
+from surefoot.runs.run import finished_file
+
+
+@dataclass
+class Tally:
+    rows: int = 0
+    abstained: int = 0
+    labelled: int = 0
+    """Of the rows that were answered."""
+    right: int = 0
+
+
+def write_predictions(
+    classifier: Classifier,
+    run: Path,
+    source: str,
+    out: Path,
+    target_accuracy: float | None,
+) -> dict[str, Any]:
+    """Returns what `predict --json` prints."""
+    if out.exists() and Path(source).exists() and out.samefile(source):
+        raise InputError(f"{shown(out)} is the input, and would be lost. Give another `out`.")
+    threshold = None if target_accuracy is None else _threshold(classifier, run, target_accuracy)
+    classes, tally, unknown = np.array(classifier.classes), Tally(), set[str]()
+
+    def chunks() -> Iterator[dict[str, Array]]:
+        for block in classifier._reader.blocks(source):
+            probs = classifier._probs(block.raw)
+            prediction, confidence = classes[probs.argmax(axis=1)], probs.max(axis=1)
+            chunk = {"id": block.ids, "prediction": prediction, "confidence": confidence}
+            abstain = np.zeros(len(probs), bool)
+            if target_accuracy is not None:
+                abstain = confidence < (threshold.confidence if threshold else math.inf)
+                chunk["abstain"] = abstain
+            chunk |= {f"prob_{name}": p for name, p in zip(classes, probs.T, strict=True)}
+            if block.labels is not None:
+                chunk["label"] = block.labels
+                unknown.update(set(block.labels.tolist()) - {"", *classifier.classes})
+                tally.labelled += int(((block.labels != "") & ~abstain).sum())
+                tally.right += int(((block.labels == prediction) & ~abstain).sum())
+            tally.rows += len(probs)
+            tally.abstained += int(abstain.sum())
+            yield chunk
+
+    write_table(out, chunks())
+    if unknown:
+        warn(f"The model knows no class {listing(sorted(unknown))}, so those rows count as wrong.")
+    abstention = {
+        "target_accuracy": target_accuracy,
+        "abstained": tally.abstained,
+        "threshold": threshold and asdict(threshold),
+    }
+    return {
+        "out": str(out),
+        "n": tally.rows,
+        "accuracy": tally.right / tally.labelled if tally.labelled else None,
+        "abstention": None if target_accuracy is None else abstention,
+    }
+
+
+def _threshold(classifier: Classifier, run: Path, target: float) -> Threshold | None:
+    stored = read_npz(finished_file(run, layout.VALIDATION), ("logits", "labels"))
+    logits, recalibrator = stored["logits"].astype(np.float64), classifier._recalibrator
+    probs = softmax(recalibrator.apply(logits) if recalibrator else logits, axis=1)
+    confidence, correct = probs.max(axis=1), probs.argmax(axis=1) == stored["labels"]
+    threshold = lowest_threshold(confidence, correct, target)
+    if threshold is None:
+        highest = highest_target(confidence, correct)
+        warn(
+            f"An accuracy of {100 * target:g}% is out of reach: at no threshold do the run's "
+            f"{len(correct):,} validation samples show it. Every row is marked abstain. "
+            + (f"They do show {highest:.0%}. " if highest and highest < target else "")
+            + "Lower the target, or train with more validation data or a better model."
+        )
+    return threshold
