@@ -59,7 +59,9 @@ class Accumulator:
             raise InputError("The labels are text. Give their names: Accumulator(classes=[...]).")
         # A data frame's headings could order the classes differently from batch to batch.
         probs, logits = (v if v is None else as_array(v, "values") for v in (probs, logits))
-        batch = predictions(labels, probs=probs, logits=logits, classes=self._names)
+        positive = self._positive_given
+        classes = self._names or (None if positive is None else ("0", "1"))
+        batch = predictions(labels, probs=probs, logits=logits, classes=classes, positive=positive)
         tally = self._sized(batch.classes)
         for part in batch.parts():
             top = tally.add(part)

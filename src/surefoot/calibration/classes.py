@@ -129,11 +129,11 @@ def two_classes(found: list[str], inverse: Integers, positive: str | None) -> tu
 
 
 def positive_index(names: Sequence[str], positive: Any = None) -> int:
-    """Of two classes, the event: as given, else the one called 1, true or yes, else the later."""
+    """Of two classes, the event: as given, else the one called 1, true or yes, else the second."""
     if len(names) != 2:
         raise InputError(f"`positive` is for two classes, and there are {len(names):,}. Drop it.")
     if positive is None:
-        return names.index(_conventional(names) or in_order(names)[1])
+        return names.index(_conventional(names) or names[1])
     if name_of(positive) not in names:
         raise InputError(
             f"`positive` is {positive!r}, which is no class. {suggest(positive, names)}"

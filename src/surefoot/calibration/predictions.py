@@ -9,7 +9,7 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.checks import checked_values, one_a_row
-from surefoot.calibration.classes import encode, shared_codes
+from surefoot.calibration.classes import encode, name_of, shared_codes
 from surefoot.calibration.odds import log_odds, logit
 from surefoot.errors import InputError
 
@@ -168,6 +168,8 @@ def predictions(
     codes, names = encode(
         labels, values.shape[1:], classes, positive, getattr(given, "columns", ())
     )
+    if values.ndim == 1 and names and name_of(positive) == names[0]:
+        values = -values if probs is None else 1 - values.astype(np.float64)
     return Predictions(codes, values, probs is None, names)
 
 

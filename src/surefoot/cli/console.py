@@ -12,7 +12,11 @@ from rich.text import Text
 from surefoot.files.atomic import json_text
 from surefoot.recipe.options import Options
 
-_COMMAND_OPTIONS = ("recipe", "out")
+_COMMAND_OPTIONS = (
+    *("recipe", "out", "against", "bins", "by", "calibrate_on", "classes", "columns"),
+    *("confidence_column", "fit_on", "id_column", "logits", "method", "positive"),
+    *("prediction_column", "probs", "save", "target_accuracy", "tolerance", "using"),
+)
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 

@@ -53,6 +53,11 @@ class Table:
         convert = self._plain if cells.dtype == TEXT else typed_tables.cell_text
         return np.array([*map(convert, cells.tolist())], dtype=object)
 
+    def cells(self, column: str) -> Array:
+        """For copying: numbers where the file's format has typed them, else `text`."""
+        cells = self._column(column)
+        return self.text(column) if cells.dtype == TEXT else cells
+
     def numbers(self, column: str) -> Floats:
         """The column's cells as float64; an empty cell, or one such as NA, is NaN."""
         values = self._numbers(column)

@@ -61,8 +61,12 @@ def leading_view(audit: Audit) -> dict[str, Any]:
 
 def method_name(audit: Audit) -> str:
     """Of a recalibrated audit."""
-    name = _METHODS.get(audit.method or "", "recalibration")
-    return name if audit.temperature is None else f"{name} (T = {audit.temperature:.3g})"
+    return recalibrator_name(audit.method, audit.temperature)
+
+
+def recalibrator_name(method: str | None, temperature: float | None) -> str:
+    name = _METHODS.get(method or "", "recalibration")
+    return name if temperature is None else f"{name} (T = {temperature:.3g})"
 
 
 def points(share: float) -> str:

@@ -1,0 +1,87 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surefoot.cli import layout as flags
+from surefoot.cli.console import complain, print_json, say
+from surefoot.cli.flags import Json
+from surefoot.errors import InputError, shown
+
+_METHOD = f"{flags.METHODS_HELP}. Default: temperature; for two classes, platt."
+
+
+def recalibrate(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help=flags.FILE_HELP)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A table, or npz, by its suffix.")],
+    fit_on: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Held-out predictions, with labels.")
+    ] = None,
+    using: Annotated[
+        Path | None, typer.Option(metavar="CALIBRATOR", help="A saved recalibrator.")
+    ] = None,
+    method: Annotated[
+        str | None, typer.Option("--method", "--recalibrate", metavar="METHOD", help=_METHOD)
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="CALIBRATOR", help="Save the fit as JSON, for --using.")
+    ] = None,
+    positive: flags.Positive = None,
+    json: Json = False,
+    label_column: flags.LabelColumn = None,
+    columns: flags.Columns = None,
+    logits: flags.Logits = False,
+    probs: flags.Probs = False,
+    classes: flags.Classes = None,
+    prediction_column: flags.PredictionColumn = None,
+    confidence_column: flags.ConfidenceColumn = None,
+) -> None:
+    """Write FILE's predictions again, recalibrated. FILE needs no labels."""
+    from surefoot.files.calibrator_files import Calibrator, write_predictions
+    from surefoot.files.prediction_files import read_predictions
+    from surefoot.files.table_writer import check_table_path
+    from surefoot.reports.findings import recalibrator_name
+
+    if using and (method or save):
+        raise InputError("`method` and `save` go with `fit_on`, not with `using`. Drop them.")
+    if out.suffix.lower() != ".npz":
+        check_table_path(out)
+    given = [path.resolve() for path in (file, fit_on, using) if path]
+    if out.resolve() in given or (save and save.resolve() in (*given, out.resolve())):
+        raise InputError(
+            "That would overwrite a file of this command. Give `out` and `save` new names."
+        )
+    layout = flags.layout_of(
+        label_column=label_column,
+        columns=columns,
+        logits=logits,
+        probs=probs,
+        classes=classes,
+        positive=positive,
+        prediction_column=prediction_column,
+        confidence_column=confidence_column,
+    )
+    assumptions = []
+    if fit_on and not using:
+        held_out = read_predictions(fit_on, layout)
+        calibrator = Calibrator.fit(method or "auto", held_out.predictions, fit_on)
+        assumptions = held_out.assumptions
+    elif using and not fit_on:
+        calibrator = Calibrator.read(using)
+    else:
+        raise InputError("Give either `fit_on`, with held-out predictions, or `using`.")
+    read = read_predictions(file, layout, labelled=False, usual_classes=calibrator.classes)
+    mended = calibrator.apply(read)
+    write_predictions(out, read, mended)
+    if save:
+        calibrator.save(save)
+    for assumption in dict.fromkeys(assumptions + read.assumptions):
+        complain("Assumed", assumption)
+    fit, n = calibrator.to_dict(), len(mended.labels)
+    if json:
+        print_json({"out": str(out), "n": n, "recalibrator": fit})
+        return
+    name = recalibrator_name(fit["method"], fit.get("temperature"))
+    say(f"Wrote {n:,} rows after {name} to {shown(out)}", wrap=False)
+    if save:
+        say(f"Saved the recalibrator to {shown(save)}", wrap=False)

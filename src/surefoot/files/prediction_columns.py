@@ -1,0 +1,146 @@
+"""Which columns of a table hold the predictions, and whether they are logits or probabilities."""
+
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from surefoot.arrays import Floats
+from surefoot.calibration.classes import in_order, name_of
+from surefoot.errors import InputError, listing, suggest
+from surefoot.files.tables import Table
+
+LABEL_NAMES = (
+    *("label", "labels", "true_label", "y_true", "target", "targets", "actual", "truth", "true"),
+    *("ground_truth", "true_class", "gold", "outcome", "observed", "y", "y_test", "class"),
+)
+PREDICTION_NAMES = (
+    *("prediction", "predictions", "predicted", "pred_label", "predicted_label", "pred", "preds"),
+    *("y_pred", "predicted_class", "pred_class"),
+)
+CONFIDENCE_NAMES = ("confidence", "confidences", "conf", "max_prob")
+ID_NAMES = ("id", "ids")
+
+_PROBABILITY = r"(?:y_|pred(?:ict|icted)?_)?(?:probabilit(?:y|ies)|probas?|probs?)|softmax|p"
+_WORDS: tuple[tuple[str, bool | None], ...] = (
+    (r"(?:y_)?logits?|log_odds|log_?probs?", True),
+    (_PROBABILITY, False),
+    (r"(?:y_)?scores?|outputs?|risk|class", None),
+)
+"""Words in columns' names, and whether they mean logits."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the user said of a file. What they did not say is recognized."""
+
+    label_column: str | None = None
+    columns: tuple[str, ...] = ()
+    prediction_column: str | None = None
+    confidence_column: str | None = None
+    id_column: str | None = None
+    are_logits: bool | None = None
+    classes: tuple[str, ...] | None = None
+    positive: str | None = None
+
+
+@dataclass(frozen=True)
+class ValueColumns:
+    columns: list[str]
+    classes: list[str] | None
+    """As far as the columns' names tell."""
+    are_logits: bool | None
+
+
+def named_column(table: Table, given: str | None, conventions: tuple[str, ...]) -> str | None:
+    found = table.find(given) if given else table.find(*conventions)
+    if given and not found:
+        raise InputError(f"{table.path} has no column {given!r}. {suggest(given, table.columns)}")
+    return found
+
+
+def given_columns(table: Table, patterns: tuple[str, ...], labels: set[str]) -> ValueColumns:
+    columns: list[str] = []
+    for pattern in patterns:
+        matches = (
+            [] if table.find(pattern) else [c for c in table.columns if fnmatchcase(c, pattern)]
+        )
+        columns += matches or [named_column(table, pattern, ()) or pattern]
+    for words, are_logits in _WORDS:
+        classes = [_class_in(column, words) for column in columns]
+        if None not in classes:
+            return ValueColumns(columns, _as_labelled(classes, labels), are_logits)
+    return ValueColumns(columns, _as_labelled(list(columns), labels), None)
+
+
+def class_columns(table: Table, free: list[str], labels: set[str]) -> ValueColumns | None:
+    """A column a class: prob_cat, cat_prob, logit0, or the class's own name."""
+    for words, are_logits in _WORDS:
+        found = {column: name for column in free if (name := _class_in(column, words))}
+        if len(found) > 1:
+            columns = list(found)
+            if all(map(str.isdecimal, found.values())):
+                columns.sort(key=lambda column: int(found[column]))
+            return ValueColumns(
+                columns, _as_labelled([found[c] for c in columns], labels), are_logits
+            )
+    names = dict(zip(free, _as_labelled(list(free), labels), strict=True))
+    named = [column for column in free if names[column] in labels]
+    numbered = [column for column in in_order(free) if column.isdecimal()]
+    if len(numbered) > max(1, len(named) - 1):
+        return ValueColumns(numbered, numbered, None)
+    if labels and len(named) < min(2, len(labels)):
+        return None
+    # A class that no row has can only be told from any other column by the sum of 1.
+    numeric = {c: v for c in free if (v := table.numbers_or_none(c)) is not None}
+    for columns in (named, list(numeric), named):
+        is_whole = len(columns) > 1 and set(columns) <= set(numeric)
+        if is_whole and np.mean(np.abs(sum(numeric[c] for c in columns) - 1) < 1e-3) > 0.5:
+            return ValueColumns(columns, [names[c] for c in columns], None)
+    return ValueColumns(named, [names[c] for c in named], None) if len(named) > 1 else None
+
+
+def lone_column(table: Table, free: list[str], labels: set[str]) -> ValueColumns | None:
+    for words, are_logits in _WORDS:
+        found = {c: name for c in free if (name := _class_in(c, words)) is not None}
+        if len(found) > 1:
+            raise InputError(
+                f"{table.path}: the predictions could be in any of {listing(found)}. Name them "
+                "with `columns`."
+            )
+        if found:
+            return ValueColumns(list(found), _as_labelled(list(found.values()), labels), are_logits)
+    return None
+
+
+def settled_as_logits(values: Floats, source: str) -> bool:
+    """Where neither a name nor a flag tells, and only if the values leave no doubt."""
+    if values.ndim == 2 and values.shape[1] > 1:
+        like_probs = (np.abs(values.sum(axis=1) - 1) < 0.03) & (values.min(axis=1) > -1e-4)
+        if like_probs.mean() > 0.5:
+            return False
+    finite = values[np.isfinite(values)]
+    if finite.size and np.mean(finite < -1e-4) > 0.01 and np.abs(finite).max() > 1:
+        return True
+    raise InputError(
+        f"{source} could hold logits or probabilities. Say which, with `logits` or `probs`."
+    )
+
+
+def _class_in(column: str, words: str) -> str | None:
+    """The class in a name made with one of these words; "" for the word alone."""
+    words = words.replace("_", "[_ -]")
+    forms = (rf"(?:{words})(\d*)", rf"(?:{words}) ?[(\[](.+)[)\]]", rf"(?:{words})[_ .:-](.+)")
+    for form in (*forms, rf"(.+)[_ .-](?:{words})"):
+        if match := re.fullmatch(form, column, re.IGNORECASE | re.DOTALL):
+            return match[1]
+    return None
+
+
+def _as_labelled(classes: list[str] | list[str | None], labels: set[str]) -> list[str]:
+    """Each class as the labels spell it, where only the case differs."""
+    spelling = {label.casefold(): label for label in sorted(labels)}
+    names = [name_of(name) for name in classes]
+    spelled = [name if name in labels else spelling.get(name.casefold(), name) for name in names]
+    return spelled if len(set(spelled)) == len(spelled) else names

@@ -1,0 +1,262 @@
+"""Predictions from a table or an npz file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surefoot.arrays import Array, Floats
+from surefoot.calibration.checks import RowError, checked_values, one_a_row
+from surefoot.calibration.classes import class_names, name_of, positive_index
+from surefoot.calibration.predictions import Predictions, predictions, top_label_predictions
+from surefoot.errors import InputError, listing, suggest
+from surefoot.files import prediction_columns as conventions
+from surefoot.files.npz import read_npz
+from surefoot.files.prediction_columns import Layout, ValueColumns, named_column, settled_as_logits
+from surefoot.files.tables import Table, read_table
+
+
+@dataclass
+class PredictionFile:
+    path: Path
+    source: Table | dict[str, Array]
+    predictions: Predictions = field(init=False)
+    """In a file without labels, every label is 0."""
+    labels: Array | None = None
+    ids: Array | None = None
+    used: list[str] = field(default_factory=list)
+    """The columns or arrays that the model made."""
+    assumptions: list[str] = field(default_factory=list)
+    usual_classes: tuple[str, ...] = ()
+
+    def where(self, row: int) -> str:
+        return (
+            self.source.where(row) if isinstance(self.source, Table) else f"{self.path}, row {row}"
+        )
+
+    def column(self, name: str) -> Array:
+        if isinstance(self.source, Table):
+            return self.source.text(name)
+        if name not in self.source:
+            raise InputError(f"{self.path} has no array {name!r}. {suggest(name, self.source)}")
+        return self.source[name]
+
+
+def read_predictions(
+    path: Path,
+    layout: Layout,
+    *,
+    labelled: bool = True,
+    usual_classes: tuple[str, ...] | None = None,
+) -> PredictionFile:
+    """With `labelled` off, labels are neither needed nor checked, and `usual_classes` stand in."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Give a table or an npz file of predictions.")
+    file = PredictionFile(
+        path, read_npz(path) if path.suffix.lower() == ".npz" else read_table(path)
+    )
+    file.usual_classes = usual_classes or ()
+    with _located(file):
+        if isinstance(file.source, Table):
+            _from_table(file, file.source, layout, labelled)
+        else:
+            _from_arrays(file, file.source, layout, labelled)
+    return file
+
+
+@contextmanager
+def _located(file: PredictionFile) -> Iterator[None]:
+    try:
+        yield
+    except RowError as error:
+        raise InputError(f"{file.where(error.row)}: {error.cause}") from None
+    except InputError as error:
+        if str(error).startswith(str(file.path)):
+            raise
+        raise InputError(f"{file.path}: {error}") from None
+
+
+def _from_table(file: PredictionFile, table: Table, layout: Layout, labelled: bool) -> None:
+    given_label = layout.label_column if labelled or table.find(layout.label_column or "") else None
+    label = named_column(table, given_label, conventions.LABEL_NAMES)
+    id_ = named_column(table, layout.id_column, conventions.ID_NAMES)
+    predicted = named_column(table, layout.prediction_column, conventions.PREDICTION_NAMES)
+    confidence = named_column(table, layout.confidence_column, conventions.CONFIDENCE_NAMES)
+    if labelled and not label:
+        raise InputError(
+            f"{table.path} has no column of true labels among {listing(table.columns)}. Name it "
+            "with `label_column`."
+        )
+    if label and label != "label" and not layout.label_column:
+        file.assumptions.append(f"The true labels are in column {label!r}.")
+    file.labels, file.ids = (table.text(column) if column else None for column in (label, id_))
+    labels = set() if file.labels is None else set(map(name_of, set(file.labels))) - {""}
+    labels.update(file.usual_classes)
+    free = [c for c in table.columns if c not in (label, id_, predicted, confidence)]
+    found: ValueColumns | None = None
+    if layout.columns:
+        if layout.confidence_column:
+            raise InputError("Give `columns` or `confidence_column`, not both.")
+        found = conventions.given_columns(table, layout.columns, labels)
+    elif not layout.confidence_column:
+        found = conventions.class_columns(table, free, labels)
+        if not found and not (predicted and confidence):
+            found = conventions.lone_column(table, free, labels)
+        if not found and predicted and not confidence and _are_scores(table, predicted):
+            found, predicted = ValueColumns([predicted], None, None), None
+        if found and predicted and _is_confidence(table, found, predicted, labels):
+            confidence = found.columns[0]
+            found = None
+            file.assumptions.append(f"Column {confidence!r} is the confidence of {predicted!r}.")
+    file.used = [c for c in (*(found.columns if found else ()), predicted, confidence) if c]
+    if found:
+        source = f"Column{'s' * (len(found.columns) > 1)} {listing(map(repr, found.columns), 4)}"
+        _set_values(file, _matrix(table, found.columns), found, source, layout, labelled)
+    elif predicted and confidence:
+        _set_top_label(file, table.text(predicted), _matrix(table, [confidence]), layout, labelled)
+    else:
+        raise InputError(
+            f"{table.path} has no predictions that can be recognized among "
+            f"{listing(table.columns)}. Name the logits or probabilities with `columns`, or give "
+            "`prediction_column` and `confidence_column`."
+        )
+
+
+def _from_arrays(
+    file: PredictionFile, arrays: dict[str, Array], layout: Layout, labelled: bool
+) -> None:
+    def first(given: str | None, names: tuple[str, ...]) -> str | None:
+        if given:
+            file.column(given)
+        return given or next((name for name in names if name in arrays), None)
+
+    label = first(layout.label_column, conventions.LABEL_NAMES)
+    predicted = first(layout.prediction_column, conventions.PREDICTION_NAMES)
+    confidence = first(layout.confidence_column, conventions.CONFIDENCE_NAMES)
+    kinds = {"logits": True, "probs": False, "probabilities": False, "y_prob": False}
+    names = sorted(kinds, key=lambda name: kinds[name] != (layout.are_logits is not False))
+    name = first(",".join(layout.columns), () if layout.confidence_column else (*names, "scores"))
+    if (labelled and not label) or not (name or (predicted and confidence)):
+        raise InputError(
+            f"{file.path} has the arrays {listing(arrays) or 'none'}. It needs labels, and logits "
+            "or probs. Name others with `label_column` and `columns`."
+        )
+    file.labels = arrays[label] if label else None
+    file.used = [key for key in (name, predicted, confidence, *kinds, "classes") if key]
+    if name:
+        classes = list(class_names(arrays["classes"].reshape(-1))) if "classes" in arrays else None
+        classes = list(layout.classes or ()) or classes
+        if classes and file.labels is not None and _are_positions(file.labels, len(classes)):
+            file.labels = np.array(classes)[file.labels]
+        found = ValueColumns([name], classes, kinds.get(name))
+        _set_values(file, arrays[name], found, f"Array {name!r}", layout, labelled)
+    else:
+        _set_top_label(
+            file, file.column(predicted or ""), file.column(confidence or ""), layout, labelled
+        )
+    if id_ := first(layout.id_column, conventions.ID_NAMES):
+        file.ids = one_a_row(arrays[id_], len(file.predictions.labels), "ids")
+
+
+def _are_positions(labels: Array, classes: int) -> bool:
+    return labels.dtype.kind in "iu" and bool(((labels >= 0) & (labels < classes)).all())
+
+
+def _matrix(table: Table, columns: list[str]) -> Floats:
+    values = np.empty((len(table), len(columns)))
+    for index, column in enumerate(columns):
+        values[:, index] = numbers = table.numbers(column)
+        if np.isnan(numbers).any():
+            raise RowError(
+                int(np.isnan(numbers).argmax()),
+                f"column {column!r} has no number. Fill it in, or remove the row.",
+            )
+    return values
+
+
+def _are_scores(table: Table, column: str) -> bool:
+    values = table.numbers_or_none(column)
+    return values is not None and bool((values % 1 > 0).any())
+
+
+def _is_confidence(table: Table, found: ValueColumns, predicted: str, labels: set[str]) -> bool:
+    """Of two classes, a probability of one of them would decide the prediction."""
+    if len(found.columns) > 1 or found.are_logits or set(found.classes or ()) & labels:
+        return False
+    values, named = table.numbers(found.columns[0]), table.text(predicted)
+    classes = sorted(set(named))
+    if len(classes) != 2 or len(labels) > 2:
+        return max(len(classes), len(labels)) > 2
+    one, other = (values[named == name] for name in classes)
+    return bool(values.min() >= 0.5 and one.max() > other.min() and other.max() > one.min())
+
+
+def _set_values(
+    file: PredictionFile,
+    values: Array,
+    found: ValueColumns,
+    source: str,
+    layout: Layout,
+    labelled: bool,
+) -> None:
+    are_logits = found.are_logits if layout.are_logits is None else layout.are_logits
+    if are_logits is None:
+        are_logits = settled_as_logits(checked_values(values, are_logits=True), source)
+        kind = "logits, as some are negative" if are_logits else "probabilities, as rows sum to 1"
+        file.assumptions.append(f"{source}: taken as {kind}.")
+    values = checked_values(values, are_logits=are_logits)
+    labels = file.labels if labelled else None
+    present = set() if file.labels is None else set(map(name_of, set(file.labels.ravel().tolist())))
+    present.update(file.usual_classes)
+    classes, positive = layout.classes or found.classes, layout.positive
+    if values.ndim == 1 and not layout.classes and classes and len(classes) == 1:
+        positive = classes[0] if classes[0] in present else positive
+        classes = None
+    elif classes and labelled and not present & set(classes):
+        if all(map(str.isdecimal, present)):
+            file.assumptions.append(f"The labels count the classes from 0: {listing(classes)}.")
+        elif all(map(str.isdecimal, classes)) and not layout.classes:
+            classes = None
+    if labels is None:
+        names = (
+            class_names(classes, values.shape[1] if values.ndim == 2 else 2) if classes else None
+        )
+        if values.ndim == 1 and not names and len(usual := file.usual_classes) == 2:
+            index = 1 if positive is None else positive_index(usual, positive)
+            names = usual[1 - index], usual[index]
+        file.predictions = Predictions(np.zeros(len(values), np.intp), values, are_logits, names)
+    else:
+        given: dict[str, Any] = {"logits" if are_logits else "probs": values}
+        file.predictions = predictions(labels, **given, classes=classes, positive=positive)
+    if values.ndim == 1:
+        meaning = "log-odds" if are_logits else "probability"
+        event = positive or file.predictions.class_names[1]
+        file.assumptions.append(f"{source} is the {meaning} of {event!r}.")
+
+
+def _set_top_label(
+    file: PredictionFile, predicted: Array, confidence: Array, layout: Layout, labelled: bool
+) -> None:
+    if layout.are_logits or layout.classes:
+        raise InputError(
+            "It holds a prediction and its confidence, so `logits` and `classes` do not apply. "
+            "Drop them, or name a column a class with `columns`."
+        )
+    read = top_label_predictions(file.labels if labelled else predicted, predicted, confidence)
+    top = read.top()
+    if len({name.casefold() for name in read.class_names}) < read.classes:
+        file.assumptions.append("Names that differ only in case are different classes.")
+    if labelled and not top.correct.any() and not set(read.labels) & set(top.predicted):
+        file.assumptions.append("No prediction names a class of the labels, so all count as wrong.")
+    if not labelled and len(usual := file.usual_classes) == 2 and {*read.class_names} <= {*usual}:
+        top = replace(top, predicted=np.array([*map(usual.index, read.class_names)])[top.predicted])
+        read = replace(read, names=usual, predicted=top.predicted)
+    if read.classes == 2 and top.confidence.min() >= 0.5:
+        rest = np.minimum(1 - top.confidence, np.nextafter(top.confidence, 0))
+        both = np.where(top.predicted[:, None] == [0, 1], top.confidence[:, None], rest[:, None])
+        read = replace(read, values=both, predicted=None)
+        file.assumptions.append("There are two classes, so the other one has 1 − confidence.")
+    file.predictions = read
