@@ -15,14 +15,15 @@ _LINE_STYLES = ("-", "--", ":")
 
 
 @styled()
-def metric_by_round(history: History, metric: str, title: str, kept_round: int) -> Figure:
+def metric_by_round(history: History, metric: str, title: str, kept_round: int | None) -> Figure:
     figure, axes = _by_round(history, title)
     for split, colour, marker in (("validation", BLUE, "o"), ("test", ORANGE, "s")):
         points = [(e["round"] + 1, e[split][metric]) for e in history if e[split]]
         if points:
             shape = marker if len(points) <= _MOST_MARKERS else ""
             axes.plot(*zip(*points, strict=True), color=colour, marker=shape, ms=3.5, label=split)
-    axes.axvline(kept_round + 1, color=GREY, linestyle=":", label="model kept")
+    if kept_round is not None:
+        axes.axvline(kept_round + 1, color=GREY, linestyle=":", label="model kept")
     if metric == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     else:

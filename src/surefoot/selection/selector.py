@@ -41,7 +41,11 @@ class Selector:
         return fresh and (ranks or self.options.record_scores)
 
     def observe(self, indices: Integers, logits: Floats) -> None:
-        self._observed[indices] = difficulties(self.options, logits, self.labels[indices])
+        self.remember(indices, difficulties(self.options, logits, self.labels[indices]))
+
+    def remember(self, indices: Integers, scores: Floats) -> None:
+        """Take scores that were computed elsewhere, as on another rank."""
+        self._observed[indices] = scores
 
     def scores(self, round: Round) -> Floats:
         """The difficulties that rank `round`; NaN for a sample never scored."""

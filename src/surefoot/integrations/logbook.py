@@ -1,0 +1,85 @@
+"""What a user's loop adds to the history, and the files written from it."""
+
+import copy
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from surefoot.calibration.accumulator import Accumulator
+from surefoot.calibration.audit import Audit
+from surefoot.errors import InputError, shown
+from surefoot.files.atomic import json_text, write_text
+from surefoot.integrations.course import Course
+from surefoot.integrations.ranks import Layout
+from surefoot.runs import layout as files
+
+METRICS = ("accuracy", "ece", "mce", "ks", "cece", "nll", "brier")
+
+
+def merged(name: str, own: Any, layout: Layout) -> Accumulator:
+    if not isinstance(own, Accumulator):
+        raise InputError(
+            f"`{name}` takes a surefoot.Accumulator, not a {type(own).__name__}. Make one, and "
+            "call its `update(labels, logits=logits)` for each batch."
+        )
+    total, *others = (copy.deepcopy(part) for part in layout.gather(own))
+    for other in others:
+        total.merge(other)
+    return total
+
+
+def note_audit(course: Course, split: str, audit: Audit) -> None:
+    # Through JSON, so that a checkpoint holds plain values only.
+    plain = json.loads(json_text(replace(audit, per_class=[], risk_coverage=[]).to_dict()))
+    course.facts[split] = {name: plain[name] for name in METRICS}
+    course.latest[split] = {"round": course.index, **plain}
+
+
+def pool_figures(course: Course) -> dict[str, float]:
+    pool = course.facts["pool"]
+    return {"pool_size": float(pool["size"]), "pool_overlap": pool["overlap"] or 0.0}
+
+
+class MeanLoss:
+    """A round's mean loss, summed on the device."""
+
+    def __init__(self) -> None:
+        self._total: Tensor | float = 0.0
+        self._batches = 0
+
+    def add(self, loss: Tensor) -> None:
+        self._total = self._total + loss.detach().float().mean()
+        self._batches += 1
+
+    def close(self, course: Course) -> None:
+        """Every rank must call it."""
+        if self._batches:
+            means = course.layout.gather(float(self._total) / self._batches)
+            course.facts["loss"] = sum(means) / len(means)
+        self._total, self._batches = 0.0, 0
+
+
+def write(
+    out: Path, course: Course, recipe: str, setup: Mapping[str, Any], classes: Sequence[str] | None
+) -> None:
+    from surefoot.reports.loop_report import write_loop_report  # matplotlib is slow to import
+
+    history, count = course.history(), int(course.labels.max()) + 1
+    if not history:
+        raise InputError("No round has begun, so there is nothing to report. Train first.")
+    names = [str(name) for name in (range(count) if classes is None else classes)]
+    if len(names) < count:
+        raise InputError(
+            f"`classes` has {len(names)} names, and the labels go up to {count - 1}. Name them all."
+        )
+    if (out / files.RECIPE).exists() or out.is_file():
+        raise InputError(f"{shown(out)} is a file, or holds a run. Give another folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    write_text(out / files.HISTORY, "".join(json_text(entry) + "\n" for entry in history))
+    write_loop_report(
+        out / files.REPORT, recipe, history, len(course.rounds), course.latest, setup, names[:count]
+    )

@@ -1,0 +1,66 @@
+"""The report.html of a user's own loop, which has a history but no model or result."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from surefoot.calibration.audit import Audit
+from surefoot.reports.figures import inline_svg
+from surefoot.reports.findings import verdict_sentences
+from surefoot.reports.history import History, class_shares_by_round, metric_by_round, pool_by_round
+from surefoot.reports.pages import write_page
+from surefoot.reports.reliability import reliability_diagram
+
+_COLUMNS = {"ece": "ECE", "ks": "KS", "nll": "NLL"}
+
+
+def write_loop_report(
+    path: Path,
+    recipe: str,
+    history: History,
+    planned_rounds: int,
+    latest: Mapping[str, Mapping[str, Any]],
+    setup: Mapping[str, Any],
+    classes: list[str],
+) -> None:
+    """`latest` holds each split's last audit, with the `round` of it."""
+    audits = {split: Audit.from_dict(stored) for split, stored in sorted(latest.items())}
+    findings, figures = [], {}
+    if audits:
+        split, audit = next(iter(audits.items()))
+        findings = [
+            f"After round {latest[split]['round'] + 1}, the model is right on {audit.accuracy:.1%} "
+            f"of {audit.n:,} {split} samples.",
+            " ".join(verdict_sentences(audit)),
+        ]
+        figures["Accuracy by round"] = metric_by_round(history, "accuracy", "Accuracy", None)
+        figures["ECE by round"] = metric_by_round(history, "ece", "ECE", None)
+    figures["Pool size by round"] = pool_by_round(history, setup["samples"])
+    figures["Class shares by round"] = class_shares_by_round(history, classes)
+    write_page(
+        path,
+        "loop.html",
+        recipe=recipe,
+        findings=findings,
+        rounds=len(history),
+        planned_rounds=planned_rounds,
+        last=history[-1],
+        setup={name: value for name, value in setup.items() if name != "labels"},
+        diagrams=[
+            inline_svg(reliability_diagram(audit, split.title()), f"Reliability diagram: {split}")
+            for split, audit in audits.items()
+        ],
+        header=["round", "steps", "pool", "accuracy", *_COLUMNS.values()],
+        rows=[_row(entry) for entry in history if entry["validation"]],
+        course=[inline_svg(figure, description) for description, figure in figures.items()],
+    )
+
+
+def _row(entry: Mapping[str, Any]) -> list[str]:
+    counts = (entry["round"] + 1, entry["steps"], entry["pool"]["size"])
+    figures = entry["validation"]
+    return [
+        *(f"{count:,}" for count in counts),
+        f"{figures['accuracy']:.1%}",
+        *("–" if figures[name] is None else f"{figures[name]:.3f}" for name in _COLUMNS),
+    ]
