@@ -1,0 +1,35 @@
+"""What the integrations with Lightning and Transformers share."""
+
+from torch import nn
+
+from surefoot.errors import InputError
+from surefoot.integrations.sampler import Sampler
+from surefoot.integrations.settings import Predict
+
+
+def missing_extra(extra: str, error: ModuleNotFoundError) -> ModuleNotFoundError:
+    return ModuleNotFoundError(
+        f'This needs {error.name}. In a clone of Surefoot, run: pip install ".[{extra}]"',
+        name=error.name,
+    )
+
+
+def refuse(conflicts: list[str]) -> None:
+    if conflicts:
+        raise InputError("\n".join(conflicts))
+
+
+def begin_round(
+    sampler: Sampler, index: int, model: nn.Module, predict: Predict | None = None
+) -> None:
+    """Choose the pool with the model in evaluation mode; from here the framework keeps count."""
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        sampler._go_to(index, sampler._predict or predict)
+    finally:
+        for module, mode in modes:
+            module.training = mode
+    course = sampler._course
+    course.trained = course.first_batch
+    sampler._stated_length = course.batches(course.round)

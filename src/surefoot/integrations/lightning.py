@@ -1,0 +1,255 @@
+"""A Sampler under Lightning's Trainer, which takes all epochs to be equally long."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from torch import nn
+from torch.utils.data import DistributedSampler
+
+from surefoot.calibration.accumulator import Accumulator
+from surefoot.errors import InputError
+from surefoot.integrations import logbook
+from surefoot.integrations.frameworks import begin_round, missing_extra, refuse
+from surefoot.integrations.indexed import Indexed
+from surefoot.integrations.sampler import Sampler
+
+try:
+    from lightning.pytorch import Callback, LightningModule
+    from lightning.pytorch.callbacks import (
+        BatchSizeFinder,
+        GradientAccumulationScheduler,
+        LearningRateFinder,
+    )
+
+    from surefoot.integrations.metric import CalibrationMetric
+except ModuleNotFoundError as error:
+    raise missing_extra("lightning", error) from error
+
+__all__ = ["CalibrationMetric", "Selection"]
+
+# Lightning sets most of a Trainer's attributes from outside its class, where no checker sees them.
+_Trainer: TypeAlias = Any
+
+
+class Selection(Callback):
+    """Makes each epoch one of the sampler's rounds, and ends training with its budget.
+
+    It takes scores from a `training_step` that returns {"loss", "logits"}, and logs `val_ece` for a
+    `validation_step` that returns {"logits", "labels"}. It logs `pool_size` and `pool_overlap`.
+    """
+
+    def __init__(self, sampler: Sampler) -> None:
+        if not isinstance(sampler, Sampler):
+            raise InputError(f"Selection takes a surefoot.Sampler, not a {type(sampler).__name__}.")
+        self.sampler = sampler
+        self._has_started = False
+        self._validation: Accumulator | None = None
+        self._losses = logbook.MeanLoss()
+
+    def setup(self, trainer: _Trainer, pl_module: LightningModule, stage: str) -> None:
+        if stage != "fit":
+            return
+        sampler, loop = self.sampler, trainer.fit_loop
+        refuse(_conflicts(trainer, pl_module, sampler))
+        if trainer.global_step == 0:
+            sampler._restart()
+        self._has_started = False
+        trainer.reload_dataloaders_every_n_epochs = 1
+        if not trainer.fast_dev_run:
+            loop.max_epochs = sampler.total_rounds
+            # `estimated_stepping_batches` is the lesser of `max_steps` and so many epochs of the
+            # loader's length. Until the optimizers are made, these two make it exact.
+            loop.epoch_loop.max_steps = sampler.total_steps
+        sampler._stated_length = max(map(sampler._course.batches, sampler._course.rounds))
+
+    def on_fit_start(self, trainer: _Trainer, pl_module: LightningModule) -> None:
+        if not trainer.fast_dev_run:
+            trainer.fit_loop.epoch_loop.max_steps = -1
+        self._has_started = True
+        self._begin(trainer, pl_module, self.sampler._course.next_index)
+
+    def on_train_start(self, trainer: _Trainer, pl_module: LightningModule) -> None:
+        self._check_loader(trainer)
+        if trainer.current_epoch != self.sampler._course.index:
+            raise InputError(
+                f"The Trainer resumes at epoch {trainer.current_epoch}, and the Sampler is at "
+                f"round {self.sampler._course.index}. Give a `ckpt_path` saved with Selection."
+            )
+
+    def on_train_epoch_start(self, trainer: _Trainer, pl_module: LightningModule) -> None:
+        self._check_loader(trainer)
+        if trainer.optimizers:
+            self.sampler.record(lr=trainer.optimizers[0].param_groups[0]["lr"])
+
+    def on_train_batch_end(
+        self,
+        trainer: _Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+    ) -> None:
+        course = self.sampler._course
+        course.trained = batch_idx + 1
+        if not isinstance(outputs, Mapping) or not outputs:
+            return
+        if "loss" in outputs:
+            # Lightning has divided it by the number of batches that it accumulates.
+            self._losses.add(outputs["loss"] * trainer.accumulate_grad_batches)
+        if not course.selector.wants_training_logits:
+            return
+        loader = trainer.train_dataloader
+        if "logits" in outputs and isinstance(getattr(loader, "dataset", None), Indexed):
+            self.sampler.observe(batch[0], outputs["logits"])
+        if not course.observed:
+            raise InputError(
+                f"`score={course.options.score}` needs each batch's logits. Give the DataLoader "
+                "`sampler.indexed(dataset)`, and let training_step return "
+                '{"loss": loss, "logits": logits} or call `sampler.observe(indices, logits)`.'
+            )
+
+    def on_validation_epoch_start(self, trainer: _Trainer, pl_module: LightningModule) -> None:
+        self._validation = None
+
+    def on_validation_batch_end(
+        self,
+        trainer: _Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        has_predictions = isinstance(outputs, Mapping) and outputs.keys() >= {"logits", "labels"}
+        if dataloader_idx or not has_predictions:
+            return
+        if self._validation is None:
+            self._validation = Accumulator()
+        self._validation.update(outputs["labels"], logits=outputs["logits"])
+
+    def on_validation_epoch_end(self, trainer: _Trainer, pl_module: LightningModule) -> None:
+        seen = self._validation
+        if seen is None or trainer.sanity_checking:
+            return
+        course = self.sampler._course
+        if _is_sharded(trainer.val_dataloaders):
+            seen = logbook.merged("validation", seen, course.layout)
+        audit = seen.result()
+        pl_module.log("val_ece", audit.ece, sync_dist=True)
+        if trainer.state.fn == "fit":
+            logbook.note_audit(course, "validation", audit)
+
+    def on_train_epoch_end(self, trainer: _Trainer, pl_module: LightningModule) -> None:
+        course = self.sampler._course
+        self._losses.close(course)
+        pl_module.log_dict(logbook.pool_figures(course), sync_dist=True)
+        # Lightning measures the next epoch's loader before any hook of that epoch runs.
+        if not trainer.fast_dev_run:
+            self._begin(trainer, pl_module, course.index + 1)
+
+    def teardown(self, trainer: _Trainer, pl_module: LightningModule, stage: str) -> None:
+        self.sampler._stated_length = None
+
+    def state_dict(self) -> dict[str, Any]:
+        self.sampler.synchronize()
+        return self.sampler.state_dict()
+
+    def on_load_checkpoint(
+        self, trainer: _Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        """In place of `load_state_dict`, since the loop's own record needs mending too."""
+        state = checkpoint.get("callbacks", {}).get(self.state_key)
+        if state is None or trainer.state.fn != "fit":
+            return
+        self.sampler.load_state_dict(state)
+        course = self.sampler._course
+        course.trained = course.position
+        if not course.first_batch:
+            _resume_between_epochs(checkpoint["loops"]["fit_loop"], course.next_index)
+        if self._has_started:  # Sharded strategies restore late.
+            self._begin(trainer, pl_module, course.next_index)
+
+    def _begin(self, trainer: _Trainer, module: nn.Module, index: int) -> None:
+        if index < self.sampler.total_rounds:
+            begin_round(self.sampler, index, module)
+        trainer.fit_loop._last_train_dl_reload_epoch = float("-inf")
+
+    def _check_loader(self, trainer: _Trainer) -> None:
+        if getattr(trainer.train_dataloader, "batch_sampler", None) is not self.sampler:
+            raise InputError(
+                "The training data does not come from Selection's sampler, so nothing would be "
+                "selected. Train on one DataLoader, made with `batch_sampler=sampler`."
+            )
+
+
+def _conflicts(trainer: _Trainer, module: LightningModule, sampler: Sampler) -> list[str]:
+    course, found = sampler._course, []
+    layout, rounds, steps = course.layout, sampler.total_rounds, sampler.total_steps
+    connector = trainer._accelerator_connector
+    if connector.use_distributed_sampler and connector.is_distributed:
+        found.append(
+            "The Sampler gives each rank its share already. Give the Trainer "
+            "`use_distributed_sampler=False`."
+        )
+    replicas = (trainer.distributed_sampler_kwargs or {}).get("num_replicas", 1)
+    if replicas != layout.ranks:
+        found.append(
+            f"The Trainer has {replicas} ranks, and the Sampler `num_replicas={layout.ranks}`. "
+            "Drop that, or correct it."
+        )
+    accumulation = trainer.accumulate_grad_batches
+    if module.automatic_optimization and accumulation != layout.accumulation:
+        found.append(
+            f"The Trainer has `accumulate_grad_batches={accumulation}`, and the Sampler counts "
+            f"steps by `accumulation={layout.accumulation}`. Make them equal."
+        )
+    for callback in trainer.callbacks:
+        if isinstance(callback, GradientAccumulationScheduler):
+            found.append(
+                "The Sampler counts steps of one size. Drop GradientAccumulationScheduler."
+            )
+        elif isinstance(callback, BatchSizeFinder | LearningRateFinder):
+            found.append(
+                f"{type(callback).__name__} would spend the Sampler's rounds on its trials. Tune "
+                "with a Trainer that has no Selection, and an ordinary DataLoader."
+            )
+    if trainer.fast_dev_run:
+        return found
+    if trainer.overfit_batches:
+        found.append("`overfit_batches` replaces the sampler. Drop it.")
+    elif not (isinstance(trainer.limit_train_batches, float) and trainer.limit_train_batches == 1):
+        found.append("`limit_train_batches` would cut rounds short. Drop it, and lower the budget.")
+    for name, limit, needed in (
+        ("max_epochs", trainer.max_epochs, rounds),
+        ("max_steps", trainer.max_steps, steps),
+    ):
+        if limit is not None and 0 <= limit < needed:
+            found.append(
+                f"`{name}={limit}` would stop before the Sampler's {rounds:,} rounds and "
+                f"{steps:,} steps are done. Use `{name}=-1`: the Sampler's budget ends training."
+            )
+    interval, shortest = trainer.val_check_interval, min(map(course.batches, course.rounds))
+    if isinstance(interval, int) and interval > shortest and trainer.check_val_every_n_epoch:
+        found.append(
+            f"`val_check_interval={interval}` is more than the {shortest} batches of the shortest "
+            "round. Give a fraction, or add `check_val_every_n_epoch=None`."
+        )
+    return found
+
+
+def _resume_between_epochs(loop: dict[str, Any], epoch: int) -> None:
+    """Lightning would tell whether the saved epoch was over by the next one's length."""
+    for counts in loop["epoch_progress"].values():
+        counts.update(dict.fromkeys(counts, epoch))
+    batches = loop["epoch_loop.batch_progress"]
+    batches["total"].update(dict.fromkeys(batches["total"], batches["total"]["processed"]))
+    batches["current"].update(dict.fromkeys(batches["current"], 0))
+    batches["is_last_batch"] = False
+
+
+def _is_sharded(loaders: Any) -> bool:
+    """Without a DistributedSampler, every rank has validated on all the data."""
+    if isinstance(loaders, Mapping):
+        loaders = list(loaders.values())
+    first = loaders[0] if isinstance(loaders, list | tuple) else loaders
+    return isinstance(getattr(first, "sampler", None), DistributedSampler)

@@ -1,0 +1,304 @@
+"""A Sampler under the Transformers Trainer, which takes all epochs to be equally long."""
+
+import functools
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+
+from surefoot.calibration.accumulator import Accumulator
+from surefoot.errors import InputError
+from surefoot.files.atomic import write_bytes
+from surefoot.integrations import logbook
+from surefoot.integrations.frameworks import begin_round, missing_extra, refuse
+from surefoot.integrations.sampler import Sampler
+
+try:
+    import accelerate  # type: ignore[import-untyped]  # noqa: F401
+    import transformers
+    from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR, seed_worker
+except ModuleNotFoundError as error:
+    raise missing_extra("transformers", error) from error
+
+__all__ = ["Trainer"]
+
+_STATE_FILE = "surefoot_sampler.safetensors"
+_INDICES = "surefoot_indices"
+# Transformers has no public way to vary an epoch's length. Without these, all would seem well.
+_OVERRIDDEN = ("_run_epoch", "_init_training_state", "get_resumed_dataloader", "_save_checkpoint")
+
+
+class Trainer(transformers.Trainer):
+    """The Transformers Trainer, where each epoch is one of the sampler's rounds.
+
+    The sampler's budget replaces `num_train_epochs`. It logs `pool_size` and `pool_overlap`, and
+    adds `eval_ece` to the metrics of an evaluation.
+    """
+
+    def __init__(self, *arguments: Any, sampler: Sampler, **keywords: Any) -> None:
+        if not isinstance(sampler, Sampler):
+            raise InputError(f"`sampler` takes a surefoot.Sampler, not a {type(sampler).__name__}.")
+        if not all(hasattr(transformers.Trainer, name) for name in _OVERRIDDEN):
+            raise InputError(
+                f"The Trainer of Transformers {transformers.__version__} is built in a way that "
+                "Surefoot does not know. Install the version in Surefoot's constraints.txt."
+            )
+        super().__init__(*arguments, **keywords)
+        self.sampler = sampler
+        self._losses = logbook.MeanLoss()
+        self._evaluated: Accumulator | None = None
+        refuse(self._conflicts())
+
+    def get_train_dataloader(self) -> DataLoader[Any]:
+        """It is not prepared by Accelerate, which would split each rank's share again."""
+        args = self.args
+        refuse(self._conflicts())
+        dataset, collate = self._training_data()
+        loader = self.sampler.loader(
+            dataset,
+            collate_fn=collate,
+            num_workers=args.dataloader_num_workers,
+            pin_memory=args.dataloader_pin_memory,
+            persistent_workers=args.dataloader_persistent_workers,
+            multiprocessing_context=args.dataloader_multiprocessing_context,
+            prefetch_factor=args.dataloader_prefetch_factor,
+            worker_init_fn=functools.partial(
+                seed_worker, num_workers=args.dataloader_num_workers, rank=args.process_index
+            ),
+        )
+        loader.collate_fn = _WithIndices(loader.collate_fn)
+        return loader
+
+    def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
+        sampler = self.sampler
+        sampler._restart()
+        course = sampler._course
+        trained = sum(
+            course.layout.used(course.selector.schedule.trained(r)) for r in course.rounds
+        )
+        return (
+            sampler.total_rounds,
+            course.steps(course.round),
+            len(course.labels),
+            trained,
+            course.layout.step_size,
+            course.batches(course.round),
+            sampler.total_steps,
+        )
+
+    def get_resumed_dataloader(self, dataloader: DataLoader[Any], num_batches: int) -> Any:
+        """The sampler skips what was trained on, and loads none of it."""
+        return dataloader
+
+    def training_step(self, model: nn.Module, inputs: Any, *rest: Any, **named: Any) -> Tensor:
+        """A hook finds the logits, so that a subclass may compute the loss as it likes."""
+        course, indices = self.sampler._course, inputs.pop(_INDICES)
+        outputs: list[Any] = []
+        hook = model.register_forward_hook(lambda _, __, output: outputs.append(output))
+        try:
+            loss: Tensor = super().training_step(model, inputs, *rest, **named)
+        finally:
+            hook.remove()
+        if course.selector.wants_training_logits:
+            self.sampler.observe(indices, _logits(outputs[0] if outputs else None))
+        course.trained = (course.trained or 0) + 1
+        self._losses.add(loss * self.current_gradient_accumulation_steps)
+        return loss
+
+    def prediction_step(
+        self, model: nn.Module, inputs: Any, prediction_loss_only: bool, ignore_keys: Any = None
+    ) -> Any:
+        loss, logits, labels = super().prediction_step(model, inputs, False, ignore_keys)
+        first = logits[0] if isinstance(logits, tuple) and logits else logits
+        if isinstance(first, Tensor) and isinstance(labels, Tensor):
+            self._measure(first, labels)
+        return (loss, None, None) if prediction_loss_only else (loss, logits, labels)
+
+    def evaluation_loop(
+        self,
+        dataloader: DataLoader[Any],
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+    ) -> Any:
+        self._evaluated = None
+        output = super().evaluation_loop(
+            dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
+        )
+        if self._evaluated is not None and output.metrics is not None:
+            audit = self._evaluated.result()
+            output.metrics.setdefault(f"{metric_key_prefix}_ece", audit.ece)
+            several = isinstance(self.eval_dataset, dict)
+            first = f"eval_{next(iter(self.eval_dataset))}" if several else "eval"
+            if self.is_in_train and metric_key_prefix == first and self.sampler._course.is_open:
+                logbook.note_audit(self.sampler._course, "validation", audit)
+        return output
+
+    def _init_training_state(
+        self,
+        max_steps: int,
+        num_update_steps_per_epoch: int,
+        num_train_epochs: int,
+        resume_from_checkpoint: str | None,
+        trial: Any,
+    ) -> tuple[int, int]:
+        super()._init_training_state(
+            max_steps, num_update_steps_per_epoch, num_train_epochs, resume_from_checkpoint, trial
+        )
+        if resume_from_checkpoint is not None:
+            self.sampler.load_state_dict(_read_state(Path(resume_from_checkpoint) / _STATE_FILE))
+        return self.sampler._course.next_index, self.sampler._course.first_batch
+
+    def _run_epoch(self, *, epoch: int, **rest: Any) -> None:  # type: ignore[override]
+        sampler, course = self.sampler, self.sampler._course
+        begin_round(sampler, epoch, self.model_wrapped, self._logits_of)
+        if not course.first_batch and self.optimizer is not None:
+            self.log(logbook.pool_figures(course))
+            sampler.record(lr=self.optimizer.param_groups[0]["lr"])
+        rest["steps_in_epoch"] = course.batches(course.round)
+        rest["num_update_steps_per_epoch"] = course.steps(course.round)
+        super()._run_epoch(epoch=epoch, **rest)  # type: ignore[no-untyped-call]
+        self._losses.close(course)
+
+    def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
+        self.sampler.synchronize()
+        course = self.sampler._course
+        if course.position == course.batches(course.round):
+            self._losses.close(course)
+        if self.args.should_save:
+            name = f"{PREFIX_CHECKPOINT_DIR}-{self.state.global_step}"
+            folder = Path(self._get_output_dir(trial=trial)) / name
+            folder.mkdir(parents=True, exist_ok=True)
+            _write_state(folder / _STATE_FILE, self.sampler.state_dict())
+        super()._save_checkpoint(model, trial)
+
+    def _training_data(self) -> tuple[Any, Any]:
+        """The data set and its collator, without the columns that the model does not take."""
+        dataset: Any = self.train_dataset
+        if dataset is None:
+            raise InputError("There is nothing to choose from. Give the Trainer `train_dataset`.")
+        if type(dataset).__module__.startswith("datasets."):
+            return self._remove_unused_columns(dataset, "Training"), self.data_collator
+        return dataset, self._get_collator_with_removed_columns(self.data_collator, "Training")
+
+    def _logits_of(self, indices: Tensor) -> Tensor:
+        """For `refresh=fresh`, where the user gives no `predict`."""
+        dataset, collate = self._training_data()
+        inputs = self._prepare_inputs(collate([dataset[index] for index in indices.tolist()]))
+        with self.compute_loss_context_manager():
+            return _logits(self.model_wrapped(**inputs))
+
+    def _measure(self, logits: Tensor, labels: Tensor) -> None:
+        """Only a classifier's predictions count, and only those with a label."""
+        if logits.ndim != 2 or labels.ndim != 1 or labels.is_floating_point():
+            return
+        logits, labels = self.accelerator.gather_for_metrics((logits, labels))
+        if (known := labels >= 0).any():
+            if self._evaluated is None:
+                self._evaluated = Accumulator()
+            self._evaluated.update(labels[known], logits=logits[known])
+
+    def _conflicts(self) -> list[str]:
+        args, sampler, found = self.args, self.sampler, []
+        layout, options = sampler._course.layout, sampler._course.options
+        each = self._train_batch_size * args.gradient_accumulation_steps
+        for theirs, their_value, ours, our_value in (
+            (
+                "per_device_train_batch_size",
+                self._train_batch_size,
+                "batch_size",
+                layout.batch_size,
+            ),
+            (
+                "gradient_accumulation_steps",
+                args.gradient_accumulation_steps,
+                "accumulation",
+                layout.accumulation,
+            ),
+            ("dataloader_drop_last", args.dataloader_drop_last, "drop_last", layout.drop_last),
+            (
+                "world_size",
+                self.get_total_train_batch_size(args) // each,
+                "num_replicas",
+                layout.ranks,
+            ),
+        ):
+            if their_value != our_value:
+                found.append(
+                    f"The Trainer has `{theirs}={their_value}`, and the Sampler "
+                    f"`{ours}={our_value}`. Make them equal."
+                )
+        default = transformers.TrainingArguments.num_train_epochs
+        if args.num_train_epochs not in (default, options.epochs, sampler.total_rounds):
+            found.append(
+                f"`num_train_epochs={args.num_train_epochs:g}` has no effect, because the Sampler "
+                "holds the budget. Drop it, or give the Sampler those `epochs`."
+            )
+        if args.max_steps > 0 and args.max_steps != sampler.total_steps:
+            found.append(
+                f"`max_steps={args.max_steps}` is not the Sampler's {sampler.total_steps:,} steps. "
+                "Drop it: the Sampler holds the budget."
+            )
+        for name, is_set, harm in (
+            (
+                "train_sampling_strategy",
+                args.train_sampling_strategy != "random",
+                "would choose the batches",
+            ),
+            ("auto_find_batch_size", args.auto_find_batch_size, "would change the number of steps"),
+            ("ignore_data_skip", args.ignore_data_skip, "would repeat part of a round"),
+            (
+                "dataloader_in_order",
+                not args.dataloader_in_order,
+                "would lose the place in a round",
+            ),
+            ("split_batches", self.accelerator.split_batches, "would split each rank's batch"),
+        ):
+            if is_set:
+                found.append(f"`{name}` {harm}, against the Sampler. Leave it at its default.")
+        return found
+
+
+@dataclass(frozen=True)
+class _WithIndices:
+    """The Trainer takes a batch to be a dictionary."""
+
+    collate: Any
+
+    def __call__(self, items: Any) -> dict[str, Any]:
+        indices, batch = self.collate(items)
+        return {**batch, _INDICES: indices}
+
+
+def _logits(output: Any) -> Tensor:
+    logits = output.get("logits") if isinstance(output, Mapping) else output
+    if isinstance(logits, tuple):  # (loss, logits, ...) or (logits, ...)
+        logits = next((part for part in logits if getattr(part, "ndim", 0) == 2), None)
+    if not isinstance(logits, Tensor):
+        raise InputError("Scores need the model's logits. Let it return them, under `logits`.")
+    return logits
+
+
+def _write_state(path: Path, state: dict[str, Any]) -> None:
+    tensors = {name: value for name, value in state.items() if isinstance(value, Tensor)}
+    rest = json.dumps({name: value for name, value in state.items() if name not in tensors})
+    tensors["json"] = torch.frombuffer(bytearray(rest.encode()), dtype=torch.uint8)
+    write_bytes(path, safetensors.torch.save(tensors))
+
+
+def _read_state(path: Path) -> dict[str, Any]:
+    try:
+        tensors = safetensors.torch.load_file(path)
+        return {**json.loads(tensors.pop("json").numpy().tobytes()), **tensors}
+    except (OSError, KeyError, ValueError, safetensors.SafetensorError) as error:
+        raise InputError(
+            f"The Sampler's state cannot be read from {path} ({error}). Resume from a checkpoint "
+            "that this Trainer saved, or load the weights alone and start a new run."
+        ) from error
