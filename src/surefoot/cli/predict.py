@@ -49,6 +49,16 @@ def predict(
     (print_json if json else _print_summary)(result)
 
 
+def _out_of_reach(abstention: dict[str, Any]) -> str:
+    target, highest = abstention["target_accuracy"], abstention["highest_target"]
+    return (
+        f"An accuracy of {100 * target:g}% is out of reach: the run's {abstention['validation']:,} "
+        "validation samples show it at no threshold, so every row is marked abstain. "
+        + (f"They do show {highest:.0%}. " if highest and highest < target else "")
+        + "Lower the target, or train with more validation data or a better model."
+    )
+
+
 def _print_summary(result: dict[str, Any]) -> None:
     rows, abstention = result["n"], result["abstention"]
     if abstention:
@@ -58,6 +68,8 @@ def _print_summary(result: dict[str, Any]) -> None:
                 f"{threshold['coverage']:.1%} of the validation samples and is right on "
                 f"{threshold['accuracy']:.1%} of those (at least {threshold['lower_bound']:.1%})."
             )
+        else:
+            say(_out_of_reach(abstention))
         left = abstention["abstained"]
         say(f"Left to a person: {left:,} of {rows:,} rows ({left / rows:.1%}).")
     if result["accuracy"] is not None:

@@ -13,7 +13,7 @@ from surefoot.arrays import Array
 from surefoot.errors import InputError, listing, shown, warn
 from surefoot.files.npz import read_npz
 from surefoot.files.table_writer import write_table
-from surefoot.models.abstention import Threshold, highest_target, lowest_threshold
+from surefoot.models.abstention import highest_target, lowest_threshold
 from surefoot.models.classifier import Classifier
 from surefoot.runs import layout
 from surefoot.runs.run import finished_file
@@ -38,7 +38,16 @@ def write_predictions(
     """Returns what `predict --json` prints."""
     if out.exists() and Path(source).exists() and out.samefile(source):
         raise InputError(f"{shown(out)} is the input, and would be lost. Give another `out`.")
-    threshold = None if target_accuracy is None else _threshold(classifier, run, target_accuracy)
+    threshold, abstention = None, None
+    if target_accuracy is not None:
+        held_out = _on_validation(classifier, run)
+        threshold = lowest_threshold(*held_out, target_accuracy)
+        abstention = {
+            "target_accuracy": target_accuracy,
+            "validation": len(held_out[0]),
+            "threshold": threshold and asdict(threshold),
+            "highest_target": highest_target(*held_out),
+        }
     classes, tally, unknown = np.array(classifier.classes), Tally(), set[str]()
 
     def chunks() -> Iterator[dict[str, Array]]:
@@ -63,31 +72,17 @@ def write_predictions(
     write_table(out, chunks())
     if unknown:
         warn(f"The model knows no class {listing(sorted(unknown))}, so those rows count as wrong.")
-    abstention = {
-        "target_accuracy": target_accuracy,
-        "abstained": tally.abstained,
-        "threshold": threshold and asdict(threshold),
-    }
     return {
         "out": str(out),
         "n": tally.rows,
         "accuracy": tally.right / tally.labelled if tally.labelled else None,
-        "abstention": None if target_accuracy is None else abstention,
+        "abstention": abstention and {**abstention, "abstained": tally.abstained},
     }
 
 
-def _threshold(classifier: Classifier, run: Path, target: float) -> Threshold | None:
+def _on_validation(classifier: Classifier, run: Path) -> tuple[Array, Array]:
+    """Each calibrated confidence, and whether its prediction is right."""
     stored = read_npz(finished_file(run, layout.VALIDATION), ("logits", "labels"))
     logits, recalibrator = stored["logits"].astype(np.float64), classifier._recalibrator
     probs = softmax(recalibrator.apply(logits) if recalibrator else logits, axis=1)
-    confidence, correct = probs.max(axis=1), probs.argmax(axis=1) == stored["labels"]
-    threshold = lowest_threshold(confidence, correct, target)
-    if threshold is None:
-        highest = highest_target(confidence, correct)
-        warn(
-            f"An accuracy of {100 * target:g}% is out of reach: at no threshold do the run's "
-            f"{len(correct):,} validation samples show it. Every row is marked abstain. "
-            + (f"They do show {highest:.0%}. " if highest and highest < target else "")
-            + "Lower the target, or train with more validation data or a better model."
-        )
-    return threshold
+    return probs.max(axis=1), probs.argmax(axis=1) == stored["labels"]

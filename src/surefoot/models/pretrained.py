@@ -1,5 +1,6 @@
 """The encoder of a pretrained model: its own preprocessing and, if it is frozen, its features."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -56,6 +57,18 @@ class Pretrained:
         # RoBERTa's positions start at 2.
         return int(min(_MOST_TOKENS, self._tokenizer.model_max_length, positions - 2))
 
+    @property
+    def known_tokens(self) -> int:
+        return len(self._tokenizer)
+
+    def describe(self) -> dict[str, Any]:
+        """What another program needs to prepare samples as `preprocess` does."""
+        if self.columns:
+            return {"most_tokens": self.most_tokens}
+        own = json.loads(self._processor.to_json_string())
+        done_inside = {"do_rescale": False, "do_normalize": False}
+        return {"side": self.side, "processor": own | self._image_settings | done_inside}
+
     def use_device(self, name: str) -> None:
         best = "cuda" if torch.cuda.is_available() else "cpu"
         self.device = torch.device(best if name == "auto" else name)
@@ -87,7 +100,7 @@ class Pretrained:
         return np.stack([self._pixels(picture) for picture in pictures])
 
     @cached_property
-    def image_settings(self) -> dict[str, Any]:
+    def _image_settings(self) -> dict[str, Any]:
         """The processor's sizes, scaled to `image_size`."""
         ratio = self.side / self._own_side
         sizes = {name: getattr(self._processor, name, None) for name in ("size", "crop_size")}
@@ -106,7 +119,7 @@ class Pretrained:
 
     def _pixels(self, picture: Image.Image) -> Array:
         # A processor that crops nothing leaves images of different shapes.
-        pixels = self._processed(picture, **self.image_settings)
+        pixels = self._processed(picture, **self._image_settings)
         return np.asarray(Image.fromarray(pixels).resize((self.side, self.side)))
 
     def _processed(self, picture: Image.Image, **settings: Any) -> Array:

@@ -47,8 +47,10 @@ def finish(
     if options.recalibrate != "none":
         with _warnings_as_notes(notes, "Recalibration on the validation data: "):
             recalibrator = fit_recalibrator(options.recalibrate, on_validation)
-    validation = audit_predictions(on_validation, recalibrator)
-    test = data.test and audit_predictions(predict(data.test, layout.TEST), recalibrator)
+    validation = audit_predictions(on_validation, recalibrator, classes=data.classes)
+    test = data.test and audit_predictions(
+        predict(data.test, layout.TEST), recalibrator, classes=data.classes
+    )
 
     reader = Reader(data.corpus.kind, data.corpus.columns, list(data.classes))
     classifier = Classifier(reader, job.encoding.encoder, trainer.network, recalibrator)

@@ -1,0 +1,155 @@
+"""A finished model as one ONNX file: network, calibration, and how to prepare its input."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from importlib.util import find_spec
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import softmax
+from torch import Tensor, nn
+
+from surefoot.data.terms import PADDING, Terms
+from surefoot.errors import InputError
+from surefoot.files.atomic import write_bytes
+from surefoot.models.calibration_layer import recalibrate
+from surefoot.models.classifier import Classifier
+from surefoot.models.encoding import encoder_to_dict
+from surefoot.models.pretrained import Pretrained
+
+FORMAT_VERSION = 1
+_OUTPUTS = ["probabilities", "logits"]
+_TOLERANCE = 1e-3
+
+
+class _Whole(nn.Module):
+    def __init__(self, classifier: Classifier) -> None:
+        super().__init__()
+        encoder, recalibrator = classifier._encoder, classifier._recalibrator
+        is_frozen = isinstance(encoder, Pretrained) and encoder.frozen
+        self.backbone = getattr(encoder, "backbone") if is_frozen else nn.Identity()  # noqa: B009
+        self.network = classifier._network
+        self._recalibrator = recalibrator.to_dict() if recalibrator else None
+
+    def forward(self, samples: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.network(self.backbone(samples))
+        return recalibrate(logits, self._recalibrator).softmax(dim=1), logits
+
+
+def require_onnx() -> None:
+    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise InputError('Export needs ONNX. Run pip install ".[onnx]" in a clone of Surefoot.')
+
+
+def export_onnx(classifier: Classifier, out: Path) -> dict[str, Any]:
+    """Nothing is written unless onnxruntime agrees. Returns what `export --json` prints."""
+    whole = _Whole(classifier).eval()
+    name, example = _example(classifier, rows=3, width=12)
+    model = _trace(whole, name, example)
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "classes": classifier.classes,
+        "preprocessing": _preprocessing(classifier),
+    }
+    for key, value in metadata.items():
+        model.metadata_props.add(key=key, value=json.dumps(value))
+    content = model.SerializeToString()
+    difference = _check(content, whole, classifier)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_bytes(out, content)
+    shape = [None, None] if example.dtype == torch.int32 else [None, *example.shape[1:]]
+    return {
+        "out": str(out),
+        "input": {"name": name, "dtype": str(example.numpy().dtype), "shape": shape},
+        "outputs": _OUTPUTS,
+        "largest_difference": difference,
+    }
+
+
+def _trace(whole: _Whole, name: str, example: Tensor) -> Any:
+    free = {0: "samples", 1: name} if example.dtype == torch.int32 else {0: "samples"}
+    try:
+        with _quiet():
+            program = torch.onnx.export(
+                whole,
+                (example,),
+                input_names=[name],
+                output_names=_OUTPUTS,
+                dynamic_shapes=(free,),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().partition("\n")[0][:200]
+        raise InputError(
+            f"torch cannot express this model in ONNX ({cause}). Use surefoot predict, or train "
+            "another model."
+        ) from error
+    assert program is not None
+    model = program.model_proto
+    for node in model.graph.node:
+        node.ClearField("metadata_props")  # stack traces, with this machine's paths
+    return model
+
+
+def _example(classifier: Classifier, rows: int, width: int) -> tuple[str, Tensor]:
+    """The input's name, and random samples in its usual range."""
+    encoder, network = classifier._encoder, classifier._network
+    random = torch.Generator().manual_seed(rows)
+    if isinstance(encoder, Pretrained) and not encoder.columns:
+        return "pixels", 255 * torch.rand(rows, encoder.side, encoder.side, 3, generator=random)
+    if isinstance(encoder, Pretrained | Terms):
+        is_bag = isinstance(encoder, Terms)
+        known = len(encoder.vocabulary) if isinstance(encoder, Terms) else encoder.known_tokens
+        ids = torch.randint(max(1, known), (rows, width), generator=random, dtype=torch.int32)
+        ids[1:, width // 2 :] = PADDING
+        return "terms" if is_bag else "tokens", ids
+    noise = torch.randn(rows, *network.sample_shape, generator=random)
+    return "pixels" if noise.ndim == 4 else "features", network.mean + network.scale * noise
+
+
+def _preprocessing(classifier: Classifier) -> dict[str, Any]:
+    encoder = classifier._encoder
+    about = encoder_to_dict(encoder) or {"kind": "None"}
+    return {**about, **encoder.describe()} if isinstance(encoder, Pretrained) else about
+
+
+def _check(content: bytes, whole: _Whole, classifier: Classifier) -> float:
+    """On other shapes than were traced. The calibration is held to the recalibrator itself."""
+    import onnxruntime
+
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads, settings.log_severity_level = torch.get_num_threads(), 3
+    session = onnxruntime.InferenceSession(content, settings, providers=["CPUExecutionProvider"])
+    recalibrator, differences = classifier._recalibrator, []
+    for rows in (1, 5):
+        name, samples = _example(classifier, rows, width=9)
+        probs, logits = session.run(_OUTPUTS, {name: samples.numpy()})
+        with torch.no_grad():
+            own_logits = whole(samples)[1].numpy()
+        own_probs = softmax(recalibrator.apply(logits) if recalibrator else logits, axis=1)
+        differences += [probs - own_probs, softmax(logits, axis=1) - softmax(own_logits, axis=1)]
+    largest = float(np.abs(np.concatenate(differences)).max())
+    if not largest <= _TOLERANCE:
+        raise InputError(
+            f"In onnxruntime the exported model's probabilities differ by {largest:.2g}, so "
+            "nothing was written. Use surefoot predict, or train another model."
+        )
+    return largest
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter reports on its own workings, and on torchvision's absence."""
+    level = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
+            yield
+    finally:
+        logging.disable(level)

@@ -1,0 +1,73 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import blobs, train
+from own_data import customers, read_csv, write_csv
+
+import surefoot
+
+pytestmark = pytest.mark.usefixtures("no_report")
+
+
+@pytest.fixture
+def run():
+    write_csv("new.csv", customers(50, seed=1))
+    return train(write_csv("rows.csv", customers()), epochs=3)
+
+
+def test_the_table_holds_the_calibrated_probabilities_across_chunks(run, cli, monkeypatch):
+    monkeypatch.setattr("surefoot.data.new_samples._ROWS", 16)
+    ended = cli("predict", "run", "new.csv", "--out", "answers.csv", "--json")
+    rows, probs = read_csv("answers.csv"), surefoot.load(run).predict("new.csv")
+    assert list(rows[0]) == ["id", "prediction", "confidence", "prob_go", "prob_stay", "label"]
+    assert [row["id"] for row in rows] == list(map(str, range(50)))
+    assert [row["prediction"] == "go" for row in rows] == (probs[:, 0] > 0.5).tolist()
+    np.testing.assert_allclose([float(row["prob_stay"]) for row in rows], probs[:, 1])
+    right = np.mean([row["prediction"] == row["label"] for row in rows])
+    assert json.loads(ended.out)["accuracy"] == right
+
+
+def test_ids_are_kept_and_there_is_no_label_without_one(run, cli):
+    write_csv("new.csv", [{"id": "007", "spend": "", "plan": "unheard of", "age": 30}])
+    assert cli("predict", "run", "new.csv").status == 0
+    [row] = read_csv("predictions.csv")
+    assert (row["id"], "label" in row) == ("007", False)
+
+
+def test_a_target_accuracy_is_met_on_new_data_or_declared_out_of_reach(cli):
+    def data(n, seed):
+        x, y = blobs(n, seed=seed)
+        return x[:, 1:], y
+
+    train(data(600, 0), val=data(3000, 1), epochs=5)
+    np.savez("new.npz", **dict(zip("xy", data(3000, 2), strict=True)))
+    ended = cli("predict", "run", "new.npz", "--target-accuracy", "0.95")
+    rows = read_csv("predictions.csv")
+    answered = [row["prediction"] == row["label"] for row in rows if row["abstain"] == "False"]
+    assert np.mean(answered) >= 0.95 > np.mean([row["prediction"] == row["label"] for row in rows])
+    assert len(answered) > 1500
+    assert f"Left to a person: {3000 - len(answered):,} of 3,000" in ended.out
+    ended = cli("predict", "run", "new.npz", "--target-accuracy", "0.9999")
+    assert "99.99% is out of reach" in ended.out
+    assert {row["abstain"] for row in read_csv("predictions.csv")} == {"True"}
+
+
+def test_bad_input_is_refused_and_loses_nothing(run, cli, monkeypatch):
+    monkeypatch.setattr("surefoot.data.new_samples._ROWS", 16)
+    rows = customers(50)
+    rows[40]["age"] = "forty"
+    write_csv("late.csv", rows)
+    Path("predictions.csv").write_text("earlier")
+    for arguments, message in (
+        (["run", "late.csv"], "line 42: 'forty'"),
+        (["run", "new.csv", "--out", "new.csv"], "is the input"),
+        (["run", "new.csv", "--target-accuracy", "98"], "between 0 and 1"),
+        (["run", "absent.csv"], "nothing at 'absent.csv'"),
+        (["run", "."], "Give a table with the columns age, spend, plan"),
+        (["absent", "new.csv"], "no finished run"),
+    ):
+        ended = cli("predict", *arguments)
+        assert (ended.status, message in ended.err) == (2, True), ended.err
+    assert Path("predictions.csv").read_text() == "earlier"

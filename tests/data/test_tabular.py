@@ -1,0 +1,144 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import train
+from own_data import customers, questions, write_csv
+
+import surefoot
+from surefoot import InputError
+from surefoot.data.raw import Columns, Raw
+from surefoot.data.table_features import TableFeatures
+from surefoot.recipe.resolve import request
+from surefoot.training.job import prepare
+
+pytestmark = pytest.mark.usefixtures("no_report")
+
+
+def planned(rows, **given):
+    return surefoot.plan(write_csv("t.csv", rows), **given)
+
+
+def with_column(rows, name, value):
+    return [{**row, name: value(index, row)} for index, row in enumerate(rows)]
+
+
+def test_a_table_is_learned_and_predicted_in_any_column_order():
+    run = train(write_csv("t.csv", customers(400)), test=write_csv("u.csv", customers(seed=1)))
+    assert run.test.accuracy > 0.9
+    model, frame = surefoot.load(run), pd.read_csv("u.csv")
+    probs = model.predict("u.csv")
+    shuffled = frame[["spend", "plan", "age"]].assign(other=1)
+    np.testing.assert_array_equal(model.predict(shuffled), probs)
+    odd = model.predict(pd.DataFrame({"age": [None, 1e9], "plan": ["new", None], "spend": [1, -5]}))
+    np.testing.assert_allclose(odd.sum(axis=1), 1)
+    with pytest.raises(InputError, match="lacks columns that the training data had: age"):
+        model.predict(frame.drop(columns="age"))
+    with pytest.raises(InputError, match="Row 0: 'old' in column 'age'"):
+        model.predict(frame.assign(age="old"))
+
+
+def test_features_of_known_rows():
+    def rows(numbers, colours):
+        return Raw(cells={"c": np.array(colours, object)}, numbers={"x": np.array(numbers)})
+
+    seen = rows([0, 10, 30, np.nan, np.nan], ["red", "red", "", "NA", "once"])
+    encoder = TableFeatures.fit(seen, Columns(numbers=("x",), categories=("c",)))
+    new = rows([5, 20, np.inf, np.nan], ["red", "", "once", "never"])
+    assert encoder.encode(new).tolist() == [
+        [0.5, 0, 0, 1, 0],
+        [1, 0.5, 0, 0, 1],
+        [1, 1, 0, 0, 0],
+        [1, 0, 1, 0, 0],
+    ]
+
+
+@pytest.mark.parametrize(("rows", "column"), [(customers(), "plan"), (questions(), "text")])
+def test_the_encoder_sees_the_training_split_alone(rows, column):
+    def job(rows):
+        return prepare(write_csv("t.csv", rows), request(None, {}))
+
+    before = job(rows)
+
+    def changed(which):
+        news = {column: "zebra zebra", **({"age": 900} if column == "plan" else {})}
+        return job([row | news if i in which else row for i, row in enumerate(rows)])
+
+    assert changed(before.data.val.rows).encoding.encoder == before.encoding.encoder
+    assert changed(before.data.train.rows[:5]).encoding.encoder != before.encoding.encoder
+    other_split = prepare(write_csv("t.csv", rows), request(None, {"seed": 1}))
+    assert other_split.data.train.part.inputs_digest != before.data.train.part.inputs_digest
+
+
+def test_identifiers_and_leaks_draw_a_warning_and_honest_columns_none():
+    rows = customers()
+    assert not planned(with_column(rows, "id", lambda i, _: f"c{i}"))["notes"]
+    for name, value in (("row", lambda i, _: i), ("ticket", lambda i, _: f"T-{i * 7}")):
+        plan = planned(with_column(rows, name, value))
+        assert f"{name!r} looks like an identifier" in plan["notes"][0]
+        assert name not in str(plan["data"]["columns"])
+    for leak in (lambda i, r: r["label"].upper(), lambda i, r: (r["label"] == "go") + i / 999):
+        [note] = planned(with_column(rows, "refund", leak))["notes"]
+        assert "'refund' alone gives the label away" in note
+    rare = with_column(rows, "label", lambda i, _: "fraud" if i % 70 == 0 else "fine")
+    assert not planned(rare)["notes"]
+
+
+def test_a_typo_among_numbers_is_named():
+    rows = customers()
+    rows[4]["age"] = "3O"
+    assert "line 6: '3O' is no number" in planned(rows)["notes"][0]
+
+
+def test_a_group_column_is_no_feature_and_duplicates_are_reported():
+    rows = with_column(customers(), "shop", lambda i, _: i % 20)
+    test = write_csv("u.csv", [*customers(5, seed=1), *customers(2)])
+    plan = planned(rows, group_column="shop", test=test)
+    assert plan["data"]["columns"]["numbers"] == ["age", "spend"]
+    assert "2 of the 7 test samples too (ids 5, 6)" in plan["notes"][0]
+
+
+def test_a_folder_of_tables_leaves_out_an_unlabelled_test_file_aloud():
+    Path("set").mkdir()
+    write_csv("set/train.csv", questions())
+    write_csv("set/dev.csv", questions(9, seed=1))
+    write_csv("set/test.csv", [{"text": "no label here"}])
+    plan = surefoot.plan("set")
+    assert [plan["data"][key] for key in ("kind", "validation", "test")] == ["text", 9, 0]
+    assert "test.csv has no labels" in plan["notes"][0]
+
+
+def test_text_is_learned_from_strings_and_beside_other_columns():
+    texts, labels = ([row[name] for row in questions()] for name in ("text", "label"))
+    model = surefoot.load(train((texts, labels), "a", epochs=5))
+    probs = model.predict(["Where is my CARD?", "some cakes", "", "🙂 未知"])
+    assert [model.classes[i] for i in probs.argmax(axis=1)[:2]] == ["bank", "food"]
+    assert np.isfinite(probs).all()
+    with pytest.raises(InputError, match="texts go in a list"):
+        model.predict("where is my card")
+    run = train(pd.DataFrame(with_column(questions(), "hour", lambda i, _: i % 5)), "b")
+    assert run.to_dict()["data"]["kind"] == "table"
+    assert run.validation.accuracy == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "given", "message"),
+    [
+        ({}, {"label_column": "lable"}, "no column 'lable'. Did you mean 'label'"),
+        ({}, {"label_column": "age"}, "does no regression"),
+        ({}, {"group_column": "plans"}, "Did you mean 'plan'"),
+        ({}, {"group_column": "label"}, "holds the labels"),
+        ({"label": ""}, {}, "line 5: the label in 'label' is missing"),
+        ({}, {"image_size": 32}, "not images"),
+        ({}, {"model": "bag"}, "takes text"),
+        ({}, {"model": "hf:some/model"}, "takes images or text"),
+        ({}, {"finetune": True}, "not pretrained"),
+        ({"label": "third"}, {"recalibrate": "platt"}, "for two classes, and the data has 3"),
+    ],
+)
+def test_mistakes_are_refused(change, given, message):
+    rows = customers()
+    rows[3] |= change
+    with pytest.raises(InputError, match=message):
+        planned(rows, **given)
