@@ -1,108 +1,165 @@
-"""Training throughput beside a plain PyTorch loop: the same model and data, in one run.
+"""Training throughput beside its peers and its limits: the same model and data, in one run.
 
     python benchmarks/training.py DATA [--model small] [--samples 6400] [--repeats 5]
 
 Each contender has a process of its own, because Surefoot tunes its process's allocator. They take
-turns, so that a change in the machine's load falls on both.
+turns, so that a change in the machine's load falls on all. The first turn is not counted.
 """
 
 import argparse
 import multiprocessing
+import signal
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 
+import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
+from plain_loops import lightning_loop, plain_loop
 
 from surefoot.models.networks import BUILT_IN
 from surefoot.recipe.resolve import request
 from surefoot.selection.selector import Selector
+from surefoot.training.batches import Batch
 from surefoot.training.job import prepare
 from surefoot.training.loop import train_rounds
 from surefoot.training.machine import using_machine
+from surefoot.training.step import Step
 from surefoot.training.trainer import Trainer
 
-
-class PerImageAugmentation(Dataset):
-    """Pad, crop, flip and normalize, an image at a time."""
-
-    def __init__(self, samples):
-        self.images = torch.from_numpy(samples.part.inputs[samples.rows]).permute(0, 3, 1, 2)
-        self.labels = samples.labels.tolist()
-
-    def __len__(self):
-        return len(self.labels)
-
-    def __getitem__(self, index):
-        _, height, width = self.images[index].shape
-        down, right = torch.randint(9, (2,)).tolist()
-        image = torch.nn.functional.pad(self.images[index], (4, 4, 4, 4))
-        image = image[:, down : down + height, right : right + width]
-        if torch.rand(1) < 0.5:
-            image = image.flip(2)
-        return (image.float() / 255 - 0.47) / 0.25, self.labels[index]
+SPAWN = multiprocessing.get_context("spawn")
 
 
-def plain_loop(job):
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    images = PerImageAugmentation(job.data.train)
-    model = BUILT_IN[job.options.model](images[0][0].shape, len(job.data.classes)).to(device)
-    optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9, weight_decay=5e-4)
-    began, total = time.perf_counter(), 0.0
-    for inputs, labels in DataLoader(images, job.options.batch_size, shuffle=True):
-        loss = torch.nn.functional.cross_entropy(model(inputs.to(device)), labels.to(device))
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        total += loss.item()
+def seconds(work):
+    wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
+    wait()
+    began = time.perf_counter()
+    work()
+    wait()
     return time.perf_counter() - began
 
 
 def surefoot_loop(job):
-    with using_machine(job.options) as machine:
-        trainer = Trainer(job.data.train, len(job.data.classes), job.options, machine)
-        began = time.perf_counter()
-        list(train_rounds(trainer, Selector(job.data.train.labels, job.options), lambda: None))
-        return time.perf_counter() - began
+    """A full round, a round on the 30% of highest stale entropy, the bare step and evaluation."""
+    samples, options = job.data.train, job.options
+    with using_machine(options) as machine:
+        trainer = Trainer(samples, len(job.data.classes), options, machine)
+        rounds = train_rounds(trainer, Selector(samples.labels, options), lambda: None)
+        for _ in range(options.warmup - 1):
+            next(rounds)
+        found = {name: seconds(lambda: next(rounds)) for name in ("Surefoot", "stale round")}
+        found["bare step"] = bare_steps(trainer, options, machine)
+        found["evaluation"] = seconds(lambda: trainer.logits(samples))
+        return found
+
+
+def bare_steps(trainer, options, machine):
+    """The seconds for as many steps as a full round has, on one batch that is already there."""
+    some = trainer.samples.take(np.arange(options.batch_size))
+    tensors = (torch.from_numpy(a) for a in (some.part.inputs[some.rows], some.labels))
+    batch = Batch(*(tensor.to(machine.device) for tensor in tensors))
+    step = Step(trainer.network.train(), options, machine)
+
+    def repeat(count):
+        for _ in range(count):
+            step(batch, 1e-3, 100, 1.0)
+
+    repeat(5 if machine.device.type == "cuda" else 0)
+    return seconds(lambda: repeat(len(trainer.samples) // options.batch_size))
 
 
 def prepared(arguments):
-    given = {"model": arguments.model, "train_size": arguments.samples, "epochs": 1}
-    return prepare(arguments.data, request("standard", given))
+    # On a GPU one more round goes first, in which the step is captured.
+    warmup = 2 if torch.cuda.is_available() else 1
+    given = {"model": arguments.model, "train_size": arguments.samples, "lr": 0.01}
+    return prepare(
+        arguments.data, request("max-entropy", {**given, "warmup": warmup, "rounds": warmup + 1})
+    )
 
 
-def images_a_second(contender, arguments):
-    return arguments.samples / contender(prepared(arguments))
+def turn(contender, arguments):
+    return contender(prepared(arguments))
+
+
+def matrix_rate(machine):
+    """GFLOP/s, in the precision that training uses."""
+    side = 8192 if machine.device.type == "cuda" else 2048
+    dtype = torch.bfloat16 if machine.precision == "bf16" else torch.float32
+    matrix = torch.randn(side, side, device=machine.device, dtype=dtype)
+    return [2 * side**3 / seconds(lambda: matrix @ matrix) / 1e9 for _ in range(6)][1:]
+
+
+def seconds_to_first_step(arguments):
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "surefoot", "train", arguments.data, "--out", out]
+        began = time.perf_counter()
+        with subprocess.Popen([*command, "--recipe=standard"], stderr=subprocess.PIPE) as process:
+            next(line for line in process.stderr if line.startswith(b"Training:"))
+            elapsed = time.perf_counter() - began
+            process.send_signal(signal.SIGTERM)
+        return elapsed
+
+
+def timed_run(arguments):
+    job = prepared(arguments)
+    options = job.options.model_copy(update={"order": "none", "rounds": 9, "threads": 1})
+    with using_machine(options) as machine:
+        trainer = Trainer(job.data.train, len(job.data.classes), options, machine)
+        rounds = train_rounds(trainer, Selector(job.data.train.labels, options), lambda: None)
+        return [time.time() for _ in rounds]
+
+
+def concurrent_rate(arguments):
+    """Images a second over several runs, from when all have had a round to when one is done."""
+    with ProcessPoolExecutor(arguments.concurrent, SPAWN) as pool:
+        ends = list(pool.map(timed_run, [arguments] * arguments.concurrent))
+    begin, end = max(times[0] for times in ends), min(times[-1] for times in ends)
+    if end <= begin:
+        raise SystemExit("The runs did not overlap. Raise --samples.")
+    rounds = sum(np.ptp(np.interp([begin, end], times, range(len(times)))) for times in ends)
+    return rounds * arguments.samples / (end - begin)
+
+
+def show(name, values, unit="", digits=0):
+    low, middle, high = (f"{f(values):,.{digits}f}" for f in (min, statistics.median, max))
+    print(f"{name:32}{middle:>9} {unit} ({low} to {high})")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data")
     parser.add_argument("--model", default="small", choices=BUILT_IN)
-    parser.add_argument("--samples", type=int, default=6400)
+    parser.add_argument("--samples", type=int, default=6400, help="a multiple of 1280")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--concurrent", type=int, help="also time this many runs at once")
     arguments = parser.parse_args()
 
     with using_machine(prepared(arguments).options) as machine:
-        print(machine.to_dict())
-    rates = {plain_loop: [], surefoot_loop: []}
+        print(machine.to_dict(), torch.backends.cpu.get_cpu_capability())
+        show("matrix multiply", matrix_rate(machine), "GFLOP/s")
+    show("start to first step", [seconds_to_first_step(arguments) for _ in range(3)], "s", 1)
+    times = defaultdict(list)
     with ExitStack() as stack:
-        spawn = multiprocessing.get_context("spawn")
-        processes = {c: stack.enter_context(ProcessPoolExecutor(1, spawn)) for c in rates}
+        contenders = (plain_loop, lightning_loop, surefoot_loop)
+        processes = {c: stack.enter_context(ProcessPoolExecutor(1, SPAWN)) for c in contenders}
         for _ in range(arguments.repeats + 1):
             for contender, process in processes.items():
-                rates[contender].append(
-                    process.submit(images_a_second, contender, arguments).result()
-                )
-    plain = statistics.median(rates[plain_loop][1:])
-    for contender, (_warm_up, *found) in rates.items():
-        median = statistics.median(found)
-        print(
-            f"{contender.__name__:14} {median:8,.0f} images/s "
-            f"({min(found):,.0f} to {max(found):,.0f})  {median / plain:.2f}×"
-        )
+                for name, value in process.submit(turn, contender, arguments).result().items():
+                    times[name].append(value)
+    took = {name: np.array(values[1:]) for name, values in times.items()}
+    for name in ("plain loop", "Lightning", "Surefoot", "bare step", "evaluation"):
+        show(name, arguments.samples / took[name], "images/s")
+    for name in ("plain loop", "Lightning", "bare step"):
+        show(f"speed against {name}", took[name] / took["Surefoot"], "×", 2)
+    for name in ("stale round", "evaluation"):
+        show(f"{name}, of a full round", took[name] / took["Surefoot"], "×", 3)
+    if arguments.concurrent:
+        show(f"{arguments.concurrent} runs at once", [concurrent_rate(arguments)], "images/s")
 
 
 if __name__ == "__main__":

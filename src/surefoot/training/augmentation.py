@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from surefoot.recipe.options import Options
+
 _LARGEST_SHIFT = 1 / 8
 
 
@@ -31,3 +33,11 @@ class Augmentation:
         corners = torch.arange(len(images), device=images.device) * self._plane + draws[:, 0]
         pixels = self._windows.index_select(0, draws[:, 1]) + corners[:, None]
         return padded.flatten(0, 2).index_select(0, pixels.flatten()).view(images.shape)
+
+
+def augmentation(
+    options: Options, sample_shape: tuple[int, ...], device: torch.device
+) -> Augmentation | None:
+    if options.augment == "none":
+        return None
+    return Augmentation(options.augment, sample_shape[0], sample_shape[1], device)

@@ -1,8 +1,7 @@
 """The batches of a round: cut from samples on the device, or streamed if those are too many."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,18 +11,17 @@ from surefoot.arrays import Integers
 from surefoot.data.dataset import Samples
 from surefoot.recipe.options import Options
 from surefoot.seeds import Stream, generator
-from surefoot.training.augmentation import Augmentation
-from surefoot.training.objectives import mix
+from surefoot.training.augmentation import augmentation
 from surefoot.training.streaming import fits, streamed
 
 
-@dataclass(frozen=True)
-class Batch:
+class Batch(NamedTuple):
+    """Samples as they are stored, with the random draws that the step applies to them."""
+
     inputs: Tensor
     labels: Tensor
-    mixing: Tensor | None
-    mix_features: Callable[[Tensor], Tensor] | None = None
-    """For tokens, which cannot be mixed themselves."""
+    draws: Tensor | None = None
+    mixing: Tensor | None = None
 
 
 class Batches:
@@ -36,25 +34,18 @@ class Batches:
         """The round's random draws go to the device at once, so no step waits for the host."""
         options, inputs = self._options, samples.part.inputs
         labels = self._on_device(samples.labels[order]).split(options.batch_size)
-        augment = None
-        if options.augment != "none":
-            augment = Augmentation(options.augment, inputs.shape[1], inputs.shape[2], self._device)
+        draws = mixings = None
+        if augment := augmentation(options, inputs.shape[1:], self._device):
             random = generator(options.seed, Stream.AUGMENT, round_index)
             draws = augment.draw(len(order), random).split(options.batch_size)
-        mixings = None
         if options.mixup:
             random = generator(options.seed, Stream.MIXUP, round_index)
             weights = random.beta(options.mixup, options.mixup, len(labels))
-            mixings = self._on_device(weights.astype(np.float32))
+            mixings = self._on_device(weights.astype(np.float32)).unbind()
         for step, batch in enumerate(self._cut(inputs, samples.rows[order], options.batch_size)):
-            if augment:
-                batch = augment(batch, draws[step])
-            if mixings is None:
-                yield Batch(batch, labels[step], None)
-            elif batch.dtype == torch.int32:
-                yield Batch(batch, labels[step], mixings[step], partial(mix, mixing=mixings[step]))
-            else:
-                yield Batch(mix(batch, mixings[step]), labels[step], mixings[step])
+            yield Batch(
+                batch, labels[step], *(part[step] if part else None for part in (draws, mixings))
+            )
 
     def for_evaluation(self, samples: Samples) -> Iterator[Tensor]:
         # A CPU is fastest while activations fit its cache; a GPU, with few launches.

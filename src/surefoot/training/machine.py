@@ -4,7 +4,7 @@ import ctypes
 import functools
 import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,9 @@ class Machine:
     compile: bool
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+        is_mixed = self.precision == "bf16"
+        # A CUDA graph must not hold on to cached copies of the weights.
+        return torch.autocast(self.device.type, torch.bfloat16, is_mixed, self.device.type == "cpu")
 
     def seed(self, seed: int) -> None:
         """Seed torch's generators for the CPU and this device, and no other device's."""
@@ -57,7 +59,12 @@ def using_machine(options: Options) -> Iterator[Machine]:
         torch.backends.cudnn.benchmark = True
         cards = [device.index] if device.type == "cuda" else []
         saves_products = device.type == "cpu" and precision == "fp32" and _has_only_avx2()
-        with torch.random.fork_rng(devices=cards), torch.enable_grad(), winograd(saves_products):
+        with (
+            torch.cuda.device(device) if cards else nullcontext(),
+            torch.random.fork_rng(devices=cards),
+            torch.enable_grad(),
+            winograd(saves_products),
+        ):
             yield Machine(device, precision, torch.get_num_threads(), options.compile)
     finally:
         torch.set_num_threads(threads)

@@ -24,12 +24,17 @@ class Optimizer:
     def __init__(self, network: nn.Module, options: Options) -> None:
         self._options = options
         self._parameters = [p for p in network.parameters() if p.requires_grad]
-        self.param_groups = [{"lr": options.lr}]
+        # On a GPU the rate is a tensor, which a captured step reads anew at each replay.
+        device = self._parameters[0].device
+        self._rate = torch.zeros((), device=device) if device.type == "cuda" else options.lr
         # A fused kernel walks raw memory, so state is laid out as its parameter is.
         self._state = {"momentum": [torch.zeros_like(p) for p in self._parameters]}
         if options.optimizer == "adamw":
             self._state["square"] = [torch.zeros_like(p) for p in self._parameters]
             self._state["step"] = [torch.zeros((), device=p.device) for p in self._parameters]
+
+    def set_rate(self, rate: float) -> None:
+        self._rate = self._rate.fill_(rate) if isinstance(self._rate, Tensor) else rate
 
     def zero_grad(self) -> None:
         for parameter in self._parameters:
@@ -37,13 +42,12 @@ class Optimizer:
 
     @torch.no_grad()
     def step(self) -> None:
-        rate: Any = self.param_groups[0]["lr"]
         used = [index for index, p in enumerate(self._parameters) if p.grad is not None]
         parameters: list[Any] = [self._parameters[index] for index in used]
         gradients = [parameter.grad for parameter in parameters]
         state: list[Any] = [[tensors[i] for i in used] for tensors in self._state.values()]
         common: dict[str, Any] = {
-            "lr": rate,
+            "lr": self._rate,
             "weight_decay": self._options.weight_decay,
             "maximize": False,
             "fused": True,
@@ -66,8 +70,3 @@ class Optimizer:
     def load_state_dict(self, stored: Mapping[str, Tensor]) -> None:
         for name, tensor in self.state_dict().items():
             tensor.copy_(stored[name])
-
-
-make_optimizer = Optimizer
-optimizer_tensors = Optimizer.state_dict
-load_optimizer_tensors = Optimizer.load_state_dict

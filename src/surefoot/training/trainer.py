@@ -1,6 +1,7 @@
 """A network in training: one pass over given samples, and its logits on any."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -13,11 +14,9 @@ from surefoot.models.network import Network
 from surefoot.recipe.options import Options
 from surefoot.seeds import Stream, integer_seed
 from surefoot.selection.schedule import Round
-from surefoot.training.batch_norm import BatchNorms
-from surefoot.training.batches import Batch, Batches
+from surefoot.training.batches import Batches
 from surefoot.training.machine import Machine
-from surefoot.training.objectives import Objective
-from surefoot.training.optimizers import load_optimizer_tensors, make_optimizer, optimizer_tensors
+from surefoot.training.step import Step
 
 
 class Trainer:
@@ -27,11 +26,8 @@ class Trainer:
         self._machine = machine
         machine.seed(integer_seed(options.seed, Stream.WEIGHTS))
         self.network = Network.for_training(samples, classes, options).to(machine.device)
-        self._optimizer = make_optimizer(self.network, options)
-        self._objective = Objective(options.label_smoothing, options.focal)
         self._batches = Batches(options, machine.device)
-        self._batch_norms = BatchNorms(self.network, options)
-        self._compiled = torch.compile(self.network, dynamic=False) if machine.compile else None
+        self._step = Step(self.network, options, machine)
 
     def train(
         self,
@@ -45,10 +41,10 @@ class Trainer:
         self._machine.seed(integer_seed(self._options.seed, Stream.DROPOUT, round.index))
         self.network.train()
         total = torch.zeros((), device=self._machine.device)
-        kept = []
+        kept, full = [], min(len(order), self._options.batch_size)
         batches = self._batches.for_training(self.samples, order, round.index)
         for step, (batch, rate) in enumerate(zip(batches, rates, strict=True), round.first_step):
-            loss, logits = self._step(batch, rate, step)
+            loss, logits = self._step(batch, rate, step, len(batch.labels) / full)
             total.add_(loss, alpha=len(logits))
             if keep_logits:
                 kept.append(logits)
@@ -59,7 +55,7 @@ class Trainer:
 
     def logits(self, samples: Samples, *, exact: bool = False) -> Floats:
         """`exact` computes in float32, as the saved model will."""
-        with torch.autocast("cpu", enabled=False) if exact else self._machine.autocast():
+        with nullcontext() if exact else self._machine.autocast():
             logits = self.network.logits(self._batches.for_evaluation(samples))
         self._refuse_divergence(logits.max(axis=1), "The predictions are not finite")
         return logits
@@ -67,26 +63,12 @@ class Trainer:
     def state_dict(self) -> dict[str, dict[str, Tensor]]:
         return {
             "network": self.network.state_dict(),
-            "optimizer": optimizer_tensors(self._optimizer),
+            "optimizer": self._step.optimizer.state_dict(),
         }
 
     def load_state_dict(self, state: Mapping[str, Mapping[str, Tensor]]) -> None:
         self.network.load_state_dict(state["network"])
-        load_optimizer_tensors(self._optimizer, state["optimizer"])
-
-    def _step(self, batch: Batch, rate: float, step: int) -> tuple[Tensor, Tensor]:
-        for group in self._optimizer.param_groups:
-            group["lr"] = rate
-        is_usual = self._batch_norms.prepare(len(batch.labels), step)
-        # Any other step would be compiled anew, to be used once.
-        forward = self._compiled if self._compiled is not None and is_usual else self.network
-        with self._machine.autocast():
-            logits = forward(batch.inputs, batch.mix_features)
-        loss = self._objective(logits, batch.labels, batch.mixing)
-        self._optimizer.zero_grad()
-        loss.backward()
-        self._optimizer.step()
-        return loss.detach(), logits.detach()
+        self._step.optimizer.load_state_dict(state["optimizer"])
 
     def _refuse_divergence(self, values: Floats, symptom: str) -> None:
         if not np.isfinite(values).all():

@@ -1,0 +1,78 @@
+"""The peers: training as it is usually written. A DataLoader, per-image augmentation, fp32."""
+
+import logging
+import time
+import warnings
+
+import torch
+from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader, Dataset
+
+from surefoot.models.networks import BUILT_IN
+
+
+class PerImageAugmentation(Dataset):
+    """Pad, crop, flip and normalize, an image at a time."""
+
+    def __init__(self, samples):
+        self.images = torch.from_numpy(samples.part.inputs[samples.rows]).permute(0, 3, 1, 2)
+        self.labels = samples.labels.tolist()
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, index):
+        _, height, width = self.images[index].shape
+        down, right = torch.randint(9, (2,)).tolist()
+        image = torch.nn.functional.pad(self.images[index], (4, 4, 4, 4))
+        image = image[:, down : down + height, right : right + width]
+        if torch.rand(1) < 0.5:
+            image = image.flip(2)
+        return (image.float() / 255 - 0.47) / 0.25, self.labels[index]
+
+
+def set_up(job):
+    images = PerImageAugmentation(job.data.train)
+    model = BUILT_IN[job.options.model](images[0][0].shape, len(job.data.classes))
+    optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9, weight_decay=5e-4)
+    return model, optimizer, DataLoader(images, job.options.batch_size, shuffle=True)
+
+
+def plain_loop(job):
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model, optimizer, loader = set_up(job)
+    model.to(device)
+    began, total = time.perf_counter(), 0.0
+    for inputs, labels in loader:
+        loss = cross_entropy(model(inputs.to(device)), labels.to(device))
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        total += loss.item()
+    return {"plain loop": time.perf_counter() - began}
+
+
+def lightning_loop(job):
+    import lightning
+
+    model, optimizer, loader = set_up(job)
+
+    class Module(lightning.LightningModule):
+        def training_step(self, batch):
+            return cross_entropy(self.model(batch[0]), batch[1])
+
+        def configure_optimizers(self):
+            return optimizer
+
+        def on_train_epoch_start(self):
+            self.began = time.perf_counter()
+
+        def on_train_epoch_end(self):
+            self.seconds = time.perf_counter() - self.began
+
+    module = Module()
+    module.model = model
+    logging.disable(logging.INFO)
+    warnings.simplefilter("ignore")
+    lightning.Trainer(max_epochs=1, devices=1, barebones=True).fit(module, loader)
+    return {"Lightning": module.seconds}

@@ -1,0 +1,49 @@
+"""Each fast path against the plain one."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import blobs, linear, pictures, spy_on, train, weights
+
+pytestmark = pytest.mark.usefixtures("no_report")
+
+
+def assert_close_runs(one, other, tolerance):
+    stored = weights(other)
+    for name, tensor in weights(one).items():
+        np.testing.assert_allclose(tensor, stored[name], atol=tolerance, err_msg=name)
+
+
+def test_training_with_winograd_equals_training_without(monkeypatch):
+    given = {"epochs": 1, "batch_size": 32, "lr": 0.01, "precision": "fp32", "device": "cpu"}
+    for out, enabled in (("fast", True), ("plain", False)):
+        monkeypatch.setattr("surefoot.training.machine._has_only_avx2", lambda on=enabled: on)
+        train(pictures(64, side=32), out, val=pictures(9, side=32), **given)
+    assert_close_runs("fast", "plain", 1e-4)
+    assert any((tensor != weights("plain")[name]).any() for name, tensor in weights("fast").items())
+
+
+def test_a_compiled_run_equals_an_eager_one_and_compiles_once(monkeypatch):
+    graphs, real = [], torch.compile
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", lambda *a, **k: real(*a, **k, backend=backend))
+    given = {"epochs": 3, "batch_size": 20, "precision": "fp32", "device": "cpu"}
+    train(blobs(), "compiled", compile=True, **given)
+    train(blobs(), "eager", **given)
+    assert len(graphs) == 1
+    assert_close_runs("compiled", "eager", 1e-6)
+
+
+def test_every_sample_of_a_round_weighs_the_same_even_alone_in_the_last_batch():
+    x, y = blobs(21)
+    given = {"optimizer": "sgd", "momentum": 0, "weight_decay": 0, "rounds": 1, "val": blobs()}
+    train((x, y), "before", model=linear, lr=1e-12, **given)
+    spied = spy_on((x, y), "after", lr=1e-3, **given)
+    errors = torch.tensor(np.concatenate(spied.logits)).softmax(1).numpy()
+    errors -= np.eye(3)[y[spied.pools[0]]]
+    moved = weights("before")["body.1.bias"] - weights("after")["body.1.bias"]
+    np.testing.assert_allclose(moved, 1e-3 * errors.sum(0) / 20, atol=1e-7)
