@@ -3,17 +3,19 @@
 from surefoot.reports.figures import inline_svg
 from surefoot.reports.history import class_shares_by_round, metric_by_round, pool_by_round
 from surefoot.reports.pages import write_page
-from surefoot.reports.reliability import reliability_diagram
-from surefoot.reports.run_summary import summarize
+from surefoot.reports.reliability import event_diagram, reliability_diagram
+from surefoot.reports.run_summary import CLASS_HEADER, audits_by_split, summarize
 from surefoot.runs import layout
 from surefoot.runs.run import Run
 
 
 def write_run_report(run: Run) -> None:
-    result, history, audit = run.to_dict(), run.history, run.test or run.validation
+    result, history = run.to_dict(), run.history
+    *_, (split, audit) = audits_by_split(run).items()
     stages = {"As trained": audit, "Recalibrated": audit.recalibrated}
+    diagram = event_diagram if audit.binary else reliability_diagram
     diagrams = [
-        inline_svg(reliability_diagram(stage, title), f"Reliability diagram: {title}")
+        inline_svg(diagram(stage, title), f"Reliability diagram: {title}")
         for title, stage in stages.items()
         if stage
     ]
@@ -28,7 +30,9 @@ def write_run_report(run: Run) -> None:
         "run.html",
         summary=summarize(run),
         result=result,
-        split="test" if run.test else "validation",
+        split=split,
+        positive=repr(audit.binary["positive"]) if audit.binary else None,
+        class_header=CLASS_HEADER,
         diagrams=diagrams,
         course=[inline_svg(figure, description) for description, figure in course.items()],
     )

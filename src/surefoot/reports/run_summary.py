@@ -1,10 +1,16 @@
-"""A run in words and one table, for the terminal and the page alike."""
+"""A run in words and tables, for the terminal and the page alike."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 from surefoot.calibration.audit import Audit
+from surefoot.calibration.verdict import NO_EVIDENCE
+from surefoot.errors import listing
+from surefoot.reports.findings import leading_view, method_name, points, verdict_sentences
 from surefoot.runs.run import Run
 
+CLASS_HEADER = ("class", "samples", "found", "right when named", "mean confidence")
 _METRICS = {"ece": "ECE", "mce": "MCE", "ks": "KS", "cece": "CECE", "nll": "NLL", "brier": "Brier"}
 
 
@@ -15,53 +21,110 @@ class RunSummary:
     header: list[str]
     rows: list[list[str]]
     facts: list[str]
+    class_rows: list[list[str]]
+    """Of the saved model, the weakest class first."""
 
 
 def summarize(run: Run) -> RunSummary:
-    result = run.to_dict()
-    audits = {"validation": run.validation, **({"test": run.test} if run.test else {})}
-    rows = []
+    result, audits = run.to_dict(), audits_by_split(run)
+    stages = []
     for split, audit in audits.items():
-        rows.append(_row(split, audit))
+        stages.append((split, _figures(audit)))
         if audit.recalibrated:
-            rows.append(_row("  recalibrated", audit.recalibrated))
-    return RunSummary(
-        title=f"{result['recipe']} on {result['data']['name']}",
-        findings=_findings(*list(audits.items())[-1]),
-        header=["", "accuracy", *_METRICS.values()],
-        rows=rows,
-        facts=_facts(run),
-    )
-
-
-def _row(name: str, audit: Audit) -> list[str]:
-    values = (getattr(audit, metric) for metric in _METRICS)
-    return [name, f"{audit.accuracy:.1%}", *("–" if v is None else f"{v:.3f}" for v in values)]
-
-
-def _findings(split: str, audit: Audit) -> list[str]:
-    findings = [
-        f"The model is right on {audit.accuracy:.1%} of {audit.n:,} {split} samples. As trained, "
-        f"its confidence averages {_mean_confidence(audit):.1%}, and misses its accuracy by "
-        f"{audit.ece * 100:.1f} points on average (ECE)."
-    ]
-    if after := audit.recalibrated:
-        method = f"{after.method} scaling"
-        if after.temperature is not None:
-            method += f" (T = {after.temperature:.3g})"
-        findings.append(
-            f"After {method}, fitted on validation, it misses by {after.ece * 100:.1f}. "
-            "The saved model includes that."
-        )
+            stages.append(("  recalibrated", _figures(audit.recalibrated)))
+    split, audit = list(audits.items())[-1]
+    saved = audit.recalibrated or audit
+    findings = [" ".join(_accuracy(split, saved)), *_calibration(audit)]
     if split == "validation":
         findings.append(
             "There is no test data, and validation guided the run, so these figures flatter it."
         )
-    return findings
+    return RunSummary(
+        title=f"{result['recipe']} on {result['data']['name']}",
+        findings=findings,
+        header=["", *stages[0][1]],
+        rows=[[name, *figures.values()] for name, figures in stages],
+        facts=_facts(run),
+        class_rows=[
+            [entry["class"], f"{entry['count']:,}"]
+            + [_percent(entry[key]) for key in ("accuracy", "precision", "confidence")]
+            for entry in _weakest_first(saved)
+        ],
+    )
 
 
-def _mean_confidence(audit: Audit) -> float:
-    return sum(bin_["confidence"] * bin_["count"] for bin_ in audit.reliability) / audit.n
+def audits_by_split(run: Run) -> dict[str, Audit]:
+    """The most telling one comes last. They name the classes, even if stored with numbers."""
+    classes = run.to_dict()["data"]["classes"]
+
+    def named(audit: Audit) -> Audit:
+        names = {entry["class"]: classes[index] for index, entry in enumerate(audit.per_class)}
+        return replace(
+            audit,
+            per_class=[{**entry, "class": names[entry["class"]]} for entry in audit.per_class],
+            binary=audit.binary and {**audit.binary, "positive": names[audit.binary["positive"]]},
+            recalibrated=audit.recalibrated and named(audit.recalibrated),
+        )
+
+    stored = {"validation": run.validation, "test": run.test}
+    return {split: named(audit) for split, audit in stored.items() if audit}
+
+
+def _figures(audit: Audit) -> dict[str, str]:
+    values = {title: getattr(audit, metric) for metric, title in _METRICS.items()}
+    if audit.binary:
+        del values["MCE"]  # for the room on a terminal
+        values = {"event ECE": audit.binary["ece"], **values}
+    return {
+        "accuracy": _percent(audit.accuracy),
+        "balanced": _percent(audit.balanced_accuracy),
+        **{title: "–" if value is None else f"{value:.3f}" for title, value in values.items()},
+    }
+
+
+def _accuracy(split: str, audit: Audit) -> Iterator[str]:
+    right = f"The model is right on {audit.accuracy:.1%} of {audit.n:,} {split} samples"
+    if not audit.per_class:
+        yield f"{right}."
+        return
+    yield f"{right}, and on {_percent(audit.balanced_accuracy)} of the average class (balanced)."
+    present = [entry for entry in _weakest_first(audit) if entry["count"]]
+    event = next((e for e in present if e["class"] == (audit.binary or {}).get("positive")), None)
+    if missed := [repr(entry["class"]) for entry in present if not entry["accuracy"]]:
+        yield f"It finds no sample of {listing(missed, 4)}."
+    elif event:
+        yield (
+            f"It finds {event['accuracy']:.1%} of the {event['count']:,} cases of "
+            f"{event['class']!r}, and is right {event['precision']:.1%} of the times it says so."
+        )
+    elif (weakest := present[0])["accuracy"] < 1:
+        yield (
+            f"Its weakest class is {weakest['class']!r}, with {weakest['accuracy']:.1%} of "
+            f"{weakest['count']:,}."
+        )
+    if absent := [repr(entry["class"]) for entry in audit.per_class if not entry["count"]]:
+        yield f"There is no {split} sample of {listing(absent, 4)} to judge it by."
+
+
+def _calibration(audit: Audit) -> Iterator[str]:
+    """In full for the model as saved; in brief for what recalibration started from."""
+    after = audit.recalibrated
+    if after:
+        found = "" if audit.verdict in (None, NO_EVIDENCE) else f" ({audit.verdict})"
+        yield (
+            f"As trained, its ECE was {points(leading_view(audit)['ece'])} points{found}. The "
+            f"saved model includes {method_name(after)}, fitted on validation."
+        )
+    saved = after or audit
+    yield " ".join(verdict_sentences(saved)) or f"Its ECE is {points(saved.ece)} points."
+
+
+def _weakest_first(audit: Audit) -> list[dict[str, Any]]:
+    return sorted(audit.per_class, key=lambda entry: (entry["accuracy"] or 0, -entry["count"]))
+
+
+def _percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
 
 
 def _facts(run: Run) -> list[str]:
