@@ -73,6 +73,7 @@ def test_validation_of_its_own_is_told_apart_and_test_is_untouched():
         (["False", "True", "Unknown"], "TRUE", "True"),
         (["=a", "=b", "=c"], "'=b", "=b"),
         (["keep", "drop", "hold"], "drop", "drop"),
+        (["a", "e\u0301", "f"], "\u00e9", "e\u0301"),
         (["a", "A", "b"], "A", "A"),
     ],
 )
@@ -84,7 +85,7 @@ def test_what_a_spreadsheet_rewrites_is_recognized(names, typed, meant):
 
 
 def test_a_column_can_mark_the_drops():
-    assert corrected("id,label,drop\n0,cat,x\n1,dog,\n2,,TRUE\n3,cat,0\n").dropped == ("0", "2")
+    assert corrected("id,label,Drop\n0,cat,x\n1,dog,\n2,,TRUE\n3,cat,0\n").dropped == ("0", "2")
 
 
 @pytest.mark.parametrize(

@@ -214,3 +214,18 @@ def test_the_page_shows_the_worst_pictures_and_keeps_text_as_text(open_page):
         return [...context.getImageData(0, 0, 1, 1).data];
     }"""
     assert worst.locator("img").evaluate(corner) == [1, 2, 3, 255]
+
+
+def test_a_grouped_table_is_scored_by_its_own_ids_and_shown_as_rows(open_page):
+    x, names = mislabelled()
+    with Path("table.csv").open("w", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(["id", "shop", "u", "v", "w", "remark", "label"])
+        for row, name in enumerate(names):
+            writer.writerow([f"r{row}", row // 5, *x[row, 1:], f"<b>{row % 2}</b>", name])
+    scores = score("table.csv", group_column="shop", out="scores.csv")
+    assert {f"r{row}" for row in WRONG} == set(scores.ids[scores.worst_first()[:3]])
+    row = scores.worst_first()[0]
+    shown = open_page("scores.html").locator(".rows tbody tr").first.inner_text().split("\t")
+    assert shown[:2] == [f"r{row}", names[row]]
+    assert shown[4:] == [*map(str, x[row, 1:]), f"<b>{row % 2}</b>"]

@@ -1,5 +1,6 @@
 """Corrected labels from a table of `id,label`, perhaps after a trip through a spreadsheet."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -84,7 +85,7 @@ class Names:
 
 
 def _loosely(name: str) -> str | Decimal:
-    name = name.strip().removeprefix("'").casefold()
+    name = unicodedata.normalize("NFC", name).strip().removeprefix("'").casefold()
     try:
         number = Decimal(name)
     except InvalidOperation:
@@ -116,13 +117,14 @@ def _marked_to_drop(table: Table, corpus: Corpus) -> Array:
     """The marks in a column `drop`, which also serves where a class has that name."""
     if DROP not in map(str.lower, corpus.classes):
         _refuse_misplaced_marks(table)
-    if DROP not in table.columns:
+    column = next((name for name in table.columns if name.lower() == DROP), None)
+    if column is None:
         return np.zeros(len(table), bool)
-    marks = [cell.lower() for cell in table.text(DROP)]
+    marks = [cell.lower() for cell in table.text(column)]
     for row, mark in enumerate(marks):
         if mark not in _MARKED + _UNMARKED:
             raise InputError(
-                f"{table.where(row)}: {mark!r} in the column {DROP!r} is neither yes nor no. "
+                f"{table.where(row)}: {mark!r} in the column {column!r} is neither yes nor no. "
                 "Write yes, or leave the cell empty."
             )
     return np.array([mark in _MARKED for mark in marks])

@@ -49,22 +49,22 @@ def _published(path: Path, data: Dataset) -> Floats:
 def _from_table(path: Path, data: Dataset) -> Floats:
     table = read_table(path)
     difficulty = table.numbers("difficulty")
-    row_of: dict[str, int] = {}
+    known, row_of = Names(data.corpus.train.ids.tolist()), dict[int, int]()
     for row, id_ in enumerate(table.text("id")):
-        if row_of.setdefault(id_, row) != row:
+        position = known.find(id_)
+        if position is not None and row_of.setdefault(position, row) != row:
             raise InputError(f"{table.where(row)}: the id {id_!r} comes twice. Keep one row.")
-    ids, listed = data.train.ids.tolist(), Names(list(row_of))
-    found = [listed.find(id_) for id_ in ids]
-    missing = [id_ for id_, row in zip(ids, found, strict=True) if row is None]
+    wanted = data.train.rows.tolist()
+    missing = [known.names[position] for position in wanted if position not in row_of]
     if missing:
         raise InputError(
             f"{path} has no difficulty for {len(missing):,} training samples (ids "
             f"{listing(missing, 4)}). Give a row for every sample."
         )
-    rows = np.array(found, np.int64)
+    rows = np.array([row_of[position] for position in wanted])
     if len(empty := rows[np.isnan(difficulty[rows])]):
         raise InputError(
             f"{table.where(empty.min())}: the difficulty is missing. Fill it in; or, if the row is "
             "marked 'drop', give the file as `label_file` too."
         )
-    return difficulty[rows]
+    return np.asarray(difficulty[rows])

@@ -1,6 +1,7 @@
 """`surefoot.score`: how hard each sample is, and which labels are probably wrong."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ def score(
     samples, outside = _in_data_order(dataset)
     _check_folds(samples, of_folds)
     with using_machine(of_folds) as machine:
+        replace(job, data=replace(dataset, test=None)).encode(reporter)
         mirror = "flip" in of_folds.augment
         held_out = CrossValidation(
             samples, len(dataset.classes), of_folds, machine, reporter, outside, mirror
@@ -112,7 +114,7 @@ def _write(table: Path, scores: Scores, data: Dataset, positions: np.ndarray) ->
         part, row = data.corpus.train, positions[index]
         if data.corpus.val and row >= len(part.ids):
             part, row = data.corpus.val, row - len(part.ids)
-        if part.cells and part.inputs.ndim != 4:
+        if part.cells is not None:
             return {name: str(column[row]) for name, column in part.cells.items()}
         return np.asarray(part.inputs[row])
 
