@@ -15,13 +15,14 @@ labels, intents = pandas.factorize(table["category"], sort=True)
 samples = int(sys.argv[2]) if len(sys.argv) > 2 else len(table)
 vocabulary, rows, held = {"[PAD]": 0, "[CLS]": 1}, [], samples // 10
 for text, label in zip(table["text"][:samples], labels, strict=False):
-    words = ["[CLS]", *re.findall(r"\w+", text.lower()), *32 * ["[PAD]"]][:32]
+    words = ["[CLS]", *re.findall(r"\w+", text.lower()), *24 * ["[PAD]"]][:24]
     ids = [vocabulary.setdefault(word, len(vocabulary)) for word in words]
     rows.append({"input_ids": ids, "attention_mask": [min(i, 1) for i in ids], "label": label})
 
 transformers.set_seed(0)
-size = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 2}
-config = BertConfig(vocab_size=len(vocabulary), num_labels=77, num_hidden_layers=1, **size)
+size = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1}
+start = {"num_attention_heads": 4, "initializer_range": 0.1, "attention_probs_dropout_prob": 0.0}
+config = BertConfig(vocab_size=len(vocabulary), num_labels=77, **size, **start)
 sampler = surefoot.Sampler(labels[held:samples], recipe="max-entropy", rounds=6, batch_size=32)
 trainer = Trainer(
     sampler=sampler,
@@ -30,7 +31,7 @@ trainer = Trainer(
         "runs/banking77",
         per_device_train_batch_size=32,
         per_device_eval_batch_size=256,
-        learning_rate=3e-3,
+        learning_rate=5e-3,
         eval_strategy="epoch",
     ),
     train_dataset=rows[held:],
