@@ -1,4 +1,6 @@
+import importlib
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,6 +37,27 @@ def test_a_loop_writes_its_history_and_report(open_page):
     assert "Overconfident" in text
     assert "19 steps, 1.9 epoch equivalents" in text
     assert page.locator("svg[role=img]").count() == 5
+
+
+def test_a_binary_model_is_reported_by_its_positive_class():
+    labels, logits = LABELS % 2, logits_of(range(100))[:, :1] + 3
+    sampler, seen = Sampler(labels, rounds=1), Accumulator()
+    list(sampler)
+    seen.update(labels, logits=logits)
+    sampler.record(test=seen)
+    sampler.write_report("out")
+    page = Path("out/report.html").read_text()
+    assert "of 100 test samples" in page
+    assert "Its probabilities are too high" in page
+
+
+@pytest.mark.parametrize("extra", ["lightning", "transformers"])
+def test_a_missing_extra_names_its_install_command(extra, monkeypatch):
+    monkeypatch.delitem(sys.modules, f"surefoot.integrations.{extra}", raising=False)
+    absent = {"lightning": "lightning.pytorch", "transformers": "accelerate"}[extra]
+    monkeypatch.setitem(sys.modules, absent, None)
+    with pytest.raises(ModuleNotFoundError, match=rf'pip install "\.\[{extra}\]"'):
+        importlib.import_module(f"surefoot.integrations.{extra}")
 
 
 def test_a_report_says_what_it_lacks_and_overwrites_no_run(tmp_path):

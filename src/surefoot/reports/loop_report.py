@@ -9,7 +9,7 @@ from surefoot.reports.figures import inline_svg
 from surefoot.reports.findings import verdict_sentences
 from surefoot.reports.history import History, class_shares_by_round, metric_by_round, pool_by_round
 from surefoot.reports.pages import write_page
-from surefoot.reports.reliability import reliability_diagram
+from surefoot.reports.reliability import event_diagram, reliability_diagram
 
 _COLUMNS = {"ece": "ECE", "ks": "KS", "nll": "NLL"}
 
@@ -46,14 +46,17 @@ def write_loop_report(
         planned_rounds=planned_rounds,
         last=history[-1],
         setup={name: value for name, value in setup.items() if name != "labels"},
-        diagrams=[
-            inline_svg(reliability_diagram(audit, split.title()), f"Reliability diagram: {split}")
-            for split, audit in audits.items()
-        ],
+        diagrams=[_diagram(audit, split) for split, audit in audits.items()],
         header=["round", "steps", "pool", "accuracy", *_COLUMNS.values()],
         rows=[_row(entry) for entry in history if entry["validation"]],
         course=[inline_svg(figure, description) for description, figure in figures.items()],
     )
+
+
+def _diagram(audit: Audit, split: str) -> str:
+    """With two classes the verdict is about the positive one, so the diagram is too."""
+    draw = event_diagram if audit.binary else reliability_diagram
+    return inline_svg(draw(audit, split.title()), f"Reliability diagram: {split}")
 
 
 def _row(entry: Mapping[str, Any]) -> list[str]:
