@@ -8,14 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from surefoot import metrics as metrics
+    from surefoot.calibration.accumulator import Accumulator as Accumulator
     from surefoot.calibration.audit import audit as audit
     from surefoot.calibration.temperature import fit_temperature as fit_temperature
     from surefoot.errors import DivergedError as DivergedError
     from surefoot.errors import InputError as InputError
     from surefoot.errors import SurefootWarning as SurefootWarning
+    from surefoot.integrations.sampler import Sampler as Sampler
     from surefoot.models.classifier import load as load
     from surefoot.training.api import train as train
     from surefoot.training.job import plan as plan
+    from surefoot.training.scoring import score as score
 
 _HOMES = {
     "Accumulator": "calibration.accumulator",
