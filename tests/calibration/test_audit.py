@@ -229,10 +229,11 @@ def test_a_paired_comparison(model):
     assert not any(difference["better"] for difference in same.values())
 
 
-@pytest.mark.parametrize("shape", [(200_000, 10), (2_000, 1_000)])
+@pytest.mark.parametrize("shape", [(10_000, 10), (200_000, 10), (2_000, 1_000)])
 def test_extra_memory_stays_under_the_inputs_size(shape):
     random = np.random.default_rng(0)
     logits, labels = random.standard_normal(shape, "f"), random.integers(shape[1], size=shape[0])
+    surefoot.audit([1], probs=[0.9])  # NumPy imports some of its modules on first use
     tracemalloc.start()
     surefoot.audit(labels, logits=logits)
     surefoot.fit_temperature(labels, logits=logits)

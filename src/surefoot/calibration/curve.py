@@ -35,8 +35,9 @@ class Curve:
 
     def chunks(self, start: int = 0, stop: int | None = None) -> Iterator[tuple[Array, ...]]:
         stop = len(self.probs) if stop is None else stop
-        for first in range(start, stop, _CHUNK):
-            chunk = slice(first, min(first + _CHUNK, stop))
+        size = min(_CHUNK, max(1024, len(self.probs) // 16))
+        for first in range(start, stop, size):
+            chunk = slice(first, min(first + size, stop))
             yield self.probs[chunk], self.hits[chunk].astype(np.float64), self.count[chunk]
 
     def ks(self) -> float:
@@ -71,13 +72,15 @@ class Curve:
             residuals += np.bincount(left, residual * (1 - share), steps + 1)
             residuals += np.bincount(left + 1, residual * share, steps + 1)
         residuals[[0, -1]] *= 2  # these two are their own mirror images
-        spectrum = np.fft.rfft(np.append(residuals, residuals[-2:0:-1])) / self.count.sum()
+        spectrum = np.fft.hfft(residuals)[: steps + 1] / self.count.sum()
+        del residuals
         # The lattice's own Gaussian, which stays positive at bandwidths below one step.
         decay = steps**2 * (1 - np.cos(np.pi * np.arange(steps + 1) / steps))
 
         def error_at(bandwidth: float) -> float:
             kernel = np.exp(-np.minimum(bandwidth**2 * decay, 100))
-            return float(np.abs(np.fft.irfft(spectrum * kernel)).sum() / 2)
+            smoothed = np.fft.irfft(np.multiply(spectrum, kernel, out=kernel))
+            return float(np.abs(smoothed, out=smoothed).sum() / 2)
 
         # The error falls as the bandwidth grows, so a guess and its error enclose the answer.
         low, high = 0.0, 1.0

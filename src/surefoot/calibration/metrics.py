@@ -11,7 +11,8 @@ from surefoot.calibration.tally import Tally, add_classwise_gaps
 def binned(predictions: Predictions, bins: int = DEFAULT_BINS) -> Bins:
     check_bins(bins)
     sums = np.zeros((5, bins))
-    for top in map(Predictions.top, predictions.parts()):
+    for block in predictions.blocks(cost=16):
+        top = predictions.take(block).top()
         sums += bin_sums(bin_index(top.confidence, bins), top.confidence, top.correct, bins)
     return Bins(*sums)
 
@@ -19,8 +20,8 @@ def binned(predictions: Predictions, bins: int = DEFAULT_BINS) -> Bins:
 def classwise_ece(predictions: Predictions, bins: int = DEFAULT_BINS) -> float:
     check_bins(bins)
     gaps = np.zeros((predictions.classes, bins))
-    for part in predictions.parts():
-        add_classwise_gaps(gaps, part, part.probs())
+    for block in predictions.blocks(cost=24):
+        add_classwise_gaps(gaps, predictions.labels[block], predictions.probs(block))
     return float(np.abs(gaps).sum(axis=1).mean() / len(predictions.labels))
 
 

@@ -14,6 +14,7 @@ from surefoot.calibration.odds import log_odds, logit
 from surefoot.errors import InputError
 
 _BLOCK_VALUES = 1 << 16
+_FEW_CLASSES = 48
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,11 @@ class Predictions:
         """Whether every class has its probability."""
         return self.predicted is None
 
-    def blocks(self) -> Iterator[slice]:
-        """Few enough rows at a time to stay in the cache, and to need little memory."""
-        values = min(_BLOCK_VALUES, max(self.values.size // 12, 1 << 12))
+    def blocks(self, cost: int = 80) -> Iterator[slice]:
+        """Few enough rows at a time to stay in the cache, and under the input's own size where
+        the work takes `cost` bytes a value.
+        """
+        values = min(_BLOCK_VALUES, max(self.values.nbytes // cost, 1 << 12))
         rows = max(1, values // (self.values.shape[1] if self.values.ndim == 2 else 2))
         return (slice(start, start + rows) for start in range(0, len(self.labels), rows))
 
@@ -84,7 +87,11 @@ class Predictions:
 
     def probs(self, block: slice = slice(None)) -> Floats:
         if self.are_logits:
-            return self.take(block)._softmax()[1]
+            logits = by_class(_two_columns(self.values[block]))
+            weights = logits - logits.max(axis=0)
+            probs = np.exp(weights, out=weights).astype(np.float64, copy=False)
+            probs /= probs.sum(axis=0)
+            return np.asarray(probs.T)
         values = np.clip(self.values[block].astype(np.float64), 0, 1)
         return np.stack([1 - values, values], 1) if values.ndim == 1 else values
 
@@ -101,16 +108,16 @@ class Predictions:
             return self._exponentials()[0]
         values = self.probs() if self.values.ndim == 1 else self.values
         predicted = values.argmax(axis=1)
-        confidence = np.clip(_pick(values, predicted).astype(np.float64), 0, 1)
+        confidence = np.clip(pick(values, predicted).astype(np.float64), 0, 1)
         return Top(predicted, confidence, predicted == self.labels)
 
     def scored(self) -> tuple[Rows, Floats]:
         """The rows with their proper scores, and the probabilities."""
         top, probs = self._softmax() if self.are_logits else (self.top(), self.probs())
-        own = _pick(probs, self.labels)
+        own = pick(probs, self.labels)
         if self.are_logits:
             logits = _two_columns(self.values)
-            behind = _pick(logits, top.predicted).astype(np.float64) - _pick(logits, self.labels)
+            behind = pick(logits, top.predicted).astype(np.float64) - pick(logits, self.labels)
             nll = behind - np.log(top.confidence)
         else:
             with np.errstate(divide="ignore"):
@@ -130,7 +137,7 @@ class Predictions:
         """
         logits = _two_columns(self.values)
         predicted = logits.argmax(axis=1)
-        others = np.subtract(logits, _pick(logits, predicted)[:, None], order="C")
+        others = np.subtract(logits, pick(logits, predicted)[:, None], order="C")
         np.exp(others, out=others)
         others[np.arange(len(others)), predicted] = 0
         confidence = 1 / (1 + np.einsum("ij->i", others).astype(np.float64))
@@ -144,8 +151,19 @@ class Predictions:
         return top, probs
 
 
-def _pick(values: Array, columns: Integers) -> Array:
-    return values[np.arange(len(values)), columns]
+def by_class(values: Floats) -> Floats:
+    """Classes × samples. NumPy is slow along short rows, so few classes are copied to long ones."""
+    return np.ascontiguousarray(values.T) if values.shape[1] < _FEW_CLASSES else values.T
+
+
+def pick(values: Array, columns: Integers) -> Array:
+    """One value of each row."""
+    rows, width = values.shape
+    if values.flags.c_contiguous:
+        return values.take(np.arange(0, rows * width, width) + columns)
+    if values.flags.f_contiguous:
+        return values.T.take(np.arange(rows) + columns.astype(np.intp) * rows)
+    return np.asarray(values[np.arange(rows), columns])
 
 
 def _two_columns(logits: Floats) -> Floats:

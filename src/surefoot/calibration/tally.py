@@ -1,13 +1,14 @@
 """Every figure that is a function of sums. Sums add, so batches and ranks can be combined."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from surefoot.arrays import Floats
+from surefoot.arrays import Floats, Integers
 from surefoot.calibration.bins import Bins, bin_index, bin_sums, check_bins
 from surefoot.calibration.intervals import Interval, mean_interval, share_interval
-from surefoot.calibration.predictions import Predictions, Top
+from surefoot.calibration.predictions import Predictions, Top, pick
 
 _THRESHOLDS = np.array([0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999])
 
@@ -30,7 +31,7 @@ class Tally:
         sums, bins = self.sums, self.bins
         if part.complete:
             rows, probs = part.scored()
-            add_classwise_gaps(sums["classwise_gaps"], part, probs)
+            add_classwise_gaps(sums["classwise_gaps"], part.labels, probs)
             for name, loss in (("nll", rows.nll), ("brier", rows.brier)):
                 with np.errstate(over="ignore"):
                     sums[name] += loss.sum(), loss @ loss, (loss * loss) @ loss
@@ -105,13 +106,19 @@ class Tally:
         ]
 
 
-def add_classwise_gaps(gaps: Floats, part: Predictions, probs: Floats) -> None:
+def add_classwise_gaps(gaps: Floats, labels: Integers, probs: Floats) -> None:
     """Few of a row's probabilities can lie above the first bin, so only those are sorted out."""
-    classes, bins = gaps.shape
-    cells, flat = gaps.reshape(-1), probs.reshape(-1)
+    (classes, bins), cells = gaps.shape, gaps.reshape(-1)
+    by_column = probs.flags.f_contiguous and len(probs) > classes
+    flat = (probs.T if by_column else probs).reshape(-1)
     large = np.flatnonzero(flat > 1 / bins)
-    values, column = flat[large], large % classes
-    gaps[:, 0] += np.einsum("ij->j", probs) - np.bincount(column, values, classes)
+    values = flat[large]
+    column = large // len(probs) if by_column else large - large // classes * classes
     np.add.at(cells, column * bins + bin_index(values, bins), values)
-    own = probs[np.arange(len(probs)), part.labels]
-    np.add.at(cells, part.labels * bins + bin_index(own, bins), -1.0)
+    if by_column:  # each class's values are then one run, which sums faster
+        ends = np.searchsorted(column, np.arange(classes + 1)).tolist()
+        gaps[:, 0] -= [values[a:b].sum() for a, b in pairwise(ends)]
+    else:
+        gaps[:, 0] -= np.bincount(column, values, classes)
+    gaps[:, 0] += np.einsum("ij->j", probs)
+    np.add.at(cells, labels * bins + bin_index(pick(probs, labels), bins), -1.0)

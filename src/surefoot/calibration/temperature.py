@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from surefoot.arrays import Array, Floats
-from surefoot.calibration.predictions import Predictions, predictions
+from surefoot.calibration.predictions import Predictions, by_class, predictions
 from surefoot.errors import warn
 
 _LOWEST, _HIGHEST = 1e-4, 1e6
 _MASKED = -1e30
-_SMALL = 1 << 18
+_SMALL = 1 << 16
 _LAST_STEP = 2e-4
 """Newton's method squares the error, so a step this small leaves about 1e-8."""
 
@@ -67,14 +67,15 @@ class _Loss:
         )
         self.largest = np.empty(len(values), values.dtype if self.as_given else np.float64)
         self.possible = np.empty(len(values), bool)
-        self.behind = 0.0
+        self.behind, self.any_masked = 0.0, False
         for block in fitted_on.blocks():
             logits = self._logits(block)
-            rows = np.arange(len(logits))
-            self.largest[block] = logits[rows, logits.argmax(axis=1)]
-            behind = self.largest[block] - logits[rows, fitted_on.labels[block]].astype(np.float64)
-            self.possible[block] = behind < -_MASKED
-            self.behind += float(behind.sum(where=self.possible[block]))
+            self.largest[block] = by_class(logits).max(axis=0)
+            own = logits[np.arange(len(logits)), fitted_on.labels[block]]
+            behind = self.largest[block] - own.astype(np.float64)
+            self.possible[block] = possible = behind < -_MASKED
+            self.behind += float(behind[possible].sum())
+            self.any_masked |= float(logits.min()) - float(self.largest[block].max()) < _MASKED
         self.any_wrong = self.behind > 0
 
     def _logits(self, block: slice) -> Floats:
@@ -83,19 +84,19 @@ class _Loss:
     def derivatives(self, inverse: float) -> tuple[float, float]:
         """The mean logit under the softmax less the label's, and the logits' variance."""
         slope, curvature = self.behind, 0.0
-        for block in self.fitted_on.blocks():
-            logits = self._logits(block) - self.largest[block, None]
-            if logits.min() < _MASKED:
+        ones = np.ones(self.fitted_on.classes, self.largest.dtype)
+        for block in self.fitted_on.blocks(cost=7 * self.largest.itemsize):
+            logits = by_class(self._logits(block)) - self.largest[block]
+            if self.any_masked:
                 np.maximum(logits, _MASKED, out=logits)
             weights = logits * inverse
             np.exp(weights, out=weights)
-            ones = np.ones(logits.shape[1], logits.dtype)
-            share = self.possible[block] / (weights @ ones).astype(np.float64)
+            share = self.possible[block] / (ones @ weights).astype(np.float64)
             weights *= logits
-            mean = (weights @ ones) * share
+            mean = (ones @ weights) * share
             weights *= logits
             slope += float(mean.sum())
-            curvature += float((weights @ ones) @ share - mean @ mean)
+            curvature += float((ones @ weights) @ share - mean @ mean)
         return slope, curvature
 
     def minimum(self) -> float:

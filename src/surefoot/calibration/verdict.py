@@ -1,12 +1,12 @@
 """The test of calibration: could labels drawn from these very probabilities look like this?"""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from surefoot.arrays import Floats
+from surefoot.arrays import Array, Floats
 from surefoot.calibration.bins import Bins
 from surefoot.calibration.intervals import Interval
 from surefoot.errors import InputError
@@ -57,21 +57,28 @@ def against_tolerance(interval: Interval, tolerance: float) -> dict[str, Any]:
 
 
 def _test(bins: Bins, patterns: Sequence[Pattern]) -> Test:
-    redrawn = _redrawn_outcomes(bins)
-    gaps = np.vstack([bins.gaps, bins.predicted - redrawn])
-    # Each statistic is best at one fault: any large gaps, a gap in one sure bin, a common lean.
-    statistics = [np.abs(gaps).sum(axis=1), (gaps**2 / (bins.calibrated_variance + 1)).sum(axis=1)]
-    statistics += [np.abs((gaps * signs).sum(axis=1)) for signs, _, _ in patterns]
-    smallest = np.min([_p_values(statistic) for statistic in statistics], axis=0)
+    """Draw 0 is the data itself. Each statistic is best at one fault: large gaps anywhere, a gap
+    in one sure bin, or a common lean. The smallest of their p-values is ranked in its turn.
+    """
+    signs = np.array([np.broadcast_to(pattern[0], len(bins.count)) for pattern in patterns])
+    total, squares = np.zeros((2, 1 + _REDRAWS))
+    leans, bands = np.zeros((len(patterns), 1 + _REDRAWS)), np.zeros((len(bins.count), 2))
+    variance, tail = bins.calibrated_variance, _REDRAWS // 40
+    for index, redrawn in _redrawn_outcomes(bins):
+        gaps = bins.predicted[index] - np.append(bins.observed[index], redrawn)
+        total += np.abs(gaps)
+        squares += gaps**2 / (variance[index] + 1)
+        leans += signs[:, index, None] * gaps
+        bands[index] = np.sort(redrawn)[[tail, -1 - tail]] / bins.count[index]
+    smallest = np.min([*map(_p_values, (total, squares, *np.abs(leans)))], axis=0)
     p_value = float(np.mean(smallest <= smallest[0]))
-    verdict = _direction(gaps, patterns) if p_value <= LEVEL else NO_EVIDENCE
-    tail = _REDRAWS // 40
-    bands = np.sort(redrawn, axis=0)[[tail, -1 - tail]] / np.maximum(bins.count, 1)
-    return Test(verdict, p_value, float(statistics[0][1:].mean() / bins.n), bands.T)
+    best = int(np.abs(leans[:, 0]).argmax())
+    verdict = _direction(total, leans[best], patterns[best]) if p_value <= LEVEL else NO_EVIDENCE
+    return Test(verdict, p_value, float(total[1:].mean() / bins.n), bands)
 
 
-def _redrawn_outcomes(bins: Bins) -> Floats:
-    """Redraws × bins, at a cost that does not grow with the rows.
+def _redrawn_outcomes(bins: Bins) -> Iterator[tuple[int, Array]]:
+    """Each occupied bin's position and redrawn sums, at a cost that does not grow with the rows.
 
     A bin's rarer outcome is drawn from the binomial with the mean and variance of its rows' sum.
     """
@@ -80,29 +87,24 @@ def _redrawn_outcomes(bins: Bins) -> Floats:
     squares = np.maximum(mean - bins.calibrated_variance, 1e-12)
     trials = np.minimum(np.ceil(np.maximum(mean**2 / squares, mean) - 1e-6), bins.count)
     chance = np.minimum(mean / np.maximum(trials, 1), 1).round(10)
-    rare = np.array(
-        [
-            generator(0, Stream.NOISE, index).binomial(int(n), p, _REDRAWS) if n else [0] * _REDRAWS
-            for index, (n, p) in enumerate(zip(trials, chance, strict=True))
-        ]
-    ).T
-    return np.where(mostly_hits, bins.count - rare, rare)
+    for index in np.flatnonzero(bins.count).tolist():
+        random = generator(0, Stream.NOISE, index)
+        rare = random.binomial(int(trials[index]), chance[index], _REDRAWS)
+        yield index, bins.count[index] - rare if mostly_hits[index] else rare
 
 
 def _p_values(statistic: Floats) -> Floats:
     """The share of all draws that are at least as large, rounding error aside."""
-    values, inverse, counts = np.unique(statistic, return_inverse=True, return_counts=True)
-    at_least = np.cumsum(counts[::-1])[::-1] / len(statistic)
-    return at_least[np.searchsorted(values, values - 1e-7)][inverse]
+    order, shares = np.argsort(statistic), np.empty(len(statistic))
+    rising = statistic[order]
+    shares[order] = 1 - np.searchsorted(rising, rising - 1e-7) / len(statistic)
+    return shares
 
 
-def _direction(gaps: Floats, patterns: Sequence[Pattern]) -> str:
+def _direction(total: Floats, lean: Floats, pattern: Pattern) -> str:
     """A pattern names the fault if it is evident, and what runs against it is noise or slight."""
-    signs, along, opposite = max(patterns, key=lambda pattern: abs((gaps[0] * pattern[0]).sum()))
-    signed = gaps * signs
-    lean = signed.sum(axis=1)
-    against = np.maximum(-np.sign(lean[0]) * signed, 0).sum(axis=1)
-    slight = against[0] <= _NEGLIGIBLE_SHARE * np.abs(gaps[0]).sum()
+    against = (total - np.sign(lean[0]) * lean) / 2
+    slight = against[0] <= _NEGLIGIBLE_SHARE * total[0]
     if _p_values(np.abs(lean))[0] <= LEVEL and (slight or _p_values(against)[0] > LEVEL):
-        return along if lean[0] > 0 else opposite
+        return pattern[1] if lean[0] > 0 else pattern[2]
     return "miscalibrated"
