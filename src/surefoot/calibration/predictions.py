@@ -160,9 +160,9 @@ def pick(values: Array, columns: Integers) -> Array:
     """One value of each row."""
     rows, width = values.shape
     if values.flags.c_contiguous:
-        return values.take(np.arange(0, rows * width, width) + columns)
+        return np.asarray(values.take(np.arange(0, rows * width, width) + columns))
     if values.flags.f_contiguous:
-        return values.T.take(np.arange(rows) + columns.astype(np.intp) * rows)
+        return np.asarray(values.T.take(np.arange(rows) + columns.astype(np.intp) * rows))
     return np.asarray(values[np.arange(rows), columns])
 
 
