@@ -27,6 +27,7 @@ def test_the_table_holds_the_calibrated_probabilities_across_chunks(run, cli, mo
     np.testing.assert_allclose([float(row["prob_stay"]) for row in rows], probs[:, 1])
     right = np.mean([row["prediction"] == row["label"] for row in rows])
     assert json.loads(ended.out)["accuracy"] == right
+    assert json.loads(cli("audit", "answers.csv", "--json").out)["accuracy"] == pytest.approx(right)
 
 
 def test_ids_are_kept_and_there_is_no_label_without_one(run, cli):

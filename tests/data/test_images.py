@@ -1,6 +1,7 @@
 import os
 import pickle
 import struct
+import sys
 import zlib
 from pathlib import Path
 
@@ -150,7 +151,7 @@ def test_photos_default_to_a_pretrained_model_or_else_hint_at_one(monkeypatch):
     own = surefoot.plan("set", model="small")
     assert (own["options"]["optimizer"], own["options"]["augment"]) == ("sgd", "crop-flip")
     assert not own["notes"]
-    monkeypatch.setitem(__import__("sys").modules, "transformers", None)
+    monkeypatch.setitem(sys.modules, "transformers", None)
     plan = surefoot.plan("set")
     assert plan["options"]["model"] == "small"
     assert ".[transformers]" in plan["notes"][0]

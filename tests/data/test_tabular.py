@@ -85,10 +85,18 @@ def test_identifiers_and_leaks_draw_a_warning_and_honest_columns_none():
     assert not planned(rare)["notes"]
 
 
-def test_a_typo_among_numbers_is_named():
+def test_typos_in_numbers_and_labels_are_named():
     rows = customers()
     rows[4]["age"] = "3O"
-    assert "line 6: '3O' is no number" in planned(rows)["notes"][0]
+    rows[5]["label"] = "Go"
+    typo, case = planned(rows)["notes"]
+    assert "line 6: '3O' is no number" in typo
+    assert "'Go', 'go' differ only in case" in case
+
+
+def test_a_table_of_constants_is_refused():
+    with pytest.raises(InputError, match="nothing to learn"):
+        train(write_csv("t.csv", [{"x": 1, "label": index % 2} for index in range(40)]))
 
 
 def test_a_group_column_is_no_feature_and_duplicates_are_reported():

@@ -85,12 +85,13 @@ def test_mixup_mixes_the_features_of_tokens(own, kind, monkeypatch):
     torch.testing.assert_close(mixed, weight * pure + (1 - weight) * pure.roll(1, 0))
 
 
-def test_frozen_features_are_those_of_transformers_itself(own):
+def test_frozen_features_are_those_of_transformers_itself(own, empty_cache):
     from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
     def features(kind):
         data, given = own(kind)
-        return prepare(data, request(None, given)).data.train.part.inputs, given["model"][3:]
+        with torch.autocast("cpu", torch.bfloat16):  # as when evaluation asks for them first
+            return prepare(data, request(None, given)).data.train.part.inputs, given["model"][3:]
 
     ours, folder = features("text frozen")
     model, tokenizer = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)

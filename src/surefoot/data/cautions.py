@@ -1,5 +1,6 @@
-"""Flaws in the data that would make a run's figures look better than they are."""
+"""Flaws in the data that would make a run's figures mislead."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,8 +15,16 @@ _FEWEST_ROWS, _MOST_ROWS = 40, 20_000
 
 def cautions(data: Dataset) -> Iterator[str]:
     yield from data.corpus.notes
+    yield from _classes_spelled_twice(data.classes)
     yield from _leaks(data)
     yield from _duplicates(data)
+
+
+def _classes_spelled_twice(classes: tuple[str, ...]) -> Iterator[str]:
+    spellings = Counter(name.casefold() for name in classes)
+    # Single letters may well be classes in both cases.
+    if alike := [repr(name) for name in classes if spellings[name.casefold()] > 1 and name[1:]]:
+        yield f"The classes {listing(alike)} differ only in case. If they are one, spell them so."
 
 
 def _leaks(data: Dataset) -> Iterator[str]:

@@ -10,6 +10,7 @@ import numpy as np
 from surefoot.arrays import Array, Floats
 from surefoot.data.raw import Columns, Raw, as_tuples
 from surefoot.data.terms import PADDING, Terms
+from surefoot.errors import InputError
 
 _STEPS = 16
 _STEPS_IN_ALL = 1024
@@ -37,11 +38,17 @@ class TableFeatures:
         steps = int(np.clip(_STEPS_IN_ALL // max(1, len(columns.numbers)), 2, _STEPS))
         steps = min(steps, max(2, len(train) // 100))
         terms = Terms.fit(train, columns.texts, _TERMS, pieces=False) if columns.texts else None
-        return cls(
+        fitted = cls(
             {name: _describe(train.numbers[name], steps) for name in columns.numbers},
             {name: _common_levels(train.cells[name]) for name in columns.categories},
             asdict(terms) if terms else None,
         )
+        if not fitted.encode(train.take(np.arange(1))).size:
+            raise InputError(
+                "Every column is constant or has no value twice, so there is nothing to learn. "
+                "Give more rows or other columns."
+            )
+        return fitted
 
     def encode(self, raw: Raw) -> Array:
         features = [_ramps(raw.numbers[name], **about) for name, about in self.numbers.items()]
@@ -76,8 +83,7 @@ def _describe(values: Floats, steps: int) -> dict[str, Any]:
 def _ramps(values: Floats, edges: list[float], median: float, flags_empty: bool) -> Array:
     empty = np.isnan(values)[:, None]
     ramps = (np.where(empty, median, values[:, None]) - edges[:-1]) / np.diff(edges)
-    needs_flag = flags_empty or len(edges) == 1
-    return np.concatenate([ramps.clip(0, 1), empty[:, :needs_flag] & flags_empty], axis=1)
+    return np.concatenate([ramps.clip(0, 1), empty[:, :flags_empty]], axis=1)
 
 
 def _common_levels(cells: Array) -> list[str]:
@@ -94,4 +100,4 @@ def _level(cell: str) -> str:
 def _flags(positions: Array, count: int) -> Array:
     flags = np.zeros((len(positions), count + 1), bool)
     np.put_along_axis(flags, positions, True, axis=1)  # padding lands in the spare last column
-    return flags[:, : max(1, count)] & bool(count)
+    return flags[:, :count]

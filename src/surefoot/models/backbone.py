@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from surefoot.errors import InputError
-from surefoot.models.hub import Pinned, check_weights, require_transformers
+from surefoot.models.hub import POOLING, Pinned, check_weights, require_transformers
 
 
 class Backbone(nn.Module):
@@ -101,7 +101,7 @@ def _load_model(pinned: Pinned, reads_text: bool) -> tuple[Any, bool]:
 
 def _pools_by_first_token(pinned: Pinned) -> bool:
     """Sentence Transformers says so in a file of its own. The mean suits all others."""
-    file = pinned.folder / "1_Pooling" / "config.json"
+    file = pinned.folder / POOLING
     return file.is_file() and bool(json.loads(file.read_bytes()).get("pooling_mode_cls_token"))
 
 

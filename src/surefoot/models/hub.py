@@ -1,15 +1,17 @@
 """Finding a pretrained model's files, and pinning them so that a run always gets the same ones."""
 
 import functools
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from surefoot.errors import InputError, shown
-from surefoot.files.cache import digest, file_digest, stamp
+from surefoot.files.cache import cache_folder, digest, file_digest, stamp
 
 # Neither code nor pickles are ever fetched.
 _FILES = ("*.json", "*.safetensors", "*.txt", "*.model")
+POOLING = "1_Pooling/config.json"
 _ELSEWHERE = ("onnx/*", "openvino/*", "coreml/*")
 
 
@@ -44,7 +46,7 @@ def pin(name: str) -> Pinned:
     """What `name`, which may end in @revision, stands for today."""
     folder = Path(name)
     if folder.is_absolute():
-        files = sorted(file for pattern in _FILES for file in folder.glob(pattern))
+        files = sorted(file for pattern in (*_FILES, POOLING) for file in folder.glob(pattern))
         return Pinned(name, _content(tuple(files), digest([stamp(file) for file in files])))
     repository, _, revision = name.partition("@")
     return Pinned(repository, _snapshot(repository, revision or None).name)
@@ -60,7 +62,7 @@ def _snapshot(repository: str, revision: str | None) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
-    def fetch(local_files_only: bool) -> Path:
+    def fetch(revision: str | None, local_files_only: bool) -> Path:
         with disable_progress_bars():
             found = snapshot_download(
                 repository,
@@ -71,20 +73,28 @@ def _snapshot(repository: str, revision: str | None) -> Path:
             )
         return Path(found)
 
-    # A copy in the hub's cache comes first, so that a study's runs all get one version.
-    try:
-        if any((cached := fetch(local_files_only=True)).glob("*.safetensors")):
+    # A copy in the hub's cache decides the version, so that a study's runs all get the same. But
+    # another program may have fetched only some of its files.
+    with suppress(Exception):  # the hub's client raises many kinds, by transport and version
+        cached = fetch(revision, local_files_only=True)
+        if _whole_mark(cached).exists():
             return cached
-    except Exception:  # the hub's client raises many kinds, by transport and version
-        pass
+        revision = cached.name
     try:
-        return fetch(local_files_only=False)
+        folder = fetch(revision, local_files_only=False)
     except Exception as error:
         raise InputError(
             f"The pretrained model {repository} could not be fetched from Hugging Face "
             f"({type(error).__name__}). Check its name and the network, or give a folder as "
             "`model=hf:FOLDER`. `model=small` for images and `model=bag` for text need no download."
         ) from error
+    _whole_mark(folder).touch()
+    return folder
+
+
+def _whole_mark(snapshot: Path) -> Path:
+    files = sorted(str(file) for file in snapshot.rglob("*"))
+    return cache_folder("whole-snapshots") / digest(files)
 
 
 def check_weights(pinned: Pinned) -> None:

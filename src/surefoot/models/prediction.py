@@ -51,7 +51,9 @@ def write_predictions(
     classes, tally, unknown = np.array(classifier.classes), Tally(), set[str]()
 
     def chunks() -> Iterator[dict[str, Array]]:
+        has_labels = False
         for block in classifier._reader.blocks(source):
+            has_labels |= tally.rows == 0 and block.labels is not None
             probs = classifier._probs(block.raw)
             prediction, confidence = classes[probs.argmax(axis=1)], probs.max(axis=1)
             chunk = {"id": block.ids, "prediction": prediction, "confidence": confidence}
@@ -60,11 +62,13 @@ def write_predictions(
                 abstain = confidence < (threshold.confidence if threshold else math.inf)
                 chunk["abstain"] = abstain
             chunk |= {f"prob_{name}": p for name, p in zip(classes, probs.T, strict=True)}
-            if block.labels is not None:
-                chunk["label"] = block.labels
-                unknown.update(set(block.labels.tolist()) - {"", *classifier.classes})
-                tally.labelled += int(((block.labels != "") & ~abstain).sum())
-                tally.right += int(((block.labels == prediction) & ~abstain).sum())
+            if has_labels:
+                # In JSON lines, a later block may lack the key.
+                labels = np.full(len(probs), "") if block.labels is None else block.labels
+                chunk["label"] = labels
+                unknown.update(set(labels.tolist()) - {"", *classifier.classes})
+                tally.labelled += int(((labels != "") & ~abstain).sum())
+                tally.right += int(((labels == prediction) & ~abstain).sum())
             tally.rows += len(probs)
             tally.abstained += int(abstain.sum())
             yield chunk

@@ -83,7 +83,8 @@ class Pretrained:
             lengths = (inputs != PADDING).sum(axis=1)
             order, size = lengths.argsort(), max(8, _TOKENS_A_PASS // int(lengths.max() + 1))
         size *= 1 if self.device.type == "cpu" else 8
-        with torch.no_grad():
+        # Features are cached for runs of any precision.
+        with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
             batches = torch.from_numpy(inputs[order]).to(self.device).split(size)
             features = torch.cat([backbone(batch) for batch in batches])
         return features.cpu().numpy()[order.argsort()]
