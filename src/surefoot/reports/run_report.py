@@ -4,14 +4,13 @@ from surefoot.reports.figures import inline_svg
 from surefoot.reports.history import class_shares_by_round, metric_by_round, pool_by_round
 from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import event_diagram, reliability_diagram
-from surefoot.reports.run_summary import CLASS_HEADER, audits_by_split, summarize
+from surefoot.reports.run_summary import CLASS_HEADER, summarize
 from surefoot.runs import layout
 from surefoot.runs.run import Run
 
 
 def write_run_report(run: Run) -> None:
-    result, history = run.to_dict(), run.history
-    *_, (split, audit) = audits_by_split(run).items()
+    result, history, audit = run.to_dict(), run.history, run.test or run.validation
     stages = {"As trained": audit, "Recalibrated": audit.recalibrated}
     diagram = event_diagram if audit.binary else reliability_diagram
     diagrams = [
@@ -30,7 +29,7 @@ def write_run_report(run: Run) -> None:
         "run.html",
         summary=summarize(run),
         result=result,
-        split=split,
+        split="test" if run.test else "validation",
         positive=repr(audit.binary["positive"]) if audit.binary else None,
         class_header=CLASS_HEADER,
         diagrams=diagrams,

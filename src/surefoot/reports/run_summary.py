@@ -1,7 +1,7 @@
 """A run in words and tables, for the terminal and the page alike."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from surefoot.calibration.audit import Audit
@@ -26,7 +26,8 @@ class RunSummary:
 
 
 def summarize(run: Run) -> RunSummary:
-    result, audits = run.to_dict(), audits_by_split(run)
+    result = run.to_dict()
+    audits = {"validation": run.validation, **({"test": run.test} if run.test else {})}
     stages = []
     for split, audit in audits.items():
         stages.append((split, _figures(audit)))
@@ -51,23 +52,6 @@ def summarize(run: Run) -> RunSummary:
             for entry in _weakest_first(saved)
         ],
     )
-
-
-def audits_by_split(run: Run) -> dict[str, Audit]:
-    """The most telling one comes last. They name the classes, even if stored with numbers."""
-    classes = run.to_dict()["data"]["classes"]
-
-    def named(audit: Audit) -> Audit:
-        names = {entry["class"]: classes[index] for index, entry in enumerate(audit.per_class)}
-        return replace(
-            audit,
-            per_class=[{**entry, "class": names[entry["class"]]} for entry in audit.per_class],
-            binary=audit.binary and {**audit.binary, "positive": names[audit.binary["positive"]]},
-            recalibrated=audit.recalibrated and named(audit.recalibrated),
-        )
-
-    stored = {"validation": run.validation, "test": run.test}
-    return {split: named(audit) for split, audit in stored.items() if audit}
 
 
 def _figures(audit: Audit) -> dict[str, str]:
@@ -108,15 +92,14 @@ def _accuracy(split: str, audit: Audit) -> Iterator[str]:
 
 def _calibration(audit: Audit) -> Iterator[str]:
     """In full for the model as saved; in brief for what recalibration started from."""
-    after = audit.recalibrated
-    if after:
+    saved = audit.recalibrated or audit
+    yield " ".join(verdict_sentences(saved)) or f"Its ECE is {points(saved.ece)} points."
+    if audit.recalibrated:
         found = "" if audit.verdict in (None, NO_EVIDENCE) else f" ({audit.verdict})"
         yield (
-            f"As trained, its ECE was {points(leading_view(audit)['ece'])} points{found}. The "
-            f"saved model includes {method_name(after)}, fitted on validation."
+            f"That is with {method_name(saved)}, which the saved model includes. As trained, the "
+            f"ECE was {points(leading_view(audit)['ece'])}{found}."
         )
-    saved = after or audit
-    yield " ".join(verdict_sentences(saved)) or f"Its ECE is {points(saved.ece)} points."
 
 
 def _weakest_first(audit: Audit) -> list[dict[str, Any]]:
