@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 .PHONY: demo test lint docs
 
 demo: .venv/installed
-	$(BIN)/surefoot train digits --recipe curriculum --label-noise 0.4 --out runs/demo
+	$(BIN)/surefoot study quickstart --out runs/quickstart
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2

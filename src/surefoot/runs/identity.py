@@ -35,6 +35,16 @@ def identity(options: Options, data: str, teacher_key: str | None = None) -> dic
     return identifying
 
 
+def at_seed(identifying: Mapping[str, Any], seed: int, teacher_key: str | None) -> dict[str, Any]:
+    """The identity of the same options at another seed, without reading any file again."""
+    moved = {name: value for name, value in identifying.items() if name != "seed"}
+    if seed != neutral("seed"):
+        moved["seed"] = seed
+    if teacher_key is not None:
+        moved["teacher"] = f"run {teacher_key}"
+    return moved
+
+
 def run_key(identifying: Mapping[str, Any]) -> str:
     return digest(dict(identifying))
 

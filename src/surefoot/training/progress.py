@@ -1,5 +1,6 @@
 """Telling the user how far the work is, on standard error."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,7 +13,9 @@ class Progress:
     """Says nothing. `ConsoleProgress` is the one that does."""
 
     @contextmanager
-    def stage(self, title: str, steps: int | None = None, done: int = 0) -> Iterator[None]:
+    def stage(
+        self, title: str, steps: int | None = None, done: int = 0, unit: str = "steps"
+    ) -> Iterator[None]:
         yield
 
     def step(self) -> None:
@@ -34,11 +37,14 @@ class ConsoleProgress(Progress):
         self._bar = self._new_bar()
 
     @contextmanager
-    def stage(self, title: str, steps: int | None = None, done: int = 0) -> Iterator[None]:
-        self._bar = self._new_bar()
+    def stage(
+        self, title: str, steps: int | None = None, done: int = 0, unit: str = "steps"
+    ) -> Iterator[None]:
+        # Whole runs end too seldom for the last two minutes to tell their pace.
+        self._bar = self._new_bar() if unit == "steps" else self._new_bar(math.inf)
         self._bar.add_task(title, total=steps, completed=done, status="")
         if steps and not self._is_live:
-            self.say(f"{title}: {steps - done:,} steps")
+            self.say(f"{title}: {steps - done:,} {unit}")
         if self._is_live:
             self._bar.start()
         try:
@@ -55,12 +61,12 @@ class ConsoleProgress(Progress):
         self._bar.update(task.id, status=text)
         if not self._is_live:
             minutes, seconds = divmod(round(task.time_remaining or 0), 60)
-            self.say(f"{text}; {minutes}:{seconds:02} left")
+            self.say(f"{text}; {minutes}:{seconds:02} left" if task.time_remaining else text)
 
     def say(self, text: str) -> None:
         self._console.print(text, soft_wrap=True)
 
-    def _new_bar(self) -> rich.progress.Progress:
+    def _new_bar(self, speed_period: float = 120) -> rich.progress.Progress:
         return rich.progress.Progress(
             rich.progress.TextColumn("{task.description}", markup=False),
             rich.progress.BarColumn(bar_width=16),
@@ -69,7 +75,7 @@ class ConsoleProgress(Progress):
             console=self._console,
             transient=True,
             refresh_per_second=4,
-            speed_estimate_period=120,
+            speed_estimate_period=speed_period,
             redirect_stdout=False,
         )
 

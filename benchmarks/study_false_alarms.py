@@ -1,0 +1,34 @@
+"""How often a study calls an arm better or worse where no arm differs, by simulation.
+
+python benchmarks/study_false_alarms.py
+"""
+
+import numpy as np
+
+from surefoot.studies.inference import Blocks, verdict
+
+TRIALS = 2000
+# Each arm's sd, the baseline's first.
+CASES = {
+    "2 arms, equal noise": [1] * 2,
+    "4 arms, equal noise": [1] * 4,
+    "20 arms, equal noise": [1] * 20,
+    "8 arms, sd from 1 to 2": np.linspace(1, 2, 8),
+    "8 arms, one with 5 times the sd": [1] * 7 + [5],
+}
+
+
+def alarms(sds, seeds, random):
+    """For one simulated question, whether each arm is called better or worse."""
+    table = random.normal(size=seeds) + random.normal(size=(len(sds), seeds)) * np.c_[sds]
+    blocks = Blocks({str(arm): dict(enumerate(row)) for arm, row in enumerate(table.tolist())})
+    estimates = [blocks.difference(str(arm), "0") for arm in range(1, len(sds))]
+    return [verdict(e.interval(len(estimates)), 0, True) != "unclear" for e in estimates]
+
+
+if __name__ == "__main__":
+    random = np.random.default_rng(0)
+    print("| question | 3 seeds | 5 seeds |\n|---|---|---|")
+    for name, sds in CASES.items():
+        rates = [np.mean([any(alarms(sds, n, random)) for _ in range(TRIALS)]) for n in (3, 5)]
+        print(f"| {name} | {rates[0]:.1%} | {rates[1]:.1%} |", flush=True)

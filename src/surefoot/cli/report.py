@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surefoot.cli.console import print_json, say
+from surefoot.cli.flags import Json
+from surefoot.cli.study import print_study
+from surefoot.errors import InputError, shown
+
+
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study folder or a run folder.")],
+    json: Json = False,
+) -> None:
+    """Write the report of a study or a run again. A study may be in progress."""
+    from surefoot.reports.run_report import write_run_report
+    from surefoot.runs import layout
+    from surefoot.runs.run import read_run
+    from surefoot.studies import api
+    from surefoot.studies.folder import StudyFolder
+
+    folder = folder.expanduser().absolute()
+    if StudyFolder(folder).holds_study:
+        (print_json if json else print_study)(api.report(StudyFolder(folder)).to_dict())
+        return
+    if not any((folder / name).is_file() for name in (layout.RECIPE, layout.RESULT)):
+        raise InputError(
+            f"{shown(folder)} holds neither a study nor a run. Give a folder that surefoot study "
+            "or surefoot train wrote."
+        )
+    run = read_run(folder)
+    write_run_report(run)
+    if json:
+        print_json(run.to_dict())
+    else:
+        say(f"Report: {shown(folder / layout.REPORT)}", wrap=False)

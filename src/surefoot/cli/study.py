@@ -1,0 +1,145 @@
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from surefoot.cli.console import complain, print_json, print_table, say
+from surefoot.cli.flags import Json, given, with_options
+from surefoot.errors import InputError, shown
+from surefoot.recipe.options import Options
+
+_SPEC = (
+    "A TOML file; or quickstart, curriculum-small, prioritization-small, curriculum-paper or "
+    "prioritization-paper."
+)
+_MOST_ROWS = 60
+
+
+@with_options(name for name in Options.model_fields if name != "seed")
+def study(
+    spec: Annotated[str, typer.Argument(metavar="FILE|PRESET", help=_SPEC)],
+    data: Annotated[
+        str | None, typer.Option("--data", metavar="DATA", help="In place of the study's own data.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The study folder. Default: runs/<its name>.")
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(metavar="N", help="How many seeds.")] = None,
+    plan: Annotated[
+        bool, typer.Option("--plan", help="Show the runs, steps and time. Train nothing.")
+    ] = False,
+    status: Annotated[
+        bool, typer.Option("--status", help="Show what is done, running and failed.")
+    ] = False,
+    workers: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Local processes; 0 for none. Default: one a core or GPU."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask cluster.")
+    ] = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Submit to SLURM, and return.")] = False,
+    json: Json = False,
+    **options: Any,
+) -> None:
+    """Compare recipes over several seeds: which is better, by how much, and at what cost.
+
+    The same command again trains only what is missing. Options override the study's own.
+    """
+    from surefoot.studies import api
+
+    options = given({**options, "seeds": seeds})
+    if plan and status:
+        raise InputError("--plan and --status are two different questions. Give one of them.")
+    if status:
+        from surefoot.studies.analysis import status as read_status
+
+        folder = spec if out is None and Path(spec, "study.json").is_file() else out
+        found = read_status(api.folder_of(Path(spec).stem, folder))
+        (print_json if json else _print_status)(found)
+    elif plan:
+        from surefoot.studies.estimate import describe_plan
+
+        if scheduler or slurm:
+            raise InputError("--plan times this machine. Give the cluster's size as --workers.")
+        planned, study_folder = api.prepare(spec, data, out, options)
+        slots = max(1, len(api.slots_for(planned, workers)))
+        (print_json if json else _print_plan)(describe_plan(planned, study_folder, slots))
+    else:
+        places: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "slurm": slurm}
+        try:
+            result = api.study(spec, data=data, out=out, **places, **options)
+        except KeyboardInterrupt:
+            complain("Stopped", "The same command resumes each run after its last finished round.")
+            raise typer.Exit(1) from None
+        summary, jobs = result.to_dict(), [job.job_id for job in result.jobs]
+        if json:
+            print_json(summary | ({"jobs": jobs} if slurm else {}))
+        elif jobs:
+            say(f"Submitted {', '.join(jobs)}. You may log out; --status shows how far they are.")
+            say(f"They will write {shown(result.out / 'report.html')}", wrap=False)
+        else:
+            print_study(summary)
+        if summary["counts"]["failed"]:
+            raise typer.Exit(1)
+
+
+def print_study(summary: Mapping[str, Any]) -> None:
+    from surefoot.reports import study_summary as words
+
+    say(summary["title"], "bold")
+    for question in words.questions(summary):
+        say()
+        say(f"{question.name}, on {question.split}", "bold")
+        table = words.results_table(question, ("accuracy", "ece", "recalibrated_ece"))
+        _print_rows([name.replace("recalibrated", "recal.") for name in table.header], table.rows)
+        say()
+        for line in words.answer(question):
+            say(line)
+    say()
+    for claim in summary["claims"]:
+        say(f"{claim['name']} {claim['verdict']}: {claim['text']}")
+    _print_runs(summary["counts"], summary["problems"])
+    say(f"Report: {shown(Path(summary['out'], 'report.html'))}", wrap=False)
+
+
+def _print_plan(plan: dict[str, Any]) -> None:
+    from surefoot.reports.run_summary import duration
+
+    say(plan["title"], "bold")
+    rows = [
+        [
+            arm["name"],
+            *(f"{count:,}" for count in (len(arm["seeds"]), arm["to_train"], arm["steps"])),
+            *(f"{arm[key]:.1f}" for key in ("epoch_equivalents", "upfront_epoch_equivalents")),
+        ]
+        for arm in plan["arms"]
+    ]
+    _print_rows(["arm", "seeds", "to train", "steps a run", "cost", "beforehand"], rows)
+    say(f"{plan['runs']:,} runs, {plan['to_train']:,} to train, in {plan['steps']:,} steps.")
+    if plan["to_train"]:
+        say(
+            f"About {duration(plan['seconds'])} of training with --workers {plan['workers']}, "
+            "and a few seconds a run for its report."
+        )
+
+
+def _print_status(status: dict[str, Any]) -> None:
+    say(status["title"], "bold")
+    notable = [run for run in status["runs"] if run["state"] not in ("done", "waiting")]
+    _print_runs(status["counts"], notable)
+
+
+def _print_runs(counts: Mapping[str, int], notable: list[dict[str, Any]]) -> None:
+    from surefoot.reports.study_summary import progress_words
+
+    for run in notable[:_MOST_ROWS]:
+        say(f"{run['arm']}, seed {run['seed']}: {run['state']}. {run['message'] or ''}".strip())
+    say(f"Runs: {progress_words(counts)}.")
+
+
+def _print_rows(header: list[str], rows: list[list[str]]) -> None:
+    print_table(header, rows[:_MOST_ROWS])
+    if len(rows) > _MOST_ROWS:
+        say(f"… and {len(rows) - _MOST_ROWS:,} more arms, which --json lists.")

@@ -1,0 +1,196 @@
+"""A question's figures. A marker or a number repeats whatever a colour says."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from surefoot.reports.figures import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PALETTE,
+    VERMILION,
+    new_figure,
+    styled,
+)
+from surefoot.reports.study_summary import Question, cost, metric_name
+from surefoot.runs.run import Run
+
+_WIDE, _ROW = 9.6, 0.24
+_MARKERS = "os^Dv<>"
+_VERDICTS = {
+    "better": (BLUE, "D"),
+    "worse": (VERMILION, "s"),
+    "same": (GREEN, "o"),
+    "unclear": (GREY, "x"),
+    "no verdict": (GREY, "|"),
+}
+
+
+@dataclass(frozen=True)
+class Course:
+    """An arm round by round."""
+
+    FIGURES: ClassVar = (
+        ("test", "ece"),
+        ("validation", "ece"),
+        ("validation", "accuracy"),
+        ("pool", "overlap"),
+    )
+    curves: Mapping[str, list[tuple[int, float]]]
+    """Under "test ece" and so on, each round and its mean over the seeds."""
+    example: Run
+    seed: int
+
+
+def short(label: str, most: int = 44) -> str:
+    """Variants differ at the end of their names, so the middle goes."""
+    return label if len(label) <= most else f"{label[: most // 3]}…{label[-2 * most // 3 + 1 :]}"
+
+
+@styled()
+def differences(question: Question) -> Figure:
+    metrics = list(dict.fromkeys(("accuracy", "ece", question.metric)))
+    numbers = {arm["name"]: number for number, arm in enumerate(question.arms, 1)}
+    labels = [
+        f"{numbers[arm['name']]}. {short(arm['label'])} vs {numbers[other['name']]}"
+        for arm, other, _ in question.pairs
+    ]
+    figure, panels = _rows(labels, len(metrics))
+    handles = {}
+    for axes, metric in zip(panels, metrics, strict=True):
+        axes.axvline(0, color="black", linewidth=0.8)
+        for word, (colour, marker) in _VERDICTS.items():
+            found = [
+                (row, entry["difference"], *(entry["interval"] or (np.nan, np.nan)))
+                for row, (_, _, comparison) in enumerate(question.pairs)
+                if (entry := comparison.get(metric)) and (entry["verdict"] or "no verdict") == word
+            ]
+            if found:
+                rows, values, low, high = zip(*found, strict=True)
+                axes.hlines(rows, low, high, color=colour)
+                (handles[word],) = axes.plot(values, rows, marker, color=colour, ms=5)
+        axes.set_title(f"Δ {metric_name(metric)}")
+        _scale(axes, "x", metric)
+    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=len(handles))
+    return figure
+
+
+@styled()
+def ece_bars(question: Question) -> Figure:
+    labels = [f"{n}. {short(arm['label'])}" for n, arm in enumerate(question.arms, 1)]
+    figure, panels = _rows(labels, 2)
+    titles = {"ece": "ECE as trained, ± sd", "recalibrated_ece": "ECE recalibrated, ± sd"}
+    panels[1].sharex(panels[0])
+    for axes, (metric, title), colour in zip(panels, titles.items(), (ORANGE, BLUE), strict=True):
+        found = [arm[question.split].get(metric, {}) for arm in question.arms]
+        means, sds = (np.array([f.get(key) for f in found], float) for key in ("mean", "sd"))
+        rows = np.arange(len(found))
+        axes.barh(rows, np.nan_to_num(means), 0.7, color=colour)
+        axes.hlines(rows, np.maximum(means - sds, 0), means + sds, color="black", linewidth=1)
+        axes.set_title(title)
+    return figure
+
+
+@styled()
+def against_cost(question: Question, metric: str) -> Figure:
+    figure = new_figure(4.6, 3.4)
+    axes = figure.subplots()
+    kinds = {False: ("arm", BLUE, "o"), True: ("control", ORANGE, "s")}
+    for is_control, (kind, colour, marker) in kinds.items():
+        points = [
+            (number, cost(arm), found["mean"], found["sd"] or 0)
+            for number, arm in enumerate(question.arms, 1)
+            if arm["is_control"] == is_control and (found := arm[question.split].get(metric))
+        ]
+        if points:
+            _, costs, means, sds = zip(*points, strict=True)
+            axes.errorbar(costs, means, sds, fmt=marker, color=colour, ms=4, lw=0.7, label=kind)
+            if is_control:
+                axes.legend()
+    axes.set(title=f"{_title(question.split, metric)} against cost", xlabel="Epoch equivalents")
+    axes.set_xlim(0, 1.2 * max(cost(arm) or 0 for arm in question.arms))
+    _scale(axes, "y", metric)
+    _number_points(axes, question, metric)
+    return figure
+
+
+def _number_points(axes: Axes, question: Question, metric: str) -> None:
+    """Best arms first. A number that would cover another is left out."""
+    (_, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    places = {name: place for place, name in enumerate(question.ranking)}
+    numbered = sorted(enumerate(question.arms, 1), key=lambda n: places.get(n[1]["name"], np.inf))
+    taken: list[tuple[float, float]] = []
+    for number, arm in numbered:
+        if found := arm[question.split].get(metric):
+            x, y = cost(arm) or 0, found["mean"]
+            for side, alignment in ((1, "left"), (-1, "right")):
+                at = x / right + side * 0.03, y / (top - bottom)
+                if all(abs(at[0] - u) > 0.045 or abs(at[1] - v) > 0.045 for u, v in taken):
+                    taken.append(at)
+                    axes.annotate(
+                        str(number),
+                        (x, y),
+                        (side * 4, 0),
+                        textcoords="offset points",
+                        ha=alignment,
+                        va="center",
+                        size=8,
+                    )
+                    break
+
+
+@styled()
+def by_round(
+    question: Question, courses: Mapping[str, Course], featured: list[str], group: str, metric: str
+) -> Figure:
+    """The featured arms have a colour and a name each; the rest are grey."""
+    figure = new_figure(4.6, 3.0 + 0.17 * len(featured))
+    axes = figure.subplots()
+    lines, labels = [], []
+    for number, arm in enumerate(question.arms, 1):
+        course = courses.get(arm["name"])
+        if not course or not (curve := course.curves.get(f"{group} {metric}")):
+            continue
+        rounds, values = np.array(curve).T
+        if arm["name"] not in featured:
+            axes.plot(rounds + 1, values, color="#C9CDD3", linewidth=0.7, zorder=1.8)
+            continue
+        index = featured.index(arm["name"])
+        style = {"color": PALETTE[index], "marker": _MARKERS[index], "ms": 3.5, "lw": 1.3}
+        lines += axes.plot(rounds + 1, values, markevery=max(1, len(curve) // 8), **style)  # type: ignore[arg-type]
+        labels.append(f"{number}. {short(arm['label'])}")
+    title = "Overlap of consecutive pools" if group == "pool" else _title(group, metric)
+    axes.set(title=title, xlabel="Round")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    _scale(axes, "y", metric)
+    figure.legend(lines, labels, loc="outside lower left", fontsize=8.5)
+    return figure
+
+
+def _rows(labels: list[str], columns: int) -> tuple[Figure, list[Axes]]:
+    figure = new_figure(_WIDE, 1.1 + _ROW * len(labels))
+    panels = list(figure.subplots(1, columns, squeeze=False)[0])
+    for axes in panels:
+        axes.set(ylim=(len(labels) - 0.4, -0.6), yticks=[])
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        for row in range(0, len(labels), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color="#F3F4F6", zorder=0, linewidth=0)
+    panels[0].set_yticks(range(len(labels)), labels)
+    panels[0].yaxis.grid(False)
+    return figure, panels
+
+
+def _title(split: str, metric: str) -> str:
+    return f"{split.capitalize()} {metric_name(metric)}"
+
+
+def _scale(axes: Axes, which: str, metric: str) -> None:
+    if metric.endswith(("accuracy", "overlap")):
+        (axes.xaxis if which == "x" else axes.yaxis).set_major_formatter(PercentFormatter(1))

@@ -1,0 +1,104 @@
+"""A study's report.html, with its figures as PDF and its tables beside it."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+from surefoot.files.atomic import replacing
+from surefoot.reports import study_figures, study_summary
+from surefoot.reports.figures import PALETTE, inline_svg, styled
+from surefoot.reports.history import class_shares_by_round
+from surefoot.reports.pages import write_page
+from surefoot.reports.reliability import reliability_diagram
+from surefoot.reports.study_figures import Course, short
+from surefoot.reports.study_files import write_study_files
+from surefoot.reports.study_summary import Question, Record
+from surefoot.runs import layout
+
+_MOST_DRAWN = 60
+_CLOSE_UPS = 2
+_OURS = re.compile(r"q\d+-[a-z0-9-]+\.pdf")
+
+
+def write_study_report(out: Path, summary: Record, course: Callable[[str], Course | None]) -> None:
+    write_study_files(out, summary)
+    questions = study_summary.questions(summary)
+    (out / "figures").mkdir(exist_ok=True)
+    written, figures = set(), []
+    for number, question in enumerate(questions, 1):
+        sections: dict[str, list[Markup]] = {}
+        for section, name, figure in _figures(question, course):
+            path = out / "figures" / f"q{number}-{name}.pdf"
+            written.add(path)
+            description = f"{name.replace('-', ' ')}: {question.name}"
+            sections.setdefault(section, []).append(_both_forms(figure, description, path))
+        figures.append(sections)
+    for path in set((out / "figures").iterdir()) - written:
+        if _OURS.fullmatch(path.name):
+            path.unlink()
+    write_page(
+        out / layout.REPORT,
+        "study.html",
+        summary=summary,
+        questions=list(zip(questions, figures, strict=True)),
+        words=study_summary,
+        most_drawn=_MOST_DRAWN,
+    )
+
+
+@styled()
+def _both_forms(figure: Figure, description: str, path: Path) -> Markup:
+    svg = inline_svg(figure, description)
+    figure.set_layout_engine(None)  # it is laid out already, which is half the work
+    with replacing(path) as stream, matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(stream, format="pdf", metadata={"CreationDate": None})
+    return svg
+
+
+def _figures(
+    question: Question, course: Callable[[str], Course | None]
+) -> Iterator[tuple[str, str, Figure]]:
+    """Each figure, after its section of the page and its file's name."""
+    question = replace(question, arms=question.arms[:_MOST_DRAWN])
+    courses = {arm["name"]: found for arm in question.arms if (found := course(arm["name"]))}
+    if not courses:
+        return
+    if question.pairs:
+        yield "differences", "differences", study_figures.differences(question)
+    yield "bars", "ece-bars", study_figures.ece_bars(question)
+    for metric in ("accuracy", "ece"):
+        yield "cost", f"{metric}-against-cost", study_figures.against_cost(question, metric)
+
+    baselines = [arm["baseline"] for arm in question.arms if arm["baseline"]]
+    by_interest = dict.fromkeys([*baselines[:1], *question.ranking, *courses])
+    ranked = [name for name in by_interest if name in courses]
+    for group, metric in Course.FIGURES:
+        if any(f"{group} {metric}" in found.curves for found in courses.values()):
+            figure = study_figures.by_round(
+                question, courses, ranked[: len(PALETTE)], group, metric
+            )
+            yield "rounds", f"{group}-{metric}-by-round", figure
+
+    numbers = {arm["name"]: number for number, arm in enumerate(question.arms, 1)}
+
+    def title(name: str) -> str:
+        return (
+            f"{numbers[name]}. {short(question.arm(name)['label'], 30)}, seed {courses[name].seed}"
+        )
+
+    for name in ranked[:_CLOSE_UPS]:
+        run = courses[name].example
+        figure = reliability_diagram(run.test or run.validation, "As trained")
+        figure.suptitle(title(name), x=0.02, ha="left", size=10)
+        yield "reliability", f"reliability-arm-{numbers[name]}", figure
+    selecting = [name for name in ranked if question.arm(name)["options"]["order"] != "none"]
+    for name in selecting[: 2 * _CLOSE_UPS]:
+        run = courses[name].example
+        figure = class_shares_by_round(run.history, run.to_dict()["data"]["classes"])
+        figure.axes[0].set_xlabel(f"Round of {title(name)}")
+        yield "shares", f"class-shares-arm-{numbers[name]}", figure

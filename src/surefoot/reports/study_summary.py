@@ -1,0 +1,190 @@
+"""A study in words and tables, for the terminal and the page alike."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from surefoot.errors import listing
+
+Record = Mapping[str, Any]
+SHOWN = ("accuracy", "ece", "recalibrated_ece", "recalibrated_nll")
+_NAMES = {"ece": "ECE", "nll": "NLL", "mce": "MCE", "ks": "KS", "cece": "CECE", "brier": "Brier"}
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Question:
+    """One question's arms, in the order of its tables and figures."""
+
+    name: str
+    split: str
+    metric: str
+    arms: list[Record]
+    ranking: list[str]
+
+    @property
+    def compared(self) -> list[str]:
+        return list(dict.fromkeys((*SHOWN, self.metric)))
+
+    @cached_property
+    def pairs(self) -> list[tuple[Record, Record, Record]]:
+        """Each arm, what it is compared with, and the comparison by metric."""
+        named = {arm["name"]: arm for arm in self.arms}
+        return [
+            (arm, named[other], comparison)
+            for arm in self.arms
+            for other, comparison in arm["comparisons"].items()
+            if comparison and other in named
+        ]
+
+    def arm(self, name: str) -> Record:
+        return next(arm for arm in self.arms if arm["name"] == name)
+
+
+def questions(summary: Record) -> list[Question]:
+    arms = defaultdict(list)
+    for arm in summary["arms"]:
+        arms[arm["question"]].append(arm)
+    return [
+        Question(q["name"], q["split"], summary["metric"], arms[q["name"]], q["ranking"])
+        for q in summary["questions"]
+    ]
+
+
+def metric_name(metric: str) -> str:
+    return " ".join(_NAMES.get(word, word) for word in metric.split("_"))
+
+
+def number(metric: str, value: float | None, sign: str = "") -> str:
+    if value is None:
+        return "–"
+    return f"{value:{sign}.1%}" if metric.endswith("accuracy") else f"{value:{sign}.3f}"
+
+
+def mean_and_sd(metric: str, figure: Record | None) -> str:
+    if not figure:
+        return "–"
+    sd = "" if figure["sd"] is None else f" ± {number(metric, figure['sd'])}"
+    return number(metric, figure["mean"]) + sd
+
+
+def difference(metric: str, figure: Record) -> str:
+    text = number(metric, figure["difference"], "+")
+    if figure["interval"]:
+        text += " [{}, {}]".format(*(number(metric, end, "+") for end in figure["interval"]))
+    return text
+
+
+def verdict_words(figure: Record) -> str:
+    if figure["verdict"] != "unclear":
+        return str(figure["verdict"] or "no verdict")
+    return f"unclear: {figure['seeds_needed'] or 'over 1,000'} seeds"
+
+
+def cost(arm: Record) -> float | None:
+    return arm["cost"]["total_epoch_equivalents"]["mean"] if arm["cost"] else None
+
+
+def progress_words(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+
+
+def answer(question: Question) -> list[str]:
+    if not question.ranking:
+        return ["No arm has finished without a failure yet."]
+    winner, metric = question.arm(question.ranking[0]), question.metric
+    is_open = any(arm["counts"]["running"] + arm["counts"]["waiting"] for arm in question.arms)
+    lines = [
+        f"{winner['label']} has the best {metric_name(metric)} on validation"
+        f"{' so far' if is_open else ''}, at a cost of {cost(winner):.1f} epoch equivalents."
+    ]
+    # Where the baseline wins, the nearest challenger shows by how much.
+    challengers = (question.arm(name) for name in question.ranking)
+    leader = next((arm for arm in challengers if any(arm["comparisons"].values())), None)
+    lines += [_against(*pair, question) for pair in question.pairs if pair[0] is leader]
+    judged = defaultdict(list)
+    for arm, other, comparison in question.pairs:
+        if other["name"] == arm["baseline"] and metric in comparison:
+            judged[comparison[metric]["verdict"] or "no verdict"].append(arm["label"])
+    if judged:
+        order = ("better", "worse", "same", "unclear", "no verdict")
+        groups = [f"{w.capitalize()}: {listing(judged[w], 4)}." for w in order if judged[w]]
+        opening = f"All arms against their baseline, in {question.split} {metric_name(metric)}."
+        lines.append(" ".join([opening, *groups]))
+    if judged["no verdict"]:
+        lines.append("A verdict needs two finished seeds of both arms, and no diverged run.")
+    if question.split == "validation":
+        lines.append("There is no test data, and validation guided the runs, so it flatters them.")
+    return lines
+
+
+def _against(arm: Record, other: Record, comparison: Record, question: Question) -> str:
+    parts = "; ".join(
+        f"{metric_name(metric)} {difference(metric, figure)}, {figure['verdict'] or 'no verdict'}"
+        for metric in dict.fromkeys((question.metric, "accuracy", "ece"))
+        if (figure := comparison.get(metric))
+    )
+    return (
+        f"{arm['label']} (cost {cost(arm):.1f}) against {other['label']} (cost {cost(other):.1f}), "
+        f"on {question.split}: {parts}."
+    )
+
+
+def common_options(question: Question) -> str:
+    """What all its arms share, of the options that say most."""
+    first, *others = (arm["options"] for arm in question.arms)
+    telling = ("model", "epochs", "rounds", "train_size", "label_noise", "label_file")
+    shared = [n for n in telling if first.get(n) and all(o.get(n) == first[n] for o in others)]
+    return ", ".join(f"{name}={str(first[name]).removesuffix('.0')}" for name in shared)
+
+
+def results_table(question: Question, metrics: tuple[str, ...] = SHOWN) -> Grid:
+    rows = []
+    for arm in question.arms:
+        counts, spent = arm["counts"], arm["cost"]
+        seeds = str(counts["done"])
+        if counts["done"] < len(arm["seeds"]):
+            seeds = progress_words(counts)
+        total = f"{cost(arm):.1f}" if spent else "–"
+        if spent and (upfront := spent["upfront_epoch_equivalents"]["mean"]):
+            total = f"{spent['epoch_equivalents']['mean']:.1f} + {upfront:.1f}"
+        figures = [mean_and_sd(name, arm[question.split].get(name)) for name in metrics]
+        rows.append([arm["label"], seeds, *figures, total])
+    return Grid(["arm", "seeds", *map(metric_name, metrics), "cost"], rows)
+
+
+def published_table(question: Question) -> Grid | None:
+    """A row for each different set of figures that a paper gives for an arm."""
+    entries = [(arm, entry) for arm in question.arms for entry in arm["published"]]
+    metrics = [m for m in ("accuracy", "ece", "cece", "ks") if any(m in e for _, e in entries)]
+    sources = defaultdict(list)
+    for arm, entry in entries:
+        cells = [arm["label"]]
+        for metric in metrics:
+            theirs = {"mean": entry.get(metric), "sd": entry.get(f"{metric}_sd")}
+            cells += [mean_and_sd(metric, figure) for figure in (arm["test"].get(metric), theirs)]
+        sources[(*cells, entry.get("doubt", ""))].append(entry.get("source", ""))
+    header = [word for metric in metrics for word in (metric_name(metric), "published")]
+    rows = [[*cells[:-1], ", ".join(names), cells[-1]] for cells, names in sources.items()]
+    return Grid(["arm", *header, "source", "doubt"], rows) if rows else None
+
+
+def claim_table(claim: Record) -> Grid:
+    rows = [
+        [
+            figure["arm"] + (f", less {figure['beyond'][0]}" if figure["beyond"] else ""),
+            figure["against"],
+            f"{metric_name(figure['metric'])} {figure['expect']}",
+            difference(figure["metric"], figure),
+            figure["outcome"],
+        ]
+        for figure in claim["figures"]
+    ]
+    return Grid(["arm", "against", "claimed", "difference", "outcome"], rows)

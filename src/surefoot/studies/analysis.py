@@ -1,0 +1,195 @@
+"""From a study's folder to its answer, for a study in progress too."""
+
+import functools
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from surefoot.errors import InputError
+from surefoot.reports.study_figures import Course
+from surefoot.runs.run import read_run
+from surefoot.studies import measures
+from surefoot.studies.claims import judge
+from surefoot.studies.folder import DIVERGED, DONE, FAILED, FORMAT_VERSION, STATES, StudyFolder
+from surefoot.studies.inference import LEVEL, Blocks, Estimate, verdict
+
+Record = dict[str, Any]
+_GROUPS = ("validation", "test", "cost")
+
+
+def status(folder: StudyFolder) -> Record:
+    """Each distinct run's state, and their counts."""
+    manifest, runs = folder.manifest(), []
+    for run in manifest["runs"]:
+        state = folder.state(run["key"])
+        message = folder.message(run["key"]) if state in (FAILED, DIVERGED) else None
+        runs.append({**run, "state": state, "message": message})
+    return {"out": str(folder.path), "title": manifest["title"], **_counted(runs), "runs": runs}
+
+
+def _counted(runs: Iterable[Record]) -> Record:
+    counts = Counter(run["state"] for run in runs)
+    return {"counts": {state: counts[state] for state in STATES}}
+
+
+class Analysis:
+    def __init__(self, folder: StudyFolder) -> None:
+        self._folder = folder
+        self._manifest = folder.manifest()
+        self._arms: dict[str, Record] = {arm["name"]: arm for arm in self._manifest["arms"]}
+        self._questions: dict[str, list[Record]] = defaultdict(list)
+        self._comparisons: Counter[str] = Counter()
+        for arm in self._arms.values():
+            self._questions[arm["question"]].append(arm)
+            self._comparisons[arm["question"]] += bool(arm["baseline"]) + len(arm["controls"])
+        self._notes: dict[str, set[str]] = defaultdict(set)
+        self._runs = {run["key"]: self._with_figures(run) for run in status(folder)["runs"]}
+        self._fit = functools.cache(self._blocks)
+        self._split = functools.cache(self._reported_split)
+        # Arms that are the very same runs must count once in the variance.
+        first: dict[tuple[str, ...], str] = {}
+        self._twin = {
+            name: first.setdefault((arm["question"], *arm["runs"]), name)
+            for name, arm in self._arms.items()
+        }
+
+    def summary(self) -> Record:
+        manifest = self._manifest
+        return {
+            "format_version": FORMAT_VERSION,
+            "out": str(self._folder.path),
+            **{key: manifest[key] for key in ("title", "metric", "margins")},
+            "level": LEVEL,
+            **_counted(self._runs.values()),
+            "questions": [self._question(name) for name in self._questions],
+            "arms": [self._arm(arm) for arms in self._questions.values() for arm in arms],
+            "claims": [judge(c, self._difference, manifest["margins"]) for c in manifest["claims"]],
+            "problems": [
+                {key: run[key] for key in ("key", "arm", "seed", "state", "message")}
+                for run in self._runs.values()
+                if run["message"]
+            ],
+            "notes": [{"text": text, "runs": len(keys)} for text, keys in self._notes.items()],
+        }
+
+    def course(self, name: str) -> Course | None:
+        """The arm round by round, as the mean of its finished runs; and the first of them."""
+        keys = [key for key in self._arms[name]["runs"] if self._runs[key]["state"] == DONE]
+        if not keys:
+            return None
+        runs = [read_run(self._folder.run(key)) for key in keys]
+        curves: dict[str, list[tuple[int, float]]] = defaultdict(list)
+        for entries in zip(*(run.history for run in runs), strict=False):
+            for group, figure in Course.FIGURES:
+                values: list[Any] = [(entry[group] or {}).get(figure) for entry in entries]
+                if None not in values:
+                    point = entries[0]["round"], statistics.fmean(values)
+                    curves[f"{group} {figure}"].append(point)
+        return Course(dict(curves), runs[0], self._runs[keys[0]]["seed"])
+
+    def _with_figures(self, run: Record) -> Record:
+        figures: Record = {group: {} for group in _GROUPS}
+        if run["state"] == DONE:
+            try:
+                finished = read_run(self._folder.run(run["key"]))
+            except InputError as error:
+                return {**run, **figures, "state": FAILED, "message": str(error)}
+            result = finished.to_dict()
+            for split in ("validation", "test"):
+                figures[split] = measures.split_figures(result, finished.history, split)
+            figures["cost"] = measures.cost_figures(result)
+            for note in result["notes"]:
+                self._notes[note].add(run["key"])
+        return {**run, **figures}
+
+    def _runs_of(self, arm: Record) -> list[Record]:
+        return [self._runs[key] for key in arm["runs"]]
+
+    def _has(self, name: str, *states: str) -> bool:
+        return any(run["state"] in states for run in self._runs_of(self._arms[name]))
+
+    def _reported_split(self, question: str) -> str:
+        runs = [run for arm in self._questions[question] for run in self._runs_of(arm)]
+        finished = [run for run in runs if run["state"] == DONE]
+        return "test" if finished and all(run["test"] for run in finished) else "validation"
+
+    def _blocks(self, question: str, split: str, metric: str) -> Blocks:
+        return Blocks(
+            {
+                self._twin[arm["name"]]: {
+                    run["seed"]: run[split][metric]
+                    for run in self._runs_of(arm)
+                    if metric in run[split]
+                }
+                for arm in self._questions[question]
+            }
+        )
+
+    def _difference(self, arm: str, against: str, metric: str) -> Estimate | None:
+        """An arm that diverged gets no interval: the seeds that survived would flatter it."""
+        question = self._arms[arm]["question"]
+        fit = self._fit(question, self._split(question), metric)
+        estimate = fit.difference(self._twin[arm], self._twin[against])
+        if estimate and (self._has(arm, DIVERGED) or self._has(against, DIVERGED)):
+            return Estimate(estimate.value, estimate.seeds)
+        return estimate
+
+    def _question(self, name: str) -> Record:
+        arms, metric = self._questions[name], self._manifest["metric"]
+        fit = self._fit(name, "validation", metric)
+        means = {
+            arm["name"]: mean
+            for arm in arms
+            if (mean := fit.mean(self._twin[arm["name"]])) is not None
+            and not self._has(arm["name"], FAILED, DIVERGED)
+        }
+        sign = -1 if measures.higher_is_better(metric) else 1
+        ranking = sorted(means, key=lambda arm: sign * means[arm])
+        return {
+            "name": name,
+            "split": self._split(name),
+            "arms": [arm["name"] for arm in arms],
+            "comparisons": self._comparisons[name],
+            "ranking": ranking,
+            "winner": ranking[0] if ranking else None,
+        }
+
+    def _arm(self, arm: Record) -> Record:
+        runs = self._runs_of(arm)
+        against = [*([arm["baseline"]] if arm["baseline"] else []), *arm["controls"]]
+        return {
+            **arm,
+            **_counted(runs),
+            **{group: _mean_and_sd([run[group] for run in runs]) for group in _GROUPS},
+            "comparisons": {other: self._compare(arm, other) for other in against},
+            "runs": [{key: run[key] for key in run if key != "arm"} for run in runs],
+        }
+
+    def _compare(self, arm: Record, against: str) -> Record:
+        comparisons, compared = self._comparisons[arm["question"]], {}
+        for metric in dict.fromkeys((*measures.ALWAYS_COMPARED, self._manifest["metric"])):
+            estimate = self._difference(arm["name"], against, metric)
+            if estimate is None:
+                continue
+            margin, interval = self._manifest["margins"][metric], estimate.interval(comparisons)
+            word = interval and verdict(interval, margin, measures.higher_is_better(metric))
+            compared[metric] = {
+                "difference": estimate.value,
+                "interval": interval and list(interval),
+                "verdict": word,
+                "seeds": estimate.seeds,
+                "seeds_needed": (
+                    estimate.seeds_to_decide(comparisons, margin) if word == "unclear" else None
+                ),
+            }
+        return compared
+
+
+def _mean_and_sd(figures: list[measures.Figures]) -> Record:
+    summary = {}
+    for name in dict.fromkeys(name for run in figures for name in run):
+        values = [run[name] for run in figures if name in run]
+        sd = statistics.stdev(values) if len(values) > 1 else None
+        summary[name] = {"mean": statistics.fmean(values), "sd": sd, "n": len(values)}
+    return summary

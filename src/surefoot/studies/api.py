@@ -1,0 +1,188 @@
+"""`surefoot.study`: plan the runs, train those that are missing, and report."""
+
+import copy
+import functools
+import secrets
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from surefoot.errors import InputError, warn
+from surefoot.studies import clusters
+from surefoot.studies.analysis import Analysis
+from surefoot.studies.dispatch import Inline, dispatch
+from surefoot.studies.folder import DONE, StudyFolder
+from surefoot.studies.manifest import manifest
+from surefoot.studies.planning import Plan
+from surefoot.studies.pool import LocalPool, local_slots
+from surefoot.studies.spec import data_source, read_spec
+from surefoot.studies.tasks import Task, make_tasks
+from surefoot.training.progress import ConsoleProgress, Progress
+
+# How many tasks wait in an executor whose number of workers is not known.
+_IN_FLIGHT = 1000
+
+
+class Study:
+    """What `surefoot.study` returns. docs/studies.md describes its parts."""
+
+    def __init__(self, summary: dict[str, Any], jobs: list[Any] | None = None) -> None:
+        self.out = Path(summary["out"])
+        self.arms: dict[str, dict[str, Any]] = {arm["name"]: arm for arm in summary["arms"]}
+        self.jobs = jobs or []
+        """submitit's jobs, where the study went to SLURM."""
+        self._summary = summary
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `surefoot study --json` prints."""
+        return copy.deepcopy(self._summary)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{n} {state}" for state, n in self._summary["counts"].items() if n)
+        return f"<Study {self.out}: {len(self.arms)} arms; runs: {counts}>"
+
+
+def study(
+    spec: str | Path | Mapping[str, Any],
+    *,
+    data: Any = None,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    slurm: bool = False,
+    progress: bool = True,
+    **options: Any,
+) -> Study:
+    """Train every arm of a study at every seed, and leave the answer in the folder `out`.
+
+    `spec` is a preset's name, a TOML file, or the content of one as a dict. `options`, and `seeds`,
+    override the study's own. Runs go to `workers` local processes (0: this one), to an `executor`,
+    to the Dask `scheduler` at an address, or to SLURM, in which case the call returns at once.
+    The same call again trains only what is missing.
+    """
+    places = {"workers": workers, "executor": executor, "scheduler": scheduler}
+    chosen = [
+        name for name, value in (places | {"slurm": slurm or None}).items() if value is not None
+    ]
+    if len(chosen) > 1:
+        raise InputError(f"{' and '.join(chosen)} each say where to train. Give one of them.")
+    reporter = ConsoleProgress() if progress else Progress()
+    with reporter.stage("Planning"):
+        plan, folder = prepare(spec, data, out, options)
+    slots = slots_for(plan, workers)
+    folder.begin(manifest(plan))
+    tasks = make_tasks(plan, folder, secrets.token_hex(8))
+    reporter.say(f"{len(plan.arms):,} arms, {len(plan.runs):,} runs, {len(tasks):,} to train.")
+    if tasks and slurm:
+        shared, settings = clusters.mark_shared(plan, folder), plan.spec.slurm
+        cpus = None if settings.gpus else max(1, settings.cpus // _threads(plan))
+        work = functools.partial(_work_in_job, tasks, _device(plan), _threads(plan), cpus)
+        jobs = clusters.submit_to_slurm(work, settings, shared, folder, len(tasks))
+        return Study(Analysis(folder).summary(), jobs)
+    if tasks:
+        with _executor(plan, folder, slots, executor, scheduler) as (opened, in_flight):
+            _train(tasks, opened, in_flight, reporter)
+    with reporter.stage("Writing the report"):
+        result = report(folder)
+    if problems := result.to_dict()["problems"]:
+        warn(
+            f"{len(problems):,} of {len(plan.runs):,} runs failed or diverged. The report says why."
+        )
+    return result
+
+
+def prepare(
+    spec: str | Path | Mapping[str, Any],
+    data: Any,
+    out: str | Path | None,
+    options: Mapping[str, Any],
+) -> tuple[Plan, StudyFolder]:
+    read = read_spec(spec, options)
+    return Plan(read, data_source(data, Path.cwd())), folder_of(read.name, out)
+
+
+def folder_of(name: str, out: str | Path | None) -> StudyFolder:
+    return StudyFolder((Path("runs", name) if out is None else Path(out).expanduser()).absolute())
+
+
+def report(folder: StudyFolder) -> Study:
+    """Write the report, tables and figures from the runs as they are now."""
+    from surefoot.reports.study_report import write_study_report
+
+    folder.manifest()
+    with folder.reporting():
+        analysis = Analysis(folder)
+        summary = analysis.summary()
+        write_study_report(folder.path, summary, analysis.course)
+    return Study(summary)
+
+
+def slots_for(plan: Plan, workers: int | None) -> list[str | None]:
+    """The local workers; none where this process is to train."""
+    if workers is not None and (type(workers) is not int or workers < 0):
+        raise InputError(f"workers must be a whole number from 0, not {workers!r}.")
+    return [] if workers == 0 else local_slots(_device(plan), _threads(plan), workers)
+
+
+def _threads(plan: Plan) -> int:
+    return max(arm.options.threads or 1 for arm in plan.arms)
+
+
+def _device(plan: Plan) -> str:
+    """A named card wins, since giving each worker a card of its own would hide it."""
+    devices = {arm.options.device for arm in plan.arms}
+    return max(devices, key=lambda device: (":" in device, device != "cpu", device))
+
+
+@contextmanager
+def _executor(
+    plan: Plan,
+    folder: StudyFolder,
+    slots: list[str | None],
+    given: Executor | None,
+    scheduler: str | None,
+) -> Iterator[tuple[Executor, int]]:
+    if given is not None:
+        shared = clusters.mark_shared(plan, folder)
+        clusters.require_shared([given.submit(clusters.Shared.problems, shared).result()])
+        yield given, _IN_FLIGHT
+    elif scheduler is not None:
+        with clusters.dask_executor(scheduler, clusters.mark_shared(plan, folder)) as dask:
+            yield dask, _IN_FLIGHT
+    elif slots:
+        with LocalPool(slots, _threads(plan)) as pool:
+            yield pool, len(slots)
+    else:
+        yield Inline(), 1
+
+
+def _train(
+    tasks: list[Task], executor: Executor, slots: int, reporter: Progress, *, waits: bool = True
+) -> None:
+    ended = 0
+
+    def on_end(task: Task) -> None:
+        nonlocal ended
+        ended += 1
+        reporter.step()
+        if (outcome := task.folder.outcome(task.key)) != DONE:
+            reporter.say(f"{task.title}: {outcome}. {task.folder.message(task.key)}")
+        reporter.status(f"{ended:,}/{len(tasks):,} {task.title}")
+
+    def on_retry(task: Task, cause: str) -> None:
+        reporter.say(f"{task.title}: resuming, because its worker was lost: {cause}")
+
+    with reporter.stage("Training", len(tasks), unit="runs"):
+        dispatch(tasks, executor, slots, on_end, on_retry, waits_for_others=waits)
+
+
+def _work_in_job(tasks: list[Task], device: str, threads: int, workers: int | None) -> None:
+    """One SLURM job. Whichever ends last leaves the whole study's report."""
+    slots, folder = local_slots(device, threads, workers), tasks[0].folder
+    left = [task for task in tasks if not folder.outcome(task.key)]
+    with LocalPool(slots, threads) as pool:
+        _train(left, pool, len(slots), ConsoleProgress(), waits=False)
+    report(folder)

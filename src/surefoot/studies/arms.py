@@ -1,0 +1,233 @@
+"""From named arms and grid axes to the arms that are run, each in its question."""
+
+import functools
+import itertools
+import math
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from surefoot.data.corpus import Corpus
+from surefoot.errors import InputError, listing
+from surefoot.recipe.options import DATA, Options, in_group, plain
+from surefoot.recipe.resolve import Request, request
+from surefoot.studies.sources import Sources, data_name, hashable
+from surefoot.studies.spec import MOST_RUNS, ArmSpec, Axis, Settings, Spec, layered
+
+DEFAULT_SEEDS = (0, 1, 2)
+# An axis over one of these changes the problem, not the method, so it opens a question a value.
+_CONDITIONS = ("epochs", "rounds", *in_group(DATA))
+_NOT_OPTIONS = ("data", "seeds", "recipe")
+
+
+@dataclass(eq=False)
+class Arm:
+    family: str
+    """The arm of the study file that this one is a variant of."""
+    point: Settings
+    """Its place on the axes that affect it."""
+    data: Any
+    corpus: Corpus
+    asked: Request
+    options: Options
+    seeds: tuple[int, ...]
+    question: str = ""
+    label: str = ""
+    """Its name within the question."""
+    name: str = ""
+    baseline: "Arm | None" = None
+    teacher: "Arm | None" = None
+    controls: list["Arm"] = field(default_factory=list)
+    is_control: bool = False
+
+    def value(self, name: str) -> Any:
+        if name == "recipe":
+            return self.asked.recipe
+        return data_name(self.data) if name == "data" else getattr(self.options, name)
+
+
+class Variants:
+    """The arms that one arm of the file became."""
+
+    def __init__(self, arms: list[Arm]) -> None:
+        self.arms = arms
+        self._axes = list(dict.fromkeys(name for arm in arms for name in arm.point))
+        self._by_place: dict[tuple[Hashable, ...], Arm] = {}
+        for arm in arms:
+            self._by_place.setdefault(self._place(arm), arm)
+
+    def nearest(self, arm: Arm) -> Arm | None:
+        """The first that agrees best with `arm` on the axes, where earlier axes count more."""
+        place = self._place(arm)
+        if place not in self._by_place and self.arms:
+            place = max(self._by_place, key=lambda other: list(map(operator.eq, other, place)))
+        return self._by_place.get(place)
+
+    def _place(self, arm: Arm) -> tuple[Hashable, ...]:
+        return tuple(hashable(arm.value(name)) for name in self._axes)
+
+
+def expand(spec: Spec, data: Any, sources: Sources) -> list[Arm]:
+    """`data`, if given, replaces the study's data; or picks one of several by its name."""
+    _refuse_too_many(spec)
+    variants = [(arm, *layers) for arm in spec.arms for layers in _variants(arm, spec)]
+    chosen = _choose_data([(shared | own).get("data") for _, shared, own, _ in variants], data)
+    arms: dict[Hashable, Arm] = {}
+    effective: set[str] = set()
+    recipes = functools.cache(lambda recipe: request(recipe, {}))
+    for (family, shared, own, varied), source in zip(variants, chosen, strict=True):
+        if source is None:
+            continue
+        try:
+            asked = recipes((shared | own).get("recipe"))
+            arm, used = _arm(family.name, asked, shared, own, varied, source, sources)
+        except InputError as error:
+            raise InputError(f"In the arm {family.name}: {error}") from None
+        effective |= used
+        arms.setdefault(hashable([family.name, source, *arm.point.items()]), arm)
+    _refuse_idle(spec, effective, has_all_data=all(source is not None for source in chosen))
+    _name(list(arms.values()), spec)
+    return list(arms.values())
+
+
+def _refuse_too_many(spec: Spec) -> None:
+    runs = 0
+    for arm in spec.arms:
+        axes = [*arm.grid.values(), *(_open_values(a, arm.settings) for a in spec.grid.values())]
+        tables = [spec.shared, arm.settings, *itertools.chain(*axes)]
+        seeds = max(len(table.get("seeds", ())) for table in tables) or len(DEFAULT_SEEDS)
+        runs += math.prod(map(len, axes)) * seeds * (3 if spec.controls else 1)
+    if runs > MOST_RUNS:
+        raise InputError(
+            f"The arms, axes and seeds multiply to as many as {runs:,} runs, and the limit is "
+            f"{MOST_RUNS:,}. Shorten an axis, or split the study."
+        )
+
+
+def _variants(arm: ArmSpec, spec: Spec) -> Iterator[tuple[Settings, Settings, list[str]]]:
+    """What the study says, what the arm says, and the names that axes vary."""
+    varied = _names([*spec.grid.values(), *arm.grid.values()])
+    for own_values in itertools.product(*arm.grid.values()):
+        own = functools.reduce(layered, own_values, arm.settings)
+        for values in itertools.product(*(_open_values(a, own) for a in spec.grid.values())):
+            yield functools.reduce(layered, values, spec.shared), own, varied
+
+
+def _open_values(axis: Axis, own: Settings) -> Axis:
+    """An arm that sets an axis's option stays at that value of the axis."""
+    pinned = [name for name in _names([axis]) if name in own]
+    agreeing = [v for v in axis if all(hashable(v.get(n)) == hashable(own[n]) for n in pinned)]
+    return agreeing or axis
+
+
+def _names(axes: Iterable[Axis]) -> list[str]:
+    return list(dict.fromkeys(name for axis in axes for value in axis for name in value))
+
+
+def _choose_data(stated: list[Any], given: Any) -> list[Any]:
+    """Each variant's data, or None for one that `given` leaves out."""
+    if given is None:
+        if any(source is None for source in stated):
+            raise InputError('The study names no data. Add data = "digits", or give --data.')
+        return stated
+    if len({hashable(source) for source in stated}) == 1:
+        return [given] * len(stated)
+    names = [data_name(source) for source in stated]
+    if data_name(given) not in names:
+        raise InputError(
+            f"The study covers {listing(dict.fromkeys(names))}, and --data picks one of them. "
+            f"Give one of those names, or a file or folder that is called so."
+        )
+    return [given if name == data_name(given) else None for name in names]
+
+
+def _arm(
+    family: str,
+    asked: Request,
+    shared: Settings,
+    own: Settings,
+    varied: list[str],
+    data: Any,
+    sources: Sources,
+) -> tuple[Arm, set[str]]:
+    """The arm, and the study's settings that take effect in it. Its own must all do so."""
+    stated = layered(shared, own)
+    given = {name: value for name, value in own.items() if name not in _NOT_OPTIONS}
+    offered = {n: v for n, v in stated.items() if n not in own and n not in _NOT_OPTIONS}
+
+    def leniently(values: Settings) -> Request:
+        inherited = functools.reduce(layered, (asked.from_file, values), dict(asked.inherited))
+        return replace(asked, inherited=inherited, from_file={}, given=given)
+
+    corpus = sources.corpus(data, leniently(offered).resolve())
+    options = leniently(offered).resolve(corpus.defaults)
+
+    def takes_effect(name: str) -> bool:
+        if name in options.model_fields_set:
+            return True
+        # Such as keep=1, which ends the selection and so leaves itself nothing to act on.
+        without = leniently({n: v for n, v in offered.items() if n != name})
+        return without.resolve(corpus.defaults).model_fields_set != options.model_fields_set
+
+    used = {name: value for name, value in offered.items() if takes_effect(name)}
+    effective = {*used, *(name for name in _NOT_OPTIONS if name not in own)}
+    point = {
+        name: hashable(stated[name])
+        for name in varied
+        if name in stated and name not in ("data", "seeds") and (name in own or name in effective)
+    }
+    # What has a value goes in as given, where the checks that need the data look for it.
+    active = {name: value for name, value in used.items() if name in options.model_fields_set}
+    final = replace(leniently(used), given=active | given)
+    seeds = stated.get("seeds", DEFAULT_SEEDS)
+    return Arm(family, point, data, corpus, final, options, seeds), effective
+
+
+def _refuse_idle(spec: Spec, effective: set[str], has_all_data: bool) -> None:
+    on_axes = _names(spec.grid.values())
+    for axis in spec.grid.values():
+        for name in spec.shared:
+            if all(name in value for value in axis):
+                raise InputError(f"`{name}` is both set and on the grid. Drop one of them.")
+    for name in (*spec.shared, *on_axes):
+        if name not in effective and has_all_data and name != "data":
+            raise InputError(
+                f"`{name}` has no effect in this study: every arm either sets its own or does not "
+                "use it. Drop it, or add an arm that does."
+            )
+
+
+def _name(arms: list[Arm], spec: Spec) -> None:
+    axes = [*spec.grid.values(), *(axis for arm in spec.arms for axis in arm.grid.values())]
+    conditions = [name for name in _names(axes) if name in _CONDITIONS]
+    several_sources = len({hashable(arm.data) for arm in arms}) > 1
+    titles: dict[Hashable, str] = {}
+    families = defaultdict(list)
+    for arm in arms:
+        values = {name: arm.value(name) for name in conditions}
+        key = hashable([arm.data, *values.values()])
+        if key not in titles:
+            words = [data_name(arm.data)] if several_sources or not conditions else []
+            words += [_setting(name, value) for name, value in values.items() if value is not None]
+            title = " ".join(words)
+            titles[key] = f"{title} #{len(titles) + 1}" if title in titles.values() else title
+        arm.question = titles[key]
+        families[arm.question, arm.family].append(arm)
+    for variants in families.values():
+        names = dict.fromkeys(name for arm in variants for name in arm.point)
+        differing = [n for n in names if len({arm.point.get(n) for arm in variants}) > 1]
+        seen: Counter[str] = Counter()
+        for arm in variants:
+            settings = [_setting(name, arm.point[name]) for name in differing if name in arm.point]
+            label = " ".join([arm.family, *settings])
+            seen[label] += 1
+            arm.label = label if seen[label] == 1 else f"{label} #{seen[label]}"
+            arm.name = f"{arm.label} ({arm.question})" if len(titles) > 1 else arm.label
+
+
+def _setting(name: str, value: Any) -> str:
+    if isinstance(value, bool | float):
+        return f"{name}={str(value).lower().removesuffix('.0')}"
+    return f"{name}={getattr(value, 'name', None) or plain(value)}"

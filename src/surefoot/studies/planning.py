@@ -1,0 +1,215 @@
+"""From a study's arms to its runs: who is compared with whom, and what must be trained."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from surefoot.errors import InputError
+from surefoot.recipe.options import DATA, MODEL, SELECTION, in_group
+from surefoot.runs.identity import at_seed, identity, run_key
+from surefoot.selection.selector import Selector
+from surefoot.studies.arms import Arm, Variants, expand
+from surefoot.studies.sources import Sources, hashable
+from surefoot.studies.spec import Spec, TeacherArm
+from surefoot.training.cost import (
+    cscore_epochs,
+    epoch_equivalents,
+    needs_cscores,
+    planned_cost,
+    upfront_cost,
+)
+from surefoot.training.job import Job
+
+_SELECTING = frozenset(in_group(SELECTION))
+_DECIDING_CSCORES = [
+    *(name for name in in_group(DATA, MODEL) if name not in ("epochs", "rounds")),
+    *("cscore_folds", "cscore_repeats", "cscore_model"),
+]
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one run of an arm takes. Costs are in epoch equivalents."""
+
+    example: Job
+    steps: int
+    evaluations: int
+    cost: float
+    upfront: float
+    cscores: Hashable | None
+    """Equal for arms that share their c-scores at each seed."""
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    key: str
+    arm: Arm
+    seed: int
+    teacher_key: str | None
+
+
+class Plan:
+    def __init__(self, spec: Spec, data: Any = None) -> None:
+        self.spec = spec
+        self._sources = Sources()
+        self._work: dict[Arm, Work] = {}
+        self._identities: dict[Arm, dict[str, Any]] = {}
+        self.arms = expand(spec, data, self._sources)
+        families = defaultdict(list)
+        for arm in self.arms:
+            families[arm.question, arm.family].append(arm)
+        self._families = {key: Variants(arms) for key, arms in families.items()}
+        self._link()
+        for arm in self.arms:
+            self.work(arm)
+        if spec.controls:
+            self._add_controls()
+        self.runs = self._ordered_runs()
+
+    def variants(self, question: str, family: str) -> Variants:
+        return self._families.get((question, family)) or Variants([])
+
+    def key(self, arm: Arm, seed: int) -> str:
+        if arm not in self._identities:
+            untrained = "?" if arm.teacher else None
+            self._identities[arm] = identity(arm.options, arm.corpus.fingerprint, untrained)
+        teacher_key = self.key(arm.teacher, seed) if arm.teacher else None
+        return run_key(at_seed(self._identities[arm], seed, teacher_key))
+
+    def work(self, arm: Arm) -> Work:
+        if arm not in self._work:
+            try:
+                self._work[arm] = self._measure(arm)
+            except InputError as error:
+                raise InputError(f"In the arm {arm.name}: {error}") from None
+        return self._work[arm]
+
+    def _link(self) -> None:
+        baselines = {arm.name: arm.baseline for arm in self.spec.arms}
+        for arm in self.arms:
+            variants = self.variants(arm.question, baselines[arm.family])
+            if baselines[arm.family] != arm.family:
+                arm.baseline = variants.nearest(arm)
+            elif arm is not variants.arms[0]:
+                arm.baseline = variants.arms[0]
+            if isinstance(arm.options.teacher, TeacherArm):
+                arm.teacher = self._teacher(arm, arm.options.teacher.name)
+        for arm in self.arms:
+            line = [arm]
+            while teacher := line[-1].teacher:
+                if teacher in line:
+                    raise InputError(
+                        f"The arm {teacher.name} would have to teach itself. Give `teacher` in "
+                        "the students' arms only."
+                    )
+                line.append(teacher)
+
+    def _teacher(self, student: Arm, family: str) -> Arm:
+        teacher = self.variants(student.question, family).nearest(student)
+        if teacher is None:  # one with a budget of its own is in another question
+            data = hashable(student.data)
+            others = [a for a in self.arms if a.family == family and hashable(a.data) == data]
+            teacher = Variants(others).nearest(student)
+        if teacher is None:
+            raise InputError(f"{student.name} has no teacher: {family} does not run on its data.")
+        if student.options.teacher_scores == "recorded":
+            if not teacher.options.record_scores:
+                raise InputError(
+                    f"{student.name} reads the scores that {family} recorded. Add "
+                    f"record_scores = true to [arms.{family}]."
+                )
+            for name in ("score", "val_fraction", "train_size"):
+                if student.value(name) != teacher.value(name):
+                    raise InputError(
+                        f"{student.name} reads the scores that {family} recorded, so the two need "
+                        f"the same `{name}`."
+                    )
+        return teacher
+
+    def _measure(self, arm: Arm) -> Work:
+        options = arm.options
+        example = self._sources.example(arm.corpus, arm.asked, options)
+        labels = example.data.train.labels
+        selector = Selector(labels, options.model_copy(update={"stratify": False}))
+        selector.schedule.check_selects()
+        rounds = list(selector.schedule)
+        if arm.teacher:
+            teachers = self.work(arm.teacher)
+            trained = (teachers.cost + teachers.upfront) * len(teachers.example.data.train)
+            scored = len(labels) if options.teacher_scores == "final" else 0
+            upfront = epoch_equivalents(trained, scored, len(labels))
+        else:
+            upfront = upfront_cost(options, len(labels))
+        deciding = [arm.data, cscore_epochs(options), *map(arm.value, _DECIDING_CSCORES)]
+        return Work(
+            example=example,
+            steps=sum(round.steps for round in rounds),
+            evaluations=-(-len(rounds) // options.eval_every),
+            cost=planned_cost(selector),
+            upfront=upfront,
+            cscores=hashable(deciding) if needs_cscores(options) else None,
+        )
+
+    def _add_controls(self) -> None:
+        """An arm that is already the control of another is not added again."""
+        known = {(arm.question, self.key(arm, 0), arm.seeds): arm for arm in self.arms}
+        for arm in [arm for arm in self.arms if arm.options.ranks_by_score]:
+            for control in self._controls(arm):
+                same = known.setdefault((arm.question, self.key(control, 0), arm.seeds), control)
+                if same is control:
+                    self.arms.append(control)
+                if same is not arm.baseline:
+                    arm.controls.append(same)
+
+    def _controls(self, arm: Arm) -> list[Arm]:
+        options, work = arm.options, self.work(arm)
+        unscored = {
+            n: v for n, v in options.active.items() if n not in ("teacher", "record_scores")
+        }
+        is_fixed = not options.scores_with_model or (
+            options.teacher is not None and options.teacher_scores == "final"
+        )
+        plain = {n: v for n, v in unscored.items() if n not in _SELECTING and n != "rounds"}
+        kinds = {
+            "random pool": unscored | {"order": "random" if is_fixed else "resample"},
+            "equal cost": plain | {"epochs": max(0.01, round(work.cost + work.upfront, 2))},
+        }
+        controls = []
+        for kind, values in kinds.items():
+            asked = replace(arm.asked, recipe=kind, inherited=values, from_file={}, given={})
+            label = f"{arm.label}: {kind}"
+            control = replace(
+                arm,
+                asked=asked,
+                options=asked.resolve(arm.corpus.defaults),
+                label=label,
+                name=label + arm.name.removeprefix(arm.label),
+                baseline=None,
+                teacher=None,
+                controls=[],
+                is_control=True,
+            )
+            controls.append(control)
+        return controls
+
+    def _ordered_runs(self) -> list[PlannedRun]:
+        """Seed by seed, so that a study in progress can be read; but first what others await."""
+        runs: dict[str, PlannedRun] = {}
+        awaited: dict[Hashable, str] = {}
+
+        def add(arm: Arm, seed: int) -> str:
+            teacher_key = add(arm.teacher, seed) if arm.teacher else None
+            key = self.key(arm, seed)
+            runs.setdefault(key, PlannedRun(key, arm, seed, teacher_key))
+            if teacher_key:
+                awaited[teacher_key] = teacher_key
+            if cscores := self.work(arm).cscores:
+                awaited.setdefault((cscores, seed), key)
+            return key
+
+        for arm in self.arms:
+            for seed in arm.seeds:
+                add(arm, seed)
+        first = set(awaited.values())
+        return sorted(runs.values(), key=lambda run: (run.key not in first, run.seed))

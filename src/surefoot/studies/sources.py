@@ -1,0 +1,49 @@
+"""A study's data: read once and split once, however many arms use it."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from surefoot.data.corpus import Corpus
+from surefoot.data.sources import read_corpus
+from surefoot.recipe.options import DATA, Options, in_group
+from surefoot.recipe.resolve import Request
+from surefoot.training.job import Job, prepare_on
+
+_SPLITTING = ("val_fraction", "train_size", "label_noise", "noisy_validation")
+_READING = (*(name for name in in_group(DATA) if name not in _SPLITTING), "model", "finetune")
+_SUITING = (*_SPLITTING, "model", "cscore_model", "cscore_folds", "augment", "score", "teacher")
+
+
+def hashable(value: Any) -> Hashable:
+    """Arrays go by which they are, not by what they hold."""
+    if isinstance(value, tuple | list):
+        return tuple(map(hashable, value))
+    return value if isinstance(value, Hashable) else id(value)
+
+
+def data_name(data: Any) -> str:
+    return Path(data).stem if isinstance(data, str | Path) else "arrays"
+
+
+class Sources:
+    def __init__(self) -> None:
+        self._corpora: dict[Hashable, Corpus] = {}
+        self._jobs: dict[Hashable, Job] = {}
+
+    def corpus(self, data: Any, options: Options) -> Corpus:
+        key = hashable([data, *(getattr(options, name) for name in _READING)])
+        if key not in self._corpora:
+            self._corpora[key] = read_corpus(data, options)
+        return self._corpora[key]
+
+    def example(self, corpus: Corpus, asked: Request, options: Options) -> Job:
+        """A job that splits the data as `options` do. Preparing it checks that they suit it."""
+        if not isinstance(options.teacher, Path | None):  # an arm, which is not trained yet
+            given = {n: v for n, v in asked.given.items() if not n.startswith("teacher")}
+            asked = replace(asked, given={"score": options.score, **given})
+        key = hashable([id(corpus), *(getattr(options, name) for name in _SUITING)])
+        if key not in self._jobs:
+            self._jobs[key] = prepare_on(corpus, asked)
+        return self._jobs[key]

@@ -1,0 +1,305 @@
+"""A study file, read and checked as far as that is possible without the data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from surefoot.data.named import NAMES
+from surefoot.errors import InputError, shown, suggest
+from surefoot.recipe.options import Options, checked
+from surefoot.recipe.resolve import builtin, read_toml
+from surefoot.studies.measures import COMPARABLE, DEFAULT_METRIC, WINNING
+
+MOST_RUNS = 100_000
+PRESETS = Path(__file__).parent / "presets"
+
+Settings: TypeAlias = dict[str, Any]
+"""Options, and what else may differ between arms: `data`, `seeds` and `recipe`."""
+Axis: TypeAlias = list[Settings]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class Slurm(_Table):
+    minutes: Annotated[int, Field(ge=3)] = 240
+    partition: str | None = None
+    account: str | None = None
+    gpus: Annotated[int, Field(ge=0)] = 0
+    cpus: Annotated[int, Field(ge=1)] = 1
+    memory_gb: Annotated[int, Field(ge=1)] | None = None
+    jobs: Annotated[int, Field(ge=1)] = 4
+    requeues: Annotated[int, Field(ge=0)] = 20
+    cluster: Literal["slurm", "local"] = "slurm"
+
+
+class Check(_Table):
+    arms: list[str]
+    metric: str
+    expect: Literal["lower", "higher", "same", "not lower", "not higher"]
+    against: str | None = None
+    where: dict[str, Any] = {}
+    beyond: dict[str, Any] = {}
+
+
+class Claim(_Table):
+    text: str
+    checks: list[Check]
+
+
+class _File(_Table):
+    preset: str | None = None
+    title: str | None = None
+    data: Any = None
+    seeds: Any = None
+    baseline: str | None = None
+    metric: str = DEFAULT_METRIC
+    controls: bool = False
+    published: str | None = None
+    options: dict[str, Any] = {}
+    arms: dict[str, dict[str, Any]] = {}
+    grid: dict[str, list[Any]] = {}
+    margins: dict[str, Annotated[float, Field(ge=0)]] = {}
+    slurm: Slurm = Slurm()
+    claims: dict[str, Claim] = {}
+
+
+@dataclass(frozen=True)
+class TeacherArm:
+    """The value of `teacher` where it names an arm, whose folder differs from seed to seed."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class ArmSpec:
+    name: str
+    settings: Settings
+    grid: dict[str, Axis]
+    baseline: str
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    title: str
+    shared: Settings
+    arms: list[ArmSpec]
+    grid: dict[str, Axis]
+    metric: str
+    controls: bool
+    published: Path | None
+    margins: dict[str, float]
+    slurm: Slurm
+    claims: dict[str, Claim]
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+
+
+def read_spec(source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any]) -> Spec:
+    """`source` is a preset's name, a TOML file, or the content of one."""
+    if isinstance(source, Mapping):
+        name, base, where, content = "study", Path.cwd(), "the study", dict(source)
+    else:
+        path = _locate(source)
+        where = path.stem if path.parent == PRESETS else shown(path)
+        name, base, content = path.stem, path.parent, read_toml(path)
+    try:
+        file = _parsed(_with_preset(content))
+        return _spec(file, name, base, _settings(overrides, Path.cwd(), file, ""))
+    except InputError as error:
+        raise InputError(f"In {where}: {error}") from None
+
+
+def _locate(source: str | Path) -> Path:
+    if source in preset_names():
+        return PRESETS / f"{source}.toml"
+    path = Path(source).expanduser()
+    if not path.is_file():
+        fix = "Correct the path." if path.suffix else suggest(source, preset_names())
+        raise InputError(f"{str(source)!r} is neither a study file nor a preset. {fix}")
+    return path.resolve()
+
+
+def _with_preset(content: dict[str, Any]) -> dict[str, Any]:
+    """A key replaces the preset's, but `options` add to the preset's."""
+    name = content.get("preset")
+    if name is None:
+        return content
+    if name not in preset_names():
+        raise InputError(f"there is no preset {name!r}. {suggest(name, preset_names())}")
+    preset = _with_preset(read_toml(PRESETS / f"{name}.toml"))
+    if preset.get("published"):
+        preset["published"] = str(PRESETS / preset["published"])
+    merged = {**preset, **content}
+    if isinstance(content.get("options"), dict):
+        merged["options"] = layered(preset.get("options", {}), content["options"])
+    return merged
+
+
+def layered(under: Mapping[str, Any], over: Mapping[str, Any]) -> Settings:
+    """One kind of budget displaces the other."""
+    budgets = {"epochs", "rounds"} if over.keys() & {"epochs", "rounds"} else set()
+    return {**{name: value for name, value in under.items() if name not in budgets}, **over}
+
+
+def _parsed(content: dict[str, Any]) -> _File:
+    try:
+        return _File.model_validate(content)
+    except ValidationError as error:
+        raise InputError("\n".join(map(_explain, error.errors()))) from None
+
+
+def _explain(mistake: ErrorDetails) -> str:
+    *tables, key = (str(part) for part in mistake["loc"])
+    place = ".".join([*tables, key])
+    if mistake["type"] == "missing":
+        return f"{place} is missing. Add it."
+    if mistake["type"] != "extra_forbidden":
+        demand = mistake["msg"].removeprefix("Input should be ").partition(" or instance")[0]
+        return f"{place} must be {demand}, not {mistake['input']!r}."
+    if not tables and key in {*Options.model_fields, "recipe"} - {"seed"}:
+        return f"{key!r} is an option. Move it under [options], or into an arm."
+    table = _File if not tables else Slurm if tables == ["slurm"] else Claim
+    known = (Check if "checks" in tables[2:] else table).model_fields
+    return f"there is no key {place!r}. {suggest(key, known)}"
+
+
+def _spec(file: _File, name: str, base: Path, overrides: Settings) -> Spec:
+    if not file.arms:
+        raise InputError('there are no arms. Add one, as [arms.plain] with recipe = "standard".')
+    top = {key: value for key in ("data", "seeds") if (value := getattr(file, key)) is not None}
+    shared = _settings(top, base, file, "") | _settings(file.options, base, file, "[options] ")
+    baseline = _arm_name(file.baseline or next(iter(file.arms)), file, "baseline")
+    _check_name(file.metric, WINNING, "metric", "metric that can pick a winner")
+    for metric in file.margins:
+        _check_name(metric, COMPARABLE, "[margins]", "metric")
+    for claim_name, claim in file.claims.items():
+        for check in claim.checks:
+            _check_check(check, file, f"[claims.{claim_name}]")
+    return Spec(
+        name=name,
+        title=file.title or name,
+        shared=layered(shared, overrides),
+        arms=[_arm(arm, dict(table), baseline, base, file) for arm, table in file.arms.items()],
+        grid=_grid(file.grid, base, file, "[grid] "),
+        metric=file.metric,
+        controls=file.controls,
+        published=base / file.published if file.published else None,
+        margins=file.margins,
+        slurm=file.slurm,
+        claims=file.claims,
+    )
+
+
+def _check_name(name: Any, known: Any, where: str, kind: str) -> None:
+    if not isinstance(name, str) or name not in known:
+        raise InputError(f"{where}: {name!r} is no {kind}. {suggest(name, known)}")
+
+
+def _arm_name(name: Any, file: _File, where: str) -> str:
+    _check_name(name, file.arms, where, "arm")
+    return str(name)
+
+
+def _check_check(check: Check, file: _File, where: str) -> None:
+    for arm in [*check.arms, *([check.against] if check.against else [])]:
+        _arm_name(arm, file, where)
+    _check_name(check.metric, COMPARABLE, where, "metric")
+    for option in (*check.where, *check.beyond):
+        _check_name(option, ["data", *Options.model_fields], where, "option")
+
+
+def _arm(name: str, table: dict[str, Any], baseline: str, base: Path, file: _File) -> ArmSpec:
+    where = f"[arms.{name}] "
+    baseline = _arm_name(table.pop("baseline", baseline), file, where + "baseline")
+    grid = _grid(table.pop("grid", {}), base, file, where + "grid: ")
+    if name in builtin()["recipes"]:
+        table.setdefault("recipe", name)
+    settings = _settings(table, base, file, where, also=("baseline", "grid"))
+    for axis in grid.values():
+        if twice := settings.keys() & {option for value in axis for option in value}:
+            raise InputError(f"{where}sets {min(twice)} and has it on its grid. Drop one of them.")
+    return ArmSpec(name, settings, grid, baseline)
+
+
+def _grid(table: Any, base: Path, file: _File, where: str) -> dict[str, Axis]:
+    """An axis lists values of the option that it is named for, or tables of several options."""
+    if not isinstance(table, dict):
+        raise InputError(f"{where}give a table of axes, as {{ keep = [0.1, 0.3] }}.")
+    grid, varied = {}, set[str]()
+    for name, values in table.items():
+        if not isinstance(values, list) or not values:
+            raise InputError(f"{where}{name} needs a list of one value or more.")
+        tables = [value if isinstance(value, dict) else {name: value} for value in values]
+        grid[name] = [_settings(value, base, file, where) for value in tables]
+        names = {option for value in tables for option in value}
+        if names & varied:
+            raise InputError(f"{where}{min(names & varied)} is on two axes. Keep it on one.")
+        varied |= names
+    return grid
+
+
+def _settings(
+    table: Mapping[str, Any], base: Path, file: _File, where: str, also: tuple[str, ...] = ()
+) -> Settings:
+    known = ["data", "seeds", "recipe", *also, *Options.model_fields]
+    own: Settings = {}
+    for name, value in table.items():
+        if name not in known:
+            raise InputError(f"{where}there is no option {name!r}. {suggest(name, known)}")
+        if name == "seed":
+            raise InputError(f"{where}a study takes `seeds`, as 3 or [0, 1, 2], in place of seed.")
+        if name == "seeds":
+            own[name] = _seeds(value, where)
+        elif name == "data":
+            own[name] = data_source(value, base)
+        elif name == "recipe":
+            own[name] = _recipe(value, base, where)
+        elif name == "teacher" and _means_arm(value, base, file):
+            own[name] = TeacherArm(_arm_name(value, file, where + "teacher"))
+    options = checked({n: v for n, v in table.items() if n not in own}, base, where)
+    return {name: value for name in table if (value := (own | options).get(name)) is not None}
+
+
+def _means_arm(teacher: Any, base: Path, file: _File) -> bool:
+    if not isinstance(teacher, str):
+        return False
+    return teacher in file.arms or not ("/" in teacher or (base / teacher).exists())
+
+
+def data_source(value: Any, base: Path) -> Any:
+    if isinstance(value, Path) or (isinstance(value, str) and value not in NAMES):
+        path = base / Path(value).expanduser()
+        return path.resolve() if path.exists() or path.suffix else value
+    return value
+
+
+def _recipe(value: Any, base: Path, where: str) -> str | Path:
+    if isinstance(value, str | Path) and Path(value).suffix:
+        return base / Path(value).expanduser()
+    _check_name(value, builtin()["recipes"], where + "recipe", "built-in recipe")
+    return str(value)
+
+
+def _seeds(value: Any, where: str) -> tuple[int, ...]:
+    if type(value) is int and 1 <= value <= MOST_RUNS:
+        return tuple(range(value))
+    if isinstance(value, list | tuple | range) and value:
+        are_seeds = all(type(seed) is int and 0 <= seed < 2**32 for seed in value)
+        if are_seeds and len(set(value)) == len(value):
+            return tuple(value)
+    raise InputError(
+        f"{where}`seeds` takes a count from 1 to {MOST_RUNS:,}, or a list of distinct whole "
+        f"numbers from 0, not {value!r}."
+    )

@@ -1,0 +1,145 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tomli_w
+from helpers import pictures
+
+import surefoot
+from surefoot.studies.manifest import manifest
+from surefoot.studies.planning import Plan
+from surefoot.studies.spec import PRESETS, read_spec
+
+
+def planned(spec, data=None, **options):
+    return Plan(read_spec(spec, options), data)
+
+
+def test_an_axis_skips_the_arms_that_it_cannot_affect(own):
+    plan = planned({**own, "grid": {"keep": [0.2, 0.5]}})
+    assert [arm.name for arm in plan.arms] == ["standard", "own keep=0.2", "own keep=0.5"]
+    assert len(plan.runs) == 6
+
+
+def test_identical_arms_are_one_run(own):
+    arms = {"standard": {}, "max-entropy": {}}
+    plan = planned({**own, "arms": arms, "grid": {"keep": [0.5, 1]}})
+    assert [arm.name for arm in plan.arms][1:] == ["max-entropy keep=0.5", "max-entropy keep=1"]
+    assert len(plan.runs) == 4
+
+
+def test_conditions_open_questions_and_other_axes_match_baselines(own):
+    plan = planned({**own, "grid": {"label_noise": [0, 0.4], "mixup": [0, 0.2]}})
+    baselines = {arm.name: arm.baseline and arm.baseline.name for arm in plan.arms}
+    noisy = "(label_noise=0.4)"
+    assert baselines[f"own mixup=0.2 {noisy}"] == f"standard mixup=0.2 {noisy}"
+    assert baselines[f"standard mixup=0.2 {noisy}"] == f"standard mixup=0 {noisy}"
+    assert baselines[f"standard mixup=0 {noisy}"] is None
+
+
+def test_an_edited_function_has_other_runs(own):
+    before = {run.key for run in planned(own).runs}
+    Path("own.py").write_text(Path("own.py").read_text().replace("(1 - keep)", "(0.9 - keep)"))
+    assert before.isdisjoint(run.key for run in planned(own).runs)
+
+
+def test_a_large_grid_is_planned_from_one_split(own, monkeypatch):
+    from surefoot.training import job
+
+    splits, split = [], job.make_dataset
+    monkeypatch.setattr(job, "make_dataset", lambda *a: splits.append(1) or split(*a))
+    grid = {"mixup": [n / 10 for n in range(10)], "focal": list(range(10))}
+    plan = planned({**own, "arms": {"standard": {}}, "seeds": 100, "grid": grid})
+    assert len({run.key for run in plan.runs}) == 10_000
+    assert len(splits) == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"sedes": 3}, ["'sedes'", "'seeds'"]),
+        ({"epochs": 3}, ["'epochs'", "[options]"]),
+        ({"options": {"lable_noise": 0.1}}, ["[options]", "'lable_noise'", "'label_noise'"]),
+        ({"options": {"seed": 1}}, ["seeds"]),
+        ({"options": {"reach": 0.5}}, ["reach", "no effect"]),
+        ({"arms": {"a": {"recipe": "curiculum"}}}, ["[arms.a]", "'curriculum'"]),
+        ({"arms": {"a": {"recipe": "standard", "keep": 0.5}}}, ["arm a", "keep", "no effect"]),
+        ({"arms": {"a": {"recipe": "max-entropy", "teacher": "a"}}}, ["teach itself"]),
+        ({"arms": {"big": {}, "a": {"teacher": "bgi"}}}, ["'bgi'", "'big'"]),
+        ({"arms": {}}, ["no arms"]),
+        ({"baseline": "standrad"}, ["'standrad'", "'standard'"]),
+        ({"metric": "acuracy"}, ["'accuracy'"]),
+        ({"slurm": {"partion": "gpu"}}, ["slurm.partion", "'partition'"]),
+        ({"seeds": [1, 1]}, ["distinct"]),
+        ({"grid": {"kep": [0.1]}}, ["[grid]", "'keep'"]),
+        ({"grid": {"keep": 0.1}}, ["grid.keep", "list"]),
+        ({"grid": {"keep": [1.5]}}, ["keep", "1.5"]),
+        ({"grid": {"lr": [0.1, 0.2]}}, ["lr", "both"]),
+        ({"grid": {name: [0.1] * 50 for name in ("mixup", "focal", "keep")}}, ["100,000"]),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(own, cli, change, words):
+    Path("s.toml").write_text(tomli_w.dumps({**own, **change}))
+    ended = cli("study", "s.toml")
+    assert ended.status == 2
+    assert all(word in ended.err for word in words), ended.err
+    assert not Path("runs").exists()
+
+
+def test_controls_match_pool_sizes_and_total_cost(own):
+    arms = {"standard": {}, "curriculum": {}, "max-entropy": {"refresh": "fresh"}}
+    plan = planned({**own, "arms": arms, "controls": True})
+    for arm, order in zip(plan.arms[1:3], ("random", "resample"), strict=True):
+        ours, pool, equal = (
+            surefoot.plan("blobs.npz", **each.options.active) for each in (arm, *arm.controls)
+        )
+        assert (pool["pools"], pool["options"]["order"]) == (ours["pools"], order)
+        total = ours["epoch_equivalents"] + ours["upfront_epoch_equivalents"]
+        assert equal["options"]["order"] == "none"
+        assert equal["epoch_equivalents"] == pytest.approx(total, abs=20 / 135)
+
+
+def test_the_plan_counts_steps_and_trains_nothing(own, cli):
+    Path("s.toml").write_text(tomli_w.dumps(own))
+    plan = json.loads(cli("study", "s.toml", "--plan", "--json").out)
+    # 135 samples in batches of 20; the own pacing's pools are 135, 111, 87 and 64.
+    assert (plan["runs"], plan["to_train"], plan["steps"]) == (4, 4, 2 * (28 + 7 + 6 + 5 + 4))
+    assert plan["seconds"] > 0
+    assert not Path("runs").exists()
+
+
+@pytest.fixture
+def cifar_shaped(tmp_path, monkeypatch):
+    from surefoot.data import named
+
+    for name, classes in (("cifar10", 3), ("cifar100", 4)):
+        x, y = pictures(1500, side=8, classes=classes)
+        np.savez(f"{name}.npz", x_train=x, y_train=y)
+    monkeypatch.setattr(named, "locate", lambda name: tmp_path / f"{name}.npz")
+
+
+@pytest.mark.parametrize(("paper", "rows"), [("curriculum", 198), ("prioritization", 64)])
+def test_a_paper_preset_has_an_arm_for_each_published_row_and_no_other(cifar_shaped, paper, rows):
+    written = manifest(planned(f"{paper}-paper"))
+    with (PRESETS / f"{paper}_published.csv").open() as table:
+        assert len(list(csv.DictReader(table))) == rows
+    assert sum(len(arm["published"]) for arm in written["arms"]) == rows
+    assert {arm["label"] for arm in written["arms"] if not arm["published"]} <= {"teacher"}
+
+
+@pytest.mark.parametrize("paper", ["curriculum", "prioritization"])
+@pytest.mark.parametrize("size", ["paper", "small"])
+def test_every_check_of_every_claim_finds_its_arms(cifar_shaped, paper, size):
+    claims = manifest(planned(f"{paper}-{size}", "cifar10.npz", train_size=1300))["claims"]
+    assert len(claims) == {"curriculum": 6, "prioritization": 4}[paper]
+    for check in (check for claim in claims for check in claim["checks"]):
+        assert check["pairs"]
+        assert not any("cifar100" in pair["arm"] for pair in check["pairs"])
+
+
+def test_claims_pair_arms_at_the_same_pool_size(cifar_shaped):
+    claims = manifest(planned("prioritization-paper", "cifar10.npz"))["claims"]
+    pairs = {p["arm"]: p["against"] for c in claims[2]["checks"] for p in c["pairs"]}
+    assert pairs["mixup-taught keep=0.2 mixup=0.15"] == "mixup-max-entropy keep=0.2 mixup=0.2"
