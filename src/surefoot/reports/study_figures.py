@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -76,10 +76,20 @@ def differences(question: Question) -> Figure:
                 rows, values, low, high = zip(*found, strict=True)
                 axes.hlines(rows, low, high, color=colour)
                 (handles[word],) = axes.plot(values, rows, marker, color=colour, ms=5)
+        _fit_typical(axes, [found[metric] for _, _, found in question.pairs if metric in found])
         axes.set_title(f"Δ {metric_name(metric)}")
         _scale(axes, "x", metric)
     figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=len(handles))
     return figure
+
+
+def _fit_typical(axes: Axes, entries: list[Mapping[str, Any]]) -> None:
+    """One vast interval runs off the edge, and does not squash the others."""
+    values = [0, *(entry["difference"] for entry in entries)]
+    widths = [np.ptp(entry["interval"]) for entry in entries if entry["interval"]]
+    if widths and (room := 2 * float(np.median(widths))):
+        left, right = axes.get_xlim()
+        axes.set_xlim(max(left, min(values) - room), min(right, max(values) + room))
 
 
 @styled()

@@ -75,17 +75,19 @@ def mean_and_sd(metric: str, figure: Record | None) -> str:
     return number(metric, figure["mean"]) + sd
 
 
+def interval(metric: str, figure: Record) -> str:
+    ends = figure["interval"]
+    return f"[{number(metric, ends[0], '+')}, {number(metric, ends[1], '+')}]" if ends else ""
+
+
 def difference(metric: str, figure: Record) -> str:
-    text = number(metric, figure["difference"], "+")
-    if figure["interval"]:
-        text += " [{}, {}]".format(*(number(metric, end, "+") for end in figure["interval"]))
-    return text
+    return f"{number(metric, figure['difference'], '+')} {interval(metric, figure)}".strip()
 
 
 def verdict_words(figure: Record) -> str:
     if figure["verdict"] != "unclear":
         return str(figure["verdict"] or "no verdict")
-    return f"unclear: {figure['seeds_needed'] or 'over 1,000'} seeds"
+    return f"unclear ({figure['seeds_needed'] or '>1,000'} seeds)"
 
 
 def cost(arm: Record) -> float | None:

@@ -99,11 +99,13 @@ class Blocks:
         if seeds < 2:
             return Estimate(float(paired[0]), seeds) if seeds else None
         variance = float(paired.var(ddof=1))
-        is_pooled = arm != against and arm in fit.values and against in fit.values
-        if is_pooled and not fit.stands_out(variance / 2 * (seeds - 1), seeds - 1, _NOISY_PAIR):
-            error = fit.error(arm, against)
-            return Estimate(fit.mean(arm) - fit.mean(against), seeds, error, fit.freedom)
-        return Estimate(float(paired.mean()), seeds, math.sqrt(variance / seeds), seeds - 1)
+        own_error = math.sqrt(variance / seeds)
+        if arm == against or arm not in fit.values or against not in fit.values:
+            return Estimate(float(paired.mean()), seeds, own_error, seeds - 1)
+        error = fit.error(arm, against)
+        if fit.stands_out(variance / 2 * (seeds - 1), seeds - 1, _NOISY_PAIR):
+            error = max(error, own_error)
+        return Estimate(fit.mean(arm) - fit.mean(against), seeds, error, fit.freedom)
 
 
 class _Fit:
