@@ -83,7 +83,7 @@ class Options(BaseModel):
     model: Annotated[
         str | Plugin,
         Accepts(MODELS, function=True, pretrained=True),
-        Doc(MODEL, "The network. hf:NAME is a pretrained one, from Hugging Face or a folder."),
+        Doc(MODEL, "The network. hf:NAME is a pretrained one, which photos get by default."),
     ] = "small"
     finetune: Annotated[
         bool, Doc(MODEL, "Train a pretrained model's own weights, not just a head on its features.")

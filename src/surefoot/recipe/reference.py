@@ -48,6 +48,7 @@ def markdown() -> str:
         "",
         "An option has one name: `--label-smoothing` on the command line is `label_smoothing` in",
         "Python and in a recipe file. One that cannot take effect beside the others is refused.",
+        "Photos, pretrained models and small data have [defaults of their own](data.md#defaults).",
         "`make docs` writes this page from the options' declarations.",
     ]
     described = {name: describe(name) for name in Options.model_fields}
