@@ -111,20 +111,26 @@ def answer(question: Question) -> list[str]:
     challengers = (question.arm(name) for name in question.ranking)
     leader = next((arm for arm in challengers if any(arm["comparisons"].values())), None)
     lines += [_against(*pair, question) for pair in question.pairs if pair[0] is leader]
-    judged = defaultdict(list)
-    for arm, other, comparison in question.pairs:
-        if other["name"] == arm["baseline"] and metric in comparison:
-            judged[comparison[metric]["verdict"] or "no verdict"].append(arm["label"])
-    if judged:
-        order = ("better", "worse", "same", "unclear", "no verdict")
-        groups = [f"{w.capitalize()}: {listing(judged[w], 4)}." for w in order if judged[w]]
-        opening = f"All arms against their baseline, in {question.split} {metric_name(metric)}."
-        lines.append(" ".join([opening, *groups]))
-    if judged["no verdict"]:
+    compared = [(arm, c) for arm, other, c in question.pairs if other["name"] == arm["baseline"]]
+    if len(compared) > 1:
+        lines += [_verdicts(compared, name) for name in dict.fromkeys((metric, "accuracy", "ece"))]
+    if any(figure["verdict"] is None for _, found in compared for figure in found.values()):
         lines.append("A verdict needs two finished seeds of both arms, and no diverged run.")
     if question.split == "validation":
         lines.append("There is no test data, and validation guided the runs, so it flatters them.")
     return lines
+
+
+def _verdicts(compared: list[tuple[Record, Record]], metric: str) -> str:
+    arms: dict[str | None, list[str]] = {
+        w: [] for w in ("better", "worse", "same", "unclear", None)
+    }
+    for arm, comparison in compared:
+        arms[comparison.get(metric, {}).get("verdict")].append(arm["label"])
+    groups = (
+        f"{listing(names, 4)} ({word or 'no verdict'})" for word, names in arms.items() if names
+    )
+    return f"Against the baseline in {metric_name(metric)}: {'; '.join(groups)}."
 
 
 def _against(arm: Record, other: Record, comparison: Record, question: Question) -> str:
