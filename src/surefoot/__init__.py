@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from surefoot.errors import SurefootWarning as SurefootWarning
     from surefoot.integrations.sampler import Sampler as Sampler
     from surefoot.models.classifier import load as load
+    from surefoot.studies.api import study as study
     from surefoot.training.api import train as train
     from surefoot.training.job import plan as plan
     from surefoot.training.scoring import score as score

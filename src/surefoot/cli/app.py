@@ -2,20 +2,25 @@
 
 import sys
 import warnings
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 
 import surefoot
+from surefoot.cli.audit import audit
 from surefoot.cli.console import complain, say
+from surefoot.cli.export import export
+from surefoot.cli.predict import predict
+from surefoot.cli.recalibrate import recalibrate
+from surefoot.cli.report import report
+from surefoot.cli.score import score
+from surefoot.cli.study import study
+from surefoot.cli.train import train
 from surefoot.errors import DivergedError, InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _name in ("train", "predict", "audit", "recalibrate", "score", "study", "report", "export"):
-    if find_spec(f"surefoot.cli.{_name}"):
-        app.command()(getattr(import_module(f"surefoot.cli.{_name}"), _name))
+for _command in (train, predict, audit, recalibrate, score, study, report, export):
+    app.command()(_command)
 
 
 def _print_version(asked: bool) -> None:

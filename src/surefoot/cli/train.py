@@ -83,7 +83,8 @@ def _print_summary(run: "Run") -> None:
 
     summary = summarize(run)
     say(summary.title, "bold")
-    say(" ".join(summary.findings))
+    for finding in summary.findings:
+        say(finding)
     say()
     print_table(summary.header, summary.rows)
     say()

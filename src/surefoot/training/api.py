@@ -61,6 +61,7 @@ def make_run(job: Job, out: Path, progress: Progress) -> Run:
 
 def _train(job: Job, folder: RunFolder, machine: Machine, progress: Progress) -> None:
     data, options, checkpoint = job.data, job.options, folder.path / layout.CHECKPOINT
+    job.encode(progress)
     trainer = Trainer(data.train, len(data.classes), options, machine)
     selector = Selector(data.train.labels, options, upfront_scores(job, machine, progress))
     journal = Journal(job, trainer)
