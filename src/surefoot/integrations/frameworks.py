@@ -3,7 +3,7 @@
 from torch import nn
 
 from surefoot.errors import InputError
-from surefoot.integrations.sampler import Sampler
+from surefoot.integrations.driver import Driver
 from surefoot.integrations.settings import Predict
 
 
@@ -20,16 +20,16 @@ def refuse(conflicts: list[str]) -> None:
 
 
 def begin_round(
-    sampler: Sampler, index: int, model: nn.Module, predict: Predict | None = None
+    driver: Driver, index: int, model: nn.Module, predict: Predict | None = None
 ) -> None:
     """Choose the pool with the model in evaluation mode; from here the framework keeps count."""
     modes = [(module, module.training) for module in model.modules()]
     model.eval()
     try:
-        sampler._go_to(index, sampler._predict or predict)
+        driver.go_to(index, predict)
     finally:
         for module, mode in modes:
             module.training = mode
-    course = sampler._course
+    course = driver.course
     course.trained = course.first_batch
-    sampler._stated_length = course.batches(course.round)
+    driver.stated_length = course.batches(course.round)

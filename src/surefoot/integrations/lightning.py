@@ -11,7 +11,7 @@ from surefoot.errors import InputError
 from surefoot.integrations import logbook
 from surefoot.integrations.frameworks import begin_round, missing_extra, refuse
 from surefoot.integrations.indexed import Indexed
-from surefoot.integrations.sampler import Sampler
+from surefoot.integrations.sampler import Sampler, driver_of
 
 try:
     from lightning.pytorch import Callback, LightningModule
@@ -42,6 +42,7 @@ class Selection(Callback):
         if not isinstance(sampler, Sampler):
             raise InputError(f"Selection takes a surefoot.Sampler, not a {type(sampler).__name__}.")
         self.sampler = sampler
+        self._driver = driver_of(sampler)
         self._has_started = False
         self._validation: Accumulator | None = None
         self._losses = logbook.MeanLoss()
@@ -52,7 +53,7 @@ class Selection(Callback):
         sampler, loop = self.sampler, trainer.fit_loop
         refuse(_conflicts(trainer, pl_module, sampler))
         if trainer.global_step == 0:
-            sampler._restart()
+            self._driver.restart()
         self._has_started = False
         trainer.reload_dataloaders_every_n_epochs = 1
         if not trainer.fast_dev_run:
@@ -60,20 +61,21 @@ class Selection(Callback):
             # `estimated_stepping_batches` is the lesser of `max_steps` and so many epochs of the
             # loader's length. Until the optimizers are made, these two make it exact.
             loop.epoch_loop.max_steps = sampler.total_steps
-        sampler._stated_length = max(map(sampler._course.batches, sampler._course.rounds))
+        course = self._driver.course
+        self._driver.stated_length = max(map(course.batches, course.rounds))
 
     def on_fit_start(self, trainer: _Trainer, pl_module: LightningModule) -> None:
         if not trainer.fast_dev_run:
             trainer.fit_loop.epoch_loop.max_steps = -1
         self._has_started = True
-        self._begin(trainer, pl_module, self.sampler._course.next_index)
+        self._begin(trainer, pl_module, self._driver.course.next_index)
 
     def on_train_start(self, trainer: _Trainer, pl_module: LightningModule) -> None:
         self._check_loader(trainer)
-        if trainer.current_epoch != self.sampler._course.index:
+        if trainer.current_epoch != self._driver.course.index:
             raise InputError(
                 f"The Trainer resumes at epoch {trainer.current_epoch}, and the Sampler is at "
-                f"round {self.sampler._course.index}. Give a `ckpt_path` saved with Selection."
+                f"round {self._driver.course.index}. Give a `ckpt_path` saved with Selection."
             )
 
     def on_train_epoch_start(self, trainer: _Trainer, pl_module: LightningModule) -> None:
@@ -89,7 +91,7 @@ class Selection(Callback):
         batch: Any,
         batch_idx: int,
     ) -> None:
-        course = self.sampler._course
+        course = self._driver.course
         course.trained = batch_idx + 1
         if not isinstance(outputs, Mapping) or not outputs:
             return
@@ -131,7 +133,7 @@ class Selection(Callback):
         seen = self._validation
         if seen is None or trainer.sanity_checking:
             return
-        course = self.sampler._course
+        course = self._driver.course
         if _is_sharded(trainer.val_dataloaders):
             seen = logbook.merged("validation", seen, course.layout)
         audit = seen.result()
@@ -140,7 +142,7 @@ class Selection(Callback):
             logbook.note_audit(course, "validation", audit)
 
     def on_train_epoch_end(self, trainer: _Trainer, pl_module: LightningModule) -> None:
-        course = self.sampler._course
+        course = self._driver.course
         self._losses.close(course)
         pl_module.log_dict(logbook.pool_figures(course), sync_dist=True)
         # Lightning measures the next epoch's loader before any hook of that epoch runs.
@@ -148,7 +150,7 @@ class Selection(Callback):
             self._begin(trainer, pl_module, course.index + 1)
 
     def teardown(self, trainer: _Trainer, pl_module: LightningModule, stage: str) -> None:
-        self.sampler._stated_length = None
+        self._driver.stated_length = None
 
     def state_dict(self) -> dict[str, Any]:
         self.sampler.synchronize()
@@ -162,7 +164,7 @@ class Selection(Callback):
         if state is None or trainer.state.fn != "fit":
             return
         self.sampler.load_state_dict(state)
-        course = self.sampler._course
+        course = self._driver.course
         course.trained = course.position
         if not course.first_batch:
             _resume_between_epochs(checkpoint["loops"]["fit_loop"], course.next_index)
@@ -171,7 +173,7 @@ class Selection(Callback):
 
     def _begin(self, trainer: _Trainer, module: nn.Module, index: int) -> None:
         if index < self.sampler.total_rounds:
-            begin_round(self.sampler, index, module)
+            begin_round(self._driver, index, module)
         trainer.fit_loop._last_train_dl_reload_epoch = float("-inf")
 
     def _check_loader(self, trainer: _Trainer) -> None:
@@ -183,7 +185,7 @@ class Selection(Callback):
 
 
 def _conflicts(trainer: _Trainer, module: LightningModule, sampler: Sampler) -> list[str]:
-    course, found = sampler._course, []
+    course, found = driver_of(sampler).course, []
     layout, rounds, steps = course.layout, sampler.total_rounds, sampler.total_steps
     connector = trainer._accelerator_connector
     if connector.use_distributed_sampler and connector.is_distributed:

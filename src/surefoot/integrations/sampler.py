@@ -1,27 +1,21 @@
 """The selector as a batch sampler for a stock DataLoader."""
 
 import copy
-import functools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch.utils.data
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader
 
 from surefoot.arrays import as_array
 from surefoot.errors import InputError, warn
-from surefoot.files.cache import digest
 from surefoot.integrations import logbook
-from surefoot.integrations.course import Course
+from surefoot.integrations.driver import Driver
 from surefoot.integrations.indexed import Indexed, IndexedCollate
 from surefoot.integrations.ranks import Layout, process_group
-from surefoot.integrations.settings import OPTIONS, Predict, checked_labels, settle, whole_number
-from surefoot.recipe.plugins import Plugin
-
-FORMAT_VERSION = 1
+from surefoot.integrations.settings import Predict, checked_labels, settle, whole_number
 
 
 class Sampler(torch.utils.data.Sampler[list[int]]):
@@ -53,48 +47,36 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         rank: int | None = None,
         **options: Any,
     ) -> None:
-        self._labels = checked_labels(labels)
-        self._settings = settle(len(self._labels), recipe, options, predict, teacher)
-        self._predict, self._teacher = predict, teacher
-        self._stated_ranks = (
-            None if num_replicas is None else whole_number("num_replicas", num_replicas, 1)
+        labels = checked_labels(labels)
+        settings = settle(len(labels), recipe, options, predict, teacher)
+        accumulation = whole_number("accumulation", accumulation, 1)
+        self._driver = Driver(
+            labels,
+            settings,
+            Layout(settings.options.batch_size, accumulation, bool(drop_last)),
+            None if num_replicas is None else whole_number("num_replicas", num_replicas, 1),
+            None if rank is None else whole_number("rank", rank, 0),
         )
-        self._stated_rank = None if rank is None else whole_number("rank", rank, 0)
-        self._layout = Layout(
-            self._settings.options.batch_size,
-            whole_number("accumulation", accumulation, 1),
-            bool(drop_last),
-            ranks=self._stated_ranks or 1,
-        )
-        self._has_joined = False
-        self._totals_were_read = False
-        self._stated_length: int | None = None
-        """Set by a framework's integration, which then also keeps the position in the round."""
-        self._join()
-        self._restart()
 
     @property
     def total_rounds(self) -> int:
-        course = self._course
-        self._totals_were_read = True
-        return len(course.rounds)
+        return len(self._driver.promised_course().rounds)
 
     @property
     def total_steps(self) -> int:
         """The optimizer steps of the whole run, for a learning-rate schedule."""
-        course = self._course
-        self._totals_were_read = True
+        course = self._driver.promised_course()
         return sum(map(course.steps, course.rounds))
 
     @property
     def history(self) -> list[dict[str, Any]]:
         """An entry a round so far, as in a run's history.jsonl."""
-        return copy.deepcopy(self._course.history())
+        return copy.deepcopy(self._driver.course.history())
 
     def indexed(self, dataset: Any) -> Indexed:
         """`dataset` with item i as `(i, dataset[i])`, so that a batch is `indices, batch`."""
         dataset = dataset.dataset if isinstance(dataset, Indexed) else dataset
-        self._check_dataset(dataset)
+        self._driver.check_dataset(dataset)
         return Indexed(dataset)
 
     def loader(self, dataset: Any, **settings: Any) -> DataLoader[Any]:
@@ -105,7 +87,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     def rounds(self) -> Iterator[int]:
         """The rounds that are left, each after `set_epoch`."""
-        for index in range(self._course.next_index, self.total_rounds):
+        for index in range(self._driver.course.next_index, self.total_rounds):
             self.set_epoch(index)
             yield index
 
@@ -113,17 +95,17 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         """Choose the pool of this round, counted from 0. Every rank must call it."""
         epoch = whole_number("epoch", epoch, 0)
         # A loader that Accelerate prepared counts its passes from 0, in a resumed run too.
-        if not (_called_by_accelerate() and epoch < self._course.index):
-            self._go_to(epoch, self._predict)
+        if not (_called_by_accelerate() and epoch < self._driver.course.index):
+            self._driver.go_to(epoch)
 
     def observe(self, indices: Any, logits: Any) -> None:
         """Take a training batch's logits. A recipe that needs none only counts the batch."""
-        course = self._course
+        course = self._driver.course
         wanted = course.selector.wants_training_logits
         if wanted:
             course.observations.add(indices, logits)
         course.observed += len(indices)
-        if self._stated_length is None and course.share is not None:
+        if self._driver.stated_length is None and course.share is not None:
             is_last = course.observed >= len(course.share)
             was_last = course.trained == course.batches(course.round)
             course.trained = course.observed // course.layout.batch_size
@@ -135,7 +117,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     def synchronize(self) -> None:
         """Merge the ranks' scores, for a checkpoint within a round. Every rank must call it."""
-        course = self._course
+        course = self._driver.course
         if course.selector.wants_training_logits:
             course.observations.merge(course.layout)
 
@@ -151,7 +133,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
         Those of all ranks are merged, so every rank must call it.
         """
-        course = self._course
+        course = self._driver.course
         for name, own in (("validation", validation), ("test", test)):
             if own is not None:
                 logbook.note_audit(course, name, logbook.merged(name, own, course.layout).result())
@@ -160,54 +142,35 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     def write_report(self, out: str | Path, classes: Sequence[str] | None = None) -> None:
         """Write history.jsonl and report.html into the folder `out`, on rank 0."""
-        if self._course.layout.rank == 0:
-            logbook.write(Path(out), self._course, self._settings.recipe, self._setup, classes)
+        driver = self._driver
+        if driver.course.layout.rank == 0:
+            logbook.write(Path(out), driver.course, driver.settings.recipe, driver.setup, classes)
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and plain values, which `torch.load` reads with `weights_only`."""
-        course = self._course
-        if course.layout.ranks > 1 and not course.observations.is_merged:
-            warn(
-                "This state lacks the scores that the other ranks saw in this round. Within a "
-                "round, call `sampler.synchronize()` on every rank first."
-            )
-        state = {"format_version": FORMAT_VERSION, "setup": self._setup, **course.state_dict()}
-        return {k: v if isinstance(v, torch.Tensor) else copy.deepcopy(v) for k, v in state.items()}
+        return self._driver.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        version = state.get("format_version")
-        if not isinstance(version, int) or "setup" not in state:
-            raise InputError("This is not a Sampler's state. Give what `state_dict()` returned.")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"The Sampler's state has format version {version}, and this Surefoot reads up to "
-                f"{FORMAT_VERSION}. Upgrade Surefoot."
-            )
-        if differences := _differences(state["setup"], self._setup, "in the state", "here"):
-            raise InputError(
-                f"The state is from another Sampler: {differences}. Make this one the same way."
-            )
-        self._restart()
-        self._course.load_state_dict(state)
+        self._driver.load_state_dict(state)
 
     def __len__(self) -> int:
-        course = self._course
-        return self._stated_length or course.batches(course.round) - course.first_batch
+        course = self._driver.course
+        return self._driver.stated_length or course.batches(course.round) - course.first_batch
 
     def __iter__(self) -> Iterator[list[int]]:
-        course = self._course
+        course = self._driver.course
         if course.layout.ranks > 1 and _called_by_accelerate():
             raise InputError(
                 "The Sampler gives each rank its share already, and Accelerate would split that "
                 "again. Leave this DataLoader out of `accelerator.prepare`."
             )
         if not course.is_open:
-            if self._stated_length is not None:
+            if self._driver.stated_length is not None:
                 return  # The framework is only looking, and will ask again.
             self.set_epoch(course.index)
         share, size, batches = course.share, course.layout.batch_size, course.batches(course.round)
         assert share is not None
-        if course.drawn == batches and self._stated_length is None:
+        if course.drawn == batches and self._driver.stated_length is None:
             warn(
                 f"Round {course.index} is being drawn again, with the same pool in the same order. "
                 "Loop over `sampler.rounds()`, or call `sampler.set_epoch(epoch)` before each "
@@ -217,126 +180,12 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
             course.drawn = max(course.drawn, batch + 1)
             yield share[batch * size : (batch + 1) * size].tolist()
 
-    @property
-    def _course(self) -> Course:
-        """Frameworks set up torch.distributed after the user's script has made the sampler."""
-        if not self._has_joined and process_group():
-            before, used = self._layout, self._current
-            self._join()
-            if self._layout.ranks != before.ranks and (self._totals_were_read or used.is_open):
-                raise InputError(
-                    "The Sampler was used as for one rank, before torch.distributed was set up "
-                    f"for {self._layout.ranks}. Read `total_steps` and `total_rounds` later, or "
-                    f"give the Sampler `num_replicas={self._layout.ranks}`."
-                )
-            if self._layout != before:
-                self._restart()
-                if used.is_open:
-                    self._current.load_state_dict(used.state_dict())
-        return self._current
 
-    def _go_to(self, epoch: int, predict: Predict | None) -> None:
-        course = self._course
-        if epoch >= len(course.rounds):
-            raise InputError(
-                f"The budget ends after {len(course.rounds)} rounds, so there is no round {epoch}. "
-                "Loop over `sampler.rounds()`, or raise the budget."
-            )
-        if predict is None and course.options.refresh == "fresh":
-            raise InputError(
-                "`refresh=fresh` rescores every sample before a round. Give the Sampler "
-                "`predict=`, a function from sample indices to their logits."
-            )
-        if not self._ranks_agree:
-            self._agree()
-        if epoch != course.index:
-            course.move_to(epoch)
-        if not course.is_open:
-            course.open(predict, self._teacher)
-
-    def _join(self) -> None:
-        group, ranks, rank = process_group(), self._stated_ranks, self._stated_rank
-        self._has_joined = group is not None
-        own, size = group or (0, 1)
-        ranks = ranks or size
-        if rank is None:
-            if group and ranks not in (1, size):
-                raise InputError(
-                    f"`num_replicas={ranks}`, and torch.distributed has {size} ranks. Correct it, "
-                    "or say which replica this is with `rank`."
-                )
-            rank = own if ranks > 1 else 0
-        if rank >= ranks:
-            raise InputError(f"`rank={rank}` is not below `num_replicas={ranks}`. Correct one.")
-        self._layout = replace(self._layout, rank=rank, ranks=ranks)
-
-    def _restart(self) -> None:
-        self._current = Course(self._labels, self._settings, self._layout)
-        self._ranks_agree = False
-
-    def _agree(self) -> None:
-        """The ranks must be set up alike. Scores that each computed for itself may differ a bit."""
-        course = self._course
-        if course.layout.ranks > 1 and process_group():
-            scores = course.fixed_scores if course.layout.rank == 0 else None
-            everyone = course.layout.gather(({**self._setup, "round": course.index}, scores))
-            (first, scores), *others = everyone
-            for rank, (other, _) in enumerate(others, 1):
-                if differences := _differences(first, other, "on rank 0", f"on rank {rank}"):
-                    raise InputError(
-                        f"The ranks' Samplers differ: {differences}. Make them alike, and load a "
-                        "state on every rank."
-                    )
-            if scores is not None:
-                course.use_scores(scores)
-        self._ranks_agree = True
-
-    @functools.cached_property
-    def _labels_digest(self) -> str:
-        return digest(self._labels)
-
-    @property
-    def _setup(self) -> dict[str, Any]:
-        """What decides the pools and batches, in plain values."""
-        layout, active = self._course.layout, self._settings.options.active
-        options = {
-            n: v.name if isinstance(v, Plugin) else v for n, v in active.items() if n in OPTIONS
-        }
-        if self._settings.fixed_scores is not None:
-            options["score"] = "given"
-        if self._teacher:
-            options |= {"teacher": True}
-            del options["refresh"]
-        return {
-            "samples": len(self._labels),
-            "labels": self._labels_digest,
-            **options,
-            "accumulation": layout.accumulation,
-            "drop_last": layout.drop_last,
-            "num_replicas": layout.ranks,
-        }
-
-    def _check_dataset(self, dataset: Any) -> None:
-        if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
-            raise InputError(
-                f"A {type(dataset).__name__} cannot be read by index, so samples cannot be chosen "
-                "from it. Give a map-style data set."
-            )
-        if len(dataset) != len(self._labels):
-            raise InputError(
-                f"The data set has {len(dataset):,} samples, and the Sampler {len(self._labels):,} "
-                "labels. Give it the labels of this data set, in its order."
-            )
+def driver_of(sampler: Sampler) -> Driver:
+    """For the integrations with frameworks, which steer the sampler in the loop's place."""
+    return sampler._driver
 
 
 def _called_by_accelerate() -> bool:
     """Whether the caller's caller is one of its wrappers, which leave no other trace."""
     return bool(sys._getframe(2).f_globals.get("__name__") == "accelerate.data_loader")
-
-
-def _differences(one: Mapping[str, Any], other: Mapping[str, Any], here: str, there: str) -> str:
-    return "; ".join(
-        f"`{name}` is {one.get(name, 'not set')} {here} and {other.get(name, 'not set')} {there}"
-        for name in {**one, **other}
-        if one.get(name) != other.get(name)
-    )

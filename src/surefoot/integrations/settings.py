@@ -43,6 +43,8 @@ class Settings:
     recipe: str
     options: Options
     fixed_scores: Floats | None
+    predict: Predict | None
+    teacher: Predict | None
 
 
 def settle(
@@ -77,7 +79,7 @@ def settle(
     if unused := _foreign(asked.inherited):
         values = ", ".join(f"`{name}={asked.inherited[name]}`" for name in unused)
         warn(f"The recipe {asked.recipe} also sets {values}. That part is up to your loop.")
-    return Settings(asked.recipe, options, fixed)
+    return Settings(asked.recipe, options, fixed, predict, teacher)
 
 
 def checked_labels(labels: Any) -> Integers:

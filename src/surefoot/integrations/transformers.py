@@ -16,8 +16,9 @@ from surefoot.calibration.accumulator import Accumulator
 from surefoot.errors import InputError
 from surefoot.files.atomic import write_bytes
 from surefoot.integrations import logbook
+from surefoot.integrations.driver import Driver
 from surefoot.integrations.frameworks import begin_round, missing_extra, refuse
-from surefoot.integrations.sampler import Sampler
+from surefoot.integrations.sampler import Sampler, driver_of
 
 try:
     import accelerate  # type: ignore[import-untyped]  # noqa: F401
@@ -55,6 +56,10 @@ class Trainer(transformers.Trainer):
         self._evaluated: Accumulator | None = None
         refuse(self._conflicts())
 
+    @property
+    def _driver(self) -> Driver:
+        return driver_of(self.sampler)
+
     def get_train_dataloader(self) -> DataLoader[Any]:
         """It is not prepared by Accelerate, which would split each rank's share again."""
         args = self.args
@@ -77,8 +82,8 @@ class Trainer(transformers.Trainer):
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
         sampler = self.sampler
-        sampler._restart()
-        course = sampler._course
+        self._driver.restart()
+        course = self._driver.course
         trained = sum(
             course.layout.used(course.selector.schedule.trained(r)) for r in course.rounds
         )
@@ -98,7 +103,7 @@ class Trainer(transformers.Trainer):
 
     def training_step(self, model: nn.Module, inputs: Any, *rest: Any, **named: Any) -> Tensor:
         """A hook finds the logits, so that a subclass may compute the loss as it likes."""
-        course, indices = self.sampler._course, inputs.pop(_INDICES)
+        course, indices = self._driver.course, inputs.pop(_INDICES)
         outputs: list[Any] = []
         hook = model.register_forward_hook(lambda _, __, output: outputs.append(output))
         try:
@@ -137,8 +142,8 @@ class Trainer(transformers.Trainer):
             output.metrics.setdefault(f"{metric_key_prefix}_ece", audit.ece)
             several = isinstance(self.eval_dataset, dict)
             first = f"eval_{next(iter(self.eval_dataset))}" if several else "eval"
-            if self.is_in_train and metric_key_prefix == first and self.sampler._course.is_open:
-                logbook.note_audit(self.sampler._course, "validation", audit)
+            if self.is_in_train and metric_key_prefix == first and self._driver.course.is_open:
+                logbook.note_audit(self._driver.course, "validation", audit)
         return output
 
     def _init_training_state(
@@ -154,11 +159,11 @@ class Trainer(transformers.Trainer):
         )
         if resume_from_checkpoint is not None:
             self.sampler.load_state_dict(_read_state(Path(resume_from_checkpoint) / _STATE_FILE))
-        return self.sampler._course.next_index, self.sampler._course.first_batch
+        return self._driver.course.next_index, self._driver.course.first_batch
 
     def _run_epoch(self, *, epoch: int, **rest: Any) -> None:  # type: ignore[override]
-        sampler, course = self.sampler, self.sampler._course
-        begin_round(sampler, epoch, self.model_wrapped, self._logits_of)
+        sampler, course = self.sampler, self._driver.course
+        begin_round(self._driver, epoch, self.model_wrapped, self._logits_of)
         if not course.first_batch and self.optimizer is not None:
             self.log(logbook.pool_figures(course))
             sampler.record(lr=self.optimizer.param_groups[0]["lr"])
@@ -169,7 +174,7 @@ class Trainer(transformers.Trainer):
 
     def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
         self.sampler.synchronize()
-        course = self.sampler._course
+        course = self._driver.course
         if course.position == course.batches(course.round):
             self._losses.close(course)
         if self.args.should_save:
@@ -207,7 +212,7 @@ class Trainer(transformers.Trainer):
 
     def _conflicts(self) -> list[str]:
         args, sampler, found = self.args, self.sampler, []
-        layout, options = sampler._course.layout, sampler._course.options
+        layout, options = self._driver.course.layout, self._driver.course.options
         each = self._train_batch_size * args.gradient_accumulation_steps
         for theirs, their_value, ours, our_value in (
             (

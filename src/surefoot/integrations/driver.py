@@ -1,0 +1,193 @@
+"""What a Sampler and the framework around it both steer by."""
+
+import copy
+import functools
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.utils.data import IterableDataset
+
+from surefoot.arrays import Integers
+from surefoot.errors import InputError, warn
+from surefoot.files.cache import digest
+from surefoot.integrations.course import Course
+from surefoot.integrations.ranks import Layout, process_group
+from surefoot.integrations.settings import OPTIONS, Predict, Settings
+from surefoot.recipe.plugins import Plugin
+
+FORMAT_VERSION = 1
+
+
+class Driver:
+    """Keeps a Course that suits the ranks, moves it from round to round, and saves it."""
+
+    def __init__(
+        self,
+        labels: Integers,
+        settings: Settings,
+        layout: Layout,
+        stated_ranks: int | None,
+        stated_rank: int | None,
+    ) -> None:
+        self.settings = settings
+        self.stated_length: int | None = None
+        """Set by a framework's integration, which then also keeps the position in the round."""
+        self._labels, self._layout = labels, layout
+        self._stated_ranks, self._stated_rank = stated_ranks, stated_rank
+        self._totals_were_read = False
+        self._join()
+        self.restart()
+
+    def promised_course(self) -> Course:
+        """For totals that the loop will rely on, so that the ranks may no longer change."""
+        course = self.course
+        self._totals_were_read = True
+        return course
+
+    @property
+    def course(self) -> Course:
+        """Frameworks set up torch.distributed after the user's script has made the sampler."""
+        if not self._has_joined and process_group():
+            before, used = self._layout, self._current
+            self._join()
+            if self._layout.ranks != before.ranks and (self._totals_were_read or used.is_open):
+                raise InputError(
+                    "The Sampler was used as for one rank, before torch.distributed was set up "
+                    f"for {self._layout.ranks}. Read `total_steps` and `total_rounds` later, or "
+                    f"give the Sampler `num_replicas={self._layout.ranks}`."
+                )
+            if self._layout != before:
+                self.restart()
+                if used.is_open:
+                    self._current.load_state_dict(used.state_dict())
+        return self._current
+
+    def go_to(self, epoch: int, fallback: Predict | None = None) -> None:
+        """Open this round. `fallback` serves where the user gave no `predict`."""
+        course, predict = self.course, self.settings.predict or fallback
+        if epoch >= len(course.rounds):
+            raise InputError(
+                f"The budget ends after {len(course.rounds)} rounds, so there is no round {epoch}. "
+                "Loop over `sampler.rounds()`, or raise the budget."
+            )
+        if predict is None and course.options.refresh == "fresh":
+            raise InputError(
+                "`refresh=fresh` rescores every sample before a round. Give the Sampler "
+                "`predict=`, a function from sample indices to their logits."
+            )
+        if not self._ranks_agree:
+            self._agree()
+        if epoch != course.index:
+            course.move_to(epoch)
+        if not course.is_open:
+            course.open(predict, self.settings.teacher)
+
+    def restart(self) -> None:
+        self._current = Course(self._labels, self.settings, self._layout)
+        self._ranks_agree = False
+
+    @property
+    def setup(self) -> dict[str, Any]:
+        """What decides the pools and batches, in plain values."""
+        layout, active = self.course.layout, self.settings.options.active
+        options = {
+            n: v.name if isinstance(v, Plugin) else v for n, v in active.items() if n in OPTIONS
+        }
+        if self.settings.fixed_scores is not None:
+            options["score"] = "given"
+        if self.settings.teacher:
+            options |= {"teacher": True}
+            del options["refresh"]
+        return {
+            "samples": len(self._labels),
+            "labels": self._labels_digest,
+            **options,
+            "accumulation": layout.accumulation,
+            "drop_last": layout.drop_last,
+            "num_replicas": layout.ranks,
+        }
+
+    def check_dataset(self, dataset: Any) -> None:
+        if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
+            raise InputError(
+                f"A {type(dataset).__name__} cannot be read by index, so samples cannot be chosen "
+                "from it. Give a map-style data set."
+            )
+        if len(dataset) != len(self._labels):
+            raise InputError(
+                f"The data set has {len(dataset):,} samples, and the Sampler {len(self._labels):,} "
+                "labels. Give it the labels of this data set, in its order."
+            )
+
+    def state_dict(self) -> dict[str, Any]:
+        course = self.course
+        if course.layout.ranks > 1 and not course.observations.is_merged:
+            warn(
+                "This state lacks the scores that the other ranks saw in this round. Within a "
+                "round, call `sampler.synchronize()` on every rank first."
+            )
+        state = {"format_version": FORMAT_VERSION, "setup": self.setup, **course.state_dict()}
+        return {k: v if isinstance(v, torch.Tensor) else copy.deepcopy(v) for k, v in state.items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        version = state.get("format_version")
+        if not isinstance(version, int) or "setup" not in state:
+            raise InputError("This is not a Sampler's state. Give what `state_dict()` returned.")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"The Sampler's state has format version {version}, and this Surefoot reads up to "
+                f"{FORMAT_VERSION}. Upgrade Surefoot."
+            )
+        if differences := _differences(state["setup"], self.setup, "in the state", "here"):
+            raise InputError(
+                f"The state is from another Sampler: {differences}. Make this one the same way."
+            )
+        self.restart()
+        self.course.load_state_dict(state)
+
+    def _join(self) -> None:
+        group, ranks, rank = process_group(), self._stated_ranks, self._stated_rank
+        self._has_joined = group is not None
+        own, size = group or (0, 1)
+        ranks = ranks or size
+        if rank is None:
+            if group and ranks not in (1, size):
+                raise InputError(
+                    f"`num_replicas={ranks}`, and torch.distributed has {size} ranks. Correct it, "
+                    "or say which replica this is with `rank`."
+                )
+            rank = own if ranks > 1 else 0
+        if rank >= ranks:
+            raise InputError(f"`rank={rank}` is not below `num_replicas={ranks}`. Correct one.")
+        self._layout = replace(self._layout, rank=rank, ranks=ranks)
+
+    def _agree(self) -> None:
+        """The ranks must be set up alike. Scores that each computed for itself may differ a bit."""
+        course = self.course
+        if course.layout.ranks > 1 and process_group():
+            scores = course.fixed_scores if course.layout.rank == 0 else None
+            everyone = course.layout.gather(({**self.setup, "round": course.index}, scores))
+            (first, scores), *others = everyone
+            for rank, (other, _) in enumerate(others, 1):
+                if differences := _differences(first, other, "on rank 0", f"on rank {rank}"):
+                    raise InputError(
+                        f"The ranks' Samplers differ: {differences}. Make them alike, and load a "
+                        "state on every rank."
+                    )
+            if scores is not None:
+                course.use_scores(scores)
+        self._ranks_agree = True
+
+    @functools.cached_property
+    def _labels_digest(self) -> str:
+        return digest(self._labels)
+
+
+def _differences(one: Mapping[str, Any], other: Mapping[str, Any], here: str, there: str) -> str:
+    return "; ".join(
+        f"`{name}` is {one.get(name, 'not set')} {here} and {other.get(name, 'not set')} {there}"
+        for name in {**one, **other}
+        if one.get(name) != other.get(name)
+    )
