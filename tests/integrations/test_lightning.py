@@ -9,7 +9,7 @@ from lightning.pytorch.callbacks import (
     LearningRateFinder,
     ModelCheckpoint,
 )
-from own_loops import DATA, GROWING, LABELS, SHRINKING, X
+from own_loops import DATA, GROWING, LABELS, SHRINKING, Spy, X
 from torch.utils.data import DataLoader
 
 from surefoot import InputError, Sampler, metrics
@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::lightning.fabric.utilities.warnings.PossibleUserWarning",
     "ignore:Be aware that when using `ckpt_path`",
     "ignore:.*LeafSpec",
+    "ignore:You're resuming from a checkpoint",
 )
 
 
@@ -71,6 +72,27 @@ def test_a_run_resumes_from_any_checkpoint(given, when):
         assert torch.equal(module.spy.weight, unbroken.spy.weight)
         for key in ("steps", "pool"):
             assert [e[key] for e in resumed.history] == [e[key] for e in sampler.history]
+        losses = [[e["loss"] for e in s.history] for s in (resumed, sampler)]
+        assert losses[0] == pytest.approx(losses[1])
+
+
+def test_the_package_pytorch_lightning_works_alike(monkeypatch):
+    import pytorch_lightning as old
+
+    own = {name: value for name, value in vars(Module).items() if not name.startswith("__")}
+
+    def run(**given):
+        module = type("Old", (old.LightningModule,), own)()
+        module.spy, module.ece, module.epochs, module.validated = Spy(), CalibrationMetric(), [], []
+        return fit(Sampler(LABELS, **GROWING), module, logger=False, **given).spy.batches
+
+    expected = fit(Sampler(LABELS, **GROWING)).spy.batches
+    monkeypatch.setattr("lightning.Trainer", old.Trainer)
+    saver = old.callbacks.ModelCheckpoint("saved", "{step}", save_top_k=-1, every_n_train_steps=7)
+    assert run(callbacks=[saver]) == expected
+    assert run(ckpt_path="saved/step=7.ckpt") == expected[7:]
+    with pytest.raises(InputError, match="Drop GradientAccumulation"):
+        run(callbacks=[old.callbacks.GradientAccumulationScheduler({1: 2})])
 
 
 def test_persistent_workers_train_and_resume_alike():

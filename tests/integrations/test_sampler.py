@@ -154,7 +154,7 @@ def test_a_loop_that_observes_nothing_resumes_between_rounds():
     first.set_epoch(1)
     list(first)
     second.load_state_dict(first.state_dict())
-    assert list(second.rounds()) == [2, 3]
+    assert [round for round in second.rounds() if list(second)] == [2, 3]
 
 
 def test_global_generators_are_untouched():
@@ -314,3 +314,53 @@ def test_a_collate_function_sees_no_indices():
     sampler = Sampler([0, 1, 0], rounds=1)
     [(indices, text)] = sampler.loader(["a", "b", "c"], collate_fn="".join)
     assert text == "".join("abc"[index] for index in indices)
+
+
+@pytest.mark.parametrize("recipe", ["max-entropy", "random-subset"])
+def test_batches_from_elsewhere_are_refused(recipe):
+    sampler = Sampler(LABELS, **{**SHRINKING, "recipe": recipe})
+    sampler.set_epoch(0)
+    indices, (x, y) = next(iter(DataLoader(sampler.indexed(DATA), batch_size=10, shuffle=True)))
+    with pytest.raises(InputError, match="batch_sampler=sampler"):
+        sampler.observe(indices, x[:, 1:])
+    x, y = next(iter(DataLoader(DATA, batch_sampler=sampler)))
+    with pytest.raises(InputError, match="not the indices"):
+        sampler.observe(y, x[:, 1:])
+
+
+def test_a_loop_that_selects_nothing_is_told():
+    with pytest.warns(SurefootWarning, match="nothing was selected"):
+        list(Sampler(LABELS, recipe="random-subset", rounds=4).rounds())
+    plain_rounds(sampler := Sampler(LABELS, **SHRINKING))
+    with pytest.warns(SurefootWarning, match="budget is spent"):
+        assert plain_rounds(sampler) == []
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda logits: logits.softmax(1).bfloat16(), "look like probabilities"),
+        (lambda logits: logits * np.nan, "diverged"),
+    ],
+)
+def test_logits_that_cannot_rank_get_a_warning(spoil, message):
+    sampler = Sampler(LABELS, **SHRINKING)
+    with pytest.warns(SurefootWarning, match=message):
+        for _ in sampler.rounds():
+            for batch in sampler:
+                sampler.observe(batch, spoil(logits_of(batch)))
+    with pytest.warns(SurefootWarning, match=message):
+        Sampler(LABELS, **SHRINKING, teacher=lambda batch: spoil(logits_of(batch))).set_epoch(0)
+
+
+def test_record_takes_a_schedulers_list_of_one_rate():
+    plain_rounds(sampler := Sampler(LABELS, **SHRINKING))
+    sampler.record(lr=[0.25], loss=torch.tensor(0.5, requires_grad=True))
+    assert (sampler.history[-1]["lr"], sampler.history[-1]["loss"]) == (0.25, 0.5)
+    with pytest.raises(InputError, match="`lr` takes one number"):
+        sampler.record(lr=[0.1, 0.2])
+
+
+def test_a_dictionary_of_splits_is_refused():
+    with pytest.raises(InputError, match="dictionary of train, test"):
+        Sampler([0, 1], rounds=1).indexed({"train": DATA, "test": DATA})

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import torch
 from accelerate.data_loader import prepare_data_loader
-from framework_loops import hf_trainer
+from framework_loops import ROWS, hf_trainer
 from own_loops import DATA, GROWING, LABELS, SHRINKING, X, plain_rounds, samples_of
 
 from surefoot import InputError, Sampler, metrics
@@ -66,6 +66,8 @@ def test_a_run_resumes_from_any_checkpoint(given):
             assert [e[key] for e in resumed.sampler.history] == [
                 e[key] for e in unbroken.sampler.history
             ]
+        losses = [[e["loss"] for e in t.sampler.history] for t in (resumed, unbroken)]
+        assert losses[0] == pytest.approx(losses[1])
     Path("out/checkpoint-1/surefoot_sampler.safetensors").unlink()
     with pytest.raises(InputError, match="that this Trainer saved"):
         trainer().train(resume_from_checkpoint="out/checkpoint-1")
@@ -114,9 +116,26 @@ def test_a_subclass_with_its_own_loss_and_workers_still_selects():
         {"train_sampling_strategy": "group_by_length"},
         {"auto_find_batch_size": True},
         {"ignore_data_skip": True},
+        {"metric_for_best_model": "eval_ece"},
     ],
     ids=lambda given: next(iter(given)),
 )
 def test_what_would_defeat_the_selection_is_refused(given):
     with pytest.raises(InputError, match=f"`{next(iter(given))}"):
         hf_trainer(Sampler(LABELS, **SHRINKING), **given)
+
+
+def test_labels_in_another_order_are_refused():
+    trainer = hf_trainer(Sampler(LABELS[::-1], **SHRINKING))
+    with pytest.raises(InputError, match="after any shuffle"):
+        trainer.train()
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_data_set_from_the_users_own_package_named_datasets(wrapped):
+    sampler = Sampler(LABELS, **SHRINKING, refresh="fresh")
+    trainer = hf_trainer(sampler, eval_strategy="no")
+    own = type("Own", (list,), {"__module__": "datasets.own"})(ROWS)
+    trainer.train_dataset = sampler.indexed(own) if wrapped else own
+    trainer.train()
+    assert len(trainer.model.spy.batches) == 19

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from surefoot.arrays import Floats, Integers
+from surefoot.arrays import Floats, Integers, as_array
 from surefoot.errors import InputError, warn
 from surefoot.integrations.observations import Observations
 from surefoot.integrations.ranks import Layout, process_group
@@ -27,6 +27,8 @@ class Course:
         self.selector.schedule.check_selects()
         self.rounds = list(self.selector.schedule)
         self.index = 0
+        self.has_run_out = False
+        """Whether a loop here has used the rounds up. Resuming a finished run is no mistake."""
         self.closed: list[dict[str, Any]] = []
         """The history of the rounds before this one."""
         self.latest: dict[str, dict[str, Any]] = {}
@@ -96,6 +98,20 @@ class Course:
         previous, pool = self._pool, self._deal()
         described = describe_pool(pool, previous, self.labels, int(self.labels.max()) + 1)
         self.facts |= {"scored": scored, "pool": described}
+
+    def observe(self, indices: Any, logits: Any) -> None:
+        if self.selector.wants_training_logits:
+            self.observations.add(indices, logits)
+        # A round's first batch only: reading the indices makes a step wait for its device.
+        if self.observed == self.first_batch * self.layout.batch_size:
+            given, drawn = as_array(indices, "indices"), self.drawn * self.layout.batch_size
+            if self.share is None or not np.isin(given, self.share[:drawn]).all():
+                raise InputError(
+                    "These are not the indices of a batch that the Sampler gave. Make the loader "
+                    "with `DataLoader(sampler.indexed(dataset), batch_sampler=sampler)`, whose "
+                    "batches are `indices, batch`, and observe those alone."
+                )
+        self.observed += len(indices)
 
     def move_to(self, index: int) -> None:
         """Close this round, if it began, and stand before another."""
@@ -183,6 +199,7 @@ class Course:
                 f"`score={self.options.score}`. Call `sampler.observe(indices, logits)` for every "
                 "training batch."
             )
+        _warn_if_void(scores, f"of round {self.index}")
         if skips and not len(indices):
             warn(
                 "Rounds were skipped, so the Sampler lacks their scores. To resume a run, call "
@@ -200,4 +217,14 @@ class Course:
             for indices in own.split(layout.batch_size):
                 seen.add(indices, predict(indices))
         seen.merge(layout)
-        return seen.arrays()
+        everyone, scores = seen.arrays()
+        _warn_if_void(scores, "from `predict` or `teacher`")
+        return everyone, scores
+
+
+def _warn_if_void(scores: Floats, source: str) -> None:
+    if len(scores) and np.isnan(scores).all():
+        warn(
+            f"No logits {source} were finite, so they cannot rank the samples. The model has "
+            "probably diverged; lower its learning rate."
+        )

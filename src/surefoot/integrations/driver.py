@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import IterableDataset
 
 from surefoot.arrays import Integers
-from surefoot.errors import InputError, warn
+from surefoot.errors import InputError, listing, warn
 from surefoot.files.cache import digest
 from surefoot.integrations.course import Course
 from surefoot.integrations.ranks import Layout, process_group
@@ -110,10 +110,15 @@ class Driver:
         }
 
     def check_dataset(self, dataset: Any) -> None:
+        if isinstance(dataset, Mapping) and isinstance(next(iter(dataset), 0), str):
+            raise InputError(
+                f"The data set is a dictionary of {listing(dataset)}. Give one that is read by "
+                "position, such as the training split."
+            )
         if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
             raise InputError(
-                f"A {type(dataset).__name__} cannot be read by index, so samples cannot be chosen "
-                "from it. Give a map-style data set."
+                f"This {type(dataset).__name__} cannot be read by index, so samples cannot be "
+                "chosen from it. Give a map-style data set."
             )
         if len(dataset) != len(self._labels):
             raise InputError(

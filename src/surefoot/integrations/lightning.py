@@ -15,11 +15,6 @@ from surefoot.integrations.sampler import Sampler, driver_of
 
 try:
     from lightning.pytorch import Callback, LightningModule
-    from lightning.pytorch.callbacks import (
-        BatchSizeFinder,
-        GradientAccumulationScheduler,
-        LearningRateFinder,
-    )
 
     from surefoot.integrations.metric import CalibrationMetric
 except ModuleNotFoundError as error:
@@ -54,7 +49,7 @@ class Selection(Callback):
         refuse(_conflicts(trainer, pl_module, sampler))
         if trainer.global_step == 0:
             self._driver.restart()
-        self._has_started = False
+        self._has_started, self._losses = False, logbook.MeanLoss()
         trainer.reload_dataloaders_every_n_epochs = 1
         if not trainer.fast_dev_run:
             loop.max_epochs = sampler.total_rounds
@@ -143,7 +138,7 @@ class Selection(Callback):
 
     def on_train_epoch_end(self, trainer: _Trainer, pl_module: LightningModule) -> None:
         course = self._driver.course
-        self._losses.close(course)
+        self._losses.note(course)
         pl_module.log_dict(logbook.pool_figures(course), sync_dist=True)
         # Lightning measures the next epoch's loader before any hook of that epoch runs.
         if not trainer.fast_dev_run:
@@ -153,6 +148,7 @@ class Selection(Callback):
         self._driver.stated_length = None
 
     def state_dict(self) -> dict[str, Any]:
+        self._losses.note(self._driver.course)
         self.sampler.synchronize()
         return self.sampler.state_dict()
 
@@ -206,11 +202,13 @@ def _conflicts(trainer: _Trainer, module: LightningModule, sampler: Sampler) -> 
             f"steps by `accumulation={layout.accumulation}`. Make them equal."
         )
     for callback in trainer.callbacks:
-        if isinstance(callback, GradientAccumulationScheduler):
+        # By name, since the package pytorch_lightning has classes of its own.
+        kinds = {kind.__name__ for kind in type(callback).__mro__}
+        if "GradientAccumulationScheduler" in kinds:
             found.append(
                 "The Sampler counts steps of one size. Drop GradientAccumulationScheduler."
             )
-        elif isinstance(callback, BatchSizeFinder | LearningRateFinder):
+        elif kinds & {"BatchSizeFinder", "LearningRateFinder"}:
             found.append(
                 f"{type(callback).__name__} would spend the Sampler's rounds on its trials. Tune "
                 "with a Trainer that has no Selection, and an ordinary DataLoader."

@@ -55,11 +55,14 @@ class MeanLoss:
         self._total = self._total + loss.detach().float().mean()
         self._batches += 1
 
-    def close(self, course: Course) -> None:
-        """Every rank must call it."""
+    def note(self, course: Course) -> None:
+        """Add to the round's mean so far, which a checkpoint keeps. Every rank must call it."""
         if self._batches:
-            means = course.layout.gather(float(self._total) / self._batches)
-            course.facts["loss"] = sum(means) / len(means)
+            totals, facts = course.layout.gather(float(self._total)), course.facts
+            before = facts.get("loss_batches", 0)
+            total = before * facts.get("loss", 0.0) + sum(totals) / len(totals)
+            facts["loss_batches"] = before + self._batches
+            facts["loss"] = total / facts["loss_batches"]
         self._total, self._batches = 0.0, 0
 
 
@@ -70,7 +73,10 @@ def write(
 
     history, count = course.history(), int(course.labels.max()) + 1
     if not history:
-        raise InputError("No round has begun, so there is nothing to report. Train first.")
+        raise InputError(
+            "No round has begun, so there is nothing to report. Train first. Where training "
+            "spawns processes, as `ddp_spawn` does, write the report from within them."
+        )
     names = [str(name) for name in (range(count) if classes is None else classes)]
     if len(names) < count:
         raise InputError(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from surefoot.arrays import Floats, Integers, as_array
-from surefoot.errors import InputError
+from surefoot.errors import InputError, warn
 from surefoot.integrations.ranks import Layout
 from surefoot.recipe.options import Options
 from surefoot.selection.scores import difficulties
@@ -76,6 +76,11 @@ class Observations:
                 f"There is no sample {indices[outside][0]} among {len(self._labels):,}. Give the "
                 "indices that `sampler.indexed(dataset)` yields."
             )
+        if _look_like_probabilities(logits):
+            warn(
+                "The logits look like probabilities, which would rank the samples wrongly. Give "
+                "the model's output before its softmax, or the logarithm of the probabilities."
+            )
         if logits.shape[1] == 1:
             logits = np.column_stack([np.zeros_like(logits), logits])
         labels = self._labels[indices]
@@ -101,6 +106,13 @@ def _copy(values: Any, name: str) -> Tensor:
     if array.dtype.kind not in "biuf":
         raise InputError(f"The {name} are a {type(values).__name__}. Give a tensor or an array.")
     return torch.from_numpy(array.copy())
+
+
+def _look_like_probabilities(values: Floats) -> bool:
+    """One row or column may do so by chance. The slack allows for half precision."""
+    if min(values.shape) < 2 or not values.min() >= 0:
+        return False
+    return bool(np.allclose(values.sum(axis=1), 1, rtol=0, atol=0.01))
 
 
 def _joined(parts: list[tuple[Integers, Floats]]) -> tuple[Integers, Floats]:

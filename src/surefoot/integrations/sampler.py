@@ -87,9 +87,17 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     def rounds(self) -> Iterator[int]:
         """The rounds that are left, each after `set_epoch`."""
+        if self._driver.course.has_run_out:
+            warn("The Sampler's budget is spent. To train again, make a new Sampler.")
         for index in range(self._driver.course.next_index, self.total_rounds):
             self.set_epoch(index)
             yield index
+            if not self._driver.course.drawn:
+                warn(
+                    "A round passed without a batch from the Sampler, so nothing was selected. "
+                    "Make the DataLoader with `batch_sampler=sampler`."
+                )
+        self._driver.course.has_run_out = True
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the pool of this round, counted from 0. Every rank must call it."""
@@ -101,10 +109,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
     def observe(self, indices: Any, logits: Any) -> None:
         """Take a training batch's logits. A recipe that needs none only counts the batch."""
         course = self._driver.course
-        wanted = course.selector.wants_training_logits
-        if wanted:
-            course.observations.add(indices, logits)
-        course.observed += len(indices)
+        course.observe(indices, logits)
         if self._driver.stated_length is None and course.share is not None:
             is_last = course.observed >= len(course.share)
             was_last = course.trained == course.batches(course.round)
@@ -138,7 +143,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
             if own is not None:
                 logbook.note_audit(course, name, logbook.merged(name, own, course.layout).result())
         numbers = {"loss": loss, "lr": lr}
-        course.facts |= {n: float(as_array(v, n)) for n, v in numbers.items() if v is not None}
+        course.facts |= {n: _one_number(n, v) for n, v in numbers.items() if v is not None}
 
     def write_report(self, out: str | Path, classes: Sequence[str] | None = None) -> None:
         """Write history.jsonl and report.html into the folder `out`, on rank 0."""
@@ -184,6 +189,13 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 def driver_of(sampler: Sampler) -> Driver:
     """For the integrations with frameworks, which steer the sampler in the loop's place."""
     return sampler._driver
+
+
+def _one_number(name: str, value: Any) -> float:
+    array = as_array(value, name)
+    if array.size != 1 or array.dtype.kind not in "iuf":
+        raise InputError(f"`{name}` takes one number, not {array.dtype} of shape {array.shape}.")
+    return float(array.item())
 
 
 def _called_by_accelerate() -> bool:

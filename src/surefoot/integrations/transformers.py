@@ -12,12 +12,14 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from surefoot.arrays import Integers, as_array
 from surefoot.calibration.accumulator import Accumulator
 from surefoot.errors import InputError
 from surefoot.files.atomic import write_bytes
 from surefoot.integrations import logbook
 from surefoot.integrations.driver import Driver
 from surefoot.integrations.frameworks import begin_round, missing_extra, refuse
+from surefoot.integrations.indexed import Indexed
 from surefoot.integrations.sampler import Sampler, driver_of
 
 try:
@@ -83,6 +85,7 @@ class Trainer(transformers.Trainer):
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
         sampler = self.sampler
         self._driver.restart()
+        self._losses = logbook.MeanLoss()
         course = self._driver.course
         trained = sum(
             course.layout.used(course.selector.schedule.trained(r)) for r in course.rounds
@@ -104,6 +107,8 @@ class Trainer(transformers.Trainer):
     def training_step(self, model: nn.Module, inputs: Any, *rest: Any, **named: Any) -> Tensor:
         """A hook finds the logits, so that a subclass may compute the loss as it likes."""
         course, indices = self._driver.course, inputs.pop(_INDICES)
+        if course.trained == course.first_batch:
+            _check_labels(inputs.get("labels"), indices, course.labels)
         outputs: list[Any] = []
         hook = model.register_forward_hook(lambda _, __, output: outputs.append(output))
         try:
@@ -170,13 +175,11 @@ class Trainer(transformers.Trainer):
         rest["steps_in_epoch"] = course.batches(course.round)
         rest["num_update_steps_per_epoch"] = course.steps(course.round)
         super()._run_epoch(epoch=epoch, **rest)  # type: ignore[no-untyped-call]
-        self._losses.close(course)
+        self._losses.note(course)
 
     def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
         self.sampler.synchronize()
-        course = self._driver.course
-        if course.position == course.batches(course.round):
-            self._losses.close(course)
+        self._losses.note(self._driver.course)
         if self.args.should_save:
             name = f"{PREFIX_CHECKPOINT_DIR}-{self.state.global_step}"
             folder = Path(self._get_output_dir(trial=trial)) / name
@@ -189,7 +192,8 @@ class Trainer(transformers.Trainer):
         dataset: Any = self.train_dataset
         if dataset is None:
             raise InputError("There is nothing to choose from. Give the Trainer `train_dataset`.")
-        if type(dataset).__module__.startswith("datasets."):
+        dataset = dataset.dataset if isinstance(dataset, Indexed) else dataset
+        if any(kind.__module__ == "datasets.arrow_dataset" for kind in type(dataset).__mro__):
             return self._remove_unused_columns(dataset, "Training"), self.data_collator
         return dataset, self._get_collator_with_removed_columns(self.data_collator, "Training")
 
@@ -251,6 +255,12 @@ class Trainer(transformers.Trainer):
                 f"`max_steps={args.max_steps}` is not the Sampler's {sampler.total_steps:,} steps. "
                 "Drop it: the Sampler holds the budget."
             )
+        best = args.metric_for_best_model or ""
+        if best.split("_")[-1] == "ece" and args.greater_is_better:
+            found.append(
+                f"`metric_for_best_model={best}` would keep the worst calibrated model. Add "
+                "`greater_is_better=False`."
+            )
         for name, is_set, harm in (
             (
                 "train_sampling_strategy",
@@ -280,6 +290,24 @@ class _WithIndices:
     def __call__(self, items: Any) -> dict[str, Any]:
         indices, batch = self.collate(items)
         return {**batch, _INDICES: indices}
+
+
+def _check_labels(theirs: Any, indices: Tensor, labels: Integers) -> None:
+    """Labels that were taken before a shuffle would spoil scores and strata without a sign."""
+    if (
+        isinstance(theirs, Tensor)
+        and theirs.shape == indices.shape
+        and not theirs.is_floating_point()
+    ):
+        samples, given = as_array(indices, "indices"), as_array(theirs, "labels")
+        wrong = (given >= 0) & (given != labels[samples])
+        if wrong.any():
+            sample = samples[wrong][0]
+            raise InputError(
+                f"Sample {sample} has the label {given[wrong][0]} in `train_dataset`, and "
+                f"{labels[sample]} in the Sampler. Give the Sampler the labels of this data set, "
+                "after any shuffle or split."
+            )
 
 
 def _logits(output: Any) -> Tensor:
