@@ -143,6 +143,18 @@ def test_a_run_insists_on_its_very_encoder(own):
     np.testing.assert_array_equal(surefoot.load(run, model="hf:copy").predict(data), before)
 
 
+def test_a_folder_stands_for_its_content_and_is_hashed_once(own, monkeypatch):
+    data, _ = own("text")
+    run = train(data, epochs=1, model=tiny_text_model(Path("encoder")))
+    shutil.copytree("encoder", "copy")
+    assert train(data, epochs=1, model="hf:copy").key == run.key
+    tiny_text_model(Path("encoder"), seed=1)
+    with pytest.raises(InputError, match=r"different run:\s+`model`: folder"):
+        train(data, epochs=1, model="hf:encoder")
+    monkeypatch.delattr("surefoot.runs.identity.file_digest")
+    assert train(data, epochs=1, model="hf:copy").key == run.key
+
+
 def test_a_hub_model_is_pinned_to_its_commit(own, tmp_path, monkeypatch):
     repository, first, second = tmp_path / "hub/models--some--pinned", "a" * 40, "b" * 40
     for seed, commit in enumerate((first, second)):

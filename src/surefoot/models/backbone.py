@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from surefoot.errors import InputError
-from surefoot.models.hub import POOLING, Pinned, check_weights, require_transformers
+from surefoot.models.hub import Pinned, check_weights, require_transformers
+from surefoot.runs.identity import POOLING
 
 
 class Backbone(nn.Module):

@@ -7,11 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from surefoot.errors import InputError, shown
-from surefoot.files.cache import cache_folder, digest, file_digest, stamp
+from surefoot.files.cache import cache_folder, digest
+from surefoot.runs.identity import MODEL_FILES, model_folder_digest
 
-# Neither code nor pickles are ever fetched.
-_FILES = ("*.json", "*.safetensors", "*.txt", "*.model")
-POOLING = "1_Pooling/config.json"
 _ELSEWHERE = ("onnx/*", "openvino/*", "coreml/*")
 
 
@@ -44,17 +42,10 @@ def require_transformers() -> None:
 
 def pin(name: str) -> Pinned:
     """What `name`, which may end in @revision, stands for today."""
-    folder = Path(name)
-    if folder.is_absolute():
-        files = sorted(file for pattern in (*_FILES, POOLING) for file in folder.glob(pattern))
-        return Pinned(name, _content(tuple(files), digest([stamp(file) for file in files])))
+    if Path(name).is_absolute():
+        return Pinned(name, model_folder_digest(Path(name)))
     repository, _, revision = name.partition("@")
     return Pinned(repository, _snapshot(repository, revision or None).name)
-
-
-@functools.cache
-def _content(files: tuple[Path, ...], _stamps: str) -> str:
-    return digest([[file.name, file_digest(file)] for file in files])
 
 
 @functools.cache
@@ -67,7 +58,7 @@ def _snapshot(repository: str, revision: str | None) -> Path:
             found = snapshot_download(
                 repository,
                 revision=revision,
-                allow_patterns=list(_FILES),
+                allow_patterns=list(MODEL_FILES),
                 ignore_patterns=list(_ELSEWHERE),
                 local_files_only=local_files_only,
             )
