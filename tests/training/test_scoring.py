@@ -1,5 +1,8 @@
 import csv
+import io
 import json
+import re
+from base64 import b64decode
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +10,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import blobs, linear, options, pictures
+from own_data import photo_folder
+from PIL import Image
 
 import surefoot
 from surefoot.data.dataset import make_dataset
@@ -197,6 +202,21 @@ def test_the_command_prints_a_summary_or_json(cli):
     assert ended.status == 0 and f"{flagged} of 150 labels" in ended.out
     assert about["suspects"] == flagged > 0 and Path(about["page"]).is_file()
     assert cli("score", "data.npz", "--order", "random").status == 2
+
+
+@pytest.mark.parametrize(("cell", "fault"), [("inf", "infinite"), ("n/a", "missing")])
+def test_a_score_file_needs_finite_difficulties(cell, fault):
+    Path("s.csv").write_text("id,difficulty\n" + "".join(f"{i},{cell}\n" for i in range(150)))
+    with pytest.raises(surefoot.InputError, match=rf"line \d: the difficulty is {fault}"):
+        surefoot.plan(mislabelled(), recipe="curriculum", score="s.csv")
+
+
+def test_the_page_shows_photos_from_their_files_and_not_as_squeezed_for_training():
+    for index, file in enumerate(photo_folder("photos", each=4)):
+        Image.open(file).resize((448, 224)).convert("L" if index else "RGB").save(file)
+    score("photos", out="scores.csv", model="mlp", image_size=8, epochs=1)
+    shown = re.findall(r'<img src="data:image/\w+;base64,([^"]+)', Path("scores.html").read_text())
+    assert [Image.open(io.BytesIO(b64decode(data))).size for data in shown] == [(224, 112)] * 12
 
 
 def test_the_page_shows_the_worst_pictures_and_keeps_text_as_text(open_page):

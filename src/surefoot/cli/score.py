@@ -25,7 +25,9 @@ def score(
 ) -> None:
     """Find hard samples and wrong labels, with models that did not train on them.
 
-    Each fold trains --model for --epochs. The table feeds train's --score and --label-file.
+    Each fold trains --model for --epochs. Without augmentation, that defaults to half of train's.
+
+    The table feeds train's --score and --label-file.
     """
     import surefoot
 

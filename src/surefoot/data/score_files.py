@@ -67,4 +67,8 @@ def _from_table(path: Path, data: Dataset) -> Floats:
             f"{table.where(empty.min())}: the difficulty is missing. Fill it in; or, if the row is "
             "marked 'drop', give the file as `label_file` too."
         )
+    if len(infinite := rows[np.isinf(difficulty[rows])]):
+        raise InputError(
+            f"{table.where(infinite.min())}: the difficulty is infinite. Give a finite number."
+        )
     return np.asarray(difficulty[rows])

@@ -17,8 +17,9 @@ Shown: TypeAlias = Array | Mapping[str, str]
 """A sample as people read it: an image, a row of numbers, or a table's cells by column."""
 
 CLASS_HEADER = ("class", "samples", "suspect", "share", "mostly taken for")
+THUMBNAIL = 224
 _MOST_SAMPLES, _FEWEST_SAMPLES = 120, 24
-_MOST_COLUMNS, _MOST_CHARACTERS, _THUMBNAIL = 20, 400, (224, 224)
+_MOST_COLUMNS, _MOST_CHARACTERS = 20, 400
 
 
 def page_path(table: Path) -> Path:
@@ -93,7 +94,7 @@ def _picture(pixels: Array) -> str:
     if pixels.dtype != np.uint8 or (pixels.ndim == 2 and pixels.max() < 64):
         pixels = (255 * (pixels - pixels.min()).astype(float) / (np.ptp(pixels) or 1)).round()
     image = Image.fromarray(pixels.astype(np.uint8))
-    image.thumbnail(_THUMBNAIL)
+    image.thumbnail((THUMBNAIL, THUMBNAIL))
     stream, kind = io.BytesIO(), "png" if max(image.size) <= 64 else "jpeg"
     image.save(stream, kind, quality=85)
     return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"

@@ -10,12 +10,13 @@ import numpy as np
 from surefoot.calibration.suspects import Scores, find_suspects
 from surefoot.data.dataset import Dataset, Samples
 from surefoot.data.label_files import DROP, labelled_ids
+from surefoot.data.pictures import read_picture
 from surefoot.errors import InputError, listing, shown, warn
 from surefoot.files.cache import cache_folder, file_digest
 from surefoot.files.table_writer import check_table_path, write_table
 from surefoot.recipe.options import Options
 from surefoot.recipe.scoring import fold_options, score_request
-from surefoot.reports.suspects import Shown, page_path, write_suspects_page
+from surefoot.reports.suspects import THUMBNAIL, Shown, page_path, write_suspects_page
 from surefoot.training.cscores import CrossValidation
 from surefoot.training.job import prepare
 from surefoot.training.machine import using_machine
@@ -116,6 +117,8 @@ def _write(table: Path, scores: Scores, data: Dataset, positions: np.ndarray) ->
             part, row = data.corpus.val, row - len(part.ids)
         if part.cells is not None:
             return {name: str(column[row]) for name, column in part.cells.items()}
+        if part.files is not None:
+            return np.atleast_3d(np.asarray(read_picture(part.files[row], THUMBNAIL)))
         return np.asarray(part.inputs[row])
 
     write_suspects_page(table, scores, sample)
