@@ -37,6 +37,48 @@ def test_ids_are_kept_and_there_is_no_label_without_one(run, cli):
     assert (row["id"], "label" in row) == ("007", False)
 
 
+@pytest.mark.filterwarnings("default:The model ignores|Numbers that|Many numbers")
+def test_a_category_is_recognized_in_another_case_or_unicode_form(run, cli):
+    plans = ["pro", "PRO", "\uff50ro", "basic"]
+    write_csv("new.csv", [{"age": 30, "plan": plan, "spend": 100} for plan in plans])
+    assert "Note" not in cli("predict", "run", "new.csv").err
+    *same, other = (float(row["prob_go"]) for row in read_csv("predictions.csv"))
+    assert same == pytest.approx([same[0]] * 3, abs=1e-6)
+    assert other != pytest.approx(same[0], abs=1e-3)
+
+
+@pytest.mark.filterwarnings("default:The model ignores|Numbers that|Many numbers")
+def test_cells_unlike_those_of_training_are_counted_across_chunks(run, cli, monkeypatch):
+    monkeypatch.setattr("surefoot.data.new_samples._ROWS", 16)
+    assert "Note" not in cli("predict", "run", "new.csv").err
+    rows = [row | {"age": row["age"] * 12} for row in customers(50)]
+    rows[3]["plan"] = rows[40]["plan"] = "pro."
+    rows[20]["age"] = ""
+    notes = " ".join(cli("predict", "run", write_csv("new.csv", rows)).err.split())
+    assert "not learned: 'plan' in 2 of 50 rows (such as 'pro.')." in notes
+    assert "its median: 'age' in 1 of 50 rows." in notes
+    assert "its nearest end: 'age' in 49 of 50 rows (such as" in notes
+    assert "spend" not in notes
+
+
+def test_labels_count_as_pandas_or_a_spreadsheet_rewrites_them(cli):
+    def table(name, go, stay):
+        spelled = {"go": go, "stay": stay}
+        return write_csv(name, [row | {"label": spelled[row["label"]]} for row in customers()])
+
+    train(table("rows.csv", "1", "True"), epochs=1)
+    cli("predict", "run", "rows.csv", "--out", "plain.csv")
+    cli("predict", "run", table("new.csv", "1.0", "TRUE"))
+    assert read_csv("predictions.csv") == read_csv("plain.csv")
+
+
+def test_a_tilde_is_the_home_folder(run, cli, monkeypatch):
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    assert "is the input" in cli("predict", "~/run", "~/new.csv", "--out=new.csv").err
+    assert cli("predict", "~/run", "~/new.csv", "--out=~/answers.csv").status == 0
+    assert len(read_csv("answers.csv")) == 50
+
+
 def test_a_target_accuracy_is_met_on_new_data_or_declared_out_of_reach(cli):
     def data(n, seed):
         x, y = blobs(n, seed=seed)

@@ -123,7 +123,7 @@ def test_text_is_learned_from_strings_and_beside_other_columns():
     probs = model.predict(["Where is my CARD?", "some cakes", "", "🙂 未知"])
     assert [model.classes[i] for i in probs.argmax(axis=1)[:2]] == ["bank", "food"]
     assert np.isfinite(probs).all()
-    with pytest.raises(InputError, match="texts go in a list"):
+    with pytest.raises(InputError, match="in Python a list"):
         model.predict("where is my card")
     run = train(pd.DataFrame(with_column(questions(), "hour", lambda i, _: i % 5)), "b")
     assert run.to_dict()["data"]["kind"] == "table"

@@ -17,6 +17,7 @@ def export(
     """Write a finished run's model as ONNX, with its calibration inside."""
     from surefoot.runs.run import read_run
 
+    run, out = run.expanduser(), out.expanduser()
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"`out`: {shown(out)} is no name for an ONNX file. End it in .onnx.")
     read_run(run)  # a mistake should not wait for torch to load

@@ -34,6 +34,7 @@ def predict(
             f"--target-accuracy must lie between 0 and 1, as 0.98 does, not {target_accuracy:g}."
         )
     options = Options(**checked({"device": device}))
+    run, out = run.expanduser(), out.expanduser()
     check_table_path(out)
     read_run(run)  # a mistake should not wait for torch to load
 

@@ -1,7 +1,7 @@
 """Whatever a user gives a finished model, read a block at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from surefoot.data.frames import AnyTable, as_frame, is_frame, is_strings, name_
 from surefoot.data.idx import holds_idx
 from surefoot.data.images import files_below, ids_within
 from surefoot.data.in_memory import as_inputs, label_names
+from surefoot.data.label_files import Names
 from surefoot.data.parquet import holds_images, parquet_files, read_parquet_images
 from surefoot.data.pictures import as_file, is_picture
 from surefoot.data.raw import Columns, Raw
@@ -47,6 +48,20 @@ class Reader:
     classes: list[str]
 
     def blocks(self, samples: Any) -> Iterator[Block]:
+        for block in self._blocks(samples):
+            if block.labels is not None:
+                block = replace(block, labels=self._as_classes(block.labels))
+            yield block
+
+    def _as_classes(self, labels: Array) -> Array:
+        """pandas and spreadsheets write the class 1 as 1.0, and True as TRUE."""
+        names, cells = Names(self.classes), labels.tolist()
+        found = {cell: names.find(cell) for cell in set(cells)}
+        return np.array(
+            [c if (at := found[c]) is None else self.classes[at] for c in cells], object
+        )
+
+    def _blocks(self, samples: Any) -> Iterator[Block]:
         if isinstance(samples, str | Path):
             return self._of_source(samples)
         if isinstance(samples, Image.Image):
@@ -73,7 +88,8 @@ class Reader:
         if source in named.NAMES and self.kind == "images":
             return self._of_corpus(source)
         if not _exists(path):
-            fix = "Give a path; texts go in a list." if self.kind == "text" else "Correct the path."
+            fix = "Give the path of a table of texts, or in Python a list of them."
+            fix = fix if self.kind == "text" else "Correct the path."
             raise InputError(f"There is nothing at {str(source)[:100]!r}. {fix}")
         path = path.absolute()
         is_parquet = path.suffix.lower() == ".parquet"

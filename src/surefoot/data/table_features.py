@@ -1,6 +1,7 @@
 """A table's rows as features between 0 and 1."""
 
 import functools
+import unicodedata
 from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar
@@ -53,9 +54,7 @@ class TableFeatures:
     def encode(self, raw: Raw) -> Array:
         features = [_ramps(raw.numbers[name], **about) for name, about in self.numbers.items()]
         for name, levels in self.categories.items():
-            position = {level: index for index, level in enumerate(levels)}
-            found = [[position.get(_level(cell), PADDING)] for cell in raw.cells[name]]
-            features.append(_flags(np.array(found), len(levels)))
+            features.append(_flags(level_positions(raw.cells[name], levels)[:, None], len(levels)))
         if self._terms:
             features.append(_flags(self._terms.encode(raw), len(self._terms.vocabulary)))
         return np.concatenate(features, axis=1, dtype=np.float32)
@@ -63,6 +62,16 @@ class TableFeatures:
     @functools.cached_property
     def _terms(self) -> Terms | None:
         return Terms(**as_tuples(self.terms)) if self.terms else None
+
+
+def level_positions(cells: Array, levels: list[str]) -> Array:
+    """A cell that is no level takes the first that differs only in case or in Unicode form."""
+    exact = {level: index for index, level in enumerate(levels)}
+    loose = {_folded(level): index for level, index in reversed(exact.items())}
+    found = {
+        cell: exact.get(_level(cell), loose.get(_folded(cell), PADDING)) for cell in set(cells)
+    }
+    return np.array([found[cell] for cell in cells])
 
 
 def _describe(values: Floats, steps: int) -> dict[str, Any]:
@@ -95,6 +104,10 @@ def _level(cell: str) -> str:
     """Spelled as pandas and a spreadsheet would both leave it."""
     lower = cell.lower()
     return "" if lower in _EMPTY else lower if lower in ("true", "false") else cell
+
+
+def _folded(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).casefold()
 
 
 def _flags(positions: Array, count: int) -> Array:

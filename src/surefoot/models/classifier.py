@@ -1,7 +1,7 @@
 """A finished model: its encoder, network, classes and recalibrator, in one file."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,10 @@ from scipy.special import softmax
 
 from surefoot.arrays import Array, Floats
 from surefoot.calibration.recalibrators import Recalibrator, recalibrator_from_dict
-from surefoot.data.new_samples import Reader
+from surefoot.data.new_samples import Block, Reader
 from surefoot.data.raw import Columns, Encoder, Raw, as_tuples
+from surefoot.data.strange_cells import StrangeCells
+from surefoot.data.table_features import TableFeatures
 from surefoot.errors import InputError, shown, warn
 from surefoot.files.cache import cache_folder, digest, file_digest
 from surefoot.models.encoding import encoder_from_dict, encoder_to_dict
@@ -53,7 +55,7 @@ class Classifier:
         They may be an array, a DataFrame, a list of texts, of paths or of Pillow images, or the
         path of a table, an image or a folder of images.
         """
-        return np.concatenate([self._probs(block.raw) for block in self._reader.blocks(samples)])
+        return np.concatenate([probs for _, probs in predicted_blocks(self, samples)])
 
     def _probs(self, raw: Raw) -> Floats:
         if self._encoder is None:
@@ -81,6 +83,17 @@ class Classifier:
                     "on the same scale, such as 0 to 255, and not normalized."
                 )
         return inputs
+
+
+def predicted_blocks(classifier: Classifier, samples: Any) -> Iterator[tuple[Block, Floats]]:
+    encoder = classifier._encoder
+    strange = StrangeCells(encoder) if isinstance(encoder, TableFeatures) else None
+    for block in classifier._reader.blocks(samples):
+        if strange:
+            strange.add(block.raw)
+        yield block, classifier._probs(block.raw)
+    for note in strange.notes() if strange else ():
+        warn(note)
 
 
 def calibrated_logits(classifier: Classifier, inputs: Array) -> Floats:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from surefoot.errors import InputError, listing, shown, warn
 from surefoot.files.npz import read_npz
 from surefoot.files.table_writer import write_table
 from surefoot.models.abstention import highest_target, lowest_threshold
-from surefoot.models.classifier import Classifier
+from surefoot.models.classifier import Classifier, predicted_blocks
 from surefoot.runs import layout
 from surefoot.runs.run import finished_file
 
@@ -36,8 +37,9 @@ def write_predictions(
     target_accuracy: float | None,
 ) -> dict[str, Any]:
     """Returns what `predict --json` prints."""
-    if out.exists() and Path(source).exists() and out.samefile(source):
-        raise InputError(f"{shown(out)} is the input, and would be lost. Give another `out`.")
+    with suppress(OSError):  # either may not exist
+        if out.samefile(Path(source).expanduser()):
+            raise InputError(f"{shown(out)} is the input, and would be lost. Give another `out`.")
     threshold, abstention = None, None
     if target_accuracy is not None:
         held_out = _on_validation(classifier, run)
@@ -52,9 +54,8 @@ def write_predictions(
 
     def chunks() -> Iterator[dict[str, Array]]:
         has_labels = False
-        for block in classifier._reader.blocks(source):
+        for block, probs in predicted_blocks(classifier, source):
             has_labels |= tally.rows == 0 and block.labels is not None
-            probs = classifier._probs(block.raw)
             prediction, confidence = classes[probs.argmax(axis=1)], probs.max(axis=1)
             chunk = {"id": block.ids, "prediction": prediction, "confidence": confidence}
             abstain = np.zeros(len(probs), bool)
