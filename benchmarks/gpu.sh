@@ -9,8 +9,13 @@ cd "$(dirname "$0")/.."
 export PYTHONPATH="$PWD/src${PYTHONPATH:+:$PYTHONPATH}"
 
 python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no CUDA device.")'
-python -m pytest tests/training/test_cuda.py
-python benchmarks/training.py "$data" --model resnet18 --samples 25600 --repeats 3 --concurrent 3
+# A part that fails does not cost the others their time on the card.
+status=0
+python -m pytest tests/training/test_cuda.py || status=1
+python benchmarks/training.py "$data" --model resnet18 --samples 25600 --repeats 3 --concurrent 3 ||
+  status=1
 for recipe in standard curriculum; do
-  python -m surefoot train "$data" --model resnet18 --epochs 25 --recipe $recipe --out "$out/$recipe"
+  python -m surefoot train "$data" --model resnet18 --epochs 25 --recipe $recipe --out "$out/$recipe" ||
+    status=1
 done
+exit $status

@@ -1,5 +1,7 @@
 """The CUDA path. benchmarks/gpu.sh runs these, and then the benchmark."""
 
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -62,6 +64,20 @@ def test_a_failed_capture_is_reported_and_the_step_goes_on():
         outputs = [graphed(torch.full((1,), i, device="cuda").float())[0] for i in range(6)]
     assert torch.cat(outputs).floor().tolist() == list(range(6))
     assert torch.cuda.current_stream() == stream
+
+
+def test_an_earlier_graph_in_the_garbage_does_not_break_a_capture(replays):
+    def step(values):
+        if torch.cuda.is_current_stream_capturing():
+            gc.collect()  # as Python may at any time
+        return (values + 1,)
+
+    for _ in range(2):
+        graphed = GraphedStep(step)
+        graphed.cycle = graphed  # as a Step has
+        for _ in range(4):
+            graphed(torch.zeros(1, device="cuda"))
+    assert len(replays) == 2
 
 
 def test_no_step_waits_for_the_host(tmp_path):

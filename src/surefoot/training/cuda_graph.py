@@ -3,6 +3,7 @@
 At batch 128 a fast GPU finishes a step's kernels sooner than Python can launch them.
 """
 
+import gc
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -63,6 +64,8 @@ class GraphedStep:
             warn(f"The step could not be captured as a CUDA graph ({cause}). Training goes on.")
 
     def _record(self, work: Step) -> tuple[torch.cuda.CUDAGraph, tuple[Tensor, ...]]:
+        # An earlier run's graph that is collected during this capture would break it.
+        gc.collect()
         graph = torch.cuda.CUDAGraph()
         # The outer block restores the stream, which torch.cuda.graph does not if its capture fails.
         with (
