@@ -42,6 +42,7 @@ def test_plan_trains_nothing(cli):
     [
         (["--reach", "0.5", "--order", "none"], "--reach has no effect with --order none"),
         (["--recipe", "max-entropy", "--rounds", "2"], "Lower --warmup, or raise --rounds"),
+        (["--device", "gpu"], "Did you mean 'cuda'?"),
         (["--order", "anti-curr"], "hard-first"),
         (["--epochs", "[red]x"], "--epochs must be a valid number, not [red]x"),
     ],
@@ -53,10 +54,17 @@ def test_bad_input_exits_with_2_and_one_message(cli, arguments, message):
     assert not list(Path().iterdir())
 
 
+def test_a_title_names_an_order_that_is_not_the_recipes(cli):
+    said = cli("train", "digits", "--order", "easy-first", "--rounds", "1", "--plan").out
+    assert said.startswith("standard with order easy-first on digits")
+    assert "1 round, 3 steps" in said
+
+
 def test_divergence_exits_with_1(cli):
     ended = cli("train", "digits", "--model", "mlp", "--lr", "1e12", "--json")
     assert (ended.status, ended.out) == (1, "")
     assert "diverged" in ended.err
+    assert "--lr 0.1." in ended.err
 
 
 def test_help_has_every_option(cli, monkeypatch):

@@ -172,3 +172,34 @@ def test_the_reference_page_is_current():
     assert (ROOT / "docs/options.md").read_text("utf-8").strip() == reference.markdown(), (
         "make docs"
     )
+
+
+def test_a_pacings_own_default_beats_the_recipes_but_not_a_given_value():
+    def pacing(progress, reach, keep=0.6):
+        return keep
+
+    resolved = options("max-entropy", pacing=pacing)
+    assert (resolved.keep, resolved.reach) == (0.6, 0.8)
+    assert options("curriculum", pacing=functools.partial(pacing, keep=0.9)).keep == 0.9
+    assert options("max-entropy", pacing=pacing, keep=0.2).keep == 0.2
+
+
+@pytest.mark.parametrize(
+    ("recipe", "given", "message"),
+    [
+        ({"mixup": 0.2}, {}, "takes a name or a TOML file, not a dict"),
+        ("curriculum", {"score": np.arange(9)}, "takes no ndarray. Give one of: cscore"),
+        (None, {"verbose": True}, "For a list of them"),
+    ],
+)
+def test_values_of_the_wrong_kind_are_refused_briefly(recipe, given, message):
+    with pytest.raises(InputError, match=message):
+        request(recipe, given)
+
+
+def test_a_runs_recipe_file_is_known_by_its_folder():
+    Path("first").mkdir()
+    Path("first/recipe.toml").write_text("mixup = 0.2")
+    assert request("first/recipe.toml", {}).recipe == "first"
+    with pytest.raises(InputError, match=r"Give first.recipe\.toml"):
+        request("first", {})

@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 import tomllib
@@ -216,3 +217,30 @@ def test_batch_norm_statistics_are_the_datas_after_a_single_step():
     x, stored = DATA[0], weights("run")
     hidden = (x - x.mean(0)) / x.std(0) @ stored["body.1.0.weight"].T
     np.testing.assert_allclose(stored["body.1.1.running_var"], hidden.var(0, ddof=1), rtol=1e-3)
+
+
+def test_a_run_inherits_no_file_from_one_whose_result_was_deleted():
+    train(DATA, epochs=1, test=blobs(90, seed=2), record_scores=True)
+    Path("run/result.json").unlink()
+    train(DATA, epochs=1, device=torch.device("cpu"))
+    assert [path.name for path in Path("run").glob("*.npz")] == ["validation.npz"]
+
+
+@pytest.mark.parametrize(
+    ("noise", "seed", "knows"), [(0, 0, True), (0.4, 1, True), (0.4, 0, False)]
+)
+def test_a_run_says_when_its_teacher_knows_the_clean_labels(noise, seed, knows):
+    teacher = train(DATA, epochs=1, label_noise=noise, seed=seed)
+    notes = surefoot.plan(DATA, recipe="max-entropy", teacher=teacher, label_noise=0.4)["notes"]
+    assert any("teacher learnt the right labels" in note for note in notes) == knows
+
+
+def test_a_compiler_that_fails_is_named_and_the_run_resumes_without_it(monkeypatch):
+    def no_compiler(graph, inputs):
+        raise RuntimeError("no C++ compiler")
+
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=no_compiler))
+    given = {"epochs": 3, "batch_size": 30, "device": "cpu"}
+    with pytest.raises(InputError, match=r"`compile` fails here.*no C\+\+ compiler"):
+        train(DATA, compile=True, **given)
+    assert_same_run(train(DATA, **given), train(DATA, "whole", **given))

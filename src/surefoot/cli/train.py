@@ -59,8 +59,10 @@ def train(
 
 
 def _print_plan(plan: dict[str, Any]) -> None:
+    from surefoot.reports.run_summary import counted, run_title
+
     data = plan["data"]
-    say(f"{plan['recipe']} on {data['name']}", "bold")
+    say(run_title(plan), "bold")
     say(
         f"{data['train']:,} training, {data['validation']:,} validation and {data['test']:,} test "
         f"samples; {len(data['classes']):,} classes."
@@ -71,7 +73,7 @@ def _print_plan(plan: dict[str, Any]) -> None:
     cost = f"{plan['epoch_equivalents']:.1f} epoch equivalents"
     if upfront := plan["upfront_epoch_equivalents"]:
         cost += f", and {upfront:.1f} more beforehand"
-    say(f"{plan['rounds']:,} rounds, {plan['steps']:,} steps, {cost}.")
+    say(f"{counted(plan['rounds'], 'round')}, {counted(plan['steps'], 'step')}, {cost}.")
     repeats = ((size, len(list(same))) for size, same in groupby(plan["pools"]))
     say("Pools: " + ", ".join(f"{size}×{n}" if n > 1 else str(size) for size, n in repeats))
     say("Options: " + " ".join(f"{name}={value}" for name, value in plan["options"].items()))

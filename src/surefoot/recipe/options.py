@@ -282,7 +282,10 @@ def _is_numeric(name: str) -> bool:
 def _explain(mistake: ErrorDetails) -> str:
     name = str(mistake["loc"][0])
     if mistake["type"] == "extra_forbidden":
-        return f"There is no option {name!r}. {suggest(name, Options.model_fields)}"
+        fix = suggest(name, Options.model_fields)
+        if fix.startswith("Choose"):
+            fix = "For a list of them, run surefoot train --help."
+        return f"There is no option {name!r}. {fix}"
     if mistake["type"] == "value_error":
         return f"`{name}`: {mistake['ctx']['error']}"
     demand = mistake["msg"].removeprefix("Input should be ").partition(",")[0]

@@ -45,7 +45,10 @@ def is_reference(text: str) -> bool:
 
 
 def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(function).parameters
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:  # some functions written in C do not tell
+        return {}
 
 
 def from_reference(reference: str, base: Path = Path()) -> Plugin:

@@ -5,13 +5,14 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from surefoot.errors import InputError, suggest
 from surefoot.recipe.idle import idle_options, pacing_settings
 from surefoot.recipe.options import Options, checked, neutral
-from surefoot.recipe.plugins import Plugin
+from surefoot.recipe.plugins import Plugin, parameters
 
 DEFAULT_RECIPE = "standard"
 # A run's recipe.toml is a recipe file with these tables added.
@@ -49,7 +50,8 @@ class Request:
 
     def resolve(self, defaults: Mapping[str, Any] | None = None) -> Options:
         """Drop inherited options that are idle; refuse given ones."""
-        base = _layered(self._fitting(defaults or {}), self.inherited, self.from_file)
+        own = _pacings_defaults(self.stated.get("pacing"))
+        base = _layered(self._fitting(defaults or {}), self.inherited, own, self.from_file)
         options, idle = _settle(_layered(base, self.given))
         # A file's option counts as inherited only if it is a given option that makes it idle.
         idle_in_file = _settle(base)[1]
@@ -81,11 +83,18 @@ class Request:
 def request(recipe: str | Path | None, given: Mapping[str, Any]) -> Request:
     """Check all that can be checked without the data."""
     recipe = DEFAULT_RECIPE if recipe is None else recipe
+    if not isinstance(recipe, str | Path):
+        raise InputError(
+            f"`recipe` takes a name or a TOML file, not a {type(recipe).__name__}. Give options "
+            "as keywords, or a run's recipe.toml."
+        )
     if isinstance(recipe, str) and recipe in builtin()["recipes"]:
         asked = Request(recipe, _builtin_recipe(recipe), {}, checked(given))
     else:
-        parent, from_file = _read_recipe_file(Path(recipe).expanduser())
-        asked = Request(Path(recipe).stem, _builtin_recipe(parent), from_file, checked(given))
+        path = Path(recipe).expanduser()
+        parent, from_file = _read_recipe_file(path)
+        name = path.resolve().parent.name if path.stem == "recipe" else path.stem
+        asked = Request(name, _builtin_recipe(parent), from_file, checked(given))
     asked.resolve()
     return asked
 
@@ -107,12 +116,23 @@ def _read_recipe_file(path: Path) -> tuple[str, dict[str, Any]]:
     names = builtin()["recipes"]
     if not path.is_file():
         fix = "Correct the path." if path.suffix else suggest(path, names)
+        if (inside := path / "recipe.toml").is_file():
+            fix = f"Give {inside}."
         raise InputError(f"`recipe`: {str(path)!r} is neither a built-in recipe nor a file. {fix}")
     values = {k: v for k, v in read_toml(path).items() if k not in RECORD_TABLES}
     parent = values.pop("recipe", "standard")
     if not isinstance(parent, str) or parent not in names:
         raise InputError(f"In {path}: {parent!r} is no built-in recipe. {suggest(parent, names)}")
     return parent, checked(values, base=path.parent, where=f"In {path}: ")
+
+
+def _pacings_defaults(pacing: str | Plugin | None) -> dict[str, Any]:
+    """The settings for which a user's function has values of its own, as a partial does."""
+    if not isinstance(pacing, Plugin):
+        return {}
+    settings = [parameters(pacing.function)[name] for name in pacing_settings(pacing)]
+    values = {s.name: s.default for s in settings if isinstance(s.default, Real)}
+    return checked(values, where=f"In the defaults of the pacing {pacing.name}: ")
 
 
 def _layered(*layers: Mapping[str, Any]) -> dict[str, Any]:

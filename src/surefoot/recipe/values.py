@@ -30,8 +30,9 @@ class Accepts:
 
     def _check(self, value: Any, info: ValidationInfo) -> Any:
         base: Path = (info.context or {}).get("base", Path())
-        if isinstance(value, str) and self._is_name(value):
-            return value
+        text = str(value) if self.pattern else value  # such as a torch.device
+        if isinstance(text, str) and self._is_name(text):
+            return text
         if self.pretrained and isinstance(value, str) and value.startswith(PRETRAINED):
             return PRETRAINED + _pretrained(value.removeprefix(PRETRAINED), base)
         if self.function:
@@ -58,7 +59,10 @@ class Accepts:
     def _refusal(self, value: Any) -> str:
         if not self.names:
             return "it takes a path" + (", or a pair of arrays (x, y)." if self.arrays else ".")
-        fix = suggest(value, self.names)
+        if not isinstance(value, str | Path | int | float | None):
+            kinds = [*self.names, *["a file"] * self.path, *["a function"] * self.function]
+            return f"it takes no {type(value).__name__}. Give one of: {', '.join(kinds)}."
+        fix = suggest("cuda" if str(value).lower().startswith("gpu") else value, self.names)
         if self.pretrained and "/" in str(value) and not plugins.is_reference(str(value)):
             fix = f"A pretrained model goes in as {PRETRAINED}{value}."
         if self.function and fix.startswith("Choose"):

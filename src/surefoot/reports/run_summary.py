@@ -7,6 +7,7 @@ from typing import Any
 from surefoot.calibration.audit import Audit
 from surefoot.calibration.verdict import NO_EVIDENCE
 from surefoot.errors import listing
+from surefoot.recipe.resolve import builtin
 from surefoot.reports.findings import leading_view, method_name, points, verdict_sentences
 from surefoot.runs.run import Run
 
@@ -41,7 +42,7 @@ def summarize(run: Run) -> RunSummary:
             "There is no test data, and validation guided the run, so these figures flatter it."
         )
     return RunSummary(
-        title=f"{result['recipe']} on {result['data']['name']}",
+        title=run_title(result),
         findings=findings,
         header=["", *stages[0][1]],
         rows=[[name, *figures.values()] for name, figures in stages],
@@ -52,6 +53,18 @@ def summarize(run: Run) -> RunSummary:
             for entry in _weakest_first(saved)
         ],
     )
+
+
+def run_title(described: dict[str, Any]) -> str:
+    """Of a result or a plan. Another order is another method, whatever the recipe's name."""
+    recipe, order = described["recipe"], described["options"]["order"]
+    if recipe in builtin()["recipes"] and builtin()["recipes"][recipe]["order"] != order:
+        recipe += f" with order {order}"
+    return f"{recipe} on {described['data']['name']}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _figures(audit: Audit) -> dict[str, str]:
@@ -98,7 +111,7 @@ def _calibration(audit: Audit) -> Iterator[str]:
         found = "" if audit.verdict in (None, NO_EVIDENCE) else f" ({audit.verdict})"
         yield (
             f"That is with {method_name(saved)}, which the saved model includes. As trained, the "
-            f"ECE was {points(leading_view(audit)['ece'])}{found}."
+            f"ECE was {points(leading_view(audit)['ece'])} points{found}."
         )
 
 
@@ -117,12 +130,12 @@ def _facts(run: Run) -> list[str]:
     if options["label_noise"]:
         trained += f"; the noise changed {data['labels_changed']:.1%} of their labels"
     why = "the best on validation" if options["checkpoint"] == "best" else "the last"
-    spent = f"Cost: {cost.steps:,} steps, {cost.epoch_equivalents:.1f} epoch equivalents"
+    spent = f"Cost: {counted(cost.steps, 'step')}, {cost.epoch_equivalents:.1f} epoch equivalents"
     spent += f", {duration(cost.seconds)}"
     if cost.upfront_epoch_equivalents:
         source = "the teacher" if "teacher" in options else "c-scores"
         spent += f"; and {cost.upfront_epoch_equivalents:.1f} more beforehand, for {source}"
-    kept = f"Kept the model after {run.best_round + 1} of {run.rounds} rounds, {why}"
+    kept = f"Kept the model after {run.best_round + 1} of {counted(run.rounds, 'round')}, {why}"
     return [f"{fact}." for fact in (trained, kept, spent)]
 
 

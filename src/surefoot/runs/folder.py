@@ -41,6 +41,8 @@ class RunFolder:
             if not self.is_finished():
                 for leftover in (*self.path.glob(PARTIAL_FILES), self.path / layout.DIVERGED):
                     leftover.unlink(missing_ok=True)
+                if not self._holds_training():
+                    self._drop_earlier_run()
                 write_text(self.path / layout.RECIPE, self._recipe_toml())
             try:
                 yield
@@ -122,6 +124,12 @@ class RunFolder:
     def _drop_working_files(self) -> None:
         (self.path / layout.CHECKPOINT).unlink(missing_ok=True)
         shutil.rmtree(self.path / layout.ROUND_SCORES, ignore_errors=True)
+
+    def _drop_earlier_run(self) -> None:
+        """Its test predictions or scores would pass for those of a run that writes none."""
+        self._drop_working_files()
+        for name in (layout.HISTORY, layout.VALIDATION, layout.TEST, layout.SCORES, layout.REPORT):
+            (self.path / name).unlink(missing_ok=True)
 
     def _vacate(self) -> None:
         self._drop_working_files()

@@ -20,7 +20,7 @@ from surefoot.selection.selector import Selector
 from surefoot.training.cost import planned_cost, upfront_cost
 from surefoot.training.progress import Progress
 from surefoot.training.suitability import check_suits_data, notes_on_defaults
-from surefoot.training.teachers import check_teacher, recorded_scores
+from surefoot.training.teachers import check_teacher, notes_on_teacher, recorded_scores
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Job:
 
 
 def plan(data: Any, *, recipe: str | Path | None = None, **options: Any) -> dict[str, Any]:
-    """What `train` would do with the same arguments: its steps, pools and cost."""
+    """What `train` would do with this data, recipe and options: its steps, pools and cost."""
     job = prepare(data, request(recipe, options))
     selector = Selector(job.data.train.labels, job.options, job.stored_scores)
     rounds = list(selector.schedule)
@@ -102,6 +102,7 @@ def prepare_on(corpus: Corpus, asked: Request) -> Job:
             )
     elif options.teacher is not None:
         check_teacher(options.teacher, data)
+        notes += notes_on_teacher(options.teacher, options, data)
         if options.teacher_scores == "recorded":
             stored = recorded_scores(options.teacher, options, data)
     identifying = identity(options, corpus.fingerprint)

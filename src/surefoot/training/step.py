@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from surefoot.errors import InputError
 from surefoot.models.network import Network
 from surefoot.models.networks import BUILT_IN
 from surefoot.recipe.options import Options
@@ -27,8 +29,9 @@ class Step:
         self._objective = Objective(options.label_smoothing, options.focal)
         self._augment = augmentation(options, network.sample_shape, machine.device)
         self._batch_norms = BatchNorms(network, options)
-        forward = torch.compile(network, dynamic=False) if machine.compile else network
-        usual = partial(self._update, forward, 1.0)
+        usual = partial(self._update, network, 1.0)
+        if machine.compile:
+            usual = partial(self._compiled_update, torch.compile(network, dynamic=False))
         # A graph replays kernels and no Python, so only networks known to allow that get one.
         graphs = machine.device.type == "cuda" and options.model in BUILT_IN
         self._usual = GraphedStep(usual) if graphs else usual
@@ -45,6 +48,17 @@ class Step:
         if is_settled and samples == self._batch_size:
             return self._usual(*batch)
         return self._update(self._network, share, *batch)
+
+    def _compiled_update(self, forward: Callable[..., Tensor], *batch: Any) -> tuple[Tensor, ...]:
+        from torch._dynamo.exc import BackendCompilerFailed
+
+        try:
+            return self._update(forward, 1.0, *batch)
+        except BackendCompilerFailed as error:
+            cause = str(error.inner_exception).partition("\n")[0]
+            raise InputError(
+                f"`compile` fails here ({cause}). Repeat the command without it."
+            ) from error
 
     def _update(
         self,

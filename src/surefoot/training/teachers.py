@@ -1,5 +1,6 @@
 """Another run as the source of scores: whether it fits, and what it recorded."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,17 @@ def check_teacher(teacher: Path, data: Dataset) -> None:
         raise InputError(
             f"The teacher in {shown(teacher)} knows the classes {listing(classes)}, and this data "
             f"has {listing(data.classes)}. Give a teacher that was trained on these classes."
+        )
+
+
+def notes_on_teacher(teacher: Path, options: Options, data: Dataset) -> Iterator[str]:
+    result = read_run(teacher).to_dict()
+    same_data = result["data"]["fingerprint"] == data.corpus.fingerprint
+    same_noise = all(result["options"][n] == getattr(options, n) for n in ("label_noise", "seed"))
+    if options.label_noise and same_data and not same_noise:
+        yield (
+            "The teacher learnt the right labels of samples that are wrong in this run, which "
+            "no real teacher could. Train it with this run's `label_noise` and `seed`."
         )
 
 

@@ -12,6 +12,7 @@ from surefoot.data.dataset import Samples
 from surefoot.errors import DivergedError
 from surefoot.models.network import Network
 from surefoot.recipe.options import Options
+from surefoot.recipe.resolve import builtin
 from surefoot.seeds import Stream, integer_seed
 from surefoot.selection.schedule import Round
 from surefoot.training.batches import Batches
@@ -72,7 +73,8 @@ class Trainer:
 
     def _refuse_divergence(self, values: Floats, symptom: str) -> None:
         if not np.isfinite(values).all():
+            usual = builtin()["optimizers"][self._options.optimizer]["lr"]
             raise DivergedError(
                 f"{symptom}: training diverged, and there is no result. Lower the learning rate, "
-                f"as with `lr={self._options.lr / 10:g}`."
+                f"as with `lr={min(self._options.lr / 10, usual):g}`."
             )
