@@ -27,7 +27,7 @@ def metric_by_round(history: History, metric: str, title: str, kept_round: int |
     if metric == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     else:
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
     axes.legend()
     return figure
 
