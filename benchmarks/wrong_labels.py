@@ -1,6 +1,6 @@
 """How well `surefoot score` finds wrong labels, beside cleanlab on the same probabilities.
 
-    python benchmarks/wrong_labels.py DATA LABEL_FILE [--epochs 8]
+    python benchmarks/wrong_labels.py DATA LABEL_FILE [--epochs 8] [--repeats 1]
 
 DATA has the true labels, and LABEL_FILE (`id,label`) the ones to search, such as CIFAR-10N's.
 The folds are cached, so a second run trains nothing. The peer needs `pip install cleanlab`.
@@ -23,10 +23,14 @@ def main():
     parser.add_argument("data")
     parser.add_argument("label_file")
     parser.add_argument("--epochs", type=float)
+    parser.add_argument("--repeats", type=int, default=1)
     arguments = parser.parse_args()
 
     scores = surefoot.score(
-        arguments.data, label_file=arguments.label_file, epochs=arguments.epochs
+        arguments.data,
+        label_file=arguments.label_file,
+        epochs=arguments.epochs,
+        cscore_repeats=arguments.repeats,
     )
     corpus = read_corpus(arguments.data, request(None, {}).resolve())
     truth = dict(zip(labelled_ids(corpus), original_labels(corpus), strict=True))
