@@ -274,3 +274,9 @@ def test_the_example_of_ones_own_pacing_score_and_model():
     run = train("digits", recipe="max-entropy", rounds=4, warmup=1, keep=0.5, **own)
     assert [entry["pool"]["size"] for entry in run.history] == [1294, 1132, 970, 808]
     assert run.test.accuracy > 0.6
+
+
+def test_a_score_file_that_orders_nothing_is_refused():
+    np.savez("c.npz", scores=np.ones(200), labels=Y)
+    with pytest.raises(InputError, match="orders nothing"):
+        surefoot.plan(DATA, recipe="curriculum", score="c.npz", batch_size=20)

@@ -244,3 +244,21 @@ def test_a_compiler_that_fails_is_named_and_the_run_resumes_without_it(monkeypat
     with pytest.raises(InputError, match=r"`compile` fails here.*no C\+\+ compiler"):
         train(DATA, compile=True, **given)
     assert_same_run(train(DATA, **given), train(DATA, "whole", **given))
+
+
+def test_a_model_that_views_its_activations_trains_on_grey_images():
+    class Viewing(torch.nn.Module):
+        def __init__(self, shape, classes):
+            super().__init__()
+            self.filters, self.head = torch.nn.Conv2d(1, 4, 3), torch.nn.Linear(144, classes)
+
+        def forward(self, images):
+            return self.head(self.filters(images).view(len(images), -1))
+
+    run = train(pictures(channels=1), model=Viewing, epochs=2, batch_size=16)
+    assert run.history[1]["loss"] < run.history[0]["loss"]
+
+
+def test_a_model_that_ends_in_a_softmax_is_refused():
+    with pytest.raises(InputError, match="Remove its last softmax"):
+        train(DATA, model=lambda *sizes: linear(*sizes).append(torch.nn.Softmax(1)))

@@ -20,9 +20,14 @@ class FileScores:
 
 
 def read_score_file(path: Path, data: Dataset) -> FileScores:
-    if path.suffix.lower() == ".npz":
-        return FileScores(_published(path, data), know_clean_labels=True)
-    return FileScores(_from_table(path, data), know_clean_labels=False)
+    is_published = path.suffix.lower() == ".npz"
+    difficulty = (_published if is_published else _from_table)(path, data)
+    if difficulty.min() == difficulty.max():
+        raise InputError(
+            f"{path} gives every training sample the same difficulty, so it orders nothing. "
+            "Check the file, or use `order=random`."
+        )
+    return FileScores(difficulty, know_clean_labels=is_published)
 
 
 def _published(path: Path, data: Dataset) -> Floats:

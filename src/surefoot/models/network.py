@@ -65,7 +65,9 @@ class Network(nn.Module):
         inputs = (samples - self.mean) / self.scale
         if inputs.ndim == 4:
             inputs = inputs.permute(0, 3, 1, 2)
-            inputs = inputs if self.channels_last else inputs.contiguous()
+            if not self.channels_last:
+                # With one channel, contiguous() would keep strides that pass for channels-last.
+                inputs = inputs.clone(memory_format=torch.contiguous_format)
         logits: Tensor = self.body(inputs)
         return logits
 
@@ -95,7 +97,8 @@ class Network(nn.Module):
             try:
                 self.logits([torch.zeros(2, *self.sample_shape)])
             except RuntimeError:
-                self.body.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+                for tensor in (*self.body.parameters(), *self.body.buffers()):
+                    tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
                 return False
         return True
 
@@ -107,13 +110,18 @@ def _users_module(model: Plugin, shape: Shape, classes: int) -> nn.Module:
         if not isinstance(module, nn.Module):
             raise TypeError(f"it returns a {type(module).__name__}")
         with torch.no_grad():
-            found = tuple(module.eval()(torch.zeros(2, *shape)).shape)
+            outputs = module.eval()(torch.zeros(2, *shape))
+            found = tuple(outputs.shape)
     except Exception as error:
         raise InputError(f"The model {model.name} fails: {error!r}. {_CONTRACT}") from error
     if found != (2, classes):
         raise InputError(
             f"The model {model.name} gives shape {found} for 2 samples of {classes} classes. "
             + _CONTRACT
+        )
+    if outputs.min() >= 0 and (outputs.sum(dim=1) - 1).abs().max() < 1e-5:
+        raise InputError(
+            f"The model {model.name} gives probabilities. Remove its last softmax. {_CONTRACT}"
         )
     if not any(parameter.requires_grad for parameter in module.parameters()):
         raise InputError(f"The model {model.name} has no parameter to train. {_CONTRACT}")

@@ -43,7 +43,7 @@ class ConsoleProgress(Progress):
         # Whole runs end too seldom for the last two minutes to tell their pace.
         self._bar = self._new_bar() if unit == "steps" else self._new_bar(math.inf)
         self._bar.add_task(title, total=steps, completed=done, status="")
-        if steps and not self._is_live:
+        if steps and steps > 1 and not self._is_live:
             self.say(f"{title}: {steps - done:,} {unit}")
         if self._is_live:
             self._bar.start()
