@@ -108,6 +108,9 @@ WORDS = np.array(["ok", "fraud"])
         ({"label": EVENTS, "y_pred": expit(ODDS)}, ["--probs"]),
         ({"label": EVENTS, "pred": 1 * (ODDS > 0), "prob": expit(ODDS)}, []),
         ({"label": EVENTS, "pred": 1 * (ODDS > 0), "prob": expit(abs(ODDS))}, []),
+        ({"label": EVENTS, "pred": ODDS > 0, "confidence": expit(abs(ODDS))}, []),
+        ({"label": EVENTS, "p_ok": expit(-ODDS), "p_fraud": expit(ODDS)}, []),
+        ({"label": np.array(["no", "yes"])[EVENTS], "logit": ODDS}, ["--classes", "yes,no"]),
         ({"label": WORDS[EVENTS], "prob_fraud": expit(ODDS)}, []),
         ({"label": WORDS[EVENTS], "logit": ODDS}, ["--positive", "fraud"]),
         (
@@ -127,7 +130,13 @@ def test_shapes_of_two_classes(audit, table, flags):
     ("content", "flags", "message"),
     [
         ("label,score\n1,0.9\n0,0.2\n", [], "--logits or --probs"),
-        ("label,0,1\n1,10,90\n0,80,20\n", [], "--logits or --probs"),
+        ("label,0,1\n1,10,90\n0,80,20\n", [], "divide them by 100"),
+        ("label,p\n1,90\n0,20\n", [], "divide them by 100"),
+        ("label,p\n1,0.9\n2,0.2\n", [], "numbered otherwise, give --positive"),
+        ("label,pred,conf\n1,1,0.9\n-100,0,0.8\n", [], "line 3: -100 marks a row to ignore"),
+        ("label,pred,conf\n" + "A,a,0.9\nB,b,0.8\n" * 8, [], "none could be right"),
+        ("label,pred,conf\n" + "1,1,0.9\n0,0,0.1\n" * 8, [], "--probs (in a file, with --columns)"),
+        ("label,p\n1,0.9\n", ["--method", "platt"], "No such option"),
         ("label,p\n1,0.9\n\n0,\n", [], "line 4: column 'p' has no number"),
         ("label,p\n1,0.9\n,0.2\n", [], "line 3: the class is missing"),
         ("label,p\n1,0.9\n-100,0.2\n", [], "line 3: -100 is not a label"),
@@ -149,6 +158,23 @@ def test_bad_input_gets_its_cause(cli, content, flags, message):
     ended = cli("audit", "p.csv", *flags)
     assert (ended.status, ended.out) == (2, "")
     assert message in ended.err
+
+
+def test_a_rare_class_is_the_event_and_the_output_says_so(audit):
+    table = {"label": WORDS[1 * (ODDS > 4)], "p_fraud": expit(ODDS), "p_ok": expit(-ODDS)}
+    found = audit(saved("p.csv", table))
+    assert (found["binary"]["positive"], found["verdict"]) == ("fraud", "too high")
+    assert "The event is 'fraud'" in found["assumptions"][0]
+
+
+@pytest.mark.parametrize("flags", [[], ["--classes", "fraud,ok"], ["--classes", "ok,fraud"]])
+def test_a_lone_column_stays_the_positive_class_when_recalibrated(cli, flags):
+    saved("val.csv", {"label": WORDS[EVENTS], "logit": ODDS})
+    saved("new.csv", {"logit": np.array([-8.0, 8.0])})
+    fit = ["--fit-on", "val.csv", "--positive", "fraud", "--save", "fit.json", *flags]
+    for way in (fit, ["--using", "fit.json"]):
+        assert cli("recalibrate", "new.csv", *way, "--out", "o.csv").status == 0
+        assert read_table(Path("o.csv")).numbers("prob_fraud") == pytest.approx([0, 1], abs=0.05)
 
 
 def test_against_pairs_rows_by_id_and_classes_by_name(audit, cli):

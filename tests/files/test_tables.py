@@ -94,7 +94,7 @@ def test_a_comma_that_could_be_either_is_not_read_silently():
         ("", "t.csv", "no rows"),
         ("a,p\n", "t.csv", "no rows"),
         ("a,p\n1,2\n\n1,2,3\n", "t.csv", "line 4: 3 cells under 2"),
-        ("a,p\n1,2\n1\n", "t.csv", "line 3: 1 cells under 2"),
+        ("a,p\n1,2\n1\n", "t.csv", "line 3: 1 cell under 2"),
         ('a,p\n"x\ny",2\nz,about 3\n', "t.csv", "line 4: 'about 3'"),
         ('a,p\n"x,2\ny,3\n', "t.csv", "line 2: the quotes"),
         ("p,p\n1,2\n", "t.csv", "2 columns are called 'p'"),

@@ -26,7 +26,8 @@ class Accumulator:
     """Add batches with `update`, then take the `result`.
 
     `classes` is their number or their names. Without it the first batch sets the number, so give
-    it where labels are text, or where a rank may see no batch.
+    it where labels are text, or where a rank may see no batch. Of two classes, a flat column is
+    for `positive`: by default the one called 1, true or yes, else the second.
 
     The equal-width metrics and the proper scores are exact. Those that need the rows in order
     come from a fine grid, and the result's `approximation` bounds how far off each is.
@@ -57,8 +58,9 @@ class Accumulator:
             return
         if labels.dtype.kind not in "biuf" and self._names is None:
             raise InputError("The labels are text. Give their names: Accumulator(classes=[...]).")
-        # A data frame's headings could order the classes differently from batch to batch.
-        probs, logits = (v if v is None else as_array(v, "values") for v in (probs, logits))
+        if self._names is None:
+            # A data frame's headings could order the classes differently from batch to batch.
+            probs, logits = (v if v is None else as_array(v, "values") for v in (probs, logits))
         positive = self._positive_given
         classes = self._names or (None if positive is None else ("0", "1"))
         batch = predictions(labels, probs=probs, logits=logits, classes=classes, positive=positive)
@@ -72,6 +74,8 @@ class Accumulator:
 
     def merge(self, other: "Accumulator") -> "Accumulator":
         """Add all that `other` has seen, and return this accumulator."""
+        if not isinstance(other, Accumulator):
+            raise InputError(f"merge() takes one Accumulator, not a {type(other).__name__}.")
         if other._tally is not None:
             if self._bins != other._bins or self._names != other._names:
                 raise InputError("These accumulators differ in bins or classes. Make them alike.")

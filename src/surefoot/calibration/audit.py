@@ -1,5 +1,6 @@
 """The audit: of a model, of each group of its rows, of its recalibration, and against another."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -12,7 +13,13 @@ from surefoot.arrays import Array
 from surefoot.calibration.binary import Events
 from surefoot.calibration.bins import DEFAULT_BINS, check_bins
 from surefoot.calibration.checks import one_a_row
-from surefoot.calibration.classes import class_names, distinct_names, in_order, positive_index
+from surefoot.calibration.classes import (
+    class_names,
+    distinct_names,
+    headed_classes,
+    in_order,
+    positive_index,
+)
 from surefoot.calibration.comparison import differences
 from surefoot.calibration.curve import Curve
 from surefoot.calibration.predictions import Predictions, predictions, top_label_predictions
@@ -26,7 +33,7 @@ from surefoot.calibration.result import Audit as Audit
 from surefoot.calibration.result import assemble
 from surefoot.calibration.tally import Tally
 from surefoot.calibration.verdict import check_tolerance
-from surefoot.errors import InputError, SurefootWarning
+from surefoot.errors import InputError, SurefootWarning, warn
 from surefoot.seeds import Stream, generator
 
 FOLDS = 5
@@ -76,9 +83,12 @@ def audit(
 
     def alike(labels: Any, values: Any) -> Predictions:
         kind = "logits" if audited.are_logits else "probs"
-        if audited.names and set(map(str, getattr(values, "columns", ()))) == set(audited.names):
-            values = values.rename(columns=str)[list(audited.names)]
-        other = predictions(labels, **{kind: values}, classes=audited.names)
+        names = audited.class_names
+        headed = headed_classes(getattr(values, "columns", ()), names)
+        if classes is None and headed and len(headed) == len(names):
+            values = np.asarray(values)[:, [*map(headed.index, names)]]
+        known = names if audited.classes == 2 else audited.names
+        other = predictions(labels, **{kind: values}, classes=known, positive=positive)
         if other.classes != audited.classes:
             raise InputError(
                 f"One set of predictions has {audited.classes:,} classes and the other "
@@ -93,7 +103,7 @@ def audit(
                 "Give calibrate_on=(labels, values), with a method or with none named."
             )
         recalibrator = fit_recalibrator(recalibrate or "auto", alike(*calibrate_on))
-    return audit_predictions(
+    result = audit_predictions(
         audited,
         recalibrator,
         bins=bins,
@@ -103,6 +113,23 @@ def audit(
         against=None if against is None else alike(labels, against),
         cross_fit=None if recalibrator or recalibrate == "none" else recalibrate,
     )
+    warn_if_swapped(result)
+    return result
+
+
+def warn_if_swapped(result: Audit) -> None:
+    """An AUROC far below a coin's is seldom the model's fault."""
+    for found, whose in ((result, "The"), (result.against, "The other model's")):
+        if not (found and found.binary and found.binary["auroc"] is not None):
+            continue
+        auroc, events = found.binary["auroc"], found.binary["observed_events"]
+        by_chance = math.sqrt((found.n + 1) / (12 * events * (found.n - events)))
+        if auroc < min(0.4, 0.5 - 3 * by_chance):
+            warn(
+                f"{whose} probability of {found.binary['positive']!r} is lower where it happens "
+                f"(AUROC {auroc:.2f}), so the two classes may be swapped. Check `positive` and "
+                "`classes`."
+            )
 
 
 def audit_predictions(

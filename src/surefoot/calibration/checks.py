@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats, as_array
-from surefoot.errors import InputError
+from surefoot.errors import InputError, warn
 
 _BLOCK_VALUES = 1 << 16
 _FLOAT32_SLACK = 1e-4
+_MEND = "correct or remove the row."
+ROWS_FOR_A_PATTERN = 16
+"""In fewer rows, what looks like a mix-up may be chance."""
 
 
 class RowError(InputError):
@@ -31,12 +34,24 @@ def checked_values(given: Any, *, are_logits: bool) -> Floats:
     if not are_logits:
         if lowest < -_FLOAT32_SLACK or highest > 1 + _FLOAT32_SLACK:
             outside = (values < -_FLOAT32_SLACK) | (values > 1 + _FLOAT32_SLACK)
-            _refuse_rows(outside, values, "is no probability; if these are logits, say so")
+            fix = f"If these are logits, say so; if percentages, divide them by 100. Else {_MEND}"
+            _refuse_rows(outside, values, "is no probability", fix)
         if values.ndim == 2:
             _check_sums(values)
     elif values.ndim == 2 and lowest == -np.inf:
         _refuse_rows(values.max(axis=1) == -np.inf, values, "has every class masked")
     return values
+
+
+def warn_if_like_probabilities(logits: Floats) -> None:
+    sample = logits[:: max(1, len(logits) // 64)]
+    if len(sample) < ROWS_FOR_A_PATTERN or sample.min() < 0:
+        return
+    if sample.max() <= 1 and (sample.ndim == 1 or np.allclose(sample.sum(axis=1), 1, atol=0.02)):
+        warn(
+            "These logits look like probabilities. If a softmax or sigmoid made them, give them "
+            "as `probs`, or every figure will be wrong."
+        )
 
 
 def one_a_row(given: Any, rows: int, name: str) -> Array:
@@ -47,10 +62,15 @@ def one_a_row(given: Any, rows: int, name: str) -> Array:
 
 
 def _numbers(values: Array, name: str) -> Floats:
+    if values.dtype.kind == "O" and values.ndim == 1:  # a series may hold a vector a row
+        values = as_array(values.tolist(), name)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim not in (1, 2):
-        raise InputError(f"The {name} have shape {values.shape}. Give samples × classes.")
+        raise InputError(
+            f"The {name} have shape {values.shape}. Give samples × classes, with all batches or "
+            "tokens joined along the first axis."
+        )
     if values.size == 0:
         raise InputError(f"There are no rows of {name}. Give at least one prediction.")
     try:
@@ -86,7 +106,7 @@ def _rounding(rows: Floats, miss: Floats) -> Floats:
     return slack
 
 
-def _refuse_rows(wrong: Any, values: Array, cause: str) -> None:
+def _refuse_rows(wrong: Any, values: Array, cause: str, fix: str = _MEND.capitalize()) -> None:
     if wrong.any():
         place = np.unravel_index(wrong.argmax(), wrong.shape)
-        raise RowError(int(place[0]), f"{values[place]} {cause}. Correct or remove the row.")
+        raise RowError(int(place[0]), f"{values[place]} {cause}. {fix}")

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ MAX_CLASSES = 100_000
 _POSITIVE = ("1", "+1", "true", "yes", "y", "t", "positive", "pos")
 _OPPOSITE = {"1": "0", "true": "false", "yes": "no", "positive": "negative"}
 _OPPOSITE |= {no: yes for yes, no in _OPPOSITE.items()}
+_BITS = {"0": "0", "1": "1", "false": "0", "true": "1"}
 
 
 def name_of(value: Any) -> str:
     """A label as text. 3, 3.0 and "3.0" are one class; "007" is another than "7"."""
-    if value is None or str(type(value).__name__) == "NAType" or value != value:
+    if value is None or type(value).__name__ == "NAType" or value != value:
         return ""
     text = unicodedata.normalize("NFC", value.decode() if isinstance(value, bytes) else str(value))
     whole = re.fullmatch(r"(-?\d+)\.0+", text)
@@ -35,8 +36,15 @@ def in_order(names: Any) -> tuple[str, ...]:
 
 
 def shared_codes(*columns: Array) -> tuple[tuple[str, ...], list[Integers]]:
-    """The names that occur in these columns, and each column as positions among them."""
+    """The names that occur in these columns, and each column as positions among them.
+
+    Beside 0 and 1, false and true are those.
+    """
     distinct = [distinct_names(column) for column in columns]
+    if {name.lower() for found, _ in distinct for name in found} <= _BITS.keys() and any(
+        found[0].isdecimal() for found, _ in distinct
+    ):
+        distinct = [([_BITS[name.lower()] for name in found], rows) for found, rows in distinct]
     names = in_order({name for found, _ in distinct for name in found})
     check_class_count(len(names))
     return names, [_positions(found, names)[inverse] for found, inverse in distinct]
@@ -66,6 +74,11 @@ def check_class_count(count: int) -> None:
 
 
 def class_names(classes: Any, count: int | None = None) -> tuple[str, ...]:
+    if isinstance(classes, str | Mapping | Set) or not isinstance(classes, Iterable):
+        raise InputError(
+            f"`classes` is of type {type(classes).__name__}. Give a list of the classes' names, in "
+            "the order of the columns."
+        )
     names = tuple(map(name_of, classes.tolist() if hasattr(classes, "tolist") else classes))
     if len(set(names)) != len(names) or len(names) != (count or len(names)):
         raise InputError(
@@ -73,6 +86,18 @@ def class_names(classes: Any, count: int | None = None) -> tuple[str, ...]:
             "the order of the columns."
         )
     return names
+
+
+def headed_classes(headings: Any, classes: Iterable[str]) -> tuple[str, ...] | None:
+    """A data frame's headings, less any word that all share (prob_cat), if they hold `classes`."""
+    names, wanted = [*map(name_of, headings)], set(classes)
+    for form in (r"()(.+)()", r"(\D+)(\d+)()", r"(.+?[_ .-])(.+)()", r"()(.+)([_ .-].+)"):
+        parts = [match.groups() for name in names if (match := re.fullmatch(form, name, re.DOTALL))]
+        bare = [name for _, name, _ in parts]
+        share_a_word = len(parts) == len(names) and len({(a, z) for a, _, z in parts}) == 1
+        if share_a_word and wanted <= set(bare):
+            return class_names(bare)
+    return None
 
 
 def encode(
@@ -88,19 +113,20 @@ def encode(
     names = None if classes is None else class_names(classes, count)
     named_by_positive = not row_shape and positive is not None and names is None
     are_numbers = labels.dtype.kind in "biuf"
+    renamer = "classes" if row_shape else "positive"
     if are_numbers and not (names or len(headings) or named_by_positive):
-        return _checked_positions(labels, count), None
+        return _checked_positions(labels, count, renamer), None
     found, inverse = distinct_names(labels)
     if named_by_positive:
         names = two_classes(found, inverse, name_of(positive))
-    elif names is None and row_shape and set(found) <= set(map(name_of, headings)):
-        names = class_names(headings)
+    elif names is None and row_shape:
+        names = headed_classes(headings, found)
     if names and (set(found) <= set(names) or any(map(str.isdecimal, names))):
         return _named_positions(found, inverse, names), names
     if are_numbers:
-        return _checked_positions(labels, count), names
+        return _checked_positions(labels, count, renamer), names
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in found):
-        return _checked_positions(np.array([*map(int, found)])[inverse], count), names
+        return _checked_positions(np.array([*map(int, found)])[inverse], count, renamer), names
     if names is None:
         names = _sorted_classes(found, count) if row_shape else two_classes(found, inverse, None)
     return _named_positions(found, inverse, names), names
@@ -119,7 +145,7 @@ def two_classes(found: list[str], inverse: Integers, positive: str | None) -> tu
     if len(names) == 1:
         other = positive if positive not in (None, names[0]) else _OPPOSITE.get(names[0].lower())
         names.append(other or f"not {names[0]}")
-    if positive is None and _conventional(names) is None:
+    if positive is None and conventional_event(names) is None:
         raise InputError(
             f"The one column could be for {names[0]!r} or for {names[1]!r}. Name its class with "
             "`positive`."
@@ -133,7 +159,7 @@ def positive_index(names: Sequence[str], positive: Any = None) -> int:
     if len(names) != 2:
         raise InputError(f"`positive` is for two classes, and there are {len(names):,}. Drop it.")
     if positive is None:
-        return names.index(_conventional(names) or names[1])
+        return names.index(conventional_event(names) or names[1])
     if name_of(positive) not in names:
         raise InputError(
             f"`positive` is {positive!r}, which is no class. {suggest(positive, names)}"
@@ -141,7 +167,7 @@ def positive_index(names: Sequence[str], positive: Any = None) -> int:
     return names.index(name_of(positive))
 
 
-def _conventional(names: Sequence[str]) -> str | None:
+def conventional_event(names: Sequence[str]) -> str | None:
     """Of the classes 1 and 2, neither is."""
     marked = [name for name in names if name.lower() in _POSITIVE]
     return marked[0] if len(marked) == 1 and "2" not in names else None
@@ -175,11 +201,13 @@ def _named_positions(found: list[str], inverse: Integers, names: Sequence[str]) 
     return codes
 
 
-def _checked_positions(labels: Array, count: int) -> Integers:
+def _checked_positions(labels: Array, count: int, renamer: str) -> Integers:
     whole = labels.dtype.kind != "f" or (labels == np.floor(labels)).all()
     if not (whole and labels.min() >= 0 and labels.max() < count):
         row = int((~((labels >= 0) & (labels < count) & (labels == np.floor(labels)))).argmax())
         raise RowError(
-            row, f"{labels[row]} is not a label from 0 to {count - 1}. Correct or remove the row."
+            row,
+            f"{labels[row]} is not a label from 0 to {count - 1}. Correct or remove the row; or, "
+            f"if the classes are numbered otherwise, give `{renamer}`.",
         )
     return labels.astype(np.intp, copy=False)

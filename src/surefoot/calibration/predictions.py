@@ -8,13 +8,20 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.calibration.checks import checked_values, one_a_row
-from surefoot.calibration.classes import encode, name_of, shared_codes
+from surefoot.calibration.checks import (
+    ROWS_FOR_A_PATTERN,
+    RowError,
+    checked_values,
+    one_a_row,
+    warn_if_like_probabilities,
+)
+from surefoot.calibration.classes import encode, headed_classes, positive_index, shared_codes
 from surefoot.calibration.odds import log_odds, logit
-from surefoot.errors import InputError
+from surefoot.errors import InputError, listing, warn
 
 _BLOCK_VALUES = 1 << 16
 _FEW_CLASSES = 48
+_IGNORED = "-100"  # PyTorch's ignore_index
 
 
 @dataclass(frozen=True)
@@ -176,17 +183,23 @@ def predictions(
 ) -> Predictions:
     """Check a user's predictions. Errors count rows from 0.
 
-    `classes` names the columns. A flat column is that of `positive`, where that is given.
+    `classes` names the columns. A flat column is that of the positive class.
     """
     if (probs is None) == (logits is None):
         raise InputError("Give exactly one of probs= and logits=. Values alone cannot tell which.")
     given = logits if probs is None else probs
     values = checked_values(given, are_logits=probs is None)
-    labels = one_a_row(labels, len(values), "labels")
-    codes, names = encode(
-        labels, values.shape[1:], classes, positive, getattr(given, "columns", ())
-    )
-    if values.ndim == 1 and names and name_of(positive) == names[0]:
+    if probs is None:
+        warn_if_like_probabilities(values)
+    labels, headings = one_a_row(labels, len(values), "labels"), getattr(given, "columns", ())
+    codes, names = encode(labels, values.shape[1:], classes, positive, headings)
+    if classes is not None and names and len(headings) > 1:
+        headed = headed_classes(headings, names)
+        # A frame is headed 0, 1, … by default, which says nothing against `classes`.
+        if headed and headed != tuple(map(str, range(len(names)))):
+            position = {name: index for index, name in enumerate(headed)}
+            values = values[:, [position[name] for name in names]]
+    if values.ndim == 1 and names and positive_index(names, positive) == 0:
         values = -values if probs is None else 1 - values.astype(np.float64)
     return Predictions(codes, values, probs is None, names)
 
@@ -198,4 +211,29 @@ def top_label_predictions(labels: Any, predicted: Any, confidence: Any) -> Predi
         raise InputError(f"The confidences have shape {values.shape}. Give one a row.")
     labels = one_a_row(labels, len(values), "labels")
     names, (codes, named) = shared_codes(labels, one_a_row(predicted, len(values), "predictions"))
+    _check_for_mix_ups(names, codes, named, values)
     return Predictions(codes, values, False, names, named)
+
+
+def _check_for_mix_ups(
+    names: tuple[str, ...], labels: Integers, predicted: Integers, confidence: Floats
+) -> None:
+    n = len(labels)
+    if _IGNORED in names and (is_ignored := labels == names.index(_IGNORED)).any():
+        raise RowError(int(is_ignored.argmax()), f"{_IGNORED} marks a row to ignore. Remove it.")
+    if n >= ROWS_FOR_A_PATTERN and not np.isin(predicted, labels).any():
+        true, given = (listing(repr(names[i]) for i in np.unique(c)) for c in (labels, predicted))
+        raise InputError(
+            f"The labels are {true}, and the predictions {given}, so none could be right. Name "
+            "the classes alike in both."
+        )
+    if len(names) == 2 and (low := int((confidence < 0.5).sum())):
+        doubt = (
+            f"The confidence is under 50% in {low:,} of {n:,} rows, which the likelier of two "
+            "classes cannot be. If it is always for the same class, give it as `probs` (in a file, "
+            "with `columns`)."
+        )
+        # A moved threshold gives a few such rows, and labels that only say "right" give any number.
+        if n >= ROWS_FOR_A_PATTERN and low > n / 4 and predicted.min() < predicted.max():
+            raise InputError(doubt)
+        warn(doubt)

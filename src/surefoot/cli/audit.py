@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,9 +24,7 @@ def audit(
         Path | None,
         typer.Option(metavar="FILE", help="Held-out predictions to fit on. Default: cross-fit."),
     ] = None,
-    recalibrate: Annotated[
-        str | None, typer.Option("--recalibrate", "--method", metavar="METHOD", help=_RECALIBRATE)
-    ] = None,
+    recalibrate: Annotated[str | None, typer.Option(metavar="METHOD", help=_RECALIBRATE)] = None,
     positive: flags.Positive = None,
     by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Audit each group of rows as well.")
@@ -48,8 +47,7 @@ def audit(
     id_column: flags.IdColumn = None,
 ) -> None:
     """Tell whether any model's confidence can be trusted, and what recalibration would gain."""
-    from surefoot.calibration.audit import FEWEST_TO_CROSS_FIT, audit_predictions
-    from surefoot.calibration.classes import in_order, positive_index
+    from surefoot.calibration.audit import FEWEST_TO_CROSS_FIT, audit_predictions, warn_if_swapped
     from surefoot.files.calibrator_files import Calibrator
     from surefoot.files.matching import paired, with_classes
     from surefoot.files.prediction_files import read_predictions
@@ -76,15 +74,12 @@ def audit(
     read = read_predictions(file, layout)
     audited, other, calibrator, others = read.predictions, None, None, []
     if audited.complete and audited.classes == 2 and positive is None:
-        # The order of a file's columns is no choice of the event.
-        names = audited.class_names
-        names = names if classes or audited.values.ndim == 1 else in_order(names)
-        positive = names[positive_index(names)]
+        positive = read.likely_event(in_given_order=bool(classes))
     method = recalibrate or (
         "auto" if calibrate_on or len(audited.labels) >= FEWEST_TO_CROSS_FIT else "none"
     )
     if calibrate_on:
-        others.append(read_predictions(calibrate_on, flags.without_id(layout)))
+        others.append(read_predictions(calibrate_on, replace(layout, id_column=None)))
         if calibrate_on.samefile(file):
             warn("The recalibrator is fitted on the audited rows, so it looks better than it is.")
         held_out = others[-1].predictions
@@ -109,6 +104,7 @@ def audit(
         against=other,
         cross_fit=None if method == "none" else method,
     )
+    warn_if_swapped(result)
     assumptions = read.assumptions + [
         f"{o.path.name}: {text}"
         for o in others

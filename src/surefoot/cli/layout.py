@@ -1,7 +1,6 @@
 """The flags that describe a file of predictions, for every command that reads one."""
 
 import csv
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -59,7 +58,3 @@ def layout_of(
 def _items(text: str | None) -> tuple[str, ...]:
     """As a line of CSV, so that a name may hold a comma."""
     return tuple(item.strip() for row in csv.reader((text or "").splitlines()) for item in row)
-
-
-def without_id(layout: "Layout") -> "Layout":
-    return replace(layout, id_column=None)

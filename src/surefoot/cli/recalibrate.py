@@ -20,9 +20,7 @@ def recalibrate(
     using: Annotated[
         Path | None, typer.Option(metavar="CALIBRATOR", help="A saved recalibrator.")
     ] = None,
-    method: Annotated[
-        str | None, typer.Option("--method", "--recalibrate", metavar="METHOD", help=_METHOD)
-    ] = None,
+    method: Annotated[str | None, typer.Option("--method", metavar="METHOD", help=_METHOD)] = None,
     save: Annotated[
         Path | None, typer.Option(metavar="CALIBRATOR", help="Save the fit as JSON, for --using.")
     ] = None,

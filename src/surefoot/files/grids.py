@@ -57,8 +57,9 @@ def grid_blocks(path: Path, rows: Iterator[Row], unit: str, *, escaped: bool) ->
             # A sheet stores no empty cells at a row's end; a short line has lost some.
             if (len(cells) < width and unit == "line") or "".join(cells[width:]).strip():
                 raise InputError(
-                    f"{path}, {unit} {place}: {len(cells)} cells under {width} columns. Give one "
-                    "cell a column, with quotes around any that holds the separator."
+                    f"{path}, {unit} {place}: {len(cells)} cell{'s' * (len(cells) != 1)} under "
+                    f"{width} columns. Give one cell a column, with quotes around any that holds "
+                    "the separator."
                 )
             cells[:] = cells[:width] + [""] * (width - len(cells))
         grid = np.strings.strip(np.array([cells for _, cells in block], dtype=TEXT))

@@ -69,7 +69,7 @@ def paired(one: PredictionFile, other: PredictionFile) -> tuple[Predictions, Pre
         raise InputError(
             f"{one.where(row)} has the label {names[ours.labels[row]]!r}, and "
             f"{other.where(order[row])} has {names[theirs.labels[row]]!r}. Give the same rows, "
-            "with an id column if their order differs."
+            "and if their order differs, name the column that pairs them with `id_column`."
         )
     return ours, theirs
 

@@ -123,6 +123,11 @@ def settled_as_logits(values: Floats, source: str) -> bool:
     finite = values[np.isfinite(values)]
     if finite.size and np.mean(finite < -1e-4) > 0.01 and np.abs(finite).max() > 1:
         return True
+    if finite.size and finite.max() > 1.01:
+        raise InputError(
+            f"{source}: values up to {finite.max():g} are no probabilities. If they are logits, "
+            "say so with `logits`; if percentages, divide them by 100 and give `probs`."
+        )
     raise InputError(
         f"{source} could hold logits or probabilities. Say which, with `logits` or `probs`."
     )

@@ -10,7 +10,13 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats
 from surefoot.calibration.checks import RowError, checked_values, one_a_row
-from surefoot.calibration.classes import class_names, name_of, positive_index
+from surefoot.calibration.classes import (
+    class_names,
+    conventional_event,
+    in_order,
+    name_of,
+    positive_index,
+)
 from surefoot.calibration.predictions import Predictions, predictions, top_label_predictions
 from surefoot.errors import InputError, listing, suggest
 from surefoot.files import prediction_columns as conventions
@@ -44,6 +50,23 @@ class PredictionFile:
             raise InputError(f"{self.path} has no array {name!r}. {suggest(name, self.source)}")
         return self.source[name]
 
+    def likely_event(self, *, in_given_order: bool) -> str:
+        """Of two classes, where the user named none. A guess joins the assumptions."""
+        names, labels = self.predictions.class_names, self.predictions.labels
+        if conventional_event(names) or self.predictions.values.ndim == 1:
+            return names[positive_index(names)]
+        share = labels.mean()
+        if in_given_order or (
+            self.labels is not None and name_of(self.labels.flat[0]) not in names
+        ):
+            event = names[1]
+        elif min(share, 1 - share) < 1 / 3:
+            event = names[int(share < 0.5)]
+        else:
+            event = in_order(names)[1]
+        self.assumptions.append(f"The event is {event!r}; --positive names another.")
+        return event
+
 
 def read_predictions(
     path: Path,
@@ -55,6 +78,11 @@ def read_predictions(
     """With `labelled` off, labels are neither needed nor checked, and `usual_classes` stand in."""
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give a table or an npz file of predictions.")
+    if path.suffix.lower() in (".npy", ".pt", ".pth", ".pkl", ".safetensors"):
+        raise InputError(
+            f"{path}: {path.suffix} is not read. Save it with "
+            'numpy.savez("test.npz", labels=labels, logits=logits).'
+        )
     file = PredictionFile(
         path, read_npz(path) if path.suffix.lower() == ".npz" else read_table(path)
     )
@@ -224,15 +252,19 @@ def _set_values(
         names = (
             class_names(classes, values.shape[1] if values.ndim == 2 else 2) if classes else None
         )
-        if values.ndim == 1 and not names and len(usual := file.usual_classes) == 2:
-            index = 1 if positive is None else positive_index(usual, positive)
-            names = usual[1 - index], usual[index]
+        if values.ndim == 1 and not names and len(file.usual_classes) == 2:
+            names = file.usual_classes
+            positive = positive or names[1]
         file.predictions = Predictions(np.zeros(len(values), np.intp), values, are_logits, names)
     else:
         given: dict[str, Any] = {"logits" if are_logits else "probs": values}
         file.predictions = predictions(labels, **given, classes=classes, positive=positive)
     if values.ndim == 1:
-        meaning = "log-odds" if are_logits else "probability"
+        read, meaning = file.predictions, "log-odds" if are_logits else "probability"
+        if read.names and positive_index(read.names, positive) == 0:
+            # The column's class goes second, where a saved recalibrator looks for it.
+            codes = read.labels if labels is None else 1 - read.labels
+            file.predictions = Predictions(codes, values, are_logits, read.names[::-1])
         event = positive or file.predictions.class_names[1]
         file.assumptions.append(f"{source} is the {meaning} of {event!r}.")
 
@@ -249,8 +281,6 @@ def _set_top_label(
     top = read.top()
     if len({name.casefold() for name in read.class_names}) < read.classes:
         file.assumptions.append("Names that differ only in case are different classes.")
-    if labelled and not top.correct.any() and not set(read.labels) & set(top.predicted):
-        file.assumptions.append("No prediction names a class of the labels, so all count as wrong.")
     if not labelled and len(usual := file.usual_classes) == 2 and {*read.class_names} <= {*usual}:
         top = replace(top, predicted=np.array([*map(usual.index, read.class_names)])[top.predicted])
         read = replace(read, names=usual, predicted=top.predicted)

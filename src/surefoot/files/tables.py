@@ -64,7 +64,7 @@ class Table:
         if isinstance(values, int):
             raise InputError(
                 f"{self.where(values)}: {self.text(column)[values]!r} in column {column!r} is not "
-                "a number like those above it. Correct it."
+                f"a number{' like those above it' * (values > 0)}. Correct it."
             )
         return values
 
