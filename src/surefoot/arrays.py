@@ -19,6 +19,8 @@ def as_array(values: Any, name: str) -> Array:
         if values.is_floating_point() and values.element_size() < 4:
             values = values.float()
         return np.asarray(values.numpy())
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "detach"):
+        values = [as_array(row, name) for row in values]
     try:
         return np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:

@@ -137,3 +137,8 @@ def test_real_networks(real_data, file, right):
 def test_metrics_do_not_import_torch(python):
     code = "import surefoot, sys; surefoot.audit([1], probs=[.9]); print('torch' in sys.modules)"
     assert python(code).strip() == "False"
+
+
+def test_a_list_of_tensors_that_need_gradients():
+    rows = list(torch.tensor([[0.0, 0.0], [0.0, 0.0]], dtype=torch.bfloat16, requires_grad=True))
+    assert metrics.nll([0, 1], logits=rows) == pytest.approx(math.log(2))
