@@ -2,7 +2,7 @@
 
 python benchmarks/studies.py [throughput] [planning] [quickstart]
 
-Each takes two minutes at most. Run them on an idle machine with two cores or more.
+Each takes about a minute at most. Run them on an idle machine with two cores or more.
 """
 
 import os
@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-EQUAL_RUNS = 'data = "digits"\nseeds = 10\n[arms.standard]\nepochs = 12\n'
+EQUAL_RUNS = 'data = "digits"\nseeds = 8\n[arms.standard]\nepochs = 3\n'
 LARGE_GRID = f"""
 data = "digits"
 seeds = 5
@@ -32,13 +32,16 @@ def study(spec, *flags):
             Path(folder, "study.toml").write_text(spec)
             spec = "study.toml"
         began = time.time()
-        subprocess.run(
+        ended = subprocess.run(
             [sys.executable, "-m", "surefoot", "study", spec, *flags],
             cwd=folder,
             env={**os.environ, "SUREFOOT_CACHE": f"{folder}/cache"},
             capture_output=True,
-            check=True,
+            text=True,
+            check=False,
         )
+        if ended.returncode:
+            sys.exit(ended.stderr)
         ends = sorted(path.stat().st_mtime - began for path in Path(folder).rglob("result.json"))
         return time.time() - began, ends
 
