@@ -51,6 +51,14 @@ def test_a_wild_arm_neither_hides_the_others_nor_borrows_their_precision():
     assert verdict(fit.difference("4", "0").interval(4), 0.1, True) == "unclear"
 
 
+def test_accuracies_that_tie_by_chance_give_no_certainty():
+    fit = Blocks({"a": {0: 0.9, 1: 0.8}, "b": {0: 0.95, 1: 0.85}}, step=1 / 20)
+    rounding = stats.uniform(scale=1 / 20).var()
+    assert fit.difference("b", "a").error == pytest.approx((2 * rounding / 2) ** 0.5)
+    assert verdict(fit.difference("b", "a").interval(1), 0.005, True) == "unclear"
+    assert fit.difference("a", "a").interval(1) == (0, 0)
+
+
 def test_one_seed_gets_no_interval():
     estimate = blocks([[1.0], [3.0], [4.0]]).difference("1", "0")
     assert (estimate.value, estimate.interval(2)) == (2, None)

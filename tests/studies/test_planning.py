@@ -39,6 +39,22 @@ def test_conditions_open_questions_and_other_axes_match_baselines(own):
     assert baselines[f"standard mixup=0 {noisy}"] is None
 
 
+def test_an_arm_with_the_other_kind_of_budget_has_a_named_question(own):
+    arms = {"standard": {}, "short": {"epochs": 1}}
+    plan = planned({**own, "options": {}, "arms": arms, "grid": {"rounds": [2, 3]}})
+    assert [arm.question for arm in plan.arms] == ["rounds=2", "rounds=3", "epochs=1"]
+
+
+@pytest.mark.filterwarnings("always")
+def test_a_claim_without_arms_is_found_before_training(own, cli):
+    check = {"arms": ["own"], "metric": "ece", "expect": "lower"}
+    wheres = {"lost": {"keep": 0.9}, "found": {"data": "blobs.npz"}}
+    claims = {name: {"text": "", "checks": [{**check, "where": w}]} for name, w in wheres.items()}
+    Path("s.toml").write_text(tomli_w.dumps({**own, "claims": claims}))
+    assert "claim lost cannot hold" in (said := cli("study", "s.toml", "--plan").err)
+    assert "claim found" not in said
+
+
 def test_an_edited_function_has_other_runs(own):
     before = {run.key for run in planned(own).runs}
     Path("own.py").write_text(Path("own.py").read_text().replace("(1 - keep)", "(0.9 - keep)"))
@@ -68,6 +84,11 @@ def test_a_large_grid_is_planned_from_one_split(own, monkeypatch):
         ({"arms": {"a": {"recipe": "standard", "keep": 0.5}}}, ["arm a", "keep", "no effect"]),
         ({"arms": {"a": {"recipe": "max-entropy", "teacher": "a"}}}, ["teach itself"]),
         ({"arms": {"big": {}, "a": {"teacher": "bgi"}}}, ["'bgi'", "'big'"]),
+        ({"arms": {"curiculum": {}}}, ["[arms.curiculum]", 'recipe = "curriculum"']),
+        ({"arms": {"Max_Entropy-mixup": {"mixup": 0.2}}}, ['recipe = "max-entropy"']),
+        ({"arms": {"hard-first": {}}}, ['recipe = "anti-curriculum"']),
+        ({"grid": {"precision": ["fp32", "bf16"]}}, ["differ only in", "precision"]),
+        ({"metric": "binary_ece"}, ["two classes"]),
         ({"arms": {}}, ["no arms"]),
         ({"baseline": "standrad"}, ["'standrad'", "'standard'"]),
         ({"metric": "acuracy"}, ["'accuracy'"]),

@@ -1,8 +1,14 @@
 import csv
+import json
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from statistics import fmean
+
+from helpers import blobs
 
 import surefoot
+from surefoot.reports.study_summary import answer, questions
 
 HOSTILE = "=<img src=x onerror=alert(1)> 50%_$x$"
 
@@ -29,6 +35,7 @@ def test_the_report_of_forty_arms_in_a_browser(own, open_page):
     assert HOSTILE in rows[-1]
     assert "0.123" in page.locator("main").inner_text()
     assert page.evaluate("document.documentElement.scrollWidth") <= 1100
+    assert page.locator(".differences").evaluate("e => e.offsetWidth <= e.parentNode.clientWidth")
     labels = page.locator('svg[aria-label^="ece bars"] text', has_text="mixup=")
     boxes = sorted((label.bounding_box() for label in labels.all()), key=lambda box: box["y"])
     assert len(boxes) == 40
@@ -43,6 +50,27 @@ def test_the_report_of_forty_arms_in_a_browser(own, open_page):
         last = list(csv.DictReader(table))[-1]
     assert not last["arm"].startswith("=")
     assert float(last["test_ece_mean"]) == list(study.arms.values())[-1]["test"]["ece"]["mean"]
+
+
+def test_two_classes_are_judged_by_the_positive_ones_probability(own, no_figures):
+    x, y = blobs(300)
+    study = surefoot.study(own, data=(x[:, 1:], y == 0), out="study", workers=0, progress=False)
+    results = (study.out / "runs" / run["key"] / "result.json" for run in study.arms["own"]["runs"])
+    mean = fmean(json.loads(path.read_text())["validation"]["binary"]["ece"] for path in results)
+    _, _, _, _, header, _, _, row, *_ = Path("study/summary.tex").read_text().splitlines()
+    assert dict(zip(header.split(" & "), row.split(" & "), strict=True))["event ECE"].startswith(
+        f"{mean:.3f}"
+    )
+    assert "event ECE" in answer(questions(study.to_dict())[0])[1]
+
+
+def test_the_answer_explains_a_winning_control_and_warns_of_unlike_validation(own, no_figures):
+    own["arms"]["other"] = {"val_fraction": 0.3, "recalibrate": "isotonic"}
+    study = surefoot.study({**own, "controls": True}, seeds=1, workers=0, progress=False)
+    ranking = ["own: random pool", "other", "standard", "own"]
+    lines = answer(replace(questions(study.to_dict())[0], ranking=ranking))
+    assert lines[1].startswith("own (") and "against own: random pool" in lines[2]
+    assert "differ in val_fraction" in lines[-2] and "most flexible" in lines[-1]
 
 
 def test_report_takes_a_run_folder_and_refuses_any_other(own, cli):

@@ -120,8 +120,25 @@ def test_failed_and_diverged_runs_are_shown_and_never_win(own, cli):
     assert [arm["test"] for arm in summary["arms"][1:]] == [{}, {}, {}]
     for text in (cli("study", "s.toml", "--status").out, Path("runs/s/report.html").read_text()):
         assert "oops" in text and "Its teacher diverged" in text
+    assert json.loads(cli("study", "s.toml", "--plan", "--json").out)["to_train"] == 4
+    assert "wild, pupil, broken (no verdict)" in Path("runs/s/report.html").read_text()
     with Path("runs/s/runs.csv").open(encoding="utf-8-sig") as table:
         assert [row["state"] for row in csv.DictReader(table)].count("diverged") == 2
+
+
+def test_students_train_seed_by_seed_too(own):
+    arms = {
+        "standard": {},
+        "big": {"lr": 0.1},
+        "pupil": {"recipe": "max-entropy", "teacher": "big"},
+    }
+    study = run({**own, "arms": arms})
+    ended = {
+        (study.out / "runs" / each["key"] / "result.json").stat().st_mtime_ns: each["seed"]
+        for name in ("standard", "pupil")
+        for each in study.arms[name]["runs"]
+    }
+    assert [ended[moment] for moment in sorted(ended)] == [0, 0, 1, 1]
 
 
 def test_the_winner_ignores_the_test_data(own):

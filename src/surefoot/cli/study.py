@@ -92,7 +92,7 @@ def print_study(summary: Mapping[str, Any]) -> None:
     for question in words.questions(summary):
         say()
         say(f"{question.name}, on {question.split}", "bold")
-        table = words.results_table(question, ("accuracy", "ece", "recalibrated_ece"))
+        table = words.results_table(question, question.shown[:3])
         _print_rows([name.replace("recalibrated", "recal.") for name in table.header], table.rows)
         say()
         for line in words.answer(question):

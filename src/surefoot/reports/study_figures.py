@@ -56,7 +56,7 @@ def short(label: str, most: int = 44) -> str:
 
 @styled()
 def differences(question: Question) -> Figure:
-    metrics = list(dict.fromkeys(("accuracy", "ece", question.metric)))
+    metrics = list(dict.fromkeys(("accuracy", question.ece, question.metric)))
     numbers = {arm["name"]: number for number, arm in enumerate(question.arms, 1)}
     labels = [
         f"{numbers[arm['name']]}. {short(arm['label'])} vs {numbers[other['name']]}"
@@ -96,7 +96,7 @@ def _fit_typical(axes: Axes, entries: list[Mapping[str, Any]]) -> None:
 def ece_bars(question: Question) -> Figure:
     labels = [f"{n}. {short(arm['label'])}" for n, arm in enumerate(question.arms, 1)]
     figure, panels = _rows(labels, 2)
-    titles = {"ece": "ECE as trained, ± sd", "recalibrated_ece": "ECE recalibrated, ± sd"}
+    titles = {question.ece: "as trained", f"recalibrated_{question.ece}": "recalibrated"}
     panels[1].sharex(panels[0])
     for axes, (metric, title), colour in zip(panels, titles.items(), (ORANGE, BLUE), strict=True):
         found = [arm[question.split].get(metric, {}) for arm in question.arms]
@@ -104,7 +104,7 @@ def ece_bars(question: Question) -> Figure:
         rows = np.arange(len(found))
         axes.barh(rows, np.nan_to_num(means), 0.7, color=colour)
         axes.hlines(rows, np.maximum(means - sds, 0), means + sds, color="black", linewidth=1)
-        axes.set_title(title)
+        axes.set_title(f"{metric_name(question.ece)} {title}, ± sd")
     return figure
 
 

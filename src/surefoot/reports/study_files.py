@@ -68,7 +68,7 @@ def _latex(summary: Record) -> str:
 
     lines = [r"% Needs \usepackage{booktabs}. Mean and sd over seeds; cost in epoch equivalents."]
     for question in questions(summary):
-        table = results_table(question)
+        table = results_table(question, question.shown)
         title = f"{question.name}, on {question.split}".translate(_LATEX)
         lines += [
             rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",

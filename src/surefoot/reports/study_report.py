@@ -71,12 +71,13 @@ def _figures(
     if question.pairs:
         yield "differences", "differences", study_figures.differences(question)
     yield "bars", "ece-bars", study_figures.ece_bars(question)
-    for metric in ("accuracy", "ece"):
-        yield "cost", f"{metric}-against-cost", study_figures.against_cost(question, metric)
+    for name, metric in (("accuracy", "accuracy"), ("ece", question.ece)):
+        yield "cost", f"{name}-against-cost", study_figures.against_cost(question, metric)
 
     baselines = [arm["baseline"] for arm in question.arms if arm["baseline"]]
     by_interest = dict.fromkeys([*baselines[:1], *question.ranking, *courses])
     ranked = [name for name in by_interest if name in courses]
+    ranked.sort(key=lambda name: question.arm(name)["is_control"])
     for group, metric in Course.FIGURES:
         if any(f"{group} {metric}" in found.curves for found in courses.values()):
             figure = study_figures.by_round(

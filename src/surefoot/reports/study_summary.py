@@ -1,7 +1,7 @@
 """A study in words and tables, for the terminal and the page alike."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 from surefoot.errors import listing
 
 Record = Mapping[str, Any]
-SHOWN = ("accuracy", "ece", "recalibrated_ece", "recalibrated_nll")
 _NAMES = {"ece": "ECE", "nll": "NLL", "mce": "MCE", "ks": "KS", "cece": "CECE", "brier": "Brier"}
+_JUDGING = ("val", "test", "val_fraction", "group_column", "label_file", "noisy_validation")
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,27 @@ class Question:
     arms: list[Record]
     ranking: list[str]
 
+    @cached_property
+    def ece(self) -> str:
+        """With two classes the positive one's, since top-label ECE flatters a rare event."""
+        is_binary = any("binary_ece" in arm[self.split] for arm in self.arms)
+        return "binary_ece" if is_binary else "ece"
+
+    @property
+    def shown(self) -> list[str]:
+        return ["accuracy", self.ece, f"recalibrated_{self.ece}", "recalibrated_nll"]
+
+    @property
+    def further(self) -> list[str]:
+        return [name for name in ("ece", "nll", "brier", "ks", "cece", "mce") if name != self.ece]
+
     @property
     def compared(self) -> list[str]:
-        return list(dict.fromkeys((*SHOWN, self.metric)))
+        return list(dict.fromkeys((*self.shown, self.metric)))
+
+    @property
+    def leading(self) -> list[str]:
+        return list(dict.fromkeys((self.metric, "accuracy", self.ece)))
 
     @cached_property
     def pairs(self) -> list[tuple[Record, Record, Record]]:
@@ -59,13 +77,13 @@ def questions(summary: Record) -> list[Question]:
 
 
 def metric_name(metric: str) -> str:
-    return " ".join(_NAMES.get(word, word) for word in metric.split("_"))
+    return " ".join(_NAMES.get(word, word) for word in metric.replace("binary", "event").split("_"))
 
 
 def number(metric: str, value: float | None, sign: str = "") -> str:
     if value is None:
         return "–"
-    return f"{value:{sign}.1%}" if metric.endswith("accuracy") else f"{value:{sign}.3f}"
+    return f"{value:{sign}z.1%}" if metric.endswith("accuracy") else f"{value:{sign}z.3f}"
 
 
 def mean_and_sd(metric: str, figure: Record | None) -> str:
@@ -107,18 +125,32 @@ def answer(question: Question) -> list[str]:
         f"{winner['label']} has the best {metric_name(metric)} on validation"
         f"{' so far' if is_open else ''}, at a cost of {cost(winner):.1f} epoch equivalents."
     ]
-    # Where the baseline wins, the nearest challenger shows by how much.
-    challengers = (question.arm(name) for name in question.ranking)
-    leader = next((arm for arm in challengers if any(arm["comparisons"].values())), None)
-    lines += [_against(*pair, question) for pair in question.pairs if pair[0] is leader]
-    compared = [(arm, c) for arm, other, c in question.pairs if other["name"] == arm["baseline"]]
+    # Where a control wins, its own arm shows by how much; where the baseline does, the runner-up.
+    pairs = question.pairs
+    controlled = [arm["name"] for arm, other, _ in pairs if other is winner and other["is_control"]]
+    challengers = {arm["name"] for arm, _, _ in pairs}
+    leader = next((name for name in (*controlled, *question.ranking) if name in challengers), None)
+    lines += [_against(*pair, question) for pair in pairs if pair[0]["name"] == leader]
+    compared = [(a, a["comparisons"][a["baseline"]]) for a in question.arms if a["baseline"]]
     if len(compared) > 1:
-        lines += [_verdicts(compared, name) for name in dict.fromkeys((metric, "accuracy", "ece"))]
-    if any(figure["verdict"] is None for _, found in compared for figure in found.values()):
-        lines.append("A verdict needs two finished seeds of both arms, and no diverged run.")
+        lines += [_verdicts(compared, name) for name in question.leading]
+    if not all(found.get(metric, {}).get("verdict") for _, found in compared):
+        lines.append("A verdict needs two seeds that both arms finished, and no diverged run.")
+    return lines + list(_cautions(question))
+
+
+def _cautions(question: Question) -> Iterator[str]:
+    def values(option: str) -> set[Any]:
+        return {arm["options"].get(option) or None for arm in question.arms}
+
+    if not any(arm["baseline"] for arm in question.arms):
+        yield "Nothing is compared with a baseline: that takes it and another arm in one question."
+    if differing := [option for option in _JUDGING if len(values(option)) > 1]:
+        yield f"The arms differ in {listing(differing)}, so they are not judged on the same data."
+    if question.metric.startswith("recalibrated") and len(values("recalibrate")) > 1:
+        yield "Recalibration is fitted on validation, so the most flexible kind tends to win there."
     if question.split == "validation":
-        lines.append("There is no test data, and validation guided the runs, so it flatters them.")
-    return lines
+        yield "There is no test data, and validation guided the runs, so it flatters them."
 
 
 def _verdicts(compared: list[tuple[Record, Record]], metric: str) -> str:
@@ -136,7 +168,7 @@ def _verdicts(compared: list[tuple[Record, Record]], metric: str) -> str:
 def _against(arm: Record, other: Record, comparison: Record, question: Question) -> str:
     parts = "; ".join(
         f"{metric_name(metric)} {difference(metric, figure)}, {figure['verdict'] or 'no verdict'}"
-        for metric in dict.fromkeys((question.metric, "accuracy", "ece"))
+        for metric in question.leading
         if (figure := comparison.get(metric))
     )
     return (
@@ -146,14 +178,14 @@ def _against(arm: Record, other: Record, comparison: Record, question: Question)
 
 
 def common_options(question: Question) -> str:
-    """What all its arms share, of the options that say most."""
-    first, *others = (arm["options"] for arm in question.arms)
+    """What its arms share, controls aside, of the options that say most."""
+    first, *others = (arm["options"] for arm in question.arms if not arm["is_control"])
     telling = ("model", "epochs", "rounds", "train_size", "label_noise", "label_file")
     shared = [n for n in telling if first.get(n) and all(o.get(n) == first[n] for o in others)]
     return ", ".join(f"{name}={str(first[name]).removesuffix('.0')}" for name in shared)
 
 
-def results_table(question: Question, metrics: tuple[str, ...] = SHOWN) -> Grid:
+def results_table(question: Question, metrics: list[str]) -> Grid:
     rows = []
     for arm in question.arms:
         counts, spent = arm["counts"], arm["cost"]

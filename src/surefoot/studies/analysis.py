@@ -44,6 +44,7 @@ class Analysis:
             self._questions[arm["question"]].append(arm)
             self._comparisons[arm["question"]] += bool(arm["baseline"]) + len(arm["controls"])
         self._notes: dict[str, set[str]] = defaultdict(set)
+        self._samples: dict[tuple[str, str], int] = {}
         self._runs = {run["key"]: self._with_figures(run) for run in status(folder)["runs"]}
         self._fit = functools.cache(self._blocks)
         self._split = functools.cache(self._reported_split)
@@ -98,6 +99,8 @@ class Analysis:
             result = finished.to_dict()
             for split in ("validation", "test"):
                 figures[split] = measures.split_figures(result, finished.history, split)
+                if result[split]:
+                    self._samples[run["key"], split] = result[split]["n"]
             figures["cost"] = measures.cost_figures(result)
             for note in result["notes"]:
                 self._notes[note].add(run["key"])
@@ -115,16 +118,17 @@ class Analysis:
         return "test" if finished and all(run["test"] for run in finished) else "validation"
 
     def _blocks(self, question: str, split: str, metric: str) -> Blocks:
-        return Blocks(
-            {
-                self._twin[arm["name"]]: {
-                    run["seed"]: run[split][metric]
-                    for run in self._runs_of(arm)
-                    if metric in run[split]
-                }
-                for arm in self._questions[question]
+        arms = self._questions[question]
+        values = {
+            self._twin[arm["name"]]: {
+                run["seed"]: run[split][metric]
+                for run in self._runs_of(arm)
+                if metric in run[split]
             }
-        )
+            for arm in arms
+        }
+        samples = max(self._samples.get((key, split), 0) for arm in arms for key in arm["runs"])
+        return Blocks(values, 1 / samples if samples and metric.endswith("accuracy") else 0)
 
     def _difference(self, arm: str, against: str, metric: str) -> Estimate | None:
         """An arm that diverged gets no interval: the seeds that survived would flatter it."""

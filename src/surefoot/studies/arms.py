@@ -7,6 +7,7 @@ import operator
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from surefoot.data.corpus import Corpus
@@ -17,8 +18,9 @@ from surefoot.studies.sources import Sources, data_name, hashable
 from surefoot.studies.spec import MOST_RUNS, ArmSpec, Axis, Settings, Spec, layered
 
 DEFAULT_SEEDS = (0, 1, 2)
+_BUDGETS = ("epochs", "rounds")
 # An axis over one of these changes the problem, not the method, so it opens a question a value.
-_CONDITIONS = ("epochs", "rounds", *in_group(DATA))
+_CONDITIONS = (*_BUDGETS, *in_group(DATA))
 _NOT_OPTIONS = ("data", "seeds", "recipe")
 
 
@@ -161,8 +163,9 @@ def _arm(
         inherited = functools.reduce(layered, (asked.from_file, values), dict(asked.inherited))
         return replace(asked, inherited=inherited, from_file={}, given=given)
 
-    corpus = sources.corpus(data, leniently(offered).resolve())
-    options = leniently(offered).resolve(corpus.defaults)
+    lenient = leniently(offered)
+    corpus = sources.corpus(data, lenient)
+    options = lenient.resolve(corpus.defaults)
 
     def takes_effect(name: str) -> bool:
         if name in options.model_fields_set:
@@ -202,6 +205,8 @@ def _refuse_idle(spec: Spec, effective: set[str], has_all_data: bool) -> None:
 def _name(arms: list[Arm], spec: Spec) -> None:
     axes = [*spec.grid.values(), *(axis for arm in spec.arms for axis in arm.grid.values())]
     conditions = [name for name in _names(axes) if name in _CONDITIONS]
+    if {*conditions} & {*_BUDGETS}:  # an arm may have the other kind of budget
+        conditions += [name for name in _BUDGETS if name not in conditions]
     several_sources = len({hashable(arm.data) for arm in arms}) > 1
     titles: dict[Hashable, str] = {}
     families = defaultdict(list)
@@ -209,8 +214,9 @@ def _name(arms: list[Arm], spec: Spec) -> None:
         values = {name: arm.value(name) for name in conditions}
         key = hashable([arm.data, *values.values()])
         if key not in titles:
-            words = [data_name(arm.data)] if several_sources or not conditions else []
-            words += [_setting(name, value) for name, value in values.items() if value is not None]
+            words = [_setting(name, value) for name, value in values.items() if value is not None]
+            if several_sources or not words:
+                words.insert(0, arm.data.name if isinstance(arm.data, Path) else arm.value("data"))
             title = " ".join(words)
             titles[key] = f"{title} #{len(titles) + 1}" if title in titles.values() else title
         arm.question = titles[key]

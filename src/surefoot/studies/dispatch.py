@@ -1,7 +1,7 @@
 """Handing tasks to an executor until every run has ended."""
 
 import queue
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, Future
 from typing import Any
@@ -30,15 +30,15 @@ def dispatch(
     *,
     waits_for_others: bool = True,
 ) -> None:
-    """Keep up to `slots` tasks with the executor. A student follows its teacher.
+    """Keep up to `slots` tasks with the executor, in order. A student follows its teacher.
 
     A run that another process holds is tried again later, since that process may die.
     """
-    keys = {task.key for task in tasks}
-    ready = deque(task for task in tasks if task.teacher_key not in keys)
+    places = {task.key: place for place, task in enumerate(tasks)}
+    ready = [task for task in reversed(tasks) if task.teacher_key not in places]  # next is last
     students = defaultdict(list)
     for task in tasks:
-        if task.teacher_key in keys:
+        if task.teacher_key in places:
             students[task.teacher_key].append(task)
     held_by_others: list[Task] = []
     deaths: Counter[str] = Counter()
@@ -53,11 +53,13 @@ def dispatch(
             cause = str(error) or type(error).__name__
             if deaths[task.key] < ATTEMPTS:
                 on_retry(task, cause)
-                ready.appendleft(task)
+                ready.append(task)
                 return
             task.folder.record_failure(task.key, f"Its worker was lost {ATTEMPTS} times: {cause}")
         if task.folder.outcome(task.key):
-            ready.extend(students.pop(task.key, ()))
+            if taught := students.pop(task.key, None):
+                ready.extend(taught)
+                ready.sort(key=lambda waiting: -places[waiting.key])
             on_end(task)
         else:
             held_by_others.append(task)
@@ -65,14 +67,14 @@ def dispatch(
     try:
         while ready or submitted or (held_by_others and (waits_for_others or students)):
             while ready and len(submitted) < slots:
-                task = ready.popleft()
+                task = ready.pop()
                 future = _submit(executor, task)
                 submitted[future] = task
                 future.add_done_callback(returned.put)
             try:
                 collect(returned.get(timeout=_PAUSE))
             except queue.Empty:
-                ready.extend(held_by_others)
+                ready[:0] = reversed(held_by_others)
                 held_by_others.clear()
     finally:
         for future in submitted:

@@ -9,7 +9,8 @@ import numpy as np
 
 from surefoot.recipe.options import Options
 from surefoot.selection.schedule import Round
-from surefoot.studies.folder import StudyFolder
+from surefoot.studies.folder import FAILED, StudyFolder
+from surefoot.studies.manifest import manifest
 from surefoot.studies.planning import Plan
 from surefoot.training.job import Job
 
@@ -18,7 +19,8 @@ _MOST_TIMINGS = 12
 
 
 def describe_plan(plan: Plan, folder: StudyFolder, workers: int) -> dict[str, Any]:
-    to_train = [run for run in plan.runs if not folder.outcome(run.key)]
+    manifest(plan)  # finds the mistakes in claims and published figures
+    to_train = [run for run in plan.runs if folder.outcome(run.key) in (None, FAILED)]
     rates: dict[Hashable, float] = {}
     cscores, seconds = set(), []
     for run in to_train:

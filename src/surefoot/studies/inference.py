@@ -79,10 +79,12 @@ class Blocks:
     """Each arm's values by seed. Arms need not have the same seeds.
 
     An arm that is far noisier than the rest is not comparable with them: it neither widens their
-    intervals nor borrows their precision.
+    intervals nor borrows their precision. Values that move by a `step`, as accuracy does, can tie
+    at every seed by chance, so their noise counts as that of rounding at least.
     """
 
-    def __init__(self, values: Values) -> None:
+    def __init__(self, values: Values, step: float = 0) -> None:
+        self._step = step
         self._values = {arm: by_seed for arm, by_seed in values.items() if by_seed}
         self._all = self._comparable = _Fit(self._values)
         while calmer := self._comparable.without_outlier():
@@ -99,10 +101,11 @@ class Blocks:
         if seeds < 2:
             return Estimate(float(paired[0]), seeds) if seeds else None
         variance = float(paired.var(ddof=1))
-        own_error = math.sqrt(variance / seeds)
+        least = 0 if arm == against else self._step / math.sqrt(6 * seeds)
+        own_error = max(least, math.sqrt(variance / seeds))
         if arm == against or arm not in fit.values or against not in fit.values:
             return Estimate(float(paired.mean()), seeds, own_error, seeds - 1)
-        error = fit.error(arm, against)
+        error = max(least, fit.error(arm, against))
         if fit.stands_out(variance / 2 * (seeds - 1), seeds - 1, _NOISY_PAIR):
             error = max(error, own_error)
         return Estimate(fit.mean(arm) - fit.mean(against), seeds, error, fit.freedom)

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from surefoot.errors import InputError, suggest
+from surefoot.errors import InputError, suggest, warn
 from surefoot.files.tables import Table, read_table
 from surefoot.recipe.options import MACHINE, Options, in_group, neutral, plain
 from surefoot.studies.arms import Arm
 from surefoot.studies.folder import FORMAT_VERSION
 from surefoot.studies.measures import COMPARABLE
 from surefoot.studies.planning import Plan
+from surefoot.studies.sources import data_name
 from surefoot.studies.spec import Check
 
 _PUBLISHED_FIGURES = [*COMPARABLE, "best_round"]
@@ -41,10 +42,16 @@ def manifest(plan: Plan) -> dict[str, Any]:
         }
         for arm in plan.arms
     ]
-    claims = [
+    claims: list[dict[str, Any]] = [
         {"name": name, "text": claim.text, "checks": [_check(c, plan) for c in claim.checks]}
         for name, claim in spec.claims.items()
     ]
+    for claim in claims:
+        if unmade := sum(not check["pairs"] for check in claim["checks"]):
+            warn(
+                f"The claim {claim['name']} cannot hold: {unmade} of its checks find no two arms "
+                "to compare. See to their where, against and beyond."
+            )
     return {
         "format_version": FORMAT_VERSION,
         "title": spec.title,
@@ -75,6 +82,8 @@ def _check(check: Check, plan: Plan) -> dict[str, Any]:
 
 def _pairs(check: Check, where: dict[str, Any], plan: Plan) -> Iterator[tuple[Arm, Arm]]:
     allowed = {name: v if isinstance(v, list) else [v] for name, v in where.items()}
+    if "data" in allowed:
+        allowed["data"] = [*allowed["data"], *map(data_name, allowed["data"])]
     for arm in plan.arms:
         if arm.family not in check.arms or arm.is_control:
             continue

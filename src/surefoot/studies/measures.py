@@ -22,7 +22,10 @@ COMPARABLE = {
     **dict.fromkeys(("early_ece", "ece_recovery", "late_ece_drop"), 0.005),
     "top_class_share": 0.01,
 }
-ALWAYS_COMPARED = ("accuracy", "ece", "recalibrated_ece", "recalibrated_nll")
+ALWAYS_COMPARED = (
+    *("accuracy", "ece", "recalibrated_ece", "recalibrated_nll"),
+    *("binary_ece", "recalibrated_binary_ece"),
+)
 
 Figures = dict[str, float]
 

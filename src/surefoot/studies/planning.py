@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from surefoot.errors import InputError
-from surefoot.recipe.options import DATA, MODEL, SELECTION, in_group
+from surefoot.recipe.options import DATA, MACHINE, MODEL, SELECTION, in_group
 from surefoot.runs.identity import at_seed, identity, run_key
 from surefoot.selection.selector import Selector
 from surefoot.studies.arms import Arm, Variants, expand
@@ -22,6 +22,7 @@ from surefoot.training.cost import (
 from surefoot.training.job import Job
 
 _SELECTING = frozenset(in_group(SELECTION))
+_MACHINE = in_group(MACHINE)
 _DECIDING_CSCORES = [
     *(name for name in in_group(DATA, MODEL) if name not in ("epochs", "rounds")),
     *("cscore_folds", "cscore_repeats", "cscore_model"),
@@ -63,6 +64,7 @@ class Plan:
         self._link()
         for arm in self.arms:
             self.work(arm)
+        self._refuse_machine_comparisons()
         if spec.controls:
             self._add_controls()
         self.runs = self._ordered_runs()
@@ -105,6 +107,19 @@ class Plan:
                     )
                 line.append(teacher)
 
+    def _refuse_machine_comparisons(self) -> None:
+        """Machine options are no part of a run's name, so such arms would be the same runs."""
+        first: dict[str, Arm] = {}
+        for arm in self.arms:
+            twin = first.setdefault(self.key(arm, 0), arm)
+            for name in _MACHINE:
+                if arm.value(name) != twin.value(name):
+                    raise InputError(
+                        f"{twin.name} and {arm.name} differ only in `{name}`, which does not make "
+                        "a different run. Run the study once for each value, each with its own "
+                        "`out`."
+                    )
+
     def _teacher(self, student: Arm, family: str) -> Arm:
         teacher = self.variants(student.question, family).nearest(student)
         if teacher is None:  # one with a budget of its own is in another question
@@ -130,7 +145,12 @@ class Plan:
     def _measure(self, arm: Arm) -> Work:
         options = arm.options
         example = self._sources.example(arm.corpus, arm.asked, options)
-        labels = example.data.train.labels
+        labels, classes = example.data.train.labels, len(example.data.classes)
+        if self.spec.metric.endswith("binary_ece") and classes != 2:
+            raise InputError(
+                f"the metric {self.spec.metric} needs two classes, and its data has {classes}. "
+                "Choose another."
+            )
         selector = Selector(labels, options.model_copy(update={"stratify": False}))
         selector.schedule.check_selects()
         rounds = list(selector.schedule)

@@ -32,10 +32,11 @@ class Sources:
         self._corpora: dict[Hashable, Corpus] = {}
         self._jobs: dict[Hashable, Job] = {}
 
-    def corpus(self, data: Any, options: Options) -> Corpus:
-        key = hashable([data, *(getattr(options, name) for name in _READING)])
+    def corpus(self, data: Any, asked: Request) -> Corpus:
+        stated = {**asked.inherited, **asked.stated}
+        key = hashable([data, *map(stated.get, _READING)])
         if key not in self._corpora:
-            self._corpora[key] = read_corpus(data, options)
+            self._corpora[key] = read_corpus(data, asked.resolve())
         return self._corpora[key]
 
     def example(self, corpus: Corpus, asked: Request, options: Options) -> Job:

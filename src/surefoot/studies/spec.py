@@ -1,5 +1,7 @@
 """A study file, read and checked as far as that is possible without the data."""
 
+import difflib
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -187,12 +189,18 @@ def _spec(file: _File, name: str, base: Path, overrides: Settings) -> Spec:
     for claim_name, claim in file.claims.items():
         for check in claim.checks:
             _check_check(check, file, f"[claims.{claim_name}]")
+    shared, grid = layered(shared, overrides), _grid(file.grid, base, file, "[grid] ")
+    arms = [_arm(arm, dict(table), baseline, base, file) for arm, table in file.arms.items()]
+    for arm in arms:
+        axes = itertools.chain(*grid.values(), *arm.grid.values())
+        if not any(table.keys() & {"recipe", "order"} for table in (shared, arm.settings, *axes)):
+            _refuse_misleading_name(arm.name)
     return Spec(
         name=name,
         title=file.title or name,
-        shared=layered(shared, overrides),
-        arms=[_arm(arm, dict(table), baseline, base, file) for arm, table in file.arms.items()],
-        grid=_grid(file.grid, base, file, "[grid] "),
+        shared=shared,
+        arms=arms,
+        grid=grid,
         metric=file.metric,
         controls=file.controls,
         published=base / file.published if file.published else None,
@@ -200,6 +208,20 @@ def _spec(file: _File, name: str, base: Path, overrides: Settings) -> Spec:
         slurm=file.slurm,
         claims=file.claims,
     )
+
+
+def _refuse_misleading_name(arm: str) -> None:
+    """For an arm without a recipe, which would be standard training under another's name."""
+    selecting = {n: r["order"] for n, r in builtin()["recipes"].items() if "order" in r}
+    recipes = {order: name for name, order in reversed(selecting.items()) if "-first" in order}
+    recipes |= {name: name for name, order in selecting.items() if order != "none"}
+    word = arm.lower().replace("_", "-")
+    near = difflib.get_close_matches(word, recipes, n=1, cutoff=0.8)
+    if meant := near or sorted((name for name in recipes if name in word), key=len):
+        raise InputError(
+            f"[arms.{arm}] has no recipe, so it would be standard training. Add recipe = "
+            f'"{recipes[meant[-1]]}", or "standard" if you mean that.'
+        )
 
 
 def _check_name(name: Any, known: Any, where: str, kind: str) -> None:

@@ -99,7 +99,7 @@ def _train(task: Task) -> None:
         given["teacher"] = task.folder.run(task.teacher_key)
     asked = replace(asked, given=given)
     data, sources = _data(task.data, task.launch)
-    job = prepare_on(sources.corpus(data, asked.resolve()), asked)
+    job = prepare_on(sources.corpus(data, asked), asked)
     if run_key(job.identity) != task.key:
         raise InputError(
             "The data or a file that the run reads has changed since the study began, or differs "
