@@ -10,7 +10,7 @@ from torch import Tensor
 from surefoot.arrays import Array, Integers
 from surefoot.data.array_cache import gather, is_in_file
 
-_MOST_MAPPED_BYTES = 256 << 20
+_MOST_MAPPED_BYTES = 160 << 20
 _SHARE_OF_FREE_GPU_MEMORY = 0.4
 _BATCHES_AHEAD = 4
 
