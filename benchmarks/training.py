@@ -134,7 +134,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data")
     parser.add_argument("--model", default="small", choices=BUILT_IN)
-    parser.add_argument("--samples", type=int, default=6400, help="a multiple of 1280")
+    parser.add_argument("--samples", type=int, default=6400, help="a multiple of 128")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--concurrent", type=int, help="also time this many runs at once")
     arguments = parser.parse_args()

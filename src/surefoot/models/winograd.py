@@ -15,8 +15,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-# Below these, mapping the tiles or the filters costs more than the products save.
-_FEWEST_CHANNELS, _FEWEST_TILES = 64, 64
+# Below these, mapping the tiles or the filters costs more than the products save. A backward
+# pass shares one mapping between two products, so training gains from narrower layers.
+_FEWEST_TILES, _FEWEST_CHANNELS, _FEWEST_IN_TRAINING = 64, 128, 64
 _TILES_A_THREAD = 128
 _is_on = ContextVar("winograd", default=False)
 
@@ -41,9 +42,10 @@ class Conv2d(nn.Conv2d):
     def _gains(self, images: Tensor) -> bool:
         samples, _, height, width = images.shape
         tiles = -(-height // 4) * -(-width // 4)
+        fewest = _FEWEST_IN_TRAINING if self.training else _FEWEST_CHANNELS
         return (
             (self.kernel_size, self.stride, self.padding) == ((3, 3), (1, 1), (1, 1))
-            and min(self.in_channels, self.out_channels) >= _FEWEST_CHANNELS
+            and min(self.in_channels, self.out_channels) >= fewest
             and samples * tiles >= _FEWEST_TILES
             and height * width >= 12 * tiles
         )
