@@ -17,6 +17,7 @@ import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -145,16 +146,17 @@ def main():
     show("start to first step", [seconds_to_first_step(arguments) for _ in range(3)], "s", 1)
     times = defaultdict(list)
     with ExitStack() as stack:
-        contenders = (plain_loop, lightning_loop, surefoot_loop)
+        contenders = [plain_loop, surefoot_loop] + [lightning_loop] * bool(find_spec("lightning"))
         processes = {c: stack.enter_context(ProcessPoolExecutor(1, SPAWN)) for c in contenders}
         for _ in range(arguments.repeats + 1):
             for contender, process in processes.items():
                 for name, value in process.submit(turn, contender, arguments).result().items():
                     times[name].append(value)
     took = {name: np.array(values[1:]) for name, values in times.items()}
-    for name in ("plain loop", "Lightning", "Surefoot", "bare step", "evaluation"):
+    peers = [name for name in ("plain loop", "Lightning", "bare step") if name in took]
+    for name in (*peers, "Surefoot", "evaluation"):
         show(name, arguments.samples / took[name], "images/s")
-    for name in ("plain loop", "Lightning", "bare step"):
+    for name in peers:
         show(f"speed against {name}", took[name] / took["Surefoot"], "×", 2)
     for name in ("stale round", "evaluation"):
         show(f"{name}, of a full round", took[name] / took["Surefoot"], "×", 3)
