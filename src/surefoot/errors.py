@@ -45,3 +45,7 @@ def shown(path: Path) -> str:
     """A path as the user would type it: relative, where it lies below the working directory."""
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def install_hint(extra: str) -> str:
+    return f'Run pip install ".[{extra}]" in a clone of Surefoot.'

@@ -2,14 +2,14 @@
 
 from torch import nn
 
-from surefoot.errors import InputError
+from surefoot.errors import InputError, install_hint
 from surefoot.integrations.driver import Driver
 from surefoot.integrations.settings import Predict
 
 
 def missing_extra(extra: str, error: ModuleNotFoundError) -> ModuleNotFoundError:
     return ModuleNotFoundError(
-        f'This needs {error.name}. In a clone of Surefoot, run: pip install ".[{extra}]"',
+        f"This needs {error.name}. {install_hint(extra)}",
         name=error.name,
     )
 

@@ -16,7 +16,7 @@ from scipy.special import softmax
 from torch import Tensor, nn
 
 from surefoot.data.terms import PADDING, Terms
-from surefoot.errors import InputError
+from surefoot.errors import InputError, install_hint
 from surefoot.files.atomic import write_bytes
 from surefoot.models.calibration_layer import recalibrate
 from surefoot.models.classifier import Classifier
@@ -44,7 +44,7 @@ class _Whole(nn.Module):
 
 def require_onnx() -> None:
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise InputError('Export needs ONNX. Run pip install ".[onnx]" in a clone of Surefoot.')
+        raise InputError(f"Export needs ONNX. {install_hint('onnx')}")
 
 
 def export_onnx(classifier: Classifier, out: Path) -> dict[str, Any]:

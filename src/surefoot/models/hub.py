@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-from surefoot.errors import InputError, shown
+from surefoot.errors import InputError, install_hint, shown
 from surefoot.files.cache import cache_folder, digest
 from surefoot.runs.identity import MODEL_FILES, model_folder_digest
 
@@ -34,10 +34,7 @@ class Pinned:
 
 def require_transformers() -> None:
     if not find_spec("transformers"):
-        raise InputError(
-            'A pretrained model needs Transformers. Run pip install ".[transformers]" in a clone '
-            "of Surefoot."
-        )
+        raise InputError(f"A pretrained model needs Transformers. {install_hint('transformers')}")
 
 
 def pin(name: str) -> Pinned:

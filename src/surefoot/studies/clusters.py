@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import surefoot
-from surefoot.errors import InputError, listing, warn
+from surefoot.errors import InputError, install_hint, listing, warn
 from surefoot.files.cache import cache_folder
 from surefoot.recipe.plugins import Plugin, is_reference
 from surefoot.studies.folder import StudyFolder
@@ -74,9 +74,7 @@ def _extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise InputError(
-            f'This needs {module}. Install it with pip install ".[{extra}]" in a clone of Surefoot.'
-        ) from error
+        raise InputError(f"This needs {module}. {install_hint(extra)}") from error
 
 
 @contextmanager

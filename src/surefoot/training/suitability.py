@@ -6,7 +6,7 @@ import numpy as np
 
 from surefoot.data.corpus import Corpus
 from surefoot.data.dataset import Dataset
-from surefoot.errors import InputError, listing
+from surefoot.errors import InputError, install_hint, listing
 from surefoot.models.hub import require_transformers
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import Request
@@ -49,7 +49,7 @@ def notes_on_defaults(asked: Request, options: Options, corpus: Corpus) -> Itera
     if not options.pretrained:
         yield (
             "These are photos, on which a pretrained model usually does far better than `model="
-            'small`. For one, run pip install ".[transformers]" in a clone of Surefoot.'
+            f"small`. {install_hint('transformers')}"
         )
     else:
         yield (
