@@ -4,15 +4,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 import surefoot
 from surefoot.recipe.resolve import request
+from surefoot.training.api import make_run
+from surefoot.training.job import prepare
+from surefoot.training.progress import Progress
 
 ROOT = Path(__file__).parent.parent
 
 
-def options(recipe=None, **given):
+def options(recipe="standard", **given):
     return request(recipe, given).resolve()
 
 
@@ -33,6 +37,21 @@ def pictures(n=60, side=8, channels=3, classes=3, seed=0):
 
 def train(data, out="run", **given):
     return surefoot.train(data, out=out, progress=False, **given)
+
+
+class CtrlC(Progress):
+    def __init__(self, after):
+        self.left = after
+
+    def step(self):
+        self.left -= 1
+        if not self.left:
+            raise KeyboardInterrupt
+
+
+def interrupt(data, out, after, recipe=None, **given):
+    with pytest.raises(KeyboardInterrupt):
+        make_run(prepare(data, request(recipe, given)), Path(out), CtrlC(after))
 
 
 def weights(out):
@@ -87,7 +106,7 @@ def spy_on(data, out="run", **given):
     hook = torch.nn.modules.module.register_module_forward_hook(record)
     defaults = {"model": linear, "batch_size": 20, "precision": "fp32", "device": "cpu"}
     try:
-        spied.run = train(data, out, **{**defaults, **given})
+        spied.run = train(data, out, **{"recipe": "standard", **defaults, **given})
     finally:
         hook.remove()
     return spied

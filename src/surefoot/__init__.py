@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from surefoot import metrics as metrics
     from surefoot.calibration.accumulator import Accumulator as Accumulator
     from surefoot.calibration.audit import audit as audit
+    from surefoot.calibration.noise import fit_noise as fit_noise
     from surefoot.calibration.temperature import fit_temperature as fit_temperature
     from surefoot.errors import DivergedError as DivergedError
     from surefoot.errors import InputError as InputError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from surefoot.models.classifier import load as load
     from surefoot.studies.api import study as study
     from surefoot.training.api import train as train
+    from surefoot.training.checking import recalibrate as recalibrate
     from surefoot.training.job import plan as plan
     from surefoot.training.scoring import score as score
 
@@ -30,7 +32,9 @@ _HOMES = {
     "InputError": "errors",
     "SurefootWarning": "errors",
     "audit": "calibration.audit",
+    "fit_noise": "calibration.noise",
     "fit_temperature": "calibration.temperature",
+    "recalibrate": "training.checking",
     "load": "models.classifier",
     "plan": "training.job",
     "train": "training.api",

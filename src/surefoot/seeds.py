@@ -24,6 +24,9 @@ class Stream(IntEnum):
     FOLDS = 8
     VALIDATION_NOISE = 9
     SUBSET = 10
+    NOISE_SAMPLE = 11
+    LONG_TAIL = 12
+    CHECK = 13
 
 
 def generator(seed: int, stream: Stream, round: int = 0) -> np.random.Generator:

@@ -55,7 +55,8 @@ def test_bad_input_exits_with_2_and_one_message(cli, arguments, message):
 
 
 def test_a_title_names_an_order_that_is_not_the_recipes(cli):
-    said = cli("train", "digits", "--order", "easy-first", "--rounds", "1", "--plan").out
+    flags = "--recipe standard --order easy-first --rounds 1 --plan"
+    said = cli("train", "digits", *flags.split()).out
     assert said.startswith("standard with order easy-first on digits")
     assert "1 round, 3 steps" in said
 
@@ -84,7 +85,7 @@ def test_ctrl_c_leaves_a_run_that_resumes_to_the_unbroken_result(cli):
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        next(line for line in process.stderr if line.startswith("round 3/"))
+        next(line for line in process.stderr if line.startswith("round 3 of"))
         process.send_signal(signal.SIGINT)
         said = process.stderr.read()
     assert process.returncode == 1

@@ -149,7 +149,7 @@ def test_photos_default_to_a_pretrained_model_or_else_hint_at_one(monkeypatch):
     assert "pretrained" in plan["notes"][0]
     assert surefoot.plan("set", finetune=True)["options"]["lr"] < 1e-4
     own = surefoot.plan("set", model="small")
-    assert (own["options"]["optimizer"], own["options"]["augment"]) == ("sgd", "crop-flip")
+    assert (own["options"]["optimizer"], own["options"]["augment"]) == ("muon", "crop-flip")
     assert not own["notes"]
     monkeypatch.setitem(sys.modules, "transformers", None)
     plan = surefoot.plan("set")

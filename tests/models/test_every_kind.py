@@ -77,7 +77,7 @@ def test_mixup_mixes_the_features_of_tokens(own, kind, monkeypatch):
 
     monkeypatch.setattr(TwoStage, "forward", spying)
     data, given = own(kind)
-    train(data, epochs=1, mixup=8, batch_size=20, **given)
+    train(data, recipe="standard", epochs=1, mixup=8, batch_size=20, **given)
     pure, mixed = seen[4:6]
     away = pure - pure.roll(1, 0)
     weight = float(((mixed - pure.roll(1, 0)) * away).sum() / (away * away).sum())

@@ -10,7 +10,8 @@ from helpers import pictures
 import surefoot
 from surefoot.studies.manifest import manifest
 from surefoot.studies.planning import Plan
-from surefoot.studies.spec import PRESETS, read_spec
+from surefoot.studies.preset_files import PRESETS
+from surefoot.studies.spec import read_spec
 
 
 def planned(spec, data=None, **options):
@@ -114,7 +115,8 @@ def test_controls_match_pool_sizes_and_total_cost(own):
     plan = planned({**own, "arms": arms, "controls": True})
     for arm, order in zip(plan.arms[1:3], ("random", "resample"), strict=True):
         ours, pool, equal = (
-            surefoot.plan("blobs.npz", **each.options.active) for each in (arm, *arm.controls)
+            surefoot.plan("blobs.npz", recipe="standard", **each.options.active)
+            for each in (arm, *arm.controls)
         )
         assert (pool["pools"], pool["options"]["order"]) == (ours["pools"], order)
         total = ours["epoch_equivalents"] + ours["upfront_epoch_equivalents"]

@@ -16,6 +16,7 @@ def assert_close_runs(one, other, tolerance):
 
 def test_training_with_winograd_equals_training_without(monkeypatch):
     given = {"epochs": 1, "batch_size": 32, "lr": 0.01, "precision": "fp32", "device": "cpu"}
+    given["recipe"] = "standard"  # AdamW would magnify the rounding of gradients near 0
     for out, enabled in (("fast", True), ("plain", False)):
         monkeypatch.setattr("surefoot.training.machine._has_only_avx2", lambda on=enabled: on)
         train(pictures(64, side=32), out, val=pictures(9, side=32), **given)

@@ -39,7 +39,7 @@ def test_focal_loss_with_mixup():
 @pytest.mark.parametrize(("kind", "count"), [("crop", 25), ("flip", 2), ("crop-flip", 50)])
 def test_augmentation_makes_every_padded_crop_and_mirror_and_nothing_else(kind, count):
     images = np.random.default_rng(0).integers(1, 256, (600, 16, 20, 3), dtype=np.uint8)
-    augment = Augmentation(kind, 16, 20, torch.device("cpu"))
+    augment = Augmentation(kind, 1 / 8, 16, 20, torch.device("cpu"))
     found = augment(torch.from_numpy(images), augment.draw(600, np.random.default_rng(0))).numpy()
     padded, seen = np.pad(images, ((0, 0), (2, 2), (2, 2), (0, 0))), []
     for down, right, step in np.ndindex(5, 5, 2):

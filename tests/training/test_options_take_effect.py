@@ -103,7 +103,7 @@ def test_fresh_scores_are_the_current_models_and_are_paid_for():
 
 
 def test_a_final_teacher_gives_one_fixed_pool():
-    teacher = train(DATA, "teacher", epochs=4, **HELD)
+    teacher = train(DATA, "teacher", recipe="standard", epochs=4, **HELD)
     spied = spy_on(DATA, recipe="max-entropy", teacher=teacher, rounds=3, warmup=0, **HELD)
     hardest = np.argsort(-entropy(surefoot.load(teacher).predict(X), axis=1))[:60]
     assert [set(pool) for pool in spied.pools] == [set(hardest)] * 3

@@ -8,34 +8,15 @@ import filelock
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_run, blobs, linear, pictures, train, weights
+from helpers import assert_same_run, blobs, interrupt, linear, pictures, train, weights
 from scipy.special import softmax
 
 import surefoot
 from surefoot import DivergedError, InputError, SurefootWarning
 from surefoot.models import networks
-from surefoot.recipe.resolve import request
-from surefoot.training.api import make_run
-from surefoot.training.job import prepare
-from surefoot.training.progress import Progress
 
 pytestmark = pytest.mark.usefixtures("no_report")
 DATA = blobs()
-
-
-class CtrlC(Progress):
-    def __init__(self, after):
-        self.left = after
-
-    def step(self):
-        self.left -= 1
-        if not self.left:
-            raise KeyboardInterrupt
-
-
-def interrupt(data, out, after, recipe=None, **given):
-    with pytest.raises(KeyboardInterrupt):
-        make_run(prepare(data, request(recipe, given)), Path(out), CtrlC(after))
 
 
 def with_dropout(shape, classes):
@@ -62,10 +43,11 @@ def test_a_resumed_run_equals_an_unbroken_one(given):
 
 
 def test_the_run_folder_holds_what_was_reported():
-    run = train(DATA, epochs=3, test=blobs(90, seed=2))
+    run = train(DATA, epochs=3, eval_every=1, test=blobs(90, seed=2))
     files = {path.name for path in run.out.iterdir()} - {".lock"}
     assert files == {
         "recipe.toml",
+        "check.csv",
         "history.jsonl",
         "model.safetensors",
         "validation.npz",
@@ -100,6 +82,7 @@ def test_a_moved_run_predicts_what_it_predicted_in_training():
 
 def test_best_keeps_the_round_with_the_best_validation_accuracy():
     given = {
+        "recipe": "standard",
         "rounds": 30,
         "lr": 0.01,
         "label_noise": 0.7,
@@ -182,7 +165,8 @@ def test_a_diverged_run_is_no_result_and_its_folder_can_be_used_again():
 @pytest.mark.parametrize("last", [1, 3])
 def test_a_tiny_last_batch_trains_with_mixup_and_batch_norm(model, last):
     data = pictures(32 + last, side=4)
-    run = train(data, model=model, mixup=0.2, batch_size=16, epochs=2, val=pictures(side=4))
+    given = {"recipe": "standard", "mixup": 0.2, "batch_size": 16, "epochs": 2}
+    run = train(data, model=model, val=pictures(side=4), **given)
     assert run.cost.steps == 6
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from surefoot.arrays import Floats
+from surefoot.calibration.noise import Noise
 from surefoot.calibration.odds import sigmoid
 from surefoot.calibration.odds_maps import Isotonic, Platt
 from surefoot.calibration.predictions import Predictions
@@ -21,7 +22,9 @@ class Recalibrator(Protocol):
         """Plain JSON, with the key `method`."""
 
 
-_METHODS: dict[str, Any] = {kind.method: kind for kind in (Temperature, Vector, Platt, Isotonic)}
+_METHODS: dict[str, Any] = {
+    kind.method: kind for kind in (Temperature, Vector, Platt, Isotonic, Noise)
+}
 METHODS = tuple(_METHODS)
 
 
@@ -31,7 +34,7 @@ def chosen_method(method: str, predictions: Predictions) -> str:
         return "temperature" if predictions.complete and predictions.classes > 2 else "platt"
     if method not in _METHODS:
         raise InputError(f"There is no recalibrator {method!r}. {suggest(method, METHODS)}")
-    if not predictions.complete and method in ("temperature", "vector"):
+    if not predictions.complete and method in ("temperature", "vector", "noise-aware"):
         raise InputError(
             f"{method.capitalize()} scaling needs every class's logit or probability, and there is "
             "only the confidence. Use platt or isotonic."

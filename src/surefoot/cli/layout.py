@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from surefoot.files.prediction_columns import Layout
 
 FILE_HELP = "Predictions: CSV, TSV, xlsx, parquet, JSON Lines or npz."
-METHODS_HELP = "temperature, vector, platt or isotonic"
+METHODS_HELP = "temperature, vector, platt, isotonic or noise-aware"
 
 
 def _flag(name: str, metavar: str | None, help: str) -> Any:

@@ -1,22 +1,24 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from surefoot.cli import layout as flags
 from surefoot.cli.console import complain, print_json, say
 from surefoot.cli.flags import Json
+from surefoot.cli.train import print_run
 from surefoot.errors import InputError, shown
 
+_FILE = f"{flags.FILE_HELP} Or a run's folder."
+_FIT_ON = "Held-out predictions, with labels. For a run, its check.csv, filled in."
+_OUT = "A table, or npz, by its suffix. For a run, a new folder."
 _METHOD = f"{flags.METHODS_HELP}. Default: temperature; for two classes, platt."
 
 
 def recalibrate(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help=flags.FILE_HELP)],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A table, or npz, by its suffix.")],
-    fit_on: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Held-out predictions, with labels.")
-    ] = None,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help=_FILE)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help=_OUT)],
+    fit_on: Annotated[Path | None, typer.Option(metavar="FILE", help=_FIT_ON)] = None,
     using: Annotated[
         Path | None, typer.Option(metavar="CALIBRATOR", help="A saved recalibrator.")
     ] = None,
@@ -34,7 +36,25 @@ def recalibrate(
     prediction_column: flags.PredictionColumn = None,
     confidence_column: flags.ConfidenceColumn = None,
 ) -> None:
-    """Write FILE's predictions again, recalibrated. FILE needs no labels."""
+    """Write FILE's predictions again, recalibrated. FILE needs no labels.
+
+    Given a run and its checked labels, write a recalibrated copy of the run, without training.
+    """
+    layout_flags: dict[str, Any] = {
+        "label_column": label_column,
+        "columns": columns,
+        "logits": logits,
+        "probs": probs,
+        "classes": classes,
+        "positive": positive,
+        "prediction_column": prediction_column,
+        "confidence_column": confidence_column,
+    }
+    if file.is_dir():
+        idle = {"using": using, "save": save, **layout_flags}
+        _recalibrate_run(file, fit_on, out, method, json, [n for n, v in idle.items() if v])
+        return
+
     from surefoot.files.calibrator_files import Calibrator, write_predictions
     from surefoot.files.prediction_files import read_predictions
     from surefoot.files.table_writer import check_table_path
@@ -49,16 +69,7 @@ def recalibrate(
         raise InputError(
             "That would overwrite a file of this command. Give `out` and `save` new names."
         )
-    layout = flags.layout_of(
-        label_column=label_column,
-        columns=columns,
-        logits=logits,
-        probs=probs,
-        classes=classes,
-        positive=positive,
-        prediction_column=prediction_column,
-        confidence_column=confidence_column,
-    )
+    layout = flags.layout_of(**layout_flags)
     assumptions = []
     if fit_on and not using:
         held_out = read_predictions(fit_on, layout)
@@ -83,3 +94,18 @@ def recalibrate(
     say(f"Wrote {n:,} rows after {name} to {shown(out)}", wrap=False)
     if save:
         say(f"Saved the recalibrator to {shown(save)}", wrap=False)
+
+
+def _recalibrate_run(
+    run: Path, checked: Path | None, out: Path, method: str | None, json: bool, idle: list[str]
+) -> None:
+    import surefoot
+
+    if idle:
+        raise InputError(f"`{idle[0]}` has no effect on a run's folder. Drop it.")
+    if checked is None:
+        raise InputError(
+            f"A run is recalibrated on checked labels. Fill in {shown(run / 'check.csv')}, and "
+            "give it as `fit_on`."
+        )
+    print_run(surefoot.recalibrate(run, checked, out=out, method=method or "auto"), json)

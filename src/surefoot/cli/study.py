@@ -10,8 +10,8 @@ from surefoot.errors import InputError, shown
 from surefoot.recipe.options import Options
 
 _SPEC = (
-    "A TOML file; or quickstart, curriculum-small, prioritization-small, curriculum-paper or "
-    "prioritization-paper."
+    "A TOML file; or quickstart, auto-benchmark, curriculum-small, prioritization-small, "
+    "curriculum-paper or prioritization-paper."
 )
 _MOST_ROWS = 60
 

@@ -52,10 +52,7 @@ def train(
     except KeyboardInterrupt:
         complain("Stopped", "The same command resumes after the last finished round.")
         raise typer.Exit(1) from None
-    if json:
-        print_json(run.to_dict())
-    else:
-        _print_summary(run)
+    print_run(run, json)
 
 
 def _print_plan(plan: dict[str, Any]) -> None:
@@ -73,16 +70,23 @@ def _print_plan(plan: dict[str, Any]) -> None:
     cost = f"{plan['epoch_equivalents']:.1f} epoch equivalents"
     if upfront := plan["upfront_epoch_equivalents"]:
         cost += f", and {upfront:.1f} more beforehand"
-    say(f"{counted(plan['rounds'], 'round')}, {counted(plan['steps'], 'step')}, {cost}.")
-    repeats = ((size, len(list(same))) for size, same in groupby(plan["pools"]))
-    say("Pools: " + ", ".join(f"{size}×{n}" if n > 1 else str(size) for size, n in repeats))
+    if plan["pools"] is None:
+        say(f"At most {counted(plan['steps'], 'step')} and {cost}.")
+        say("Pools: they follow the label noise that training finds.")
+    else:
+        say(f"{counted(plan['rounds'], 'round')}, {counted(plan['steps'], 'step')}, {cost}.")
+        repeats = ((size, len(list(same))) for size, same in groupby(plan["pools"]))
+        say("Pools: " + ", ".join(f"{size}×{n}" if n > 1 else str(size) for size, n in repeats))
     say("Options: " + " ".join(f"{name}={value}" for name, value in plan["options"].items()))
 
 
-def _print_summary(run: "Run") -> None:
+def print_run(run: "Run", as_json: bool) -> None:
     from surefoot.reports.run_summary import summarize
     from surefoot.runs.layout import REPORT
 
+    if as_json:
+        print_json(run.to_dict())
+        return
     summary = summarize(run)
     say(summary.title, "bold")
     for finding in summary.findings:

@@ -14,6 +14,7 @@ from surefoot.data.splits import draws, held_out, stratified_sample
 from surefoot.errors import InputError, listing
 from surefoot.recipe.options import Options
 from surefoot.seeds import Stream, generator
+from surefoot.selection.ordering import Strata
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ def make_dataset(corpus: Corpus, options: Options) -> Dataset:
     # The split follows the original labels, so that no correction can move a sample.
     train = whole(corpus.train)
     train, val = (train, whole(corpus.val)) if corpus.val else _split(train, options)
+    if options.imbalance > 1:
+        train, val = (_long_tailed(split, len(corpus.classes), options) for split in (train, val))
     corrected = read_label_file(options.label_file, corpus) if options.label_file else None
     if options.train_size is not None:
         train = _thin(train, options.train_size, options.seed, corrected)
@@ -106,6 +109,15 @@ def _thin(samples: Samples, size: int, seed: int, corrected: Integers | None) ->
             f"`train_size={size}` is more than the {len(samples):,} training samples. Lower it."
         )
     return samples.take(stratified_sample(samples.labels, size, draw))
+
+
+def _long_tailed(samples: Samples, classes: int, options: Options) -> Samples:
+    """Class k keeps imbalance^(−k/(K−1)) of its samples."""
+    strata = Strata(samples.labels)
+    shares = options.imbalance ** -np.linspace(0, 1, classes)[: len(strata.sizes)]
+    draw = generator(options.seed, Stream.LONG_TAIL).random(len(samples))
+    counts = np.ceil(strata.sizes * shares - 1e-9).astype(np.int64)
+    return samples.take(np.sort(strata.first(counts, draw, draw)))
 
 
 def _relabelled(samples: Samples, corrected: Integers, split: str) -> Samples:

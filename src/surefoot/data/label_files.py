@@ -45,7 +45,9 @@ def read_label_file(path: Path, corpus: Corpus) -> Integers:
     """A label for each of `labelled_ids`. A sample that the file does not name keeps its own."""
     table = read_table(path)
     cells, dropped = table.text("label"), _marked_to_drop(table, corpus)
-    positions = _positions(table, labelled_ids(corpus).tolist())
+    fix = "Use the ids that `surefoot score` writes for this data."
+    ids = labelled_ids(corpus).tolist()
+    positions = id_positions(table, ids, "training or validation sample", fix)
     classes, labels = Names(corpus.classes), original_labels(corpus)
     codes = {cell: classes.find(cell) for cell in set(cells)}
     for row, (position, cell) in enumerate(zip(positions, cells, strict=True)):
@@ -93,16 +95,16 @@ def _loosely(name: str) -> str | Decimal:
     return number if number.is_finite() else name
 
 
-def _positions(table: Table, ids: list[str]) -> list[int]:
+def id_positions(table: Table, ids: list[str], kind: str, fix: str) -> list[int]:
+    """Where each row's id is among `ids`, which are those of every sample of that `kind`."""
     names, cells = Names(ids), table.text("id")
     found = [names.find(cell) for cell in cells]
     unknown = [row for row, position in enumerate(found) if position is None]
     if unknown:
         others = f", nor are those of {len(unknown) - 1:,} more rows" if len(unknown) > 1 else ""
         raise InputError(
-            f"{table.where(unknown[0])}: the id {cells[unknown[0]]!r} is not that of a training or "
-            f"validation sample{others}. The data's ids look like {listing(ids[:3])}. Use the ids "
-            "that `surefoot score` writes for this data."
+            f"{table.where(unknown[0])}: the id {cells[unknown[0]]!r} is not that of a {kind}"
+            f"{others}. The data's ids look like {listing(ids[:3])}. {fix}"
         )
     row_of: dict[int, int] = {}
     for row, position in enumerate(p for p in found if p is not None):

@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import asdict, astuple
 from typing import Any
 
 import numpy as np
 import torch
 
 from surefoot.arrays import Floats, Integers, as_array
+from surefoot.calibration.noise import Noise
 from surefoot.errors import InputError, warn
 from surefoot.integrations.observations import Observations
 from surefoot.integrations.ranks import Layout, process_group
@@ -23,6 +25,10 @@ class Course:
         self.labels = labels
         self.layout = layout
         self.options = settings.options.model_copy(update={"batch_size": layout.step_size})
+        self.noise = Noise()
+        """The estimate that this round goes by."""
+        self.next_noise: Noise | None = None
+        self.was_estimated = self.was_weighed = False
         self.use_scores(settings.fixed_scores)
         self.selector.schedule.check_selects()
         self.rounds = list(self.selector.schedule)
@@ -39,7 +45,8 @@ class Course:
     def _reset_round(self) -> None:
         self.share: Integers | None = None
         """This rank's samples, in order; None until the pool is chosen."""
-        self.observations = Observations(self.labels, self.options)
+        self.weights: Floats | None = None
+        self.observations = Observations(self.labels, self.options, self.noise)
         self.facts: dict[str, Any] = {}
         """What is known of this round, for its line of the history."""
         self.first_batch = 0
@@ -56,6 +63,15 @@ class Course:
         self.fixed_scores = fixed
         table = None if fixed is None else ScoreTable.fixed(fixed)
         self.selector = Selector(self.labels, self.options, table)
+        self.selector.expect(self.noise)
+
+    def expect(self, noise: Noise) -> None:
+        """Go by this estimate from the next round on, and plan the rounds to come by it."""
+        self.next_noise, self.was_estimated = noise, True
+        self.selector.expect(noise)
+        del self.rounds[self.index + 1 :]
+        while following := self.selector.schedule.after(self.rounds[-1]):
+            self.rounds.append(following)
 
     @property
     def round(self) -> Round:
@@ -123,8 +139,11 @@ class Course:
             )
         if observes:
             self._take_scores(skips=index > self.index + bool(self.drawn))
+        if self.drawn:
+            self._check_loop()
         self.closed = [entry for entry in self.history() if entry["round"] < index]
         self.index = index
+        self.noise, self.next_noise = self.next_noise or self.noise, None
         self._reset_round()
 
     def history(self) -> list[dict[str, Any]]:
@@ -154,6 +173,7 @@ class Course:
             "batches": self.position,
             "history": self.closed,
             "latest": self.latest,
+            **self._noise_state(),
             "facts": {**self.facts, "seconds": self._seconds()} if self.is_open else None,
             "scores": torch.tensor(self.selector.scores(self.round)),
             "scores_are_fixed": self.fixed_scores is not None,
@@ -164,6 +184,12 @@ class Course:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.index, self.closed = state["round"], list(state["history"])
         self.latest = dict(state["latest"])
+        self.was_weighed = True
+        if noise := state.get("noise"):
+            self.noise = Noise(**noise["current"])
+            self.next_noise = noise["next"] and Noise(**noise["next"])
+            self.rounds = [Round(*round) for round in noise["rounds"]]
+            self.was_estimated = True
         self._reset_round()
         if state["facts"] is None:
             return
@@ -181,11 +207,32 @@ class Course:
         self.first_batch = self.drawn % self.batches(self.round)
         self.observed = self.first_batch * self.layout.batch_size
 
+    def _noise_state(self) -> dict[str, Any]:
+        if not self.was_estimated:
+            return {}
+        following = self.next_noise and asdict(self.next_noise)
+        rounds = [list(astuple(round)) for round in self.rounds]
+        return {"noise": {"current": asdict(self.noise), "next": following, "rounds": rounds}}
+
+    def _check_loop(self) -> None:
+        """A loop that leaves out its part of these options would train on, wrongly."""
+        if self.options.order == "weighted" and not self.was_weighed:
+            raise InputError(
+                "`order=weighted` draws hard samples more often, and the loss must undo that. "
+                "Multiply each sample's loss by `sampler.weights(indices)`."
+            )
+        if self.options.fits_noise and not self.was_estimated and self.round.progress >= 0.25:
+            warn(
+                "`denoise` and `pacing=trusted` have no estimate of the label noise yet. Call "
+                "`sampler.estimate_noise(labels, logits)` on validation data after a round."
+            )
+
     def _seconds(self) -> float:
         return float(self.facts.get("seconds", 0) + time.time() - self._began)
 
     def _deal(self) -> Integers:
         self._pool = self.selector.pool(self.round)
+        self.weights = self.selector.weights(self.round)
         self.share = self.layout.share(self._pool[: self.selector.schedule.trained(self.round)])
         return self._pool
 
@@ -212,7 +259,7 @@ class Course:
         layout = self.layout
         whole = Layout(layout.batch_size, 1, False, layout.rank, layout.ranks)
         own = torch.from_numpy(whole.share(np.arange(len(self.labels))).copy())
-        seen = Observations(self.labels, self.options)
+        seen = Observations(self.labels, self.options, self.noise)
         with torch.no_grad():
             for indices in own.split(layout.batch_size):
                 seen.add(indices, predict(indices))

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 from torch.utils.data import DistributedSampler
 
 from surefoot.calibration.accumulator import Accumulator
@@ -31,6 +32,7 @@ class Selection(Callback):
 
     It takes scores from a `training_step` that returns {"loss", "logits"}, and logs `val_ece` for a
     `validation_step` that returns {"logits", "labels"}. It logs `pool_size` and `pool_overlap`.
+    Those validation outputs also give the estimate of the label noise, where the recipe needs one.
     """
 
     def __init__(self, sampler: Sampler) -> None:
@@ -40,6 +42,7 @@ class Selection(Callback):
         self._driver = driver_of(sampler)
         self._has_started = False
         self._validation: Accumulator | None = None
+        self._held_out: list[tuple[Tensor, Tensor]] = []
         self._losses = logbook.MeanLoss()
 
     def setup(self, trainer: _Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -106,7 +109,7 @@ class Selection(Callback):
             )
 
     def on_validation_epoch_start(self, trainer: _Trainer, pl_module: LightningModule) -> None:
-        self._validation = None
+        self._validation, self._held_out = None, []
 
     def on_validation_batch_end(
         self,
@@ -123,6 +126,8 @@ class Selection(Callback):
         if self._validation is None:
             self._validation = Accumulator()
         self._validation.update(outputs["labels"], logits=outputs["logits"])
+        if self._estimates_noise(trainer):
+            self._held_out.append((outputs["labels"].cpu(), outputs["logits"].float().cpu()))
 
     def on_validation_epoch_end(self, trainer: _Trainer, pl_module: LightningModule) -> None:
         seen = self._validation
@@ -135,6 +140,8 @@ class Selection(Callback):
         pl_module.log("val_ece", audit.ece, sync_dist=True)
         if trainer.state.fn == "fit":
             logbook.note_audit(course, "validation", audit)
+        if self._held_out:
+            self.sampler.estimate_noise(*map(torch.cat, zip(*self._held_out, strict=True)))
 
     def on_train_epoch_end(self, trainer: _Trainer, pl_module: LightningModule) -> None:
         course = self._driver.course
@@ -168,9 +175,16 @@ class Selection(Callback):
             self._begin(trainer, pl_module, course.next_index)
 
     def _begin(self, trainer: _Trainer, module: nn.Module, index: int) -> None:
+        if not trainer.fast_dev_run:
+            trainer.fit_loop.max_epochs = self.sampler.total_rounds
         if index < self.sampler.total_rounds:
             begin_round(self._driver, index, module)
         trainer.fit_loop._last_train_dl_reload_epoch = float("-inf")
+
+    def _estimates_noise(self, trainer: _Trainer) -> bool:
+        course = self._driver.course
+        is_training = trainer.state.fn == "fit" and not trainer.sanity_checking
+        return is_training and course.selector.schedule.fits_noise_after(course.round)
 
     def _check_loader(self, trainer: _Trainer) -> None:
         if getattr(trainer.train_dataloader, "batch_sampler", None) is not self.sampler:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from surefoot.calibration.noise import Noise
 from surefoot.errors import InputError
 from surefoot.recipe.options import checked
 from surefoot.seeds import Stream, generator
@@ -10,7 +11,7 @@ from surefoot.training.objectives import Objective, mix
 
 
 class Loss(nn.Module):
-    """Cross-entropy with label smoothing and focal weighting, averaged over the batch.
+    """Cross-entropy with label smoothing, focal weighting and denoising, averaged over the batch.
 
     >>> round(Loss(focal=1)(torch.zeros(1, 2), torch.tensor([0])).item(), 4)
     0.3466
@@ -19,9 +20,18 @@ class Loss(nn.Module):
     def __init__(self, *, label_smoothing: float = 0.0, focal: float = 0.0) -> None:
         super().__init__()
         self._objective = Objective(**checked({"label_smoothing": label_smoothing, "focal": focal}))
+        self._on_device: tuple[Noise, Tensor] | None = None
 
-    def forward(self, logits: Tensor, labels: Tensor, mixing: Tensor | None = None) -> Tensor:
-        """`mixing` is what `Mixup` returned with the inputs."""
+    def forward(
+        self,
+        logits: Tensor,
+        labels: Tensor,
+        mixing: Tensor | None = None,
+        *,
+        weights: Tensor | None = None,
+        noise: Noise | None = None,
+    ) -> Tensor:
+        """`mixing` comes from `Mixup`; `weights` and `noise` from a Sampler."""
         if logits.ndim != 2 or logits.shape[1] < 2 or labels.shape != logits.shape[:1]:
             raise InputError(
                 f"The logits have shape {tuple(logits.shape)} and the labels "
@@ -29,7 +39,23 @@ class Loss(nn.Module):
             )
         if labels.is_floating_point():
             raise InputError(f"The labels are {labels.dtype}. Give class numbers as integers.")
-        return self._objective(logits, labels.long(), mixing)
+        if weights is not None and weights.shape != labels.shape:
+            raise InputError(
+                f"The weights have shape {tuple(weights.shape)}, for {len(labels)} samples. Give "
+                "`sampler.weights(indices)`."
+            )
+        weights = None if weights is None else weights.to(logits.device, torch.float32)
+        return self._objective(
+            logits, labels.long(), mixing, weights, self._transitions(noise, logits)
+        )
+
+    def _transitions(self, noise: Noise | None, logits: Tensor) -> Tensor | None:
+        if noise is None or not noise.found:
+            return None
+        if self._on_device is None or self._on_device[0] is not noise:
+            matrix = noise.transitions(logits.shape[1])
+            self._on_device = noise, torch.tensor(matrix, dtype=torch.float32, device=logits.device)
+        return self._on_device[1]
 
     def extra_repr(self) -> str:
         return f"label_smoothing={self._objective.label_smoothing}, focal={self._objective.focal}"

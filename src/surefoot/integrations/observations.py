@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from surefoot.arrays import Floats, Integers, as_array
+from surefoot.calibration.noise import Noise
 from surefoot.errors import InputError, warn
 from surefoot.integrations.ranks import Layout
 from surefoot.recipe.options import Options
@@ -20,7 +21,8 @@ _MOST_BATCHES = 1024
 class Observations:
     """The scores of one round. They reach the selector when it ends, so its pool stands still."""
 
-    def __init__(self, labels: Integers, options: Options) -> None:
+    def __init__(self, labels: Integers, options: Options, noise: Noise) -> None:
+        self._noise = noise
         self._labels = labels
         self._options = options
         self._waiting: list[tuple[Tensor, Tensor]] = []
@@ -94,7 +96,7 @@ class Observations:
         sound = np.isfinite(logits.max(axis=1))
         scores = np.full(len(indices), np.nan)
         if sound.any():
-            scores[sound] = difficulties(self._options, logits[sound], labels[sound])
+            scores[sound] = difficulties(self._options, logits[sound], labels[sound], self._noise)
         self._own.append((indices.astype(np.int64), scores))
 
 

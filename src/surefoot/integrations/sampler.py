@@ -1,6 +1,7 @@
 """The selector as a batch sampler for a stock DataLoader."""
 
 import copy
+import itertools
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -10,6 +11,8 @@ import torch.utils.data
 from torch.utils.data import DataLoader
 
 from surefoot.arrays import as_array
+from surefoot.calibration.noise import Noise, fitted_in_training
+from surefoot.calibration.predictions import predictions
 from surefoot.errors import InputError, warn
 from surefoot.integrations import logbook
 from surefoot.integrations.driver import Driver
@@ -24,10 +27,10 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
     `batch_size` is one forward pass of one rank. An optimizer step takes `accumulation` of them
     on every rank, and `epochs` and `total_steps` count such steps.
 
-    `options` are the budget, `batch_size`, `seed` and those of selection, where `score` may also
-    be an array of difficulties. `predict` (for `refresh="fresh"`) and `teacher` are functions
-    from a tensor of sample indices to their logits. `num_replicas` and `rank` default to
-    torch.distributed's.
+    `options` are the budget, `batch_size`, `seed`, `denoise` and those of selection; `score` may
+    also be an array of difficulties. `predict` (for `refresh="fresh"`) and `teacher` are
+    functions from a tensor of sample indices to their logits. `num_replicas` and `rank` default
+    to torch.distributed's.
 
     >>> sampler = Sampler([0, 1] * 50, recipe="random-subset", rounds=3, warmup=1, batch_size=10)
     >>> [len(list(sampler)) for _ in sampler.rounds()], sampler.total_steps
@@ -60,6 +63,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     @property
     def total_rounds(self) -> int:
+        """Under `pacing=trusted` it grows as noise is found, and `total_steps` stays."""
         return len(self._driver.promised_course().rounds)
 
     @property
@@ -89,7 +93,9 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         """The rounds that are left, each after `set_epoch`."""
         if self._driver.course.has_run_out:
             warn("The Sampler's budget is spent. To train again, make a new Sampler.")
-        for index in range(self._driver.course.next_index, self.total_rounds):
+        for index in itertools.count(self._driver.course.next_index):
+            if index >= self.total_rounds:
+                break
             self.set_epoch(index)
             yield index
             if not self._driver.course.drawn:
@@ -119,6 +125,41 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
             # Merging now lets one rank alone save a checkpoint between rounds.
             if is_last and not was_last and process_group():
                 self.synchronize()
+
+    def weights(self, indices: Any) -> torch.Tensor:
+        """The factor for each of these samples' losses: 1, unless `order=weighted`."""
+        course, rows = self._driver.course, as_array(indices, "indices")
+        if rows.dtype.kind not in "iu" or ((rows < 0) | (rows >= len(course.labels))).any():
+            raise InputError("Give the batch's indices, as `sampler.indexed(dataset)` yields them.")
+        course.was_weighed = True
+        if course.weights is None:
+            return torch.ones(rows.shape)
+        return torch.tensor(course.weights[rows], dtype=torch.float32)
+
+    @property
+    def noise(self) -> Noise | None:
+        """What `Loss` is to correct for in this round; None without `denoise`."""
+        course = self._driver.course
+        return course.noise if course.options.denoise else None
+
+    def estimate_noise(self, labels: Any, logits: Any) -> Noise:
+        """Fit the label noise on validation predictions, for the rounds after this one.
+
+        Every rank must call it, and all take rank 0's estimate.
+        """
+        course = self._driver.course
+        if not course.options.fits_noise:
+            raise InputError(
+                "This Sampler has no use for an estimate of the noise. Give it `denoise=True` or "
+                "`pacing=trusted`, or call `surefoot.fit_noise`."
+            )
+        progress = course.selector.schedule.progress_after(course.round)
+        own = fitted_in_training(predictions(labels, logits=logits), progress)
+        noise: Noise = course.layout.gather(own)[0]
+        course.expect(noise)
+        if course.is_open:
+            course.facts["scored"] += len(labels)
+        return noise
 
     def synchronize(self) -> None:
         """Merge the ranks' scores, for a checkpoint within a round. Every rank must call it."""

@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from surefoot.arrays import Floats, Integers, as_array
-from surefoot.errors import InputError, warn
+from surefoot.errors import InputError
 from surefoot.files.tables import read_table
 from surefoot.recipe.options import Options, neutral
 from surefoot.recipe.resolve import Request, request
@@ -28,6 +28,7 @@ _ELSEWHERE = {
     "cscore_repeats": _FOLDS,
     "cscore_epochs": "Train that long in the function given to surefoot.integrations.cscores.",
     "cscore_model": "Train that model in the function given to surefoot.integrations.cscores.",
+    "optimizer": "Make it in your own loop; for muon, with surefoot.integrations.Muon.",
     "record_scores": _RECORDING,
     "teacher_scores": _RECORDING,
     "teacher": "Give the Sampler `teacher=`, a function from sample indices to logits.",
@@ -35,6 +36,7 @@ _ELSEWHERE = {
 OPTIONS = (
     *("epochs", "rounds", "batch_size", "seed"),
     *("score", "order", "pacing", "reach", "start", "keep", "warmup", "stratify", "refresh"),
+    "denoise",
 )
 
 
@@ -59,7 +61,7 @@ def settle(
         # To the options, any scores that are fixed beforehand are alike.
         given, fixed = {**given, "score": "cscore"}, _checked_scores(score, samples)
     _refuse_foreign(given)
-    asked = request(recipe, given)
+    asked = request("standard" if recipe is None else recipe, given)
     _refuse_foreign(asked.from_file)
     options = asked.resolve({"score": "entropy"} if teacher else None)
     if options.epochs is None and options.rounds is None:
@@ -76,9 +78,6 @@ def settle(
             "Give `score=` a difficulty a sample, as surefoot.integrations.cscores returns, or "
             "score with the model in training, as with `score=loss`."
         )
-    if unused := _foreign(asked.inherited):
-        values = ", ".join(f"`{name}={asked.inherited[name]}`" for name in unused)
-        warn(f"The recipe {asked.recipe} also sets {values}. That part is up to your loop.")
     return Settings(asked.recipe, options, fixed, predict, teacher)
 
 
@@ -112,7 +111,7 @@ def _refuse_foreign(values: Mapping[str, Any]) -> None:
         f"`{name}` has no effect on a Sampler, which only chooses samples. "
         + _ELSEWHERE.get(name, "Drop it, and set that in your own loop.")
         for name in _foreign(values)
-        if not (name in _ELSEWHERE and values[name] == neutral(name))
+        if not (name in _ELSEWHERE and name != "optimizer" and values[name] == neutral(name))
     ]
     if refused:
         raise InputError("\n".join(refused))

@@ -110,7 +110,15 @@ class Trainer(transformers.Trainer):
         if course.trained == course.first_batch:
             _check_labels(inputs.get("labels"), indices, course.labels)
         outputs: list[Any] = []
-        hook = model.register_forward_hook(lambda _, __, output: outputs.append(output))
+
+        def take(module: nn.Module, arguments: Any, output: Any) -> None:
+            outputs.append(output)
+            if course.weights is not None:
+                # Scaling a sample's gradient is scaling its loss, whatever that is.
+                weights = self.sampler.weights(indices)[:, None]
+                _logits(output).register_hook(lambda grad: grad * weights.to(grad))
+
+        hook = model.register_forward_hook(take)
         try:
             loss: Tensor = super().training_step(model, inputs, *rest, **named)
         finally:
@@ -244,6 +252,11 @@ class Trainer(transformers.Trainer):
                     f"The Trainer has `{theirs}={their_value}`, and the Sampler "
                     f"`{ours}={our_value}`. Make them equal."
                 )
+        if options.fits_noise:
+            found.append(
+                "The Trainer has its own loss and a fixed number of epochs, so it cannot follow "
+                "the label noise. Give the Sampler `denoise=False` and `pacing=constant`."
+            )
         default = transformers.TrainingArguments.num_train_epochs
         if args.num_train_epochs not in (default, options.epochs, sampler.total_rounds):
             found.append(

@@ -16,6 +16,8 @@ def recalibrate(logits: Tensor, stored: Mapping[str, Any] | None) -> Tensor:
     match stored["method"]:
         case "temperature":
             return logits / float(stored["temperature"])
+        case "noise-aware":
+            return _noise_aware(logits / float(stored["temperature"]), stored)
         case "vector":
             scale, bias = (torch.tensor(stored[name]) for name in ("scale", "bias"))
             return logits.log_softmax(dim=1) * scale + bias
@@ -24,6 +26,15 @@ def recalibrate(logits: Tensor, stored: Mapping[str, Any] | None) -> Tensor:
         case "isotonic":
             return _mapped(logits, lambda odds: _interpolate(odds, stored))
     raise NotImplementedError(stored["method"])
+
+
+def _noise_aware(scaled: Tensor, stored: Mapping[str, Any]) -> Tensor:
+    if not (stored["given_label"] and stored["rate"]):
+        return scaled
+    probs, rate = scaled.softmax(dim=1), float(stored["rate"])
+    if stored["matrix"] is None:
+        return ((1 - rate) * probs + rate / scaled.shape[1]).log()
+    return (probs @ torch.tensor(stored["matrix"])).log()
 
 
 def _mapped(logits: Tensor, map_: Callable[[Tensor], Tensor]) -> Tensor:

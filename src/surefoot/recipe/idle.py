@@ -26,7 +26,7 @@ def pacing_settings(pacing: str | Plugin) -> list[str]:
     """The options that a pacing reads: for a user's function, those that it has as parameters."""
     if isinstance(pacing, Plugin):
         return [name for name in PACING_SETTINGS if name in parameters(pacing.function)]
-    return ["keep"] if pacing == "constant" else ["reach", "start"]
+    return ["keep"] if pacing in ("constant", "trusted") else ["reach", "start"]
 
 
 def _selection(options: Options) -> Iterator[_Rule]:
@@ -45,7 +45,7 @@ def _selection(options: Options) -> Iterator[_Rule]:
             "Drop it, or add the parameter.",
         )
     else:
-        other = "linear" if options.pacing == "constant" else "constant"
+        other = "linear" if read == ["keep"] else "constant"
         yield (
             unread,
             f"with `pacing={options.pacing}`, which reads {' and '.join(f'`{n}`' for n in read)}. "
@@ -82,8 +82,16 @@ def _training(options: Options) -> Iterator[_Rule]:
         yield ("finetune",), "on a model that is not pretrained. Drop it, or use `model=hf:NAME`."
     if options.pretrained is not None and not options.finetune:
         yield (
-            ("augment",),
+            ("augment", "shift"),
             "on a frozen pretrained model, whose features are cached. Drop it, or use `finetune`.",
+        )
+    if "augment" in options.model_fields_set and "crop" not in options.augment:
+        yield ("shift",), "without random crops. Drop it, or use `augment=crop` on images."
+    if options.recalibrate != "noise-aware":
+        yield (
+            ("probabilities",),
+            f"with `recalibrate={options.recalibrate}`, which follows the given labels. Drop it, "
+            "or use `recalibrate=noise-aware`.",
         )
     if options.val is not None:
         yield ("val_fraction",), "with `val`, which is the validation data. Drop one of them."

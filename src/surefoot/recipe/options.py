@@ -26,10 +26,11 @@ class Doc:
 DATA, MODEL, SELECTION = "Data", "Model and budget", "Selection"
 CALIBRATION, MACHINE = "Calibration", "Machine"
 
-MODELS = ("small", "mlp", "resnet18", "resnet34", "resnet50", "bag")
-MODEL_SCORES = ("entropy", "loss", "margin")
-PACINGS = ("linear", "quad", "root", "step", "exp", "log", "constant")
-ORDERS = ("none", "easy-first", "hard-first", "random", "resample")
+CONVOLUTIONAL = ("small", "resnet18", "resnet34", "resnet50")
+MODELS = (*CONVOLUTIONAL, "mlp", "bag")
+MODEL_SCORES = ("entropy", "loss", "margin", "error")
+PACINGS = ("linear", "quad", "root", "step", "exp", "log", "constant", "trusted")
+ORDERS = ("none", "easy-first", "hard-first", "random", "resample", "weighted")
 
 DataSource: TypeAlias = Path | tuple[Any, Any]
 
@@ -71,6 +72,11 @@ class Options(BaseModel):
         Field(ge=4, le=4096),
         Doc(DATA, "Resize images to squares of this side. Default: what suits data and model."),
     ] = None
+    imbalance: Annotated[
+        float,
+        Field(ge=1),
+        Doc(DATA, "Thin the classes to a long tail: the last keeps one sample in so many."),
+    ] = 1.0
     label_noise: Annotated[
         float,
         Field(ge=0, le=1),
@@ -99,17 +105,26 @@ class Options(BaseModel):
         Doc(MODEL, "The budget, as this many pools, whatever they cost."),
     ] = None
     batch_size: Annotated[int, Field(ge=1), Doc(MODEL, "Samples a step.")] = 128
-    optimizer: Annotated[str, Accepts(("sgd", "adamw")), Doc(MODEL, "The optimizer.")] = "sgd"
+    optimizer: Annotated[
+        str,
+        Accepts(("sgd", "adamw", "muon")),
+        Doc(MODEL, "The optimizer. muon trains the hidden layers, and leaves the rest to AdamW."),
+    ] = "sgd"
     lr: Annotated[
         float, Field(gt=0), Doc(MODEL, "The first learning rate. It falls to 0 along a cosine.")
     ] = 0.1
-    momentum: Annotated[float, Field(ge=0, lt=1), Doc(MODEL, "SGD's momentum.")] = 0.9
+    momentum: Annotated[float, Field(ge=0, lt=1), Doc(MODEL, "SGD's or Muon's momentum.")] = 0.9
     weight_decay: Annotated[float, Field(ge=0), Doc(MODEL, "Weight decay.")] = 5e-4
     augment: Annotated[
         str,
         Accepts(("none", "crop", "flip", "crop-flip")),
         Doc(MODEL, "Random changes to images. Default: crop, and flip where a mirror is harmless."),
     ] = "none"
+    shift: Annotated[
+        float,
+        Field(gt=0, le=0.5),
+        Doc(MODEL, "How far a crop may move, as a share of the side; one pixel at least."),
+    ] = 0.125
     seed: Annotated[
         int, Field(ge=0, lt=2**32), Doc(MODEL, "Decides split, noise, weights and batches.")
     ] = 0
@@ -119,11 +134,15 @@ class Options(BaseModel):
         Accepts(("cscore", *MODEL_SCORES), function=True, path=True),
         Doc(SELECTION, "How a sample's difficulty is measured, or a file of difficulties."),
     ] = "cscore"
-    order: Annotated[str, Accepts(ORDERS), Doc(SELECTION, "Which samples go first.")] = "none"
+    order: Annotated[
+        str,
+        Accepts(ORDERS),
+        Doc(SELECTION, "Which samples go first. weighted draws by score, and reweights the loss."),
+    ] = "none"
     pacing: Annotated[
         str | Plugin,
         Accepts(PACINGS, function=True),
-        Doc(SELECTION, "How the pool's size follows the budget."),
+        Doc(SELECTION, "How the pool's size follows the budget; with trusted, the label noise."),
     ] = "linear"
     reach: Annotated[
         float,
@@ -134,7 +153,9 @@ class Options(BaseModel):
         float, Field(ge=0, le=1), Doc(SELECTION, "The share of the data in the first pool.")
     ] = 0.2
     keep: Annotated[
-        float, Field(gt=0, le=1), Doc(SELECTION, "The share of the data in a constant pool.")
+        float,
+        Field(gt=0, le=1),
+        Doc(SELECTION, "A constant pool's share of the data; a trusted one's, of right labels."),
     ] = 0.3
     warmup: Annotated[int, Field(ge=0), Doc(SELECTION, "Rounds on all data, at the start.")] = 0
     stratify: Annotated[bool, Doc(SELECTION, "Keep the classes' shares in every pool.")] = False
@@ -178,16 +199,24 @@ class Options(BaseModel):
         float, Field(ge=0), Doc(CALIBRATION, "Mix pairs of samples by a weight from Beta(α, α).")
     ] = 0.0
     focal: Annotated[float, Field(ge=0), Doc(CALIBRATION, "The focal loss's exponent γ.")] = 0.0
+    denoise: Annotated[
+        bool, Doc(CALIBRATION, "Estimate the label noise on validation; correct the loss for it.")
+    ] = False
     checkpoint: Annotated[
         str,
-        Accepts(("best", "last")),
-        Doc(CALIBRATION, "Keep the round with the best validation accuracy, or the last."),
+        Accepts(("best", "likeliest", "last")),
+        Doc(CALIBRATION, "The round to keep, by validation accuracy, noise-aware NLL, or neither."),
     ] = "best"
     recalibrate: Annotated[
         str,
-        Accepts(("temperature", "vector", "platt", "isotonic", "none")),
+        Accepts(("temperature", "vector", "platt", "isotonic", "noise-aware", "none")),
         Doc(CALIBRATION, "The recalibrator that is fitted on validation."),
     ] = "temperature"
+    probabilities: Annotated[
+        str,
+        Accepts(("true-class", "given-label")),
+        Doc(CALIBRATION, "What noise-aware probabilities describe, where labels are noisy."),
+    ] = "true-class"
     eval_every: Annotated[
         int, Field(ge=1), Doc(CALIBRATION, "Evaluate after every so many rounds, and the last.")
     ] = 1
@@ -220,7 +249,12 @@ class Options(BaseModel):
 
     @property
     def ranks_by_score(self) -> bool:
-        return self.order in ("easy-first", "hard-first")
+        return self.order in ("easy-first", "hard-first", "weighted")
+
+    @property
+    def fits_noise(self) -> bool:
+        """Whether training itself needs an estimate of the label noise."""
+        return self.denoise or self.pacing == "trusted"
 
     @property
     def scores_with_model(self) -> bool:

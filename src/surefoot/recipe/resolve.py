@@ -3,7 +3,7 @@
 import functools
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from numbers import Real
 from pathlib import Path
@@ -11,10 +11,10 @@ from typing import Any
 
 from surefoot.errors import InputError, suggest
 from surefoot.recipe.idle import idle_options, pacing_settings
-from surefoot.recipe.options import Options, checked, neutral
+from surefoot.recipe.options import CONVOLUTIONAL, Options, checked, neutral
 from surefoot.recipe.plugins import Plugin, parameters
 
-DEFAULT_RECIPE = "standard"
+DEFAULT_RECIPE = "auto"
 # A run's recipe.toml is a recipe file with these tables added.
 RECORD_TABLES = ("run", "machine")
 # Switching one of these off is honoured wherever it is idle.
@@ -42,6 +42,8 @@ class Request:
     inherited: Mapping[str, Any]
     from_file: Mapping[str, Any]
     given: Mapping[str, Any]
+    if_convolutional: Mapping[str, Any] = field(default_factory=dict)
+    """What the built-in recipe adds to the defaults of such a network."""
 
     @property
     def stated(self) -> dict[str, Any]:
@@ -68,16 +70,19 @@ class Request:
 
     def _fitting(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The data's defaults, made to suit the model and the optimizer that were chosen."""
+        if "model" in defaults:
+            defaults = {"augment": "none", **defaults}
         chosen = _layered(defaults, self.inherited, self.stated)
         rates = builtin()["optimizers"]
         if defaults and Options.model_construct(**chosen).pretrained:
             use = "finetuned" if chosen.get("finetune") else "frozen"
             defaults = {**defaults, **builtin()["circumstances"][use]}
             rates = builtin()["finetuning-optimizers"] if use == "finetuned" else rates
-        optimizer = _layered(defaults, self.inherited, self.stated).get("optimizer")
+        added = self.if_convolutional if defaults and chosen.get("model") in CONVOLUTIONAL else {}
+        optimizer = _layered(defaults, added, self.inherited, self.stated).get("optimizer")
         if optimizer is None or optimizer == defaults.get("optimizer"):
-            return dict(defaults)
-        return {**defaults, **rates[optimizer]}
+            return {**defaults, **added}
+        return {**defaults, **added, **rates[optimizer]}
 
 
 def request(recipe: str | Path | None, given: Mapping[str, Any]) -> Request:
@@ -89,12 +94,13 @@ def request(recipe: str | Path | None, given: Mapping[str, Any]) -> Request:
             "as keywords, or a run's recipe.toml."
         )
     if isinstance(recipe, str) and recipe in builtin()["recipes"]:
-        asked = Request(recipe, _builtin_recipe(recipe), {}, checked(given))
+        name, parent, from_file = recipe, recipe, dict[str, Any]()
     else:
         path = Path(recipe).expanduser()
         parent, from_file = _read_recipe_file(path)
         name = path.resolve().parent.name if path.stem == "recipe" else path.stem
-        asked = Request(name, _builtin_recipe(parent), from_file, checked(given))
+    added = builtin()["convolutional"].get(parent, {})
+    asked = Request(name, _builtin_recipe(parent), from_file, checked(given), added)
     asked.resolve()
     return asked
 
@@ -164,7 +170,7 @@ def _settle(values: dict[str, Any]) -> tuple[Options, dict[str, str]]:
 
 def _pool_is_everything(options: Options) -> str | None:
     """The option, if any, whose value of 1 turns the selection into standard training."""
-    if options.order == "none" or isinstance(options.pacing, Plugin):
+    if options.order == "none" or options.pacing == "trusted" or isinstance(options.pacing, Plugin):
         return None
     name = pacing_settings(options.pacing)[-1]
     return name if getattr(options, name) == 1 else None

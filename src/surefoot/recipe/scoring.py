@@ -35,7 +35,7 @@ def score_request(options: Mapping[str, Any]) -> Request:
         )
     if refused:
         raise InputError("\n".join(refused))
-    return request(None, {name: value for name, value in options.items() if name not in _OF_FOLDS})
+    return request("standard", {n: value for n, value in options.items() if n not in _OF_FOLDS})
 
 
 def fold_options(resolved: Options, options: Mapping[str, Any]) -> Options:

@@ -17,6 +17,7 @@ _METHODS = {
     "vector": "vector scaling",
     "platt": "Platt scaling",
     "isotonic": "isotonic regression",
+    "noise-aware": "noise-aware scaling",
 }
 _SMALL_ERROR = 0.01
 

@@ -2,6 +2,7 @@
 
 from surefoot.reports.figures import inline_svg
 from surefoot.reports.history import class_shares_by_round, metric_by_round, pool_by_round
+from surefoot.reports.noise_summary import is_through_noise, judged
 from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import event_diagram, reliability_diagram
 from surefoot.reports.run_summary import CLASS_HEADER, summarize
@@ -10,8 +11,12 @@ from surefoot.runs.run import Run
 
 
 def write_run_report(run: Run) -> None:
-    result, history, audit = run.to_dict(), run.history, run.test or run.validation
+    result, history, (split, judging) = run.to_dict(), run.history, judged(run)
+    audit = run.test if run.test and split == "test" else run.validation
     stages = {"As trained": audit, "Recalibrated": audit.recalibrated}
+    with_noise = is_through_noise(run) and (split == "validation" or bool(run.noise["test"]))
+    if with_noise:
+        stages = {"As trained": audit, "Recalibrated, with the noise put back": judging}
     diagram = event_diagram if audit.binary else reliability_diagram
     diagrams = [
         inline_svg(diagram(stage, title), f"Reliability diagram: {title}")
@@ -30,6 +35,8 @@ def write_run_report(run: Run) -> None:
         summary=summarize(run),
         result=result,
         split="test" if run.test else "validation",
+        judging_split=split,
+        with_noise=is_through_noise(run),
         positive=repr(audit.binary["positive"]) if audit.binary else None,
         class_header=CLASS_HEADER,
         diagrams=diagrams,

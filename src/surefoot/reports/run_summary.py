@@ -9,6 +9,7 @@ from surefoot.calibration.verdict import NO_EVIDENCE
 from surefoot.errors import listing
 from surefoot.recipe.resolve import builtin
 from surefoot.reports.findings import leading_view, method_name, points, verdict_sentences
+from surefoot.reports.noise_summary import is_through_noise, judged, noise_findings
 from surefoot.runs.run import Run
 
 CLASS_HEADER = ("class", "samples", "found", "right when named", "mean confidence")
@@ -33,10 +34,16 @@ def summarize(run: Run) -> RunSummary:
     for split, audit in audits.items():
         stages.append((split, _figures(audit)))
         if audit.recalibrated:
-            stages.append(("  recalibrated", _figures(audit.recalibrated)))
+            as_given = split == "validation" and is_through_noise(run)
+            name = "  with noise" if as_given else "  recalibrated"
+            stages.append((name, _figures(audit.recalibrated)))
+    judging_split, judging = judged(run)
+    if (run.noise.get("test") or {}).get("given_label"):
+        stages.append(("  with noise", _figures(judging)))
     split, audit = list(audits.items())[-1]
     saved = audit.recalibrated or audit
-    findings = [" ".join(_accuracy(split, saved)), *_calibration(audit)]
+    findings = [" ".join(_accuracy(split, saved)), *noise_findings(run)]
+    findings += _calibration(judging, audits[judging_split])
     if split == "validation":
         findings.append(
             "There is no test data, and validation guided the run, so these figures flatter it."
@@ -103,9 +110,8 @@ def _accuracy(split: str, audit: Audit) -> Iterator[str]:
         yield f"There is no {split} sample of {listing(absent, 4)} to judge it by."
 
 
-def _calibration(audit: Audit) -> Iterator[str]:
+def _calibration(saved: Audit, audit: Audit) -> Iterator[str]:
     """In full for the model as saved; in brief for what recalibration started from."""
-    saved = audit.recalibrated or audit
     yield " ".join(verdict_sentences(saved)) or f"Its ECE is {points(saved.ece)} points."
     if audit.recalibrated:
         found = "" if audit.verdict in (None, NO_EVIDENCE) else f" ({audit.verdict})"
@@ -129,7 +135,7 @@ def _facts(run: Run) -> list[str]:
     trained = f"Trained on {data['train']:,} samples of {len(data['classes']):,} classes"
     if options["label_noise"]:
         trained += f"; the noise changed {data['labels_changed']:.1%} of their labels"
-    why = "the best on validation" if options["checkpoint"] == "best" else "the last"
+    why = "the last" if options["checkpoint"] == "last" else "the best on validation"
     spent = f"Cost: {counted(cost.steps, 'step')}, {cost.epoch_equivalents:.1f} epoch equivalents"
     spent += f", {duration(cost.seconds)}"
     if cost.upfront_epoch_equivalents:

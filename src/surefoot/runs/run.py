@@ -31,6 +31,7 @@ class Run:
         self.cost = Cost(**result["cost"])
         self.validation = Audit.from_dict(result["validation"])
         self.test = Audit.from_dict(result["test"]) if result["test"] else None
+        self.noise: dict[str, Any] = result.get("noise", {})
         self._result = result
 
     def to_dict(self) -> dict[str, Any]:

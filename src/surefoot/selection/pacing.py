@@ -52,6 +52,11 @@ def constant(progress: float, *, keep: float) -> float:
     return keep
 
 
+def trusted(progress: float, *, keep: float) -> float:
+    """keep, of the labels that are estimated to be right"""
+    return keep
+
+
 BUILT_IN: dict[str, Callable[..., float]] = {
     "linear": linear,
     "quad": quad,
@@ -60,6 +65,7 @@ BUILT_IN: dict[str, Callable[..., float]] = {
     "exp": exp,
     "log": log,
     "constant": constant,
+    "trusted": trusted,
 }
 
 

@@ -8,6 +8,12 @@ from surefoot.errors import InputError
 from surefoot.recipe.options import Options
 from surefoot.selection.pacing import pacing_function
 
+_NOISE_FITS = (1e-12, 1 / 8, 1 / 4, 1 / 2)
+"""The noise is estimated after the rounds that pass these shares of the budget.
+
+The first comes before any sample is seen twice, because some models learn a label at one sight.
+"""
+
 
 @dataclass(frozen=True)
 class Round:
@@ -21,11 +27,22 @@ class Round:
 
 
 class Schedule:
-    def __init__(self, samples: int, options: Options) -> None:
+    """Under `pacing=trusted` the rounds to come are a forecast, from the noise known so far."""
+
+    def __init__(self, samples: int, options: Options, held_out: int = 0) -> None:
+        """Each estimate of the noise scores `held_out` samples. A budget in epochs pays for it."""
         self.samples = samples
         self.options = options
+        self.held_out = held_out if options.fits_noise else 0
+        self.wrong = 0.0
+        """The estimated share of wrong labels."""
         self._share = pacing_function(options)
-        self._step_budget = max(1, round((options.epochs or 0) * self._steps(samples)))
+        epochs = options.epochs or 0
+        steps = round(epochs * self._steps(samples))
+        if self.held_out:
+            left = epochs * samples - len(_NOISE_FITS) * self.held_out / 3
+            steps = min(steps, int(left // min(samples, options.batch_size)))
+        self._step_budget = max(1, steps)
 
     def __iter__(self) -> Iterator[Round]:
         current = self.round_at(0, 0)
@@ -52,13 +69,22 @@ class Schedule:
         rounds = self.options.rounds
         return step / self._step_budget if rounds is None else index / rounds
 
+    def progress_after(self, round: Round) -> float:
+        return self.progress(round.index + 1, round.first_step + round.steps)
+
     def trained(self, round: Round) -> int:
         """How many samples of its pool a round gets to."""
         return min(round.pool_size, round.steps * self.options.batch_size)
 
+    def fits_noise_after(self, round: Round) -> bool:
+        reached = self.progress_after(round)
+        passes = any(round.progress < mark <= reached for mark in _NOISE_FITS)
+        return self.options.fits_noise and passes and reached < 1
+
     def check_selects(self) -> None:
         """Refuse a selection that would never leave a sample out."""
-        if self.options.order != "none" and all(r.pool_size == self.samples for r in self):
+        is_planned = self.options.order != "none" and self.options.pacing != "trusted"
+        if is_planned and all(round.pool_size == self.samples for round in self):
             raise InputError(
                 f"Every pool would hold all {self.samples:,} training samples, so "
                 f"`order={self.options.order}` has no effect. A growing pool holds one batch at "
@@ -73,6 +99,11 @@ class Schedule:
         options = self.options
         if options.order == "none" or index < options.warmup:
             return self.samples
+        if options.pacing == "trusted":
+            wanted = self.samples * (1 - self.wrong) * self._share(progress)
+            # Whole batches, because a short one would cost a step of the budget too.
+            whole = max(1, round(wanted / options.batch_size)) * options.batch_size
+            return self.samples if wanted == self.samples else min(self.samples, whole)
         least = 1 if options.pacing == "constant" else options.batch_size
         paced = math.floor(self.samples * min(1.0, self._share(progress)) + 1e-9)
         return min(self.samples, max(least, paced))

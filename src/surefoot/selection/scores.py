@@ -9,6 +9,7 @@ array([-0.8, -0.2])
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy.special import entr, log_softmax, softmax
@@ -19,6 +20,15 @@ from surefoot.recipe.options import Options
 from surefoot.recipe.plugins import Plugin
 
 Score = Callable[[Floats, Integers], Floats]
+
+
+class LabelNoise(Protocol):
+    @property
+    def wrong(self) -> float:
+        """The share of the labels that are wrong."""
+
+    def posterior(self, logits: Floats, labels: Integers) -> Floats:
+        """Each class's probability of being the true one, given the label too."""
 
 
 def entropy(logits: Floats, labels: Integers) -> Floats:
@@ -37,14 +47,30 @@ def margin(logits: Floats, labels: Integers) -> Floats:
     return np.asarray(top[:, -2] - top[:, -1])
 
 
-BUILT_IN: dict[str, Score] = {"entropy": entropy, "loss": loss, "margin": margin}
+def error(logits: Floats, labels: Integers, noise: LabelNoise | None = None) -> Floats:
+    """Half the L1 norm of the loss's gradient in the logits: without noise, 1 − p of the label.
+
+    Under the corrected loss it is near 0 both for a sample that is learnt and for a label that
+    is not believed.
+    """
+    if noise is None:
+        return np.asarray(-np.expm1(-loss(logits, labels)))
+    gradient = softmax(logits, axis=1) - noise.posterior(logits, labels)
+    return np.asarray(np.abs(gradient).sum(axis=1) / 2)
 
 
-def difficulties(options: Options, logits: Floats, labels: Integers) -> Floats:
+BUILT_IN: dict[str, Score] = {"entropy": entropy, "loss": loss, "margin": margin, "error": error}
+
+
+def difficulties(
+    options: Options, logits: Floats, labels: Integers, noise: LabelNoise | None = None
+) -> Floats:
     """The run's score of these samples; in float64, where confident ones do not all tie."""
     logits = logits.astype(np.float64)
     if isinstance(options.score, Plugin):
         return _checked_scores(options.score, logits, labels)
+    if options.score == "error" and options.denoise and noise and noise.wrong:
+        return error(logits, labels, noise)
     return BUILT_IN[str(options.score)](logits, labels)
 
 
@@ -52,8 +78,8 @@ def _checked_scores(score: Plugin, logits: Floats, labels: Integers) -> Floats:
     contract = "A score takes logits and labels as NumPy arrays and returns a number a sample."
     try:
         scores = as_array(score.function(logits, labels.copy()), "scores").astype(np.float64)
-    except Exception as error:
-        raise InputError(f"The score {score.name} fails: {error!r}. {contract}") from error
+    except Exception as cause:
+        raise InputError(f"The score {score.name} fails: {cause!r}. {contract}") from cause
     if scores.shape != labels.shape:
         raise InputError(
             f"The score {score.name} returns shape {scores.shape} for {len(labels)} samples. "

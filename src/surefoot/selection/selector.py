@@ -1,6 +1,6 @@
 """The one selector, behind the built-in trainer and the drop-in sampler alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -9,7 +9,8 @@ from surefoot.recipe.options import Options
 from surefoot.seeds import Stream, generator
 from surefoot.selection.ordering import Strata, first, quotas
 from surefoot.selection.schedule import Round, Schedule
-from surefoot.selection.scores import ScoreTable, difficulties
+from surefoot.selection.scores import LabelNoise, ScoreTable, difficulties
+from surefoot.selection.weighting import chances, drawn
 
 
 class Selector:
@@ -19,12 +20,15 @@ class Selector:
     the logits given to `observe`.
     """
 
-    def __init__(self, labels: Integers, options: Options, table: ScoreTable | None = None) -> None:
+    def __init__(
+        self, labels: Integers, options: Options, table: ScoreTable | None = None, held_out: int = 0
+    ) -> None:
         self.labels = labels
         self.options = options
-        self.schedule = Schedule(len(labels), options)
+        self.schedule = Schedule(len(labels), options, held_out)
         self.round: Round | None = self.schedule.round_at(0, 0)
         """The round to train next; None once the budget is spent."""
+        self.noise: LabelNoise | None = None
         self._table = table
         self._strata = Strata(labels) if options.stratify else None
         self._observes = table is None and options.scores_with_model
@@ -41,7 +45,12 @@ class Selector:
         return fresh and (ranks or self.options.record_scores)
 
     def observe(self, indices: Integers, logits: Floats) -> None:
-        self.remember(indices, difficulties(self.options, logits, self.labels[indices]))
+        self.remember(indices, difficulties(self.options, logits, self.labels[indices], self.noise))
+
+    def expect(self, noise: LabelNoise | None) -> None:
+        """Score and pace by this estimate from now on."""
+        self.noise = noise
+        self.schedule.wrong = noise.wrong if noise else 0.0
 
     def remember(self, indices: Integers, scores: Floats) -> None:
         """Take scores that were computed elsewhere, as on another rank."""
@@ -56,6 +65,16 @@ class Selector:
         members = np.sort(self._members(round))
         generator(self.options.seed, Stream.SHUFFLE, round.index).shuffle(members)
         return members
+
+    def weights(self, round: Round) -> Floats | None:
+        """A weight for each sample's loss, by which the pool's mean estimates that of all data."""
+        if self.options.order != "weighted":
+            return None
+        weights = np.ones(len(self.labels))
+        if round.pool_size < len(self.labels):
+            for members, _, chance in self._draws(round):
+                weights[members] = round.pool_size / len(self.labels) / chance
+        return weights
 
     def advance(self) -> None:
         self.round = self.round and self.schedule.after(self.round)
@@ -73,6 +92,9 @@ class Selector:
         samples, order = len(self.labels), self.options.order
         if round.pool_size == samples:
             return np.arange(samples)
+        if order == "weighted":
+            random = generator(self.options.seed, Stream.RANKING, round.index)
+            return np.concatenate([m[drawn(n, p, random)] for m, n, p in self._draws(round)])
         # One draw for the whole run, so that ties do not churn a pool whose scores stand still.
         redraws = round.index if order == "resample" else 0
         draw = generator(self.options.seed, Stream.RANKING, redraws).random(samples)
@@ -83,6 +105,14 @@ class Selector:
         if self._strata:
             return self._strata.first(quotas(round.pool_size, self._strata.sizes), keys, draw)
         return first(round.pool_size, keys, draw)
+
+    def _draws(self, round: Round) -> Iterator[tuple[Integers, int, Floats]]:
+        """For each stratum: its members, how many are drawn, and each one's chance."""
+        groups = self._strata.members if self._strata else [np.arange(len(self.labels))]
+        counts = quotas(round.pool_size, np.array([len(members) for members in groups]))
+        for members, count in zip(groups, counts.tolist(), strict=True):
+            if count:
+                yield members, count, chances(count, self.scores(round)[members])
 
 
 def describe_pool(

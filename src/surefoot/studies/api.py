@@ -100,7 +100,7 @@ def prepare(
     out: str | Path | None,
     options: Mapping[str, Any],
 ) -> tuple[Plan, StudyFolder]:
-    read = read_spec(spec, options)
+    read = read_spec(spec, options, data)
     return Plan(read, data_source(data, Path.cwd())), folder_of(read.name, out)
 
 

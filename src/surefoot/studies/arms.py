@@ -12,10 +12,11 @@ from typing import Any
 
 from surefoot.data.corpus import Corpus
 from surefoot.errors import InputError, listing
-from surefoot.recipe.options import DATA, Options, in_group, plain
+from surefoot.recipe.options import DATA, Options, in_group, neutral, plain
 from surefoot.recipe.resolve import Request, request
+from surefoot.studies.preset_files import layered
 from surefoot.studies.sources import Sources, data_name, hashable
-from surefoot.studies.spec import MOST_RUNS, ArmSpec, Axis, Settings, Spec, layered
+from surefoot.studies.spec import MOST_RUNS, ArmSpec, Axis, Settings, Spec
 
 DEFAULT_SEEDS = (0, 1, 2)
 _BUDGETS = ("epochs", "rounds")
@@ -83,7 +84,7 @@ def expand(spec: Spec, data: Any, sources: Sources) -> list[Arm]:
         if source is None:
             continue
         try:
-            asked = recipes((shared | own).get("recipe"))
+            asked = recipes((shared | own).get("recipe", "standard"))
             arm, used = _arm(family.name, asked, shared, own, varied, source, sources)
         except InputError as error:
             raise InputError(f"In the arm {family.name}: {error}") from None
@@ -214,7 +215,11 @@ def _name(arms: list[Arm], spec: Spec) -> None:
         values = {name: arm.value(name) for name in conditions}
         key = hashable([arm.data, *values.values()])
         if key not in titles:
-            words = [_setting(name, value) for name, value in values.items() if value is not None]
+            words = [
+                _setting(name, value)
+                for name, value in values.items()
+                if value is not None and (name in arm.point or value != neutral(name))
+            ]
             if several_sources or not words:
                 words.insert(0, arm.data.name if isinstance(arm.data, Path) else arm.value("data"))
             title = " ".join(words)

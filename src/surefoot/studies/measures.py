@@ -9,6 +9,7 @@ DEFAULT_METRIC = "recalibrated_nll"
 # The margin of each: a smaller difference counts as none.
 _AUDITED = {
     "accuracy": 0.005,
+    "balanced_accuracy": 0.005,
     "nll": 0.02,
     "brier": 0.01,
     "mce": 0.05,

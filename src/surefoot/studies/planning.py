@@ -151,7 +151,8 @@ class Plan:
                 f"the metric {self.spec.metric} needs two classes, and its data has {classes}. "
                 "Choose another."
             )
-        selector = Selector(labels, options.model_copy(update={"stratify": False}))
+        unstratified = options.model_copy(update={"stratify": False})
+        selector = Selector(labels, unstratified, held_out=len(example.noise_sample))
         selector.schedule.check_selects()
         rounds = list(selector.schedule)
         if arm.teacher:

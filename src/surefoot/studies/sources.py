@@ -11,7 +11,7 @@ from surefoot.recipe.options import DATA, Options, in_group
 from surefoot.recipe.resolve import Request
 from surefoot.training.job import Job, prepare_on
 
-_SPLITTING = ("val_fraction", "train_size", "label_noise", "noisy_validation")
+_SPLITTING = ("val_fraction", "train_size", "imbalance", "label_noise", "noisy_validation")
 _READING = (*(name for name in in_group(DATA) if name not in _SPLITTING), "model", "finetune")
 _SUITING = (*_SPLITTING, "model", "cscore_model", "cscore_folds", "augment", "score", "teacher")
 

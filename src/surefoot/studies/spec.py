@@ -15,9 +15,9 @@ from surefoot.errors import InputError, shown, suggest
 from surefoot.recipe.options import Options, checked
 from surefoot.recipe.resolve import builtin, read_toml
 from surefoot.studies.measures import COMPARABLE, DEFAULT_METRIC, WINNING
+from surefoot.studies.preset_files import layered, preset_names, with_preset
 
 MOST_RUNS = 100_000
-PRESETS = Path(__file__).parent / "presets"
 
 Settings: TypeAlias = dict[str, Any]
 """Options, and what else may differ between arms: `data`, `seeds` and `recipe`."""
@@ -104,55 +104,30 @@ class Spec:
     claims: dict[str, Claim]
 
 
-def preset_names() -> list[str]:
-    return sorted(path.stem for path in PRESETS.glob("*.toml"))
-
-
-def read_spec(source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any]) -> Spec:
+def read_spec(
+    source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any], data: Any = None
+) -> Spec:
     """`source` is a preset's name, a TOML file, or the content of one."""
     if isinstance(source, Mapping):
         name, base, where, content = "study", Path.cwd(), "the study", dict(source)
+    elif source in preset_names():
+        name, base, where, content = str(source), Path.cwd(), str(source), {"preset": source}
     else:
         path = _locate(source)
-        where = path.stem if path.parent == PRESETS else shown(path)
-        name, base, content = path.stem, path.parent, read_toml(path)
+        name, base, where, content = path.stem, path.parent, shown(path), read_toml(path)
     try:
-        file = _parsed(_with_preset(content))
+        file = _parsed(with_preset(content, data))
         return _spec(file, name, base, _settings(overrides, Path.cwd(), file, ""))
     except InputError as error:
         raise InputError(f"In {where}: {error}") from None
 
 
 def _locate(source: str | Path) -> Path:
-    if source in preset_names():
-        return PRESETS / f"{source}.toml"
     path = Path(source).expanduser()
     if not path.is_file():
         fix = "Correct the path." if path.suffix else suggest(source, preset_names())
         raise InputError(f"{str(source)!r} is neither a study file nor a preset. {fix}")
     return path.resolve()
-
-
-def _with_preset(content: dict[str, Any]) -> dict[str, Any]:
-    """A key replaces the preset's, but `options` add to the preset's."""
-    name = content.get("preset")
-    if name is None:
-        return content
-    if name not in preset_names():
-        raise InputError(f"there is no preset {name!r}. {suggest(name, preset_names())}")
-    preset = _with_preset(read_toml(PRESETS / f"{name}.toml"))
-    if preset.get("published"):
-        preset["published"] = str(PRESETS / preset["published"])
-    merged = {**preset, **content}
-    if isinstance(content.get("options"), dict):
-        merged["options"] = layered(preset.get("options", {}), content["options"])
-    return merged
-
-
-def layered(under: Mapping[str, Any], over: Mapping[str, Any]) -> Settings:
-    """One kind of budget displaces the other."""
-    budgets = {"epochs", "rounds"} if over.keys() & {"epochs", "rounds"} else set()
-    return {**{name: value for name, value in under.items() if name not in budgets}, **over}
 
 
 def _parsed(content: dict[str, Any]) -> _File:

@@ -10,7 +10,6 @@ from surefoot.runs import layout
 from surefoot.runs.folder import RunFolder
 from surefoot.runs.recorded_scores import record_round
 from surefoot.runs.run import Run, read_run
-from surefoot.selection.selector import Selector
 from surefoot.training.checkpoints import load_checkpoint, save_checkpoint
 from surefoot.training.finishing import finish
 from surefoot.training.job import Job, prepare
@@ -63,17 +62,18 @@ def _train(job: Job, folder: RunFolder, machine: Machine, progress: Progress) ->
     data, options, checkpoint = job.data, job.options, folder.path / layout.CHECKPOINT
     job.encode(progress)
     trainer = Trainer(data.train, len(data.classes), options, machine)
-    selector = Selector(data.train.labels, options, upfront_scores(job, machine, progress))
+    selector = job.selector(upfront_scores(job, machine, progress))
     journal = Journal(job, trainer)
     planned = list(selector.schedule)
+    of_all = "" if options.pacing == "trusted" else f" of {len(planned)}"
     if checkpoint.exists():
         load_checkpoint(checkpoint, trainer, selector, journal)
-        progress.say(f"Resuming after round {len(journal.history)} of {len(planned)}.")
+        progress.say(f"Resuming after round {len(journal.history)}{of_all}.")
 
     done = journal.history[-1]["steps"] if journal.history else 0
     with progress.stage("Training", sum(round.steps for round in planned), done):
         began = time.perf_counter()
-        for outcome in train_rounds(trainer, selector, progress.step):
+        for outcome in train_rounds(trainer, selector, progress.step, job.noise_sample):
             entry = journal.record(outcome, is_last=selector.round is None)
             now = time.perf_counter()
             entry["seconds"], began = now - began, now
@@ -81,13 +81,13 @@ def _train(job: Job, folder: RunFolder, machine: Machine, progress: Progress) ->
                 record_round(folder.path, outcome.round.index, outcome.scores)
             save_checkpoint(checkpoint, trainer, selector, journal)
             folder.write_history(journal.history)
-            progress.status(_status(entry, len(planned)))
+            progress.status(_status(entry, of_all))
     with progress.stage("Writing the model and the report"):
         finish(job, folder, trainer, journal, machine)
 
 
-def _status(entry: dict[str, Any], rounds: int) -> str:
-    text = f"round {entry['round'] + 1}/{rounds}, pool {entry['pool']['size']:,}"
+def _status(entry: dict[str, Any], of_all: str) -> str:
+    text = f"round {entry['round'] + 1}{of_all}, pool {entry['pool']['size']:,}"
     if figures := entry["validation"]:
         text += f", val {figures['accuracy']:.1%}, ECE {figures['ece']:.3f}"
     return text

@@ -6,14 +6,14 @@ from torch import Tensor
 
 from surefoot.recipe.options import Options
 
-_LARGEST_SHIFT = 1 / 8
-
 
 class Augmentation:
-    """Pads by an eighth of the side (4 pixels of 32) with zeros, crops back, and mirrors half."""
+    """Pads by `shift` of the side with zeros, crops back, and mirrors half."""
 
-    def __init__(self, kind: str, height: int, width: int, device: torch.device) -> None:
-        self._pad = max(1, int(min(height, width) * _LARGEST_SHIFT)) if "crop" in kind else 0
+    def __init__(
+        self, kind: str, shift: float, height: int, width: int, device: torch.device
+    ) -> None:
+        self._pad = max(1, int(min(height, width) * shift)) if "crop" in kind else 0
         self._flips = "flip" in kind
         self._stride = width + 2 * self._pad
         self._plane = (height + 2 * self._pad) * self._stride
@@ -40,4 +40,4 @@ def augmentation(
 ) -> Augmentation | None:
     if options.augment == "none":
         return None
-    return Augmentation(options.augment, sample_shape[0], sample_shape[1], device)
+    return Augmentation(options.augment, options.shift, sample_shape[0], sample_shape[1], device)

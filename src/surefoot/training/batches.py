@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surefoot.arrays import Integers
+from surefoot.arrays import Floats, Integers
 from surefoot.data.dataset import Samples
 from surefoot.recipe.options import Options
 from surefoot.seeds import Stream, generator
@@ -22,6 +22,8 @@ class Batch(NamedTuple):
     labels: Tensor
     draws: Tensor | None = None
     mixing: Tensor | None = None
+    weights: Tensor | None = None
+    transitions: Tensor | None = None
 
 
 class Batches:
@@ -30,22 +32,31 @@ class Batches:
         self._device = device
         self._resident: dict[int, Tensor | None] = {}
 
-    def for_training(self, samples: Samples, order: Integers, round_index: int) -> Iterator[Batch]:
+    def for_training(
+        self,
+        samples: Samples,
+        order: Integers,
+        round_index: int,
+        weights: Floats | None = None,
+        transitions: Floats | None = None,
+    ) -> Iterator[Batch]:
         """The round's random draws go to the device at once, so no step waits for the host."""
         options, inputs = self._options, samples.part.inputs
         labels = self._on_device(samples.labels[order]).split(options.batch_size)
-        draws = mixings = None
+        draws = mixings = weighings = None
         if augment := augmentation(options, inputs.shape[1:], self._device):
             random = generator(options.seed, Stream.AUGMENT, round_index)
             draws = augment.draw(len(order), random).split(options.batch_size)
         if options.mixup:
             random = generator(options.seed, Stream.MIXUP, round_index)
-            weights = random.beta(options.mixup, options.mixup, len(labels))
-            mixings = self._on_device(weights.astype(np.float32)).unbind()
+            shares = random.beta(options.mixup, options.mixup, len(labels))
+            mixings = self._on_device(shares.astype(np.float32)).unbind()
+        if weights is not None:
+            weighings = self._on_device(weights[order].astype(np.float32)).split(options.batch_size)
+        noise = None if transitions is None else self._on_device(transitions.astype(np.float32))
         for step, batch in enumerate(self._cut(inputs, samples.rows[order], options.batch_size)):
-            yield Batch(
-                batch, labels[step], *(part[step] if part else None for part in (draws, mixings))
-            )
+            draw, mixing, weight = (p[step] if p else None for p in (draws, mixings, weighings))
+            yield Batch(batch, labels[step], draw, mixing, weight, noise)
 
     def for_evaluation(self, samples: Samples) -> Iterator[Tensor]:
         # A CPU is fastest while activations fit its cache; a GPU, with few launches.

@@ -1,11 +1,13 @@
 """All the state of an unfinished run, in one file so that it is never half of two rounds."""
 
 from collections import defaultdict
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from surefoot.calibration.noise import Noise
 from surefoot.models.tensor_files import read_tensors, write_tensors
 from surefoot.selection.selector import Selector
 from surefoot.training.journal import Journal
@@ -20,7 +22,7 @@ def save_checkpoint(path: Path, trainer: Trainer, selector: Selector, journal: J
         for group, members in groups.items()
         for name, tensor in members.items()
     }
-    write_tensors(path, tensors, {"history": journal.history})
+    write_tensors(path, tensors, {"history": journal.history, "noise": asdict(trainer.noise)})
 
 
 def load_checkpoint(path: Path, trainer: Trainer, selector: Selector, journal: Journal) -> None:
@@ -32,4 +34,6 @@ def load_checkpoint(path: Path, trainer: Trainer, selector: Selector, journal: J
     trainer.load_state_dict(groups)
     journal.load_state_dict(groups)
     journal.history = about["history"]
+    trainer.noise = Noise(**about.get("noise", {}))
+    selector.expect(trainer.noise)
     selector.load_state_dict({name: tensor.numpy() for name, tensor in groups["selector"].items()})

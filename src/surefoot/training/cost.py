@@ -13,7 +13,9 @@ def planned_cost(selector: Selector) -> float:
     schedule = selector.schedule
     trained = sum(schedule.trained(round) for round in schedule)
     passes = sum(selector.wants_fresh_logits(round) for round in schedule)
-    return epoch_equivalents(trained, passes * schedule.samples, schedule.samples)
+    fits = sum(map(schedule.fits_noise_after, schedule))
+    scored = passes * schedule.samples + fits * schedule.held_out
+    return epoch_equivalents(trained, scored, schedule.samples)
 
 
 def cscore_epochs(options: Options) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 from surefoot.calibration.audit import Audit, audit_predictions
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.recalibrators import fit_recalibrator
+from surefoot.data.check_files import write_check_file
 from surefoot.data.dataset import Samples
 from surefoot.data.new_samples import Reader
 from surefoot.errors import SurefootWarning
@@ -24,6 +25,7 @@ from surefoot.runs.run import Run
 from surefoot.training.cost import upfront_cost
 from surefoot.training.job import Job
 from surefoot.training.journal import Journal
+from surefoot.training.label_noise import describe_noise, for_given_labels
 from surefoot.training.machine import Machine
 from surefoot.training.trainer import Trainer
 
@@ -39,18 +41,20 @@ def finish(
         write_npz(
             out / file, logits=logits, labels=samples.labels, ids=samples.ids, classes=classes
         )
-        return Predictions(samples.labels, logits, are_logits=True)
+        return Predictions(samples.labels, logits, True, data.classes)
 
     journal.restore_kept_weights()
     on_validation = predict(data.val, layout.VALIDATION)
     notes, recalibrator = list(job.notes), None
     if options.recalibrate != "none":
-        with _warnings_as_notes(notes, "Recalibration on the validation data: "):
+        with warnings_as_notes(notes, "Recalibration on the validation data: "):
             recalibrator = fit_recalibrator(options.recalibrate, on_validation)
-    validation = audit_predictions(on_validation, recalibrator, classes=data.classes)
-    test = data.test and audit_predictions(
-        predict(data.test, layout.TEST), recalibrator, classes=data.classes
-    )
+    if options.probabilities == "given-label":
+        recalibrator = for_given_labels(recalibrator)
+    validation = audit_predictions(on_validation, for_given_labels(recalibrator))
+    on_test = predict(data.test, layout.TEST) if data.test else None
+    test = on_test and audit_predictions(on_test, recalibrator)
+    write_check_file(out / layout.CHECK, data.val, data.classes, options.seed)
 
     reader = Reader(data.corpus.kind, data.corpus.columns, list(data.classes))
     classifier = Classifier(reader, job.encoding.encoder, trainer.network, recalibrator)
@@ -66,6 +70,7 @@ def finish(
         "best_round": journal.kept_round,
         "validation": validation.to_dict(),
         "test": test.to_dict() if test else None,
+        "noise": describe_noise(options, recalibrator, on_validation, on_test),
         "cost": {
             "steps": history[-1]["steps"],
             "epoch_equivalents": history[-1]["epoch_equivalents"],
@@ -86,15 +91,10 @@ def _cautions(job: Job, validation: Audit) -> Iterator[str]:
             "On validation the model does no better than always naming the commonest class. "
             "Try more `epochs` or another `lr`."
         )
-    if job.options.noisy_validation and job.options.recalibrate != "none":
-        yield (
-            "The validation labels are noisy, so the recalibrated probabilities describe the "
-            "given label, not the true class."
-        )
 
 
 @contextmanager
-def _warnings_as_notes(notes: list[str], prefix: str) -> Iterator[None]:
+def warnings_as_notes(notes: list[str], prefix: str) -> Iterator[None]:
     """A note stays with the run; a warning would be gone when the finished run is read again."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SurefootWarning)

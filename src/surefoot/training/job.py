@@ -8,13 +8,15 @@ from typing import Any
 
 from surefoot.data.cautions import cautions
 from surefoot.data.corpus import Corpus
-from surefoot.data.dataset import Dataset, make_dataset
+from surefoot.data.dataset import Dataset, Samples, make_dataset
 from surefoot.data.score_files import read_score_file
 from surefoot.data.sources import read_corpus
+from surefoot.data.splits import stratified_sample
 from surefoot.models.encoding import EncodedPart, Encoding
 from surefoot.recipe.options import MACHINE, Options, in_group, plain
 from surefoot.recipe.resolve import Request, request
 from surefoot.runs.identity import identity
+from surefoot.seeds import Stream, generator
 from surefoot.selection.scores import ScoreTable
 from surefoot.selection.selector import Selector
 from surefoot.training.cost import planned_cost, upfront_cost
@@ -33,6 +35,18 @@ class Job:
     """From a score file or a teacher's record."""
     notes: tuple[str, ...]
     encoding: Encoding
+
+    @property
+    def noise_sample(self) -> Samples:
+        """The validation samples on which training estimates the noise, few enough to be cheap."""
+        val, most = self.data.val, max(1, len(self.data.train) // 4)
+        if len(val) <= most:
+            return val
+        draw = generator(self.options.seed, Stream.NOISE_SAMPLE).random(len(val))
+        return val.take(stratified_sample(val.labels, most, draw))
+
+    def selector(self, table: ScoreTable | None) -> Selector:
+        return Selector(self.data.train.labels, self.options, table, len(self.noise_sample))
 
     def encode(self, progress: Progress) -> None:
         """Encode the inputs now and show how far that is. Otherwise their first use does it."""
@@ -70,13 +84,13 @@ class Job:
 def plan(data: Any, *, recipe: str | Path | None = None, **options: Any) -> dict[str, Any]:
     """What `train` would do with this data, recipe and options: its steps, pools and cost."""
     job = prepare(data, request(recipe, options))
-    selector = Selector(job.data.train.labels, job.options, job.stored_scores)
-    rounds = list(selector.schedule)
+    selector = job.selector(job.stored_scores)
+    rounds, is_open = list(selector.schedule), job.options.pacing == "trusted"
     return {
         **job.describe(),
-        "rounds": len(rounds),
+        "rounds": job.options.rounds if is_open else len(rounds),
         "steps": sum(round.steps for round in rounds),
-        "pools": [round.pool_size for round in rounds],
+        "pools": None if is_open else [round.pool_size for round in rounds],
         "epoch_equivalents": planned_cost(selector),
         "upfront_epoch_equivalents": upfront_cost(job.options, len(job.data.train)),
         "notes": list(job.notes),

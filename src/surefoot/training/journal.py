@@ -8,6 +8,7 @@ from torch import Tensor
 
 from surefoot.arrays import Integers
 from surefoot.calibration.metrics import point_metrics
+from surefoot.calibration.noise import noise_aware_nll
 from surefoot.calibration.predictions import Predictions
 from surefoot.data.dataset import Samples
 from surefoot.models.tensor_files import snapshot
@@ -41,21 +42,25 @@ class Journal:
             "pool": describe_pool(
                 outcome.pool, self._last_pool, data.train.labels, len(data.classes)
             ),
-            "validation": self._evaluate(data.val) if evaluates else None,
+            "validation": self._evaluate(data.val, is_deciding=True) if evaluates else None,
             "test": self._evaluate(data.test) if evaluates and data.test else None,
         }
+        if options.fits_noise:
+            entry["wrong_labels"] = self._trainer.noise.wrong
         self.history.append(entry)
         self._last_pool = outcome.pool
-        if options.checkpoint == "best" and evaluates and self.kept_round == round.index:
+        if options.checkpoint != "last" and evaluates and self.kept_round == round.index:
             self._best_weights = snapshot(self._trainer.network.state_dict())
         return entry
 
     @property
     def kept_round(self) -> int:
-        """The last, or the best on validation accuracy; among equals, on validation NLL."""
+        """Among rounds of equal validation accuracy, the best has the lowest NLL."""
         if self._job.options.checkpoint == "last":
             return len(self.history) - 1
         evaluated = [entry for entry in self.history if entry["validation"]]
+        if self._job.options.checkpoint == "likeliest":
+            return int(min(evaluated, key=lambda e: e["validation"]["noise_aware_nll"])["round"])
         best = max(evaluated, key=lambda e: (e["validation"]["accuracy"], -e["validation"]["nll"]))
         return int(best["round"])
 
@@ -70,6 +75,9 @@ class Journal:
         self._best_weights = state["best"]
         self._last_pool = state["pool"]["last"].numpy()
 
-    def _evaluate(self, samples: Samples) -> dict[str, float]:
-        logits = self._trainer.logits(samples)
-        return point_metrics(Predictions(samples.labels, logits, are_logits=True))
+    def _evaluate(self, samples: Samples, *, is_deciding: bool = False) -> dict[str, float]:
+        predicted = Predictions(samples.labels, self._trainer.logits(samples), are_logits=True)
+        figures = point_metrics(predicted)
+        if is_deciding and self._job.options.checkpoint == "likeliest":
+            figures["noise_aware_nll"] = noise_aware_nll(predicted)
+        return figures

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefoot.arrays import Floats, Integers
+from surefoot.calibration.noise import fitted_in_training
+from surefoot.calibration.predictions import Predictions
+from surefoot.data.dataset import Samples
 from surefoot.selection.schedule import Round
 from surefoot.selection.selector import Selector
 from surefoot.training.optimizers import cosine
@@ -25,9 +28,15 @@ class Outcome:
 
 
 def train_rounds(
-    trainer: Trainer, selector: Selector, on_step: Callable[[], None]
+    trainer: Trainer,
+    selector: Selector,
+    on_step: Callable[[], None],
+    held_out: Samples | None = None,
 ) -> Iterator[Outcome]:
-    """Train until the budget is spent. At each yield, both hold a state that can be resumed."""
+    """Train until the budget is spent. At each yield, both hold a state that can be resumed.
+
+    The label noise is estimated on `held_out`, for the options that need it.
+    """
     schedule, everyone = selector.schedule, np.arange(len(trainer.samples))
     while round := selector.round:
         scored = 0
@@ -36,12 +45,18 @@ def train_rounds(
             scored = len(everyone)
         scores = selector.scores(round).copy()
 
-        pool = selector.pool(round)
+        pool, weights = selector.pool(round), selector.weights(round)
         order = pool[: schedule.trained(round)]
         steps = range(round.first_step, round.first_step + round.steps)
         rates = [selector.options.lr * cosine(schedule.progress(round.index, t)) for t in steps]
-        loss, logits = trainer.train(order, round, rates, selector.wants_training_logits, on_step)
+        keeps_logits = selector.wants_training_logits
+        loss, logits = trainer.train(order, round, rates, keeps_logits, on_step, weights)
 
+        if held_out and schedule.fits_noise_after(round):
+            predicted = Predictions(held_out.labels, trainer.logits(held_out), are_logits=True)
+            trainer.noise = fitted_in_training(predicted, schedule.progress_after(round))
+            selector.expect(trainer.noise)
+            scored += len(held_out)
         if logits is not None:
             selector.observe(order, logits)
         selector.advance()

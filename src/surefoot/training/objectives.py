@@ -1,4 +1,4 @@
-"""The loss: cross-entropy with any of label smoothing, mixup and focal weighting."""
+"""The loss: cross-entropy with any of label smoothing, mixup, focal weighting and denoising."""
 
 from dataclasses import dataclass
 
@@ -17,19 +17,44 @@ class Objective:
     label_smoothing: float = 0.0
     focal: float = 0.0
 
-    def __call__(self, logits: Tensor, labels: Tensor, mixing: Tensor | None = None) -> Tensor:
-        """`mixing` is the weight that `mix` gave each sample against its partner."""
+    def __call__(
+        self,
+        logits: Tensor,
+        labels: Tensor,
+        mixing: Tensor | None = None,
+        weights: Tensor | None = None,
+        transitions: Tensor | None = None,
+    ) -> Tensor:
+        """`mixing` is the weight that `mix` gave each sample against its partner.
+
+        With `transitions`, true class × given label, p is the probability of the given label.
+        """
         log_probs = logits.float().log_softmax(dim=1)
+        if transitions is not None:
+            log_probs = _of_given_labels(log_probs, transitions)
         losses = -log_probs
         if self.focal:
             # Below 1 the power has no finite slope at 0, which a confident prediction reaches.
             losses = losses * (-torch.expm1(log_probs)).clamp_min(1e-12) ** self.focal
-        loss = losses.gather(1, labels[:, None])
+        loss = self._against(losses, labels, weights)
         if mixing is not None:
-            loss = torch.lerp(losses.gather(1, _partners(labels)[:, None]), loss, mixing)
+            theirs = None if weights is None else _partners(weights)
+            loss = torch.lerp(self._against(losses, _partners(labels), theirs), loss, mixing)
+        return loss.mean()
+
+    def _against(self, losses: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
+        loss = losses.gather(1, labels[:, None])
         if self.label_smoothing:
             loss = torch.lerp(loss, losses.mean(dim=1, keepdim=True), self.label_smoothing)
-        return loss.mean()
+        return loss if weights is None else loss * weights[:, None]
+
+
+def _of_given_labels(log_probs: Tensor, transitions: Tensor) -> Tensor:
+    """log(p·T). The diagonal stays in logarithms, so that without noise nothing underflows."""
+    kept = transitions.diagonal()
+    with torch.autocast(log_probs.device.type, enabled=False):
+        moved = log_probs.exp() @ (transitions - kept.diag())
+    return torch.logaddexp(log_probs + kept.log(), (moved + 1e-30).log())
 
 
 def mix(inputs: Tensor, mixing: Tensor) -> Tensor:

@@ -12,7 +12,11 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
+from surefoot.errors import InputError
 from surefoot.recipe.options import Options
+from surefoot.training.muon import hidden_weights, muon
+
+ADAMW: dict[str, Any] = {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
 
 
 def cosine(progress: float) -> float:
@@ -24,12 +28,19 @@ class Optimizer:
     def __init__(self, network: nn.Module, options: Options) -> None:
         self._options = options
         self._parameters = [p for p in network.parameters() if p.requires_grad]
+        hidden = set(hidden_weights(network)) if options.optimizer == "muon" else set()
+        if options.optimizer == "muon" and not hidden:
+            raise InputError(
+                "`optimizer=muon` trains hidden linear and convolution layers, and this model has "
+                "none. Use `optimizer=adamw`."
+            )
+        self._is_hidden = [p in hidden for p in self._parameters]
         # On a GPU the rate is a tensor, which a captured step reads anew at each replay.
         device = self._parameters[0].device
         self._rate = torch.zeros((), device=device) if device.type == "cuda" else options.lr
         # A fused kernel walks raw memory, so state is laid out as its parameter is.
         self._state = {"momentum": [torch.zeros_like(p) for p in self._parameters]}
-        if options.optimizer == "adamw":
+        if options.optimizer != "sgd":
             self._state["square"] = [torch.zeros_like(p) for p in self._parameters]
             self._state["step"] = [torch.zeros((), device=p.device) for p in self._parameters]
 
@@ -43,6 +54,15 @@ class Optimizer:
     @torch.no_grad()
     def step(self) -> None:
         used = [index for index, p in enumerate(self._parameters) if p.grad is not None]
+        if hidden := [index for index in used if self._is_hidden[index]]:
+            muon(
+                [self._parameters[index] for index in hidden],
+                [self._state["momentum"][index] for index in hidden],
+                lr=self._rate,
+                momentum=self._options.momentum,
+                weight_decay=self._options.weight_decay,
+            )
+            used = [index for index in used if not self._is_hidden[index]]
         parameters: list[Any] = [self._parameters[index] for index in used]
         gradients = [parameter.grad for parameter in parameters]
         state: list[Any] = [[tensors[i] for i in used] for tensors in self._state.values()]
@@ -52,10 +72,9 @@ class Optimizer:
             "maximize": False,
             "fused": True,
         }
-        if self._options.optimizer == "adamw":
+        if self._options.optimizer != "sgd":
             means, squares, steps = state
-            common |= {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
-            adamw(parameters, gradients, means, squares, [], steps, **common)
+            adamw(parameters, gradients, means, squares, [], steps, **common, **ADAMW)
         else:
             common |= {"momentum": self._options.momentum, "dampening": 0, "nesterov": False}
             sgd(parameters, gradients, state[0], **common)

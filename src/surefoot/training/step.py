@@ -68,6 +68,8 @@ class Step:
         labels: Tensor,
         draws: Tensor | None,
         mixing: Tensor | None,
+        weights: Tensor | None,
+        transitions: Tensor | None,
     ) -> tuple[Tensor, ...]:
         if self._augment and draws is not None:
             inputs = self._augment(inputs, draws)
@@ -79,7 +81,7 @@ class Step:
                 inputs = mix(inputs, mixing)
         with self._machine.autocast():
             logits = forward(inputs, mix_features)
-        loss = self._objective(logits, labels, mixing)
+        loss = self._objective(logits, labels, mixing, weights, transitions)
         self.optimizer.zero_grad()
         (loss * share).backward()
         self.optimizer.step()

@@ -8,7 +8,7 @@ from surefoot.data.corpus import Corpus
 from surefoot.data.dataset import Dataset
 from surefoot.errors import InputError, install_hint, listing
 from surefoot.models.hub import require_transformers
-from surefoot.recipe.options import Options
+from surefoot.recipe.options import CONVOLUTIONAL, Options, neutral
 from surefoot.recipe.resolve import Request
 from surefoot.selection.schedule import Schedule
 from surefoot.training.cost import needs_cscores
@@ -19,8 +19,8 @@ _SAMPLES = {"features": "rows of features", "table": "rows of a table", "text": 
 def check_suits_data(options: Options, data: Dataset) -> None:
     corpus, samples = data.corpus, len(data.train)
     if corpus.kind != "images":
-        for name, value in (("augment", options.augment), ("image_size", options.image_size)):
-            if value not in ("none", None):
+        for name in ("augment", "image_size"):
+            if getattr(options, name) != neutral(name):
                 raise InputError(f"`{name}` has no effect on data that is not images. Drop it.")
     _check_models(options, corpus)
     if corpus.mirrors is False and "flip" in options.augment:
@@ -37,6 +37,11 @@ def check_suits_data(options: Options, data: Dataset) -> None:
         raise InputError(
             f"`cscore_folds={options.cscore_folds}` is more than the {samples} training samples. "
             "Lower it."
+        )
+    if options.order == "weighted" and options.score == "margin":
+        raise InputError(
+            "`order=weighted` draws in proportion to the score, and `score=margin` is negative. "
+            "Use `score=error`, or `order=hard-first`."
         )
     if len(np.unique(data.train.labels)) < 2:
         raise InputError("The training split holds one class only. Train on more samples.")
@@ -71,7 +76,7 @@ def _check_models(options: Options, corpus: Corpus) -> None:
         require_transformers()
     for name in ("model", "cscore_model"):
         model = getattr(options, name)
-        takes = "text" if model == "bag" else "images" if _is_convolutional(model) else kind
+        takes = "text" if model == "bag" else "images" if model in CONVOLUTIONAL else kind
         if takes != kind:
             raise InputError(
                 f"`{name}={model}` takes {takes}, and these samples are "
@@ -82,14 +87,10 @@ def _check_models(options: Options, corpus: Corpus) -> None:
     reads_other_inputs = (
         options.finetune
         or (options.model == "bag") != (other == "bag")
-        or (options.pretrained and _is_convolutional(other))
+        or (options.pretrained and other in CONVOLUTIONAL)
     )
     if other is not None and reads_other_inputs:
         raise InputError(
             f"`cscore_model={other}` cannot read the inputs of `model={options.model}`. Drop it, "
             "or write its scores with surefoot score and give that file as `score`."
         )
-
-
-def _is_convolutional(model: object) -> bool:
-    return isinstance(model, str) and model.startswith(("small", "resnet"))

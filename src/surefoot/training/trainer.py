@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from surefoot.arrays import Floats, Integers
+from surefoot.calibration.noise import Noise
 from surefoot.data.dataset import Samples
 from surefoot.errors import DivergedError
 from surefoot.models.network import Network
@@ -23,6 +24,9 @@ from surefoot.training.step import Step
 class Trainer:
     def __init__(self, samples: Samples, classes: int, options: Options, machine: Machine) -> None:
         self.samples = samples
+        self.noise = Noise()
+        """What the loss is corrected for, under `denoise`."""
+        self._classes = classes
         self._options = options
         self._machine = machine
         machine.seed(integer_seed(options.seed, Stream.WEIGHTS))
@@ -37,13 +41,15 @@ class Trainer:
         rates: Sequence[float],
         keep_logits: bool,
         on_step: Callable[[], None],
+        weights: Floats | None = None,
     ) -> tuple[float, Floats | None]:
         """Pass over the samples in `order`, a step a rate. Returns mean loss and logits."""
         self._machine.seed(integer_seed(self._options.seed, Stream.DROPOUT, round.index))
         self.network.train()
         total = torch.zeros((), device=self._machine.device)
         kept, full = [], min(len(order), self._options.batch_size)
-        batches = self._batches.for_training(self.samples, order, round.index)
+        transitions = self.noise.transitions(self._classes) if self._options.denoise else None
+        batches = self._batches.for_training(self.samples, order, round.index, weights, transitions)
         for step, (batch, rate) in enumerate(zip(batches, rates, strict=True), round.first_step):
             loss, logits = self._step(batch, rate, step, len(batch.labels) / full)
             total.add_(loss, alpha=len(logits))

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from helpers import options
+
+from surefoot import InputError
+from surefoot.calibration.noise import Noise
+from surefoot.selection.schedule import Round, Schedule
+from surefoot.selection.scores import ScoreTable, error
+from surefoot.selection.selector import Selector
+from surefoot.selection.weighting import chances, drawn
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_draw_has_exactly_the_size_asked_for(seed):
+    random = np.random.default_rng(seed)
+    scores = random.exponential(size=random.integers(2, 60)) ** random.integers(1, 9)
+    scores[random.random(len(scores)) < 0.2] = random.choice([0, np.nan])
+    count = int(random.integers(1, len(scores) + 1))
+    chance = chances(count, scores)
+    assert chance.sum() == pytest.approx(count)
+    assert 0 < chance.min() <= chance.max() <= 1
+    assert len(set(drawn(count, chance, random).tolist())) == count
+
+
+@pytest.mark.parametrize("stratify", [False, True])
+def test_hard_samples_come_more_often_and_the_weights_undo_that(stratify):
+    scores, labels = np.linspace(0, 1, 40) ** 3, np.arange(40) % 3
+    given = {"order": "weighted", "pacing": "constant", "keep": 0.5, "stratify": stratify}
+    selector = Selector(labels, options(rounds=1, **given), ScoreTable.fixed(scores))
+    times, weighed = np.zeros(40), np.zeros(40)
+    for index in range(1500):
+        round = Round(index, 0, 0.0, 20, 1)
+        pool = selector.pool(round)
+        times[pool] += 1 / 1500
+        weighed[pool] += selector.weights(round)[pool] / 20 / 1500
+    assert times[:10].max() < 0.2 < 0.95 < times[-5:].min()
+    np.testing.assert_allclose(weighed, 1 / 40, rtol=0.3)
+    assert weighed @ np.arange(40) == pytest.approx(19.5, rel=0.02)
+
+
+def test_negative_scores_are_refused():
+    with pytest.raises(InputError, match="scores from 0 up"):
+        chances(1, np.array([-1.0, 2.0]))
+
+
+def test_the_error_is_small_for_a_label_that_is_not_believed():
+    logits, labels = np.log([[0.999, 0.001], [0.5, 0.5], [0.001, 0.999]]), np.array([1, 1, 1])
+    np.testing.assert_allclose(error(logits, labels), [0.999, 0.5, 0.001])
+    denoised = error(logits, labels, Noise(rate=0.4))
+    np.testing.assert_allclose(denoised, [0.003, 0.3, 0.00075], atol=2e-5)
+
+
+def test_a_trusted_pool_is_a_share_of_the_right_labels_in_whole_batches():
+    schedule = Schedule(1000, options("auto", epochs=4, batch_size=20))
+    assert schedule.round_at(0, 0).pool_size == 500
+    schedule.wrong = 0.37
+    assert schedule.round_at(1, 25).pool_size == 320
