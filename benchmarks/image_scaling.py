@@ -36,7 +36,8 @@ def measure(scratch):
     os.environ["SUREFOOT_CACHE"] = str(scratch / "cache")
     train = import_module("surefoot").train
     wall, cpu = time.perf_counter(), time.process_time()
-    train(scratch / "photos", model="small", epochs=1, out=scratch / "run", progress=False)
+    given = {"recipe": "standard", "model": "small", "epochs": 1}
+    train(scratch / "photos", out=scratch / "run", progress=False, **given)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     return time.perf_counter() - wall, time.process_time() - cpu, megabytes
 

@@ -31,7 +31,7 @@ def ours(folder, label, flags):
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, "-m", "surefoot", "train", folder, "--label-column", label]
         printed = subprocess.check_output(
-            [*command, *flags, "--out", Path(scratch, "run"), "--json"],
+            [*command, *flags, "--recipe=standard", "--out", Path(scratch, "run"), "--json"],
             env={**os.environ, "SUREFOOT_CACHE": scratch},
         )
     audit = json.loads(printed)["test"]["recalibrated"]

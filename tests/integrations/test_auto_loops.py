@@ -14,7 +14,7 @@ from surefoot import InputError, Sampler, SurefootWarning
 from surefoot.calibration.noise import Noise
 from surefoot.integrations import Loss
 
-AUTO = {"recipe": "auto", "epochs": 3, "batch_size": 10}
+AUTO = {"recipe": "auto", "epochs": 3, "keep": 0.5, "batch_size": 10}
 # 30% of these labels are wrong, and the logits know the true class.
 TRUE = np.arange(600) % 3
 SURE = torch.tensor(6 * np.eye(3)[TRUE] + blobs(600)[0][:, 1:], dtype=torch.float32)

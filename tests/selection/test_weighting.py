@@ -51,7 +51,7 @@ def test_the_error_is_small_for_a_label_that_is_not_believed():
 
 
 def test_a_trusted_pool_is_a_share_of_the_right_labels_in_whole_batches():
-    schedule = Schedule(1000, options("auto", epochs=4, batch_size=20))
+    schedule = Schedule(1000, options("auto", epochs=4, keep=0.5, batch_size=20))
     assert schedule.round_at(0, 0).pool_size == 500
     schedule.wrong = 0.37
     assert schedule.round_at(1, 25).pool_size == 320

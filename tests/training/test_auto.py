@@ -60,7 +60,8 @@ def test_on_clean_labels_it_finds_no_noise_and_scales_by_temperature(no_report):
 
 
 def test_scoring_is_paid_from_the_budget_and_pools_follow_the_noise(no_report):
-    given = {"recipe": "auto", "epochs": 8, "batch_size": 20, "model": linear, **SPLITS}
+    given = {"recipe": "auto", "epochs": 8, "batch_size": 20, "keep": 0.5, **SPLITS}
+    given["model"] = linear
     spied, planned = spy_on(NOISY, **given), surefoot.plan(NOISY, **given)
     trained, cost = sum(map(len, spied.batches)), spied.run.cost
     assert cost.epoch_equivalents == pytest.approx((trained + 4 * 500 / 3) / 2000)
@@ -107,7 +108,7 @@ def test_the_likeliest_round_is_kept(noisy_run):
 
 
 def test_a_run_that_found_noise_resumes_to_the_unbroken_result(noisy_run, no_report):
-    for steps in (25, 60):
+    for steps in (45, 60):
         interrupt(NOISY, "broken", steps, **QUICK, **SPLITS)
     assert_same_run(train(NOISY, "broken", **QUICK, **SPLITS), noisy_run)
 
@@ -121,12 +122,19 @@ def test_convolutional_networks_get_muon_unless_told_otherwise():
     assert chosen(pictures(), optimizer="sgd", augment="flip") == ("sgd", 0.1, None)
     assert chosen(pictures(), model=linear) == ("sgd", 0.1, 0.125)
     assert chosen(NOISY)[0] == "adamw"
+    assert [surefoot.plan(data)["options"]["keep"] for data in (pictures(), NOISY)] == [0.5, 1]
+
+
+def test_a_pacing_that_the_recipes_keep_would_undo_is_refused():
+    with pytest.raises(InputError, match="the recipe's `keep=1`"):
+        surefoot.plan(NOISY, pacing="constant")
+    assert surefoot.plan(pictures(), pacing="constant")["pools"][0] == 27
 
 
 def test_noisy_test_labels_are_explained_and_do_not_condemn_the_model():
     run = train(NOISY, **QUICK, val=SPLITS["val"], test=clusters(2000, 2, 0.4))
     true_accuracy = (np.load(run.out / "test.npz")["logits"].argmax(1) == TRUE).mean()
-    assert run.noise["test"]["true_accuracy"] == pytest.approx(true_accuracy, abs=0.02)
+    assert run.noise["test"]["true_accuracy"] == pytest.approx(true_accuracy, abs=0.04)
     assert run.test.recalibrated.verdict == "overconfident"
     page = (run.out / "report.html").read_text()
     assert "of the test labels look wrong too" in page

@@ -35,10 +35,12 @@ def replays(monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw", "muon"])
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_a_graphed_run_equals_an_eager_one(monkeypatch, replays, optimizer, precision):
     given = {**GIVEN, "optimizer": optimizer, "precision": precision}
+    if optimizer == "muon":
+        given |= {"recipe": "auto", "label_noise": 0.4, "noisy_validation": True}
     graphed = train(DATA, "graphed", **given)
     assert len(replays) > 20
     monkeypatch.setattr("surefoot.training.step.GraphedStep", lambda step: step)

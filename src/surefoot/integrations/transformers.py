@@ -255,7 +255,7 @@ class Trainer(transformers.Trainer):
         if options.fits_noise:
             found.append(
                 "The Trainer has its own loss and a fixed number of epochs, so it cannot follow "
-                "the label noise. Give the Sampler `denoise=False` and `pacing=constant`."
+                "the label noise. Give the Sampler `denoise=False`, `pacing=constant` and `keep`."
             )
         default = transformers.TrainingArguments.num_train_epochs
         if args.num_train_epochs not in (default, options.epochs, sampler.total_rounds):

@@ -42,8 +42,8 @@ class Request:
     inherited: Mapping[str, Any]
     from_file: Mapping[str, Any]
     given: Mapping[str, Any]
-    if_convolutional: Mapping[str, Any] = field(default_factory=dict)
-    """What the built-in recipe adds to the defaults of such a network."""
+    by_network: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """What the built-in recipe adds to the data's defaults, by the kind of network."""
 
     @property
     def stated(self) -> dict[str, Any]:
@@ -63,6 +63,9 @@ class Request:
             for name, value in demanded.items()
             if name in idle and not (name in _SWITCHES and value == neutral(name))
         ]
+        whole = _pool_is_everything(Options.model_construct(**_layered(base, self.given)))
+        if defaults and whole and "pacing" in self.stated and whole not in self.stated:
+            refused.append(f"`pacing` has no effect with the recipe's `{whole}=1`. Lower that too.")
         if refused:
             raise InputError("\n".join(refused))
         _check_warmup(options)
@@ -78,7 +81,8 @@ class Request:
             use = "finetuned" if chosen.get("finetune") else "frozen"
             defaults = {**defaults, **builtin()["circumstances"][use]}
             rates = builtin()["finetuning-optimizers"] if use == "finetuned" else rates
-        added = self.if_convolutional if defaults and chosen.get("model") in CONVOLUTIONAL else {}
+        is_convolutional = defaults and chosen.get("model") in CONVOLUTIONAL
+        added = self.by_network.get("convolutional" if is_convolutional else "other", {})
         optimizer = _layered(defaults, added, self.inherited, self.stated).get("optimizer")
         if optimizer is None or optimizer == defaults.get("optimizer"):
             return {**defaults, **added}
@@ -99,7 +103,7 @@ def request(recipe: str | Path | None, given: Mapping[str, Any]) -> Request:
         path = Path(recipe).expanduser()
         parent, from_file = _read_recipe_file(path)
         name = path.resolve().parent.name if path.stem == "recipe" else path.stem
-    added = builtin()["convolutional"].get(parent, {})
+    added = builtin()["by-network"].get(parent, {})
     asked = Request(name, _builtin_recipe(parent), from_file, checked(given), added)
     asked.resolve()
     return asked
