@@ -26,6 +26,21 @@ def warn(message: str) -> None:
     warnings.warn(message, SurefootWarning, stacklevel=3)
 
 
+def machine_trouble(error: BaseException) -> str | None:
+    """The message for a disk or a memory that gave out; None for any other error."""
+    if isinstance(error, OSError):
+        place = f"{shown(Path(str(error.filename)))}: " if error.filename else ""
+        return f"{place}{error.strerror or error}. Mend that, and repeat the command."
+    # torch has a class for this on a GPU, and only these words on a CPU.
+    says_so = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+    if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and says_so):
+        return (
+            "Out of memory. Free some and repeat the command, which keeps what was finished; or "
+            "lower `batch_size` or `image_size`, or choose a smaller `model`."
+        )
+    return None
+
+
 def suggest(word: object, choices: Iterable[str]) -> str:
     """The fix for a word that is not among `choices`: its near miss, or else the whole list."""
     choices = list(choices)

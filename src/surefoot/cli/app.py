@@ -16,7 +16,7 @@ from surefoot.cli.report import report
 from surefoot.cli.score import score
 from surefoot.cli.study import study
 from surefoot.cli.train import train
-from surefoot.errors import DivergedError, InputError
+from surefoot.errors import DivergedError, InputError, machine_trouble
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for _command in (train, predict, audit, recalibrate, score, study, report, export):
@@ -49,9 +49,10 @@ def main(arguments: list[str] | None = None) -> None:
             _fail(2, str(error))
         except DivergedError as error:
             _fail(1, str(error))
-        except OSError as error:
-            place = f"{error.filename}: " if error.filename else ""
-            _fail(1, f"{place}{error.strerror or error}. Mend that, and repeat the command.")
+        except (OSError, MemoryError, RuntimeError) as error:
+            if (message := machine_trouble(error)) is None:
+                raise
+            _fail(1, message)
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -6,6 +6,7 @@ import typer
 from surefoot.cli.console import print_json, say
 from surefoot.cli.flags import Json, RunFolder, RunsModel
 from surefoot.errors import InputError, shown
+from surefoot.paths import user_path
 
 
 def export(
@@ -17,7 +18,7 @@ def export(
     """Write a finished run's model as ONNX, with its calibration inside."""
     from surefoot.runs.run import read_run
 
-    run, out = run.expanduser(), out.expanduser()
+    run, out = user_path(run), user_path(out)
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"`out`: {shown(out)} is no name for an ONNX file. End it in .onnx.")
     read_run(run)  # a mistake should not wait for torch to load

@@ -6,6 +6,7 @@ import typer
 from surefoot.cli.console import print_json, say
 from surefoot.cli.flags import Json, RunFolder, RunsModel
 from surefoot.errors import InputError, shown
+from surefoot.paths import user_path
 from surefoot.recipe.options import Options, checked
 
 _INPUT = "A table, a folder of images, one image or an npz file, like the data trained on."
@@ -34,7 +35,7 @@ def predict(
             f"--target-accuracy must lie between 0 and 1, as 0.98 does, not {target_accuracy:g}."
         )
     options = Options(**checked({"device": device}))
-    run, out = run.expanduser(), out.expanduser()
+    run, out = user_path(run), user_path(out)
     check_table_path(out)
     read_run(run)  # a mistake should not wait for torch to load
 

@@ -7,6 +7,7 @@ from surefoot.cli.console import print_json, say
 from surefoot.cli.flags import Json
 from surefoot.cli.study import print_study
 from surefoot.errors import InputError, shown
+from surefoot.paths import user_path
 
 
 def report(
@@ -20,7 +21,7 @@ def report(
     from surefoot.studies import api
     from surefoot.studies.folder import StudyFolder
 
-    folder = folder.expanduser().absolute()
+    folder = user_path(folder).absolute()
     if StudyFolder(folder).holds_study:
         (print_json if json else print_study)(api.report(StudyFolder(folder)).to_dict())
         return

@@ -6,6 +6,7 @@ import typer
 from surefoot.cli.console import complain, print_json, print_table, say
 from surefoot.cli.flags import Json, given, with_options
 from surefoot.errors import shown
+from surefoot.paths import user_path
 from surefoot.recipe.scoring import SCORE_OPTIONS, score_request
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def score(
     """
     import surefoot
 
-    options, out = given(options), out.expanduser()
+    options, out = given(options), user_path(out)
     score_request(options)  # a mistake should not wait for torch to load
     try:
         scores = surefoot.score(data, out=out, **options)

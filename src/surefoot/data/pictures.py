@@ -16,6 +16,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from surefoot.arrays import Array
 from surefoot.data.raw import Raw
 from surefoot.errors import InputError, shown
+from surefoot.paths import user_path
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 SUFFIXES = (
@@ -69,7 +70,7 @@ def is_picture(name: str) -> bool:
 def as_file(image: Any) -> Any:
     """A path or a Pillow image, in the form that the readers here take."""
     if not isinstance(image, Image.Image):
-        return str(Path(str(image)).expanduser())
+        return str(user_path(str(image)))
     stream = io.BytesIO()
     _plain(ImageOps.exif_transpose(image)).save(stream, "bmp")
     return stream.getvalue()

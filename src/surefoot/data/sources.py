@@ -15,6 +15,7 @@ from surefoot.data.parquet import holds_images, parquet_files, read_parquet_corp
 from surefoot.data.tabular import read_table_corpus, read_table_folder, tables_in
 from surefoot.errors import InputError, shown, suggest
 from surefoot.files.tables import is_table, read_table
+from surefoot.paths import user_path
 from surefoot.recipe.options import Options
 
 _READABLE = (
@@ -71,7 +72,7 @@ def _read(data: Any, options: Options, like: Corpus | None) -> Corpus:
         return named.digits()
     if isinstance(data, str) and data in named.PUBLISHED:
         return named.as_published(_read_path(named.locate(data), options, like), data)
-    path = Path(data).expanduser()
+    path = user_path(data)
     if not path.exists():
         raise InputError(
             f"{str(data)!r} is neither a path nor a named data set. {suggest(data, named.NAMES)}"

@@ -14,6 +14,7 @@ from surefoot.data.raw import Columns, Raw
 from surefoot.errors import InputError, listing, shown, suggest
 from surefoot.files.cache import digest
 from surefoot.files.tables import is_table, read_table
+from surefoot.paths import expanded
 from surefoot.recipe.options import Options
 
 _SPLIT_NAMES = {"val": "validation", "test": "test"}
@@ -112,7 +113,7 @@ def _paths(table: AnyTable, column: str) -> Array:
     home = Path() if isinstance(table, Frame) else table.path.parent
     files = []
     for row, cell in enumerate(table.text(column)):
-        written = (Path(cell).expanduser(), Path(cell.replace("\\", "/")))
+        written = (expanded(cell), Path(cell.replace("\\", "/")))
         found = (base / path for base in (home, Path()) for path in written)
         file = next((path for path in found if path.is_file()), None)
         if file is None:

@@ -9,13 +9,21 @@ from typing import Any
 import numpy as np
 import platformdirs
 
+from surefoot.errors import InputError
+
 DIGEST_LENGTH = 16
 
 
 def cache_folder(name: str) -> Path:
     root = os.environ.get("SUREFOOT_CACHE") or platformdirs.user_cache_dir("surefoot")
     folder = Path(root) / name
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot keep a cache in {root}: {error.strerror}. Set SUREFOOT_CACHE to a folder that "
+            "you can write to."
+        ) from error
     return folder
 
 

@@ -23,6 +23,7 @@ from surefoot.models.hub import pin
 from surefoot.models.network import Network
 from surefoot.models.pretrained import Pretrained
 from surefoot.models.tensor_files import read_tensors, write_tensors
+from surefoot.paths import user_path
 from surefoot.recipe import plugins
 from surefoot.recipe.options import Options, checked
 from surefoot.recipe.values import PRETRAINED
@@ -133,7 +134,7 @@ def load(run: str | Path | Run, *, model: str | Callable[..., Any] | None = None
     was trained with on this machine and has not changed since. A pretrained model whose
     folder has moved is given again as `model="hf:FOLDER"`.
     """
-    return load_classifier(run.out if isinstance(run, Run) else Path(run).expanduser(), model)
+    return load_classifier(run.out if isinstance(run, Run) else user_path(run), model)
 
 
 def load_classifier(out: Path, model: Any = None, device: torch.device | None = None) -> Classifier:

@@ -16,6 +16,7 @@ from surefoot.files.npz import read_npz
 from surefoot.files.table_writer import write_table
 from surefoot.models.abstention import highest_target, lowest_threshold
 from surefoot.models.classifier import Classifier, predicted_blocks
+from surefoot.paths import user_path
 from surefoot.runs import layout
 from surefoot.runs.run import finished_file
 
@@ -38,7 +39,7 @@ def write_predictions(
 ) -> dict[str, Any]:
     """Returns what `predict --json` prints."""
     with suppress(OSError):  # either may not exist
-        if out.samefile(Path(source).expanduser()):
+        if out.samefile(user_path(source)):
             raise InputError(f"{shown(out)} is the input, and would be lost. Give another `out`.")
     threshold, abstention = None, None
     if target_accuracy is not None:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.errors import suggest
+from surefoot.paths import user_path
 
 _REFERENCE = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 
@@ -53,7 +54,7 @@ def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
 
 def from_reference(reference: str, base: Path = Path()) -> Plugin:
     file, _, name = reference.rpartition(":")
-    path = (base / Path(file).expanduser()).resolve()
+    path = (base / user_path(file)).resolve()
     if not path.is_file():
         raise ValueError(f"there is no file {path}. Correct the path.")
     source = path.read_bytes()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.errors import InputError, suggest
+from surefoot.paths import user_path
 from surefoot.recipe.idle import idle_options, pacing_settings
 from surefoot.recipe.options import CONVOLUTIONAL, Options, checked, neutral
 from surefoot.recipe.plugins import Plugin, parameters
@@ -100,7 +101,7 @@ def request(recipe: str | Path | None, given: Mapping[str, Any]) -> Request:
     if isinstance(recipe, str) and recipe in builtin()["recipes"]:
         name, parent, from_file = recipe, recipe, dict[str, Any]()
     else:
-        path = Path(recipe).expanduser()
+        path = user_path(recipe)
         parent, from_file = _read_recipe_file(path)
         name = path.resolve().parent.name if path.stem == "recipe" else path.stem
     added = builtin()["by-network"].get(parent, {})

@@ -9,6 +9,7 @@ from pydantic import GetCoreSchemaHandler, ValidationInfo
 from pydantic_core import CoreSchema, core_schema
 
 from surefoot.errors import suggest
+from surefoot.paths import user_path
 from surefoot.recipe import plugins
 
 PRETRAINED = "hf:"
@@ -46,7 +47,7 @@ class Accepts:
             return tuple(value)
         value = getattr(value, "out", value)  # a finished run stands for its folder
         if self.path and isinstance(value, str | Path) and str(value):
-            path = (base / Path(value).expanduser()).resolve()
+            path = (base / user_path(value)).resolve()
             if path.exists():
                 return path
             if not self.names or path.suffix:
@@ -72,7 +73,7 @@ class Accepts:
 
 def _pretrained(name: str, base: Path) -> str:
     """A folder's absolute path, or a name on the hub with perhaps @revision."""
-    folder = (base / Path(name).expanduser()).resolve()
+    folder = (base / user_path(name)).resolve()
     if name and folder.is_dir():
         return str(folder)
     if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?(@[\w./-]+)?", name):

@@ -48,7 +48,7 @@ class RunFolder:
                 yield
             except DivergedError as error:
                 write_json(self.path / layout.DIVERGED, {"message": str(error)})
-                self._drop_working_files()
+                drop_working_files(self.path)
                 raise
             except InputError:
                 if not self._holds_training():
@@ -60,7 +60,7 @@ class RunFolder:
 
     def finish(self, result: dict[str, Any]) -> None:
         write_json(self.path / layout.RESULT, result)
-        self._drop_working_files()
+        drop_working_files(self.path)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -121,20 +121,23 @@ class RunFolder:
         options = {name: value for name, value in values.items() if name not in arrays}
         return tomli_w.dumps({**options, "machine": machine, "run": record})
 
-    def _drop_working_files(self) -> None:
-        (self.path / layout.CHECKPOINT).unlink(missing_ok=True)
-        shutil.rmtree(self.path / layout.ROUND_SCORES, ignore_errors=True)
-
     def _drop_earlier_run(self) -> None:
         """Its test predictions or scores would pass for those of a run that writes none."""
-        self._drop_working_files()
+        drop_working_files(self.path)
         for name in (layout.HISTORY, layout.VALIDATION, layout.TEST, layout.SCORES, layout.REPORT):
             (self.path / name).unlink(missing_ok=True)
 
     def _vacate(self) -> None:
-        self._drop_working_files()
+        drop_working_files(self.path)
         for name in (layout.HISTORY, layout.RECIPE, layout.LOCK):
             with suppress(OSError):
                 (self.path / name).unlink()
         with suppress(OSError):
             self.path.rmdir()
+
+
+def drop_working_files(run: Path) -> None:
+    """A kill just after the result was written leaves them in a finished run, perhaps read-only."""
+    with suppress(OSError):
+        (run / layout.CHECKPOINT).unlink()
+    shutil.rmtree(run / layout.ROUND_SCORES, ignore_errors=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.errors import InputError, warn
+from surefoot.paths import user_path
 from surefoot.studies import clusters
 from surefoot.studies.analysis import Analysis
 from surefoot.studies.dispatch import Inline, dispatch
@@ -105,7 +106,7 @@ def prepare(
 
 
 def folder_of(name: str, out: str | Path | None) -> StudyFolder:
-    return StudyFolder((Path("runs", name) if out is None else Path(out).expanduser()).absolute())
+    return StudyFolder((Path("runs", name) if out is None else user_path(out)).absolute())
 
 
 def report(folder: StudyFolder) -> Study:

@@ -10,8 +10,9 @@ from typing import Any
 import filelock
 
 from surefoot.errors import InputError, listing, shown
-from surefoot.files.atomic import write_json
+from surefoot.files.atomic import PARTIAL_FILES, write_json
 from surefoot.runs import layout
+from surefoot.runs.folder import drop_working_files
 
 FORMAT_VERSION = 1
 MANIFEST = "study.json"
@@ -45,13 +46,16 @@ class StudyFolder:
                 )
         try:
             (self.path / ".locks").mkdir(parents=True, exist_ok=True)
-            write_json(self.path / MANIFEST, manifest)
+            with self.reporting():
+                write_json(self.path / MANIFEST, manifest)
         except OSError as error:
             raise InputError(
                 f"Cannot write to {shown(self.path)}: {error.strerror}. Give another `out`."
             ) from error
         for run in manifest["runs"]:
             self._failure(run["key"]).unlink(missing_ok=True)
+            if self.outcome(run["key"]) == DONE:
+                drop_working_files(self.run(run["key"]))
 
     def manifest(self) -> dict[str, Any]:
         path = self.path / MANIFEST
@@ -83,8 +87,14 @@ class StudyFolder:
         finally:
             lock.release()
 
-    def reporting(self) -> filelock.BaseFileLock:
-        return filelock.FileLock(self._lock("report"))
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """The right to write the study's own files. What a killed writer left is cleared away."""
+        with filelock.FileLock(self._lock("report")):
+            for folder in (self.path, self.path / "figures"):
+                for leftover in folder.glob(PARTIAL_FILES):
+                    leftover.unlink()
+            yield
 
     def outcome(self, key: str) -> str | None:
         """How the run has ended, if it has."""

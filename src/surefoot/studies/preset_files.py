@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.errors import InputError, suggest, warn
+from surefoot.paths import user_path
 from surefoot.recipe.resolve import read_toml
 
 PRESETS = Path(__file__).parent / "presets"
@@ -42,7 +43,7 @@ def _available(axis: list[Any], data: Any) -> list[Any]:
     """Surefoot ships no labels, so a preset's label file is the user's to supply."""
     folders = [Path.cwd()]
     if isinstance(data, str | Path):
-        folders.append(Path(data).expanduser().absolute().parent)
+        folders.append(user_path(data).absolute().parent)
     values = []
     for value in axis:
         name = value.get("label_file") if isinstance(value, dict) else None

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from surefoot.data.named import NAMES
 from surefoot.errors import InputError, shown, suggest
+from surefoot.paths import user_path
 from surefoot.recipe.options import Options, checked
 from surefoot.recipe.resolve import builtin, read_toml
 from surefoot.studies.measures import COMPARABLE, DEFAULT_METRIC, WINNING
@@ -123,7 +124,7 @@ def read_spec(
 
 
 def _locate(source: str | Path) -> Path:
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not path.is_file():
         fix = "Correct the path." if path.suffix else suggest(source, preset_names())
         raise InputError(f"{str(source)!r} is neither a study file nor a preset. {fix}")
@@ -272,19 +273,19 @@ def _settings(
 def _means_arm(teacher: Any, base: Path, file: _File) -> bool:
     if not isinstance(teacher, str):
         return False
-    return teacher in file.arms or not ("/" in teacher or (base / teacher).exists())
+    return teacher in file.arms or not ("/" in teacher or (base / user_path(teacher)).exists())
 
 
 def data_source(value: Any, base: Path) -> Any:
     if isinstance(value, Path) or (isinstance(value, str) and value not in NAMES):
-        path = base / Path(value).expanduser()
+        path = base / user_path(value)
         return path.resolve() if path.exists() or path.suffix else value
     return value
 
 
 def _recipe(value: Any, base: Path, where: str) -> str | Path:
     if isinstance(value, str | Path) and Path(value).suffix:
-        return base / Path(value).expanduser()
+        return base / user_path(value)
     _check_name(value, builtin()["recipes"], where + "recipe", "built-in recipe")
     return str(value)
 

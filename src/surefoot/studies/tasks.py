@@ -9,7 +9,7 @@ from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
 
-from surefoot.errors import DivergedError, InputError
+from surefoot.errors import DivergedError, InputError, machine_trouble
 from surefoot.recipe.resolve import Request
 from surefoot.runs.identity import run_key
 from surefoot.studies.folder import DONE, StudyFolder
@@ -82,7 +82,7 @@ def perform(task: Task) -> None:
         except InputError as error:
             folder.record_failure(task.key, str(error))
         except Exception as error:
-            message = f"{type(error).__name__}: {error}"
+            message = machine_trouble(error) or f"{type(error).__name__}: {error}"
             folder.record_failure(task.key, message, traceback.format_exc())
 
 

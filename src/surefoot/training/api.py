@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.errors import shown, warn
+from surefoot.paths import user_path
 from surefoot.recipe.resolve import request
 from surefoot.runs import layout
-from surefoot.runs.folder import RunFolder
+from surefoot.runs.folder import RunFolder, drop_working_files
 from surefoot.runs.recorded_scores import record_round
 from surefoot.runs.run import Run, read_run
 from surefoot.training.checkpoints import load_checkpoint, save_checkpoint
@@ -39,7 +40,7 @@ def train(
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Reading the data"):
         job = prepare(data, asked)
-    folder = Path("runs", job.data.corpus.name) if out is None else Path(out).expanduser()
+    folder = Path("runs", job.data.corpus.name) if out is None else user_path(out)
     run = make_run(job, folder, reporter)
     for note in run.to_dict()["notes"]:
         warn(note)
@@ -51,6 +52,7 @@ def make_run(job: Job, out: Path, progress: Progress) -> Run:
     folder = RunFolder(out, job.options, job.identity)
     if folder.is_finished():
         progress.say(f"The run in {shown(out)} is finished already.")
+        drop_working_files(out)
     else:
         with using_machine(job.options) as machine, folder.claimed():
             if not folder.is_finished():

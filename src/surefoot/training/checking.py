@@ -13,6 +13,7 @@ from surefoot.files.atomic import new_folder, write_json
 from surefoot.files.cache import digest
 from surefoot.files.npz import read_npz, write_npz
 from surefoot.models.tensor_files import read_tensors, write_tensors
+from surefoot.paths import user_path
 from surefoot.reports.run_report import write_run_report
 from surefoot.runs import layout
 from surefoot.runs.run import Run, finished_file, read_run
@@ -29,8 +30,8 @@ def recalibrate(
     `checked` is the run's check.csv with `true_label` filled in. Those rows become the copy's
     validation data. Nothing is trained, and the data is not needed.
     """
-    source = read_run(run.out if isinstance(run, Run) else Path(run).expanduser())
-    out, result = Path(out).expanduser(), source.to_dict()
+    source = read_run(run.out if isinstance(run, Run) else user_path(run))
+    out, result = user_path(out), source.to_dict()
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{shown(out)} exists already. Give a new folder as `out`.")
     if method == "noise-aware":
@@ -38,9 +39,7 @@ def recalibrate(
     stored = read_npz(finished_file(source.out, layout.VALIDATION), _STORED)
     classes, notes = tuple(stored["classes"].tolist()), list[str]()
     with warnings_as_notes(notes, "Recalibration on the checked rows: "):
-        rows, labels = read_check_file(
-            Path(checked).expanduser(), stored["ids"], stored["labels"], classes
-        )
+        rows, labels = read_check_file(user_path(checked), stored["ids"], stored["labels"], classes)
         fitted_on = Predictions(labels, stored["logits"][rows], True, classes)
         recalibrator = fit_recalibrator(method, fitted_on)
 

@@ -14,6 +14,7 @@ from surefoot.data.pictures import read_picture
 from surefoot.errors import InputError, listing, shown, warn
 from surefoot.files.cache import cache_folder, file_digest
 from surefoot.files.table_writer import check_table_path, write_table
+from surefoot.paths import user_path
 from surefoot.recipe.options import Options
 from surefoot.recipe.scoring import fold_options, score_request
 from surefoot.reports.suspects import THUMBNAIL, Shown, page_path, write_suspects_page
@@ -32,7 +33,7 @@ def score(
     With `out`, the scores go to that table, and a page of the worst samples beside it.
     """
     asked = score_request(options)
-    table = None if out is None else Path(out).expanduser()
+    table = None if out is None else user_path(out)
     if table is not None:
         _check_writable(table)
     reporter = ConsoleProgress() if progress else Progress()
