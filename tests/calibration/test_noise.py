@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from scipy.optimize import minimize
 from scipy.special import softmax
 
@@ -87,6 +88,23 @@ def test_the_given_labels_probabilities_hold_for_given_labels():
 def test_the_posterior_follows_bayes():
     posterior = Noise(rate=0.4).posterior(np.log([[0.9, 0.1]]), np.array([1]))
     np.testing.assert_allclose(posterior, [[0.18 / 0.26, 0.08 / 0.26]])
+
+
+def test_where_noise_could_explain_every_miss_the_confidence_stays_finite():
+    logits, _, _ = simulated(np.eye(2), 300)
+    given = np.where(np.arange(300) % 5 == 0, logits.argmin(axis=1), logits.argmax(axis=1))
+    with pytest.warns(surefoot.SurefootWarning, match="nothing bounds the confidence"):
+        noise = surefoot.fit_noise(given, logits=logits)
+    assert noise.temperature > 0.05
+    assert noise.wrong == pytest.approx(0.2, abs=0.02)
+
+
+def test_a_fit_applies_to_tensors():
+    logits, _, given = simulated(uniform(0.4, 3), 300)
+    tensor = torch.tensor(logits, requires_grad=True)
+    for fit in (surefoot.fit_noise, surefoot.fit_temperature):
+        fitted = fit(given, logits=tensor)
+        np.testing.assert_allclose(fitted.apply(tensor), logits / fitted.temperature)
 
 
 def test_probabilities_of_zero_and_one_can_be_fitted():

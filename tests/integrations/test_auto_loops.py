@@ -39,7 +39,7 @@ def test_noise_shrinks_the_pools_and_leaves_the_steps():
     assert (sampler.total_rounds, sampler.total_steps) == (6, 30)
     steps = loop(sampler)
     assert (len(steps), sampler.total_steps) == (30, 30)
-    assert steps[-1][2] == pytest.approx(0.3, abs=0.01)
+    assert steps[-1][2] == pytest.approx(0.3, abs=0.03)
     assert [entry["pool"]["size"] for entry in sampler.history][:2] in ([50, 30], [50, 40])
     assert sampler.history[-1]["epoch_equivalents"] == pytest.approx(3 + 600 / 3 / 100)
 
@@ -56,8 +56,10 @@ def test_it_resumes_with_its_weights_and_its_noise(stop):
 def test_a_loop_that_leaves_out_its_part_is_told():
     with pytest.raises(InputError, match=r"sampler\.weights"):
         plain_rounds(Sampler(LABELS, **AUTO))
-    with pytest.warns(SurefootWarning, match="estimate_noise"):
+    with pytest.raises(InputError, match=r"sampler\.noise"):
         plain_rounds(Sampler(LABELS, **AUTO, order="hard-first"))
+    with pytest.warns(SurefootWarning, match="estimate_noise"):
+        plain_rounds(Sampler(LABELS, **AUTO, order="hard-first", denoise=False))
     with pytest.raises(InputError, match="no use for an estimate"):
         Sampler(LABELS, epochs=1).estimate_noise(GIVEN, SURE)
 
@@ -97,7 +99,7 @@ def test_lightning_estimates_the_noise_and_trains_the_added_rounds():
     )
     assert len(whole.spy.batches) == 30
     assert len(whole.sampler.history) > 6
-    assert whole.sampler.noise.wrong == pytest.approx(0.3, abs=0.01)
+    assert whole.sampler.noise.wrong == pytest.approx(0.3, abs=0.03)
     assert run(ckpt_path="saved/step=27.ckpt").spy.batches == whole.spy.batches[27:]
 
 

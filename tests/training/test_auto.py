@@ -131,13 +131,19 @@ def test_a_pacing_that_the_recipes_keep_would_undo_is_refused():
     assert surefoot.plan(pictures(), pacing="constant")["pools"][0] == 27
 
 
-def test_noisy_test_labels_are_explained_and_do_not_condemn_the_model():
-    run = train(NOISY, **QUICK, val=SPLITS["val"], test=clusters(2000, 2, 0.4))
+def test_a_single_round_pays_for_no_estimate():
+    assert surefoot.plan(NOISY, epochs=1, batch_size=100, **SPLITS)["steps"] == 20
+
+
+@pytest.mark.parametrize("in_training", [0, 0.4])
+def test_noisy_test_labels_are_explained_and_do_not_condemn_the_model(in_training):
+    splits = {"val": clusters(1000, 1, in_training), "test": clusters(2000, 2, 0.3)}
+    run = train(clusters(2000, 0, in_training), **QUICK, **splits)
     true_accuracy = (np.load(run.out / "test.npz")["logits"].argmax(1) == TRUE).mean()
     assert run.noise["test"]["true_accuracy"] == pytest.approx(true_accuracy, abs=0.04)
     assert run.test.recalibrated.verdict == "overconfident"
     page = (run.out / "report.html").read_text()
-    assert "of the test labels look wrong too" in page
+    assert "of the test labels look wrong" in page
     assert "Overconfident" not in page
 
 
@@ -172,6 +178,7 @@ def test_checked_labels_recalibrate_a_copy_without_training(cli):
     assert "Of 300 checked labels" in Path("sure/report.html").read_text()
     assert (run.out / "model.safetensors").read_bytes() == before
     assert "exists already" in cli("recalibrate", "run", "--fit-on", "x", "--out", "sure").err
+    assert "copied from" in cli("recalibrate", "sure", "--fit-on", "x", "--out", "again").err
 
 
 @pytest.mark.parametrize(
@@ -190,6 +197,13 @@ def test_a_file_that_is_not_checked_rightly_is_refused(noisy_run, answer, messag
     with pytest.raises(InputError, match=message):
         surefoot.recalibrate(noisy_run, "checked.csv", out="sure")
     assert [path.name for path in Path().iterdir()] == ["checked.csv"]
+
+
+def test_the_given_labels_never_pass_for_checked_ones(noisy_run):
+    checked(noisy_run)
+    Path("renamed.csv").write_text(Path("checked.csv").read_text().replace("true_label", "truth"))
+    with pytest.raises(InputError, match="true_label"):
+        surefoot.recalibrate(noisy_run, "renamed.csv", out="sure")
 
 
 def test_skipped_rows_draw_a_warning(noisy_run):

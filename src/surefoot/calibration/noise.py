@@ -13,17 +13,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from surefoot.arrays import Floats, Integers
+from surefoot.arrays import Floats, Integers, as_array
 from surefoot.calibration.odds import log_softmax
 from surefoot.calibration.predictions import Predictions, predictions
 from surefoot.calibration.temperature import Temperature
-from surefoot.errors import SurefootWarning
+from surefoot.errors import SurefootWarning, warn
 from surefoot.seeds import Stream, generator
 
 _LEVEL = 0.01
 _NEGLIGIBLE_RATE = 0.02
 """On clean labels a network's own surprises pass for a point or two of noise."""
 _HIGHEST_RATE = 0.98
+_WITHIN_CHANCE = 1.92
+"""A fall of the log-likelihood that stays inside a 95% interval."""
 _LOG_SHARPNESS = (-5.0, 5.0)
 _ROWS_A_CELL = 10
 _PRIOR_ROWS = 5.0
@@ -66,10 +68,10 @@ class Noise:
 
     def apply(self, logits: Floats) -> Floats:
         """Recalibrated logits."""
-        scaled = logits.astype(np.float64) / self.temperature
+        scaled = as_array(logits, "logits").astype(np.float64) / self.temperature
         if not (self.given_label and self.found):
             return scaled
-        return np.asarray(np.log(_softmax(scaled) @ self.transitions(logits.shape[1])))
+        return np.asarray(np.log(_softmax(scaled) @ self.transitions(scaled.shape[1])))
 
     def posterior(self, logits: Floats, labels: Integers) -> Floats:
         """Each class's probability of being the true one, once the given label is known too."""
@@ -92,7 +94,15 @@ class Noise:
         if p_value >= _LEVEL:
             return cls(Temperature.fit(fitted_on).temperature, p_value=p_value)
         noise, classes = cls(temperature, rate, p_value=p_value), fitted_on.classes
-        if not uniform and len(likelihood.labels) >= _ROWS_A_CELL * classes**2:
+        sharpest = likelihood.uniform(_NEGLIGIBLE_RATE, _HIGHEST_RATE, _LOG_SHARPNESS[1])[2]
+        if sharpest > best - _WITHIN_CHANCE:
+            warn(
+                "Wrong labels alone could explain every miss, so nothing bounds the confidence. "
+                "The fit takes the lowest that the labels allow."
+            )
+            temperature, rate = likelihood.softest(best - 0.5, temperature)
+            noise = replace(noise, temperature=temperature, rate=rate)
+        elif not uniform and len(likelihood.labels) >= _ROWS_A_CELL * classes**2:
             temperature, matrix, fuller = likelihood.matrix(temperature, rate)
             if chdtrc(classes * (classes - 1) - 1, 2 * max(0.0, fuller - best)) < _LEVEL:
                 noise = replace(noise, temperature=temperature, matrix=matrix.tolist())
@@ -152,7 +162,10 @@ class _Likelihood:
         self.logits = np.maximum(log_softmax(fitted_on.logits()), -1e4)
         self._own = np.arange(len(self.labels)), self.labels
 
-    def uniform(self, lowest: float, highest: float) -> tuple[float, float, float]:
+    def uniform(
+        self, lowest: float, highest: float, log_sharpness: float | None = None
+    ) -> tuple[float, float, float]:
+        """With a rate between the two, and with log(1/τ) held fixed if it is given."""
         chance = 1 / self.logits.shape[1]
 
         def of(parameters: Floats) -> tuple[float, Floats]:
@@ -166,9 +179,20 @@ class _Likelihood:
 
         # A model that is flat and labels that are noisy can both be local optima.
         starts = [[0.0, lowest], [1.0, (lowest + highest) / 2]]
-        fits = [self._maximize(of, start, [(lowest, highest)]) for start in starts]
-        (log_sharpness, rate), value = max(fits, key=lambda fit: fit[1])
-        return math.exp(-log_sharpness), float(rate), value
+        bounds = [_LOG_SHARPNESS, (lowest, highest)]
+        if log_sharpness is not None:
+            starts, bounds[0] = [[log_sharpness, starts[1][1]]], (log_sharpness, log_sharpness)
+        best, value = max((self._maximize(of, x, bounds) for x in starts), key=lambda fit: fit[1])
+        return math.exp(-best[0]), float(best[1]), value
+
+    def softest(self, least: float, temperature: float) -> tuple[float, float]:
+        """The highest τ from `temperature` up whose log-likelihood is `least`, and its rate."""
+        soft, sharp = _LOG_SHARPNESS[0], -math.log(temperature)
+        while sharp - soft > 0.02:
+            middle = (soft + sharp) / 2
+            is_likely = self.uniform(_NEGLIGIBLE_RATE, _HIGHEST_RATE, middle)[2] >= least
+            soft, sharp = (soft, middle) if is_likely else (middle, sharp)
+        return self.uniform(_NEGLIGIBLE_RATE, _HIGHEST_RATE, sharp)[:2]
 
     def matrix(self, temperature: float, rate: float) -> tuple[float, Floats, float]:
         classes = self.logits.shape[1]
@@ -189,7 +213,7 @@ class _Likelihood:
             return float(value), np.append(((posterior - probs) * scaled).sum(), by_cell)
 
         first = [-math.log(temperature), *np.log(start).flat]
-        best, _ = self._maximize(of, first, [(-20.0, 20.0)] * classes**2)
+        best, _ = self._maximize(of, first, [_LOG_SHARPNESS] + [(-20.0, 20.0)] * classes**2)
         return math.exp(-best[0]), rows(best), of(best, prior=0.0)[0]
 
     def _maximize(
@@ -198,7 +222,6 @@ class _Likelihood:
         start: list[float],
         bounds: list[tuple[float, float]],
     ) -> tuple[Floats, float]:
-        """The first parameter is log(1/τ); `bounds` are those of the others."""
         from scipy.optimize import minimize
 
         n = len(self.labels)
@@ -207,5 +230,5 @@ class _Likelihood:
             value, slopes = function(parameters)
             return -value / n, -slopes / n
 
-        found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[_LOG_SHARPNESS, *bounds])
+        found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds)
         return found.x, -float(found.fun) * n

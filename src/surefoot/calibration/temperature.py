@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from surefoot.arrays import Array, Floats
+from surefoot.arrays import Array, Floats, as_array
 from surefoot.calibration.predictions import Predictions, by_class, predictions
 from surefoot.errors import warn
 
@@ -28,7 +28,7 @@ class Temperature:
 
     def apply(self, logits: Floats) -> Floats:
         """Recalibrated logits."""
-        return logits.astype(np.float64) / self.temperature
+        return as_array(logits, "logits").astype(np.float64) / self.temperature
 
     def to_dict(self) -> dict[str, Any]:
         return {"method": self.method, "temperature": self.temperature}

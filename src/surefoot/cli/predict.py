@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from surefoot.cli.console import print_json, say
+from surefoot.cli.console import complain, print_json, say
 from surefoot.cli.flags import Json, RunFolder, RunsModel
 from surefoot.errors import InputError, shown
 from surefoot.paths import user_path
@@ -37,7 +37,7 @@ def predict(
     options = Options(**checked({"device": device}))
     run, out = user_path(run), user_path(out)
     check_table_path(out)
-    read_run(run)  # a mistake should not wait for torch to load
+    noise = read_run(run).noise  # a mistake should not wait for torch to load
 
     from surefoot.models.classifier import load_classifier
     from surefoot.models.prediction import write_predictions
@@ -48,6 +48,12 @@ def predict(
     with using_machine(options) as machine, progress.stage("Predicting"):
         classifier = load_classifier(run, model, machine.device)
         result = write_predictions(classifier, run, input, out, target_accuracy)
+    if target_accuracy and noise.get("wrong") and not noise["checked"]:
+        complain(
+            "Note",
+            f"About {noise['wrong']:.0%} of the validation labels look wrong, and count as misses "
+            "against `target_accuracy`. Recalibrate the run on its check.csv, and use that copy.",
+        )
     (print_json if json else _print_summary)(result)
 
 

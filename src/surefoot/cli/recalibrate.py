@@ -105,7 +105,7 @@ def _recalibrate_run(
         raise InputError(f"`{idle[0]}` has no effect on a run's folder. Drop it.")
     if checked is None:
         raise InputError(
-            f"A run is recalibrated on checked labels. Fill in {shown(run / 'check.csv')}, and "
-            "give it as `fit_on`."
+            "A run is recalibrated on checked labels. Fill in the check.csv that training wrote, "
+            "and give it as `fit_on`."
         )
     print_run(surefoot.recalibrate(run, checked, out=out, method=method or "auto"), json)

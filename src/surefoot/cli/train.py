@@ -71,7 +71,7 @@ def _print_plan(plan: dict[str, Any]) -> None:
     if upfront := plan["upfront_epoch_equivalents"]:
         cost += f", and {upfront:.1f} more beforehand"
     if plan["pools"] is None:
-        say(f"At most {counted(plan['steps'], 'step')} and {cost}.")
+        say(f"If no noise is found: {counted(plan['steps'], 'step')}, {cost}.")
         say("Pools: they follow the label noise that training finds.")
     else:
         say(f"{counted(plan['rounds'], 'round')}, {counted(plan['steps'], 'step')}, {cost}.")

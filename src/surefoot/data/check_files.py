@@ -36,7 +36,7 @@ def read_check_file(
 ) -> tuple[Integers, Integers]:
     """The checked rows' positions among `ids`, and their true labels."""
     table = read_table(path)
-    column = table.find(_ANSWER) or table.find("label") or _ANSWER
+    column = table.find(_ANSWER) or _ANSWER
     cells, names = table.text(column), Names(classes)
     fix = "Use the ids of the run's check.csv."
     positions = np.array(id_positions(table, ids.tolist(), "validation sample", fix))

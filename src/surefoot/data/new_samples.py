@@ -27,7 +27,7 @@ from surefoot.data.tabular import raw_rows
 from surefoot.errors import InputError, listing, shown, warn
 from surefoot.files.npz import read_npz
 from surefoot.files.tables import is_table, read_table_chunks
-from surefoot.paths import user_path
+from surefoot.paths import expanded
 from surefoot.recipe.options import Options
 
 _ROWS = 4096
@@ -85,7 +85,7 @@ class Reader:
         return as_frame(samples, inputs[0] if inputs else "")
 
     def _of_source(self, source: str | Path) -> Iterator[Block]:
-        path = user_path(source)
+        path = expanded(source)
         if source in named.NAMES and self.kind == "images":
             return self._of_corpus(source)
         if not _exists(path):

@@ -28,7 +28,7 @@ class Course:
         self.noise = Noise()
         """The estimate that this round goes by."""
         self.next_noise: Noise | None = None
-        self.was_estimated = self.was_weighed = False
+        self.was_estimated = self.was_weighed = self.was_denoised = False
         self.use_scores(settings.fixed_scores)
         self.selector.schedule.check_selects()
         self.rounds = list(self.selector.schedule)
@@ -184,7 +184,7 @@ class Course:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self.index, self.closed = state["round"], list(state["history"])
         self.latest = dict(state["latest"])
-        self.was_weighed = True
+        self.was_weighed = self.was_denoised = True
         if noise := state.get("noise"):
             self.noise = Noise(**noise["current"])
             self.next_noise = noise["next"] and Noise(**noise["next"])
@@ -220,6 +220,11 @@ class Course:
             raise InputError(
                 "`order=weighted` draws hard samples more often, and the loss must undo that. "
                 "Multiply each sample's loss by `sampler.weights(indices)`."
+            )
+        if self.options.denoise and not self.was_denoised:
+            raise InputError(
+                "`denoise` needs the noise in the loss. Give surefoot.integrations.Loss "
+                "`noise=sampler.noise`, or the Sampler `denoise=False`."
             )
         if self.options.fits_noise and not self.was_estimated and self.round.progress >= 0.25:
             warn(

@@ -63,7 +63,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     @property
     def total_rounds(self) -> int:
-        """Under `pacing=trusted` it grows as noise is found, and `total_steps` stays."""
+        """Under `pacing=trusted` it grows as noise is found, and a budget in steps stays."""
         return len(self._driver.promised_course().rounds)
 
     @property
@@ -140,6 +140,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
     def noise(self) -> Noise | None:
         """What `Loss` is to correct for in this round; None without `denoise`."""
         course = self._driver.course
+        course.was_denoised = True
         return course.noise if course.options.denoise else None
 
     def estimate_noise(self, labels: Any, logits: Any) -> Noise:

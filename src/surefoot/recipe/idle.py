@@ -90,7 +90,7 @@ def _training(options: Options) -> Iterator[_Rule]:
     if options.recalibrate != "noise-aware":
         yield (
             ("probabilities",),
-            f"with `recalibrate={options.recalibrate}`, which follows the given labels. Drop it, "
+            f"with `recalibrate={options.recalibrate}`, which cannot tell the two apart. Drop it, "
             "or use `recalibrate=noise-aware`.",
         )
     if options.val is not None:

@@ -8,17 +8,16 @@ from surefoot.calibration.intervals import share_interval
 from surefoot.runs import layout
 from surefoot.runs.run import Run
 
+_ENOUGH_TO_SEE_NOISE = 300
+_SURE_WAY = f"To be sure, fill in the run's {layout.CHECK} and recalibrate on it."
 
-def judged(run: Run) -> tuple[str, Audit]:
-    """The labels that can judge the saved model's confidence, and its audit on them."""
-    noise = run.noise
-    if run.test is None:
-        return "validation", run.validation.recalibrated or run.validation
-    if of_given_label := (noise.get("test") or {}).get("given_label"):
-        return "test", Audit.from_dict(of_given_label)
-    if noise.get("test") and noise["checked"]:
-        return "validation", run.validation.recalibrated or run.validation
-    return "test", run.test.recalibrated or run.test
+
+def judged(run: Run) -> Audit:
+    """The audit from which the verdict on the saved model is taken."""
+    if with_noise := (run.noise.get("test") or {}).get("given_label"):
+        return Audit.from_dict(with_noise)
+    audit = run.test or run.validation
+    return audit.recalibrated or audit
 
 
 def is_through_noise(run: Run) -> bool:
@@ -31,9 +30,9 @@ def is_through_noise(run: Run) -> bool:
 def noise_findings(run: Run) -> Iterator[str]:
     if not run.noise:
         return
-    yield " ".join(_estimate(run.noise))
+    yield " ".join(_estimate(run.noise, run.validation.n))
     if test := run.noise["test"]:
-        yield " ".join(_noisy_test(test, run.noise))
+        yield " ".join(_noisy_test(test))
     elif run.test is None and is_through_noise(run):
         yield (
             "Wrong labels lower the accuracy above. They can judge the probabilities only with the "
@@ -41,7 +40,7 @@ def noise_findings(run: Run) -> Iterator[str]:
         )
 
 
-def _estimate(noise: Mapping[str, Any]) -> Iterator[str]:
+def _estimate(noise: Mapping[str, Any], labels: int) -> Iterator[str]:
     if checked := noise["checked"]:
         rows, wrong = checked["rows"], checked["wrong"]
         low, high = share_interval(wrong * rows, rows)
@@ -53,9 +52,11 @@ def _estimate(noise: Mapping[str, Any]) -> Iterator[str]:
         return
     if not noise["wrong"]:
         yield (
-            "Validation shows no evidence of wrong labels, so the probabilities take the given "
-            "label for the true class."
+            f"The {labels:,} validation labels show no evidence of noise, so the probabilities "
+            "take the given label for the true class."
         )
+        if labels < _ENOUGH_TO_SEE_NOISE:
+            yield f"So few can hide much of it. {_SURE_WAY}"
         return
     yield f"About {noise['wrong']:.0%} of the labels look wrong, judging by validation."
     if noise["matrix"]:
@@ -67,17 +68,16 @@ def _estimate(noise: Mapping[str, Any]) -> Iterator[str]:
             "The probabilities describe the given label, so they understate how often the model "
             "names the true class."
         )
-    yield f"To be sure, fill in the run's {layout.CHECK} and recalibrate on it."
+    yield _SURE_WAY
 
 
-def _noisy_test(test: Mapping[str, Any], noise: Mapping[str, Any]) -> Iterator[str]:
+def _noisy_test(test: Mapping[str, Any]) -> Iterator[str]:
     yield (
-        f"About {test['wrong']:.0%} of the test labels look wrong too, and count against the "
+        f"About {test['wrong']:.0%} of the test labels look wrong, and count against the "
         f"model: on true classes its accuracy would be about {test['true_accuracy']:.0%}."
     )
-    if test["given_label"] or noise["checked"]:
-        basis = "on the checked rows" if noise["checked"] else "with the noise put back"
+    if test["given_label"]:
         yield (
             "They also make right probabilities look overconfident in the table, so the verdict "
-            f"below is {basis}."
+            "below is with their noise put back."
         )

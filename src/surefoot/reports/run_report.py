@@ -11,12 +11,13 @@ from surefoot.runs.run import Run
 
 
 def write_run_report(run: Run) -> None:
-    result, history, (split, judging) = run.to_dict(), run.history, judged(run)
-    audit = run.test if run.test and split == "test" else run.validation
+    result, history, judging = run.to_dict(), run.history, judged(run)
+    split = "test" if run.test else "validation"
+    audit = run.test or run.validation
     stages = {"As trained": audit, "Recalibrated": audit.recalibrated}
-    with_noise = is_through_noise(run) and (split == "validation" or bool(run.noise["test"]))
-    if with_noise:
-        stages = {"As trained": audit, "Recalibrated, with the noise put back": judging}
+    on_noisy_test = bool((run.noise.get("test") or {}).get("given_label"))
+    if on_noisy_test or (split == "validation" and is_through_noise(run)):
+        stages = {"As trained": audit, "With noise": judging}
     diagram = event_diagram if audit.binary else reliability_diagram
     diagrams = [
         inline_svg(diagram(stage, title), f"Reliability diagram: {title}")
@@ -34,9 +35,8 @@ def write_run_report(run: Run) -> None:
         "run.html",
         summary=summarize(run),
         result=result,
-        split="test" if run.test else "validation",
-        judging_split=split,
-        with_noise=is_through_noise(run),
+        split=split,
+        with_noise=on_noisy_test or is_through_noise(run),
         positive=repr(audit.binary["positive"]) if audit.binary else None,
         class_header=CLASS_HEADER,
         diagrams=diagrams,

@@ -37,13 +37,13 @@ def summarize(run: Run) -> RunSummary:
             as_given = split == "validation" and is_through_noise(run)
             name = "  with noise" if as_given else "  recalibrated"
             stages.append((name, _figures(audit.recalibrated)))
-    judging_split, judging = judged(run)
+    judging = judged(run)
     if (run.noise.get("test") or {}).get("given_label"):
         stages.append(("  with noise", _figures(judging)))
     split, audit = list(audits.items())[-1]
     saved = audit.recalibrated or audit
     findings = [" ".join(_accuracy(split, saved)), *noise_findings(run)]
-    findings += _calibration(judging, audits[judging_split])
+    findings += _calibration(judging, audit)
     if split == "validation":
         findings.append(
             "There is no test data, and validation guided the run, so these figures flatter it."
@@ -116,8 +116,8 @@ def _calibration(saved: Audit, audit: Audit) -> Iterator[str]:
     if audit.recalibrated:
         found = "" if audit.verdict in (None, NO_EVIDENCE) else f" ({audit.verdict})"
         yield (
-            f"That is with {method_name(saved)}, which the saved model includes. As trained, the "
-            f"ECE was {points(leading_view(audit)['ece'])} points{found}."
+            f"That is with {method_name(audit.recalibrated)}, which the saved model includes. As "
+            f"trained, the ECE was {points(leading_view(audit)['ece'])} points{found}."
         )
 
 

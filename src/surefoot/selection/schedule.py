@@ -39,8 +39,10 @@ class Schedule:
         self._share = pacing_function(options)
         epochs = options.epochs or 0
         steps = round(epochs * self._steps(samples))
-        if self.held_out:
-            left = epochs * samples - len(_NOISE_FITS) * self.held_out / 3
+        first = self._steps(self._pool_size(0, 0.0)) if self.held_out else steps
+        if first < steps:
+            most_fits = 1 + sum(mark > first / steps for mark in _NOISE_FITS)
+            left = epochs * samples - most_fits * self.held_out / 3
             steps = min(steps, int(left // min(samples, options.batch_size)))
         self._step_budget = max(1, steps)
 

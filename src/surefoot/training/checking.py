@@ -2,7 +2,6 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
 
 from surefoot.calibration.audit import audit_predictions
 from surefoot.calibration.predictions import Predictions
@@ -18,6 +17,7 @@ from surefoot.reports.run_report import write_run_report
 from surefoot.runs import layout
 from surefoot.runs.run import Run, finished_file, read_run
 from surefoot.training.finishing import warnings_as_notes
+from surefoot.training.label_noise import describe_test_noise
 
 _STORED = ("logits", "labels", "ids", "classes")
 
@@ -34,6 +34,11 @@ def recalibrate(
     out, result = user_path(out), source.to_dict()
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{shown(out)} exists already. Give a new folder as `out`.")
+    if source.noise.get("checked"):
+        raise InputError(
+            f"The run in {shown(source.out)} is recalibrated on checked labels already. Give the "
+            "run that it was copied from."
+        )
     if method == "noise-aware":
         raise InputError("`method=noise-aware` is for labels that are not checked. Drop it.")
     stored = read_npz(finished_file(source.out, layout.VALIDATION), _STORED)
@@ -47,12 +52,14 @@ def recalibrate(
     result["key"] = digest(source.key, rows, labels, recalibrator.to_dict())
     result["data"]["validation"] = len(rows)
     result["validation"] = audit_predictions(fitted_on, recalibrator).to_dict()
+    wrong = float((labels != stored["labels"][rows]).mean())
+    noise = {"probabilities": "true-class", "checked": {"rows": len(rows), "wrong": wrong}}
+    result["noise"] = {"test": None} | source.noise | noise
     if source.test:
         test = read_npz(finished_file(source.out, layout.TEST), _STORED)
         on_test = Predictions(test["labels"], test["logits"], True, classes)
         result["test"] = audit_predictions(on_test, recalibrator).to_dict()
-    wrong = float((labels != stored["labels"][rows]).mean())
-    result["noise"] = _once_checked(source.noise, len(rows), wrong)
+        result["noise"]["test"] = describe_test_noise(on_test, recalibrator, of_true_class=True)
     result["notes"] += notes
     tensors, about = read_tensors(finished_file(source.out, layout.MODEL), "Copy the run again.")
 
@@ -69,9 +76,3 @@ def recalibrate(
     for note in notes:
         warn(note)
     return read_run(out)
-
-
-def _once_checked(noise: dict[str, Any], rows: int, wrong: float) -> dict[str, Any]:
-    test = noise.get("test") and noise["test"] | {"given_label": None}
-    checked = {"rows": rows, "wrong": wrong}
-    return noise | {"probabilities": "true-class", "checked": checked, "test": test}

@@ -91,6 +91,12 @@ def _cautions(job: Job, validation: Audit) -> Iterator[str]:
             "On validation the model does no better than always naming the commonest class. "
             "Try more `epochs` or another `lr`."
         )
+    options = job.options
+    if options.fits_noise and options.label_noise and not options.noisy_validation:
+        yield (
+            "The noise is estimated on validation, which `label_noise` leaves clean. Add "
+            "`noisy_validation` to let training find it."
+        )
 
 
 @contextmanager

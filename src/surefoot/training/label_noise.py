@@ -6,7 +6,7 @@ from typing import Any
 from surefoot.calibration.audit import audit_predictions
 from surefoot.calibration.noise import Noise, quietly_fitted
 from surefoot.calibration.predictions import Predictions, pick
-from surefoot.calibration.recalibrators import Recalibrator
+from surefoot.calibration.recalibrators import Recalibrator, recalibrated
 from surefoot.recipe.options import Options
 
 
@@ -23,11 +23,12 @@ def describe_noise(
     validation: Predictions,
     test: Predictions | None,
 ) -> dict[str, Any]:
-    noise = recalibrator if isinstance(recalibrator, Noise) else quietly_fitted(validation)
     if isinstance(recalibrator, Noise):
-        probabilities = options.probabilities
+        noise, probabilities = recalibrator, options.probabilities
     else:
+        noise = quietly_fitted(validation)
         probabilities = "true-class" if options.denoise and not recalibrator else "given-label"
+    of_true_class = probabilities == "true-class" or not noise.found
     return {
         "wrong": noise.wrong,
         "rate": noise.rate,
@@ -35,21 +36,26 @@ def describe_noise(
         "p_value": noise.p_value,
         "probabilities": probabilities,
         "checked": None,
-        "test": test and _of_test(test, noise if probabilities == "true-class" else None),
+        "test": test and describe_test_noise(test, recalibrator, of_true_class),
     }
 
 
-def _of_test(test: Predictions, removed: Noise | None) -> dict[str, Any] | None:
+def describe_test_noise(
+    test: Predictions, recalibrator: Recalibrator | None, of_true_class: bool
+) -> dict[str, Any] | None:
     """This fit decides nothing but how the test figures are explained."""
     noise = quietly_fitted(test)
     if not noise.found:
         return None
     posterior = noise.posterior(test.logits() / noise.temperature, test.labels)
-    through_noise = None
-    if removed and removed.found:
-        through_noise = audit_predictions(test, for_given_labels(removed)).recalibrated
+    with_noise = None
+    if of_true_class:
+        saved = recalibrated(test, recalibrator) if recalibrator else test
+        with_noise = audit_predictions(
+            recalibrated(saved, replace(noise, temperature=1.0, given_label=True))
+        )
     return {
         "wrong": noise.wrong,
         "true_accuracy": float(pick(posterior, test.top().predicted).mean()),
-        "given_label": through_noise and through_noise.to_dict(),
+        "given_label": with_noise and with_noise.to_dict(),
     }
