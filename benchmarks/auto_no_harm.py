@@ -11,8 +11,9 @@ parser = argparse.ArgumentParser(description=__doc__)
 for name in ("adult", "banking77", "fashion"):
     parser.add_argument(name)
 parser.add_argument("--out", default="runs/auto-no-harm")
-parser.add_argument("--fashion-size", type=int, default=10_000, help="training images")
+parser.add_argument("--fashion-size", type=int, default=6000, help="training images")
 parser.add_argument("--seeds", type=int, default=3)
+parser.add_argument("--workers", type=int)
 given = parser.parse_args()
 
 sources = [
@@ -27,7 +28,7 @@ spec = {
     "arms": {"standard": {}, "auto": {}},
     "grid": {"source": sources, "labels": labels},
 }
-study = surefoot.study(spec, out=given.out, seeds=given.seeds)
+study = surefoot.study(spec, out=given.out, seeds=given.seeds, workers=given.workers)
 for name, arm in study.arms.items():
     print(name)
     for metric in ("accuracy", "recalibrated_ece"):

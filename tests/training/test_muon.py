@@ -22,7 +22,7 @@ def test_the_step_has_the_gradients_directions_at_about_equal_strength(shape):
     torch.testing.assert_close(strengths, strengths.diagonal().diag(), atol=1e-4, rtol=0)
 
 
-def test_it_equals_torchs_muon_on_flattened_filters_and_adamw_on_the_rest():
+def test_it_equals_torchs_muon_on_flattened_filters_and_adam_on_the_rest():
     torch.manual_seed(0)
     ours = nn.Sequential(nn.Conv2d(2, 6, 3), nn.Flatten(), nn.Linear(6, 12), nn.Linear(12, 12))
     theirs = copy.deepcopy(ours)
@@ -32,7 +32,7 @@ def test_it_equals_torchs_muon_on_flattened_filters_and_adamw_on_the_rest():
     )
     hidden, rates = [theirs[0][1].weight, theirs[2].weight], {"lr": 0.02, "weight_decay": 0.5}
     rest = [p for p in theirs.parameters() if p not in set(hidden)]
-    steppers = [Muon(ours, **rates), torch.optim.AdamW(rest, **rates)]
+    steppers = [Muon(ours, **rates), torch.optim.Adam(rest, lr=0.02)]
     steppers.append(torch.optim.Muon(hidden, momentum=0.9, **rates))
     for _ in range(5):
         x, y = torch.randn(32, 2, 3, 3), torch.randint(12, (32,))

@@ -219,6 +219,11 @@ def test_training_equals_a_plain_loop_over_the_same_batches(budget, optimizer):
     np.testing.assert_allclose(weights("run")["body.1.weight"], plain[1].weight.detach(), atol=1e-4)
 
 
+def test_the_rate_can_fall_along_a_line():
+    history = spy_on(DATA, rounds=4, lr=0.2, lr_decay="linear").run.history
+    assert [entry["lr"] for entry in history] == pytest.approx([0.2, 0.15, 0.1, 0.05])
+
+
 def test_arms_that_share_a_seed_share_their_first_weights():
     def first_logits(out, **given):
         return spy_on(DATA, out, rounds=1, **given).logits[0]

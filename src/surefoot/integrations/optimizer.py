@@ -14,21 +14,21 @@ from surefoot.training.optimizers import ADAMW
 
 
 class Muon(torch.optim.Optimizer):
-    """Muon for a model's hidden linear and convolution weights, and AdamW for all else.
+    """Muon for a model's hidden linear and convolution weights, and Adam, without decay, for the rest.
 
     It takes the model, not its parameters, because it must know the layers. The last linear or
     convolution layer counts as the head.
     """
 
     def __init__(
-        self, model: nn.Module, lr: float = 0.02, momentum: float = 0.9, weight_decay: float = 0.01
+        self, model: nn.Module, lr: float = 0.02, momentum: float = 0.9, weight_decay: float = 0.1
     ) -> None:
         if not isinstance(model, nn.Module):
             raise InputError(f"Muon takes the model, not a {type(model).__name__}.")
         hidden = hidden_weights(model)
         known = set(hidden)
         others = [p for p in model.parameters() if p.requires_grad and p not in known]
-        groups = [{"params": hidden, "hidden": True}, {"params": others, "hidden": False}]
+        groups = [{"params": hidden, "hidden": True}, {"params": others, "weight_decay": 0.0}]
         settings = checked({"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
         super().__init__([group for group in groups if group["params"]], settings)
 

@@ -108,11 +108,12 @@ class Options(BaseModel):
     optimizer: Annotated[
         str,
         Accepts(("sgd", "adamw", "muon")),
-        Doc(MODEL, "The optimizer. muon trains the hidden layers, and leaves the rest to AdamW."),
+        Doc(MODEL, "The optimizer. muon trains the hidden layers, and leaves the rest to Adam."),
     ] = "sgd"
-    lr: Annotated[
-        float, Field(gt=0), Doc(MODEL, "The first learning rate. It falls to 0 along a cosine.")
-    ] = 0.1
+    lr: Annotated[float, Field(gt=0), Doc(MODEL, "The first learning rate.")] = 0.1
+    lr_decay: Annotated[
+        str, Accepts(("cosine", "linear")), Doc(MODEL, "How the learning rate falls to 0.")
+    ] = "cosine"
     momentum: Annotated[float, Field(ge=0, lt=1), Doc(MODEL, "SGD's or Muon's momentum.")] = 0.9
     weight_decay: Annotated[float, Field(ge=0), Doc(MODEL, "Weight decay.")] = 5e-4
     augment: Annotated[

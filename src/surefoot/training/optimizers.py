@@ -19,9 +19,11 @@ from surefoot.training.muon import hidden_weights, muon
 ADAMW: dict[str, Any] = {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
 
 
-def cosine(progress: float) -> float:
-    """The share of the first learning rate that is left: (1 + cos(π·progress)) / 2."""
-    return (1 + math.cos(math.pi * progress)) / 2
+def learning_rate(options: Options, progress: float) -> float:
+    """lr·(1 − progress), or lr·(1 + cos(π·progress)) / 2."""
+    if options.lr_decay == "linear":
+        return options.lr * (1 - progress)
+    return options.lr * ((1 + math.cos(math.pi * progress)) / 2)
 
 
 class Optimizer:
@@ -68,7 +70,7 @@ class Optimizer:
         state: list[Any] = [[tensors[i] for i in used] for tensors in self._state.values()]
         common: dict[str, Any] = {
             "lr": self._rate,
-            "weight_decay": self._options.weight_decay,
+            "weight_decay": 0.0 if any(self._is_hidden) else self._options.weight_decay,
             "maximize": False,
             "fused": True,
         }
