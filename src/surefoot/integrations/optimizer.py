@@ -14,7 +14,7 @@ from surefoot.training.optimizers import ADAMW
 
 
 class Muon(torch.optim.Optimizer):
-    """Muon for a model's hidden linear and convolution weights, and Adam, without decay, for the rest.
+    """Muon for a model's hidden linear and convolution weights, and plain Adam for the rest.
 
     It takes the model, not its parameters, because it must know the layers. The last linear or
     convolution layer counts as the head.

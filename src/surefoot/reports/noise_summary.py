@@ -79,5 +79,5 @@ def _noisy_test(test: Mapping[str, Any]) -> Iterator[str]:
     if test["given_label"]:
         yield (
             "They also make right probabilities look overconfident in the table, so the verdict "
-            "below is with their noise put back."
+            "below is with their noise put back, and only as good as that estimate."
         )
