@@ -117,12 +117,12 @@ def quietly_fitted(fitted_on: Predictions, *, uniform: bool = False) -> Noise:
         return Noise.fit(fitted_on, uniform=uniform)
 
 
-def fitted_in_training(held_out: Predictions, progress: float) -> Noise:
-    """A matrix that is fitted early takes the model's own confusions for the annotators'.
+def fitted_in_training(held_out: Predictions) -> Noise:
+    """Uniform, because a matrix takes an unfinished model's confusions for the annotators'.
 
-    The corrected loss would then stop telling those classes apart.
+    A loss that is corrected for those stops telling the classes apart.
     """
-    return quietly_fitted(held_out, uniform=progress < 0.5)
+    return quietly_fitted(held_out, uniform=True)
 
 
 def noise_aware_nll(held_out: Predictions) -> float:

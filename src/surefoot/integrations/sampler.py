@@ -154,8 +154,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
                 "This Sampler has no use for an estimate of the noise. Give it `denoise=True` or "
                 "`pacing=trusted`, or call `surefoot.fit_noise`."
             )
-        progress = course.selector.schedule.progress_after(course.round)
-        own = fitted_in_training(predictions(labels, logits=logits), progress)
+        own = fitted_in_training(predictions(labels, logits=logits))
         noise: Noise = course.layout.gather(own)[0]
         course.expect(noise)
         if course.is_open:

@@ -71,15 +71,12 @@ class Schedule:
         rounds = self.options.rounds
         return step / self._step_budget if rounds is None else index / rounds
 
-    def progress_after(self, round: Round) -> float:
-        return self.progress(round.index + 1, round.first_step + round.steps)
-
     def trained(self, round: Round) -> int:
         """How many samples of its pool a round gets to."""
         return min(round.pool_size, round.steps * self.options.batch_size)
 
     def fits_noise_after(self, round: Round) -> bool:
-        reached = self.progress_after(round)
+        reached = self.progress(round.index + 1, round.first_step + round.steps)
         passes = any(round.progress < mark <= reached for mark in _NOISE_FITS)
         return self.options.fits_noise and passes and reached < 1
 

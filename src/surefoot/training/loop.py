@@ -54,7 +54,7 @@ def train_rounds(
 
         if held_out and schedule.fits_noise_after(round):
             predicted = Predictions(held_out.labels, trainer.logits(held_out), are_logits=True)
-            trainer.noise = fitted_in_training(predicted, schedule.progress_after(round))
+            trainer.noise = fitted_in_training(predicted)
             selector.expect(trainer.noise)
             scored += len(held_out)
         if logits is not None:
