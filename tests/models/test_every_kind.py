@@ -123,7 +123,7 @@ def test_features_are_computed_once_and_not_for_a_plan(own, empty_cache, monkeyp
 
 def test_finetuning_moves_the_pretrained_weights(own):
     data, given = own("text finetuned")
-    run = train(data, epochs=8, lr=3e-3, **given)
+    run = train(data, recipe="standard", epochs=8, lr=3e-3, **given)
     assert run.validation.accuracy == 1
     name = "embeddings.word_embeddings.weight"
     moved = weights(run.out)[f"body.features.model.{name}"] - weights(given["model"][3:])[name]

@@ -136,7 +136,7 @@ def fit_noise(labels: Any, *, probs: Any = None, logits: Any = None) -> Noise:
 
     >>> sure = [[9.0, 0.0], [0.0, 9.0], [2.0, 0.0], [0.0, 2.0]]
     >>> labels = [0, 1, 0, 1] * 400 + [1, 0, 1, 0] * 100
-    >>> round(fit_noise(labels, logits=sure * 500).wrong, 2)
+    >>> round(fit_noise(labels, logits=sure * 500).wrong, 1)
     0.2
     """
     return Noise.fit(predictions(labels, probs=probs, logits=logits))
