@@ -20,6 +20,8 @@ study, part = Path(sys.argv[1]), read_corpus(sys.argv[2], request(None, {}).reso
 truth = dict(zip(part.ids.tolist(), part.labels.tolist(), strict=True))
 for planned in json.loads((study / "study.json").read_text())["runs"]:
     run = study / "runs" / planned["key"]
+    if not (run / "result.json").is_file():
+        continue
     before = json.loads((run / "result.json").read_text())
     if before["recipe"] != "auto" or "label_file" not in before["options"]:
         continue
