@@ -10,6 +10,9 @@ import pytest
 # Tests run side by side, and threads that wait for a busy core are slower than none.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
+# Most tests expect a CPU's exact repeats. benchmarks/gpu.sh runs the others.
+if not os.environ.get("SUREFOOT_TEST_CUDA"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -21,6 +21,9 @@ from surefoot.training.progress import ConsoleProgress, Progress
 from surefoot.training.trainer import Trainer
 from surefoot.training.upfront import upfront_scores
 
+# On a GPU a round can take less time than its checkpoint.
+_SECONDS_BETWEEN_GPU_CHECKPOINTS = 10
+
 
 def train(
     data: Any,
@@ -74,15 +77,17 @@ def _train(job: Job, folder: RunFolder, machine: Machine, progress: Progress) ->
 
     done = journal.history[-1]["steps"] if journal.history else 0
     with progress.stage("Training", sum(round.steps for round in planned), done):
-        began = time.perf_counter()
+        began = saved = time.perf_counter()
         for outcome in train_rounds(trainer, selector, progress.step, job.noise_sample):
             entry = journal.record(outcome, is_last=selector.round is None)
             now = time.perf_counter()
             entry["seconds"], began = now - began, now
             if options.record_scores:
                 record_round(folder.path, outcome.round.index, outcome.scores)
-            save_checkpoint(checkpoint, trainer, selector, journal)
-            folder.write_history(journal.history)
+            if machine.device.type == "cpu" or now - saved >= _SECONDS_BETWEEN_GPU_CHECKPOINTS:
+                save_checkpoint(checkpoint, trainer, selector, journal)
+                folder.write_history(journal.history)
+                saved = time.perf_counter()
             progress.status(_status(entry, of_all))
     with progress.stage("Writing the model and the report"):
         finish(job, folder, trainer, journal, machine)

@@ -52,23 +52,32 @@ def using_machine(options: Options) -> Iterator[Machine]:
     precision = options.precision
     if precision == "auto":
         precision = "bf16" if _has_bf16(device) else "fp32"
-    threads, autotunes = torch.get_num_threads(), torch.backends.cudnn.benchmark
+    threads = torch.get_num_threads()
     _keep_freed_memory()
     try:
         torch.set_num_threads(options.threads or threads)
-        torch.backends.cudnn.benchmark = True
         cards = [device.index] if device.type == "cuda" else []
         saves_products = device.type == "cpu" and precision == "fp32" and _has_only_avx2()
         with (
             torch.cuda.device(device) if cards else nullcontext(),
             torch.random.fork_rng(devices=cards),
             torch.enable_grad(),
+            autotuning(True),
             winograd(saves_products),
         ):
             yield Machine(device, precision, torch.get_num_threads(), options.compile)
     finally:
         torch.set_num_threads(threads)
-        torch.backends.cudnn.benchmark = autotunes
+
+
+@contextmanager
+def autotuning(is_on: bool) -> Iterator[None]:
+    """Whether cuDNN times its algorithms for each new shape."""
+    was_on, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, is_on
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = was_on
 
 
 def _device(name: str) -> torch.device:

@@ -15,7 +15,7 @@ from surefoot.training.augmentation import augmentation
 from surefoot.training.batch_norm import BatchNorms
 from surefoot.training.batches import Batch
 from surefoot.training.cuda_graph import GraphedStep
-from surefoot.training.machine import Machine
+from surefoot.training.machine import Machine, autotuning
 from surefoot.training.objectives import Objective, mix
 from surefoot.training.optimizers import Optimizer
 
@@ -47,7 +47,9 @@ class Step:
         is_settled = self._batch_norms.prepare(samples, share, index)
         if is_settled and samples == self._batch_size:
             return self._usual(*batch)
-        return self._update(self._network, share, *batch)
+        # A growing pool ends each round on a new batch size, and tuning for one takes a second.
+        with autotuning(samples == self._batch_size):
+            return self._update(self._network, share, *batch)
 
     def _compiled_update(self, forward: Callable[..., Tensor], *batch: Any) -> tuple[Tensor, ...]:
         from torch._dynamo.exc import BackendCompilerFailed

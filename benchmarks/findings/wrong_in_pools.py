@@ -1,0 +1,43 @@
+"""The share of wrong labels in each round's pool, for a study's curricula under label noise.
+
+    python benchmarks/findings/wrong_in_pools.py STUDY_FOLDER
+
+It writes wrong_in_pools.json there, by run. The c-scores come from the cache that the study filled.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from surefoot.recipe.resolve import request
+from surefoot.runs.run import read_run
+from surefoot.training.job import prepare
+from surefoot.training.machine import using_machine
+from surefoot.training.progress import Progress
+from surefoot.training.upfront import upfront_scores
+
+
+def wrong_in_pools(data, out):
+    job = prepare(data, request(out / "recipe.toml", {}))
+    train = job.data.train
+    is_wrong = train.labels != job.data.corpus.codes(train.part)[train.rows]
+    with using_machine(job.options) as machine:
+        selector = job.selector(upfront_scores(job, machine, Progress()))
+    pools = [selector.pool(round) for round in selector.schedule]
+    assert [len(pool) for pool in pools] == [e["pool"]["size"] for e in read_run(out).history]
+    return [float(is_wrong[pool].mean()) for pool in pools]
+
+
+def main(study):
+    shares = {
+        key: wrong_in_pools(arm["data"], study / "runs" / key)
+        for arm in json.loads((study / "study.json").read_text())["arms"]
+        if arm["options"].get("label_noise") and arm["options"]["order"] == "easy-first"
+        for key in arm["runs"]
+        if (study / "runs" / key / "result.json").exists()
+    }
+    (study / "wrong_in_pools.json").write_text(json.dumps(shares))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
