@@ -56,11 +56,21 @@ def listing(items: Iterable[object], limit: int = 8) -> str:
     return ", ".join(words[:limit]) + more
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def check_format_version(version: object, newest: int, source: str) -> None:
+    if not isinstance(version, int):
+        raise InputError(f"{source} has no format_version. Give one that Surefoot wrote.")
+    if version > newest:
+        raise InputError(
+            f"{source} has format version {version}, and this Surefoot reads up to {newest}. "
+            "Upgrade Surefoot."
+        )
+
+
 def shown(path: Path) -> str:
     """A path as the user would type it: relative, where it lies below the working directory."""
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
-
-
-def install_hint(extra: str) -> str:
-    return f'Run pip install ".[{extra}]" in a clone of Surefoot.'

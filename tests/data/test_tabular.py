@@ -150,3 +150,13 @@ def test_mistakes_are_refused(change, given, message):
     rows[3] |= change
     with pytest.raises(InputError, match=message):
         planned(rows, **given)
+
+
+def test_validation_and_test_data_may_be_data_frames():
+    frames = [pd.DataFrame(customers(n, seed)) for seed, n in enumerate((200, 40, 50))]
+    files = [write_csv(f"{n}.csv", customers(n, seed)) for seed, n in enumerate((200, 40, 50))]
+    of_frames, of_files = (
+        train(a, str(type(a).__name__), val=b, test=c) for a, b, c in (frames, files)
+    )
+    assert (of_frames.validation.n, of_frames.test.n) == (40, 50)
+    assert of_frames.test.nll == pytest.approx(of_files.test.nll)

@@ -176,3 +176,11 @@ def test_real_tables(real_data, name):
     assert table.columns == header
     for column, cells in zip(header, zip(*rows, strict=True), strict=True):
         assert table.text(column).tolist() == [cell.strip() for cell in cells]
+
+
+def test_a_point_that_may_part_thousands_draws_a_note_only_among_semicolons(recwarn):
+    assert table_of("a,b\n226.802,x\n1.500,y\n").numbers("a").tolist() == [226.802, 1.5]
+    assert table_of("a;b\n226.802;x\n1.5;y\n").numbers("a").tolist() == [226.802, 1.5]
+    assert not recwarn
+    with pytest.warns(SurefootWarning, match=r"line 2: '226.802'.*parts thousands"):
+        assert table_of("a;b\n226.802;x\n1.500;y\n").numbers("a").tolist() == [226.802, 1.5]

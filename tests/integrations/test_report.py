@@ -56,7 +56,7 @@ def test_a_missing_extra_names_its_install_command(extra, monkeypatch):
     monkeypatch.delitem(sys.modules, f"surefoot.integrations.{extra}", raising=False)
     absent = {"lightning": "lightning.pytorch", "transformers": "accelerate"}[extra]
     monkeypatch.setitem(sys.modules, absent, None)
-    with pytest.raises(ModuleNotFoundError, match=rf'pip install "\.\[{extra}\]"'):
+    with pytest.raises(ModuleNotFoundError, match=rf'pip install .*"{extra}[<>]'):
         importlib.import_module(f"surefoot.integrations.{extra}")
 
 

@@ -113,3 +113,11 @@ def test_a_file_that_disagrees_is_not_written(cli, monkeypatch):
     assert (ended.status, Path("model.onnx").exists()) == (2, False)
     assert "differ by" in ended.err
     assert "End it in .onnx" in cli("export", "run", "--out", "run/model.safetensors").err
+
+
+@pytest.mark.parametrize("probabilities", ["true-class", "given-label"])
+def test_a_model_that_found_noise(exported, probabilities):
+    x, _ = data = blobs(3000)
+    run = train(data, epochs=3, label_noise=0.4, noisy_validation=True, probabilities=probabilities)
+    assert run.noise["wrong"] > 0.1
+    assert_predicts(exported(run)[0](x), run, x)

@@ -14,7 +14,6 @@ from surefoot.calibration.binary import Events
 from surefoot.calibration.bins import DEFAULT_BINS, check_bins
 from surefoot.calibration.checks import one_a_row
 from surefoot.calibration.classes import (
-    class_names,
     distinct_names,
     headed_classes,
     in_order,
@@ -137,7 +136,6 @@ def audit_predictions(
     recalibrator: Recalibrator | None = None,
     *,
     bins: int = DEFAULT_BINS,
-    classes: Iterable[str] | None = None,
     positive: Any = None,
     tolerance: float | None = None,
     by: Any = None,
@@ -147,8 +145,6 @@ def audit_predictions(
     """`against` has the same rows and classes, in the same order."""
     check_bins(bins)
     check_tolerance(tolerance)
-    if classes is not None:
-        audited = replace(audited, names=class_names(classes, audited.classes))
     if positive is not None and not audited.complete:
         raise InputError("`positive` needs the probability of one of two classes. Drop it.")
     names, is_binary = audited.class_names, audited.complete and audited.classes == 2

@@ -12,6 +12,8 @@ from surefoot.calibration.intervals import ece_interval
 from surefoot.calibration.odds import bounded, fit_logistic, limit_of
 from surefoot.calibration.verdict import Test, event_test
 
+_EVENT_KEYS = ("predicted", "observed")
+
 
 @dataclass(frozen=True)
 class Events:
@@ -50,9 +52,6 @@ def binary_view(events: Events, brier: float, bins: int) -> dict[str, Any]:
         if happened[0] < did_not[-1] and did_not[0] < happened[-1]:  # or no slope is steep enough
             view["slope"] = fit_logistic(odds, count, hits)[0]
     return view
-
-
-_EVENT_KEYS = ("predicted", "observed")
 
 
 def reliability(

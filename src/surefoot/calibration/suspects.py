@@ -29,8 +29,7 @@ def find_suspects(labels: Integers, log_probs: Floats) -> Array:
 
     So where labels are mostly right, it takes more to doubt one.
     """
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", SurefootWarning)
+    with warnings.catch_warnings(action="ignore", category=SurefootWarning):
         temperature = fit_temperature(labels, logits=log_probs).temperature
     noise = max(_noise_rate(labels, log_probs), _LEAST_NOISE)
     needed = np.log(max((1 - noise) / noise / _LENIENCE, 1))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surefoot.cli import layout as flags
+from surefoot.cli import prediction_flags as flags
 from surefoot.cli.console import complain, print_json, print_table, say
 from surefoot.cli.flags import Json
 from surefoot.errors import InputError, shown, warn

@@ -6,6 +6,7 @@ import typer
 from surefoot.cli.console import print_json, say
 from surefoot.cli.flags import Json, RunFolder, RunsModel
 from surefoot.errors import InputError, shown
+from surefoot.extras import require_extra
 from surefoot.paths import user_path
 
 
@@ -22,12 +23,12 @@ def export(
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"`out`: {shown(out)} is no name for an ONNX file. End it in .onnx.")
     read_run(run)  # a mistake should not wait for torch to load
+    require_extra("onnx", "Export")
 
     from surefoot.models.classifier import load_classifier
-    from surefoot.models.export import export_onnx, require_onnx
+    from surefoot.models.export import export_onnx
     from surefoot.training.progress import ConsoleProgress
 
-    require_onnx()
     with ConsoleProgress().stage("Exporting"):
         result = export_onnx(load_classifier(run, model), out)
     if json:

@@ -5,7 +5,7 @@ import typer
 
 from surefoot.cli.console import complain, print_json, say
 from surefoot.cli.flags import Json, RunFolder, RunsModel
-from surefoot.errors import InputError, shown
+from surefoot.errors import InputError, counted, shown
 from surefoot.paths import user_path
 from surefoot.recipe.options import Options, checked
 
@@ -32,7 +32,7 @@ def predict(
 
     if target_accuracy is not None and not 0 < target_accuracy < 1:
         raise InputError(
-            f"--target-accuracy must lie between 0 and 1, as 0.98 does, not {target_accuracy:g}."
+            f"`target_accuracy` must lie between 0 and 1, as 0.98 does, not {target_accuracy:g}."
         )
     options = Options(**checked({"device": device}))
     run, out = user_path(run), user_path(out)
@@ -83,4 +83,4 @@ def _print_summary(result: dict[str, Any]) -> None:
     if result["accuracy"] is not None:
         which = "the answered rows'" if abstention else "the input's"
         say(f"Accuracy against {which} labels: {result['accuracy']:.1%}.")
-    say(f"Wrote {rows:,} prediction{'s' * (rows > 1)}: {shown(Path(result['out']))}", wrap=False)
+    say(f"Wrote {counted(rows, 'prediction')}: {shown(Path(result['out']))}", wrap=False)

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from surefoot.cli import layout as flags
+from surefoot.cli import prediction_flags as flags
 from surefoot.cli.console import complain, print_json, say
 from surefoot.cli.flags import Json
 from surefoot.cli.train import print_run
@@ -55,8 +55,9 @@ def recalibrate(
         _recalibrate_run(file, fit_on, out, method, json, [n for n, v in idle.items() if v])
         return
 
-    from surefoot.files.calibrator_files import Calibrator, write_predictions
+    from surefoot.files.calibrator_files import Calibrator
     from surefoot.files.prediction_files import read_predictions
+    from surefoot.files.prediction_writer import rewrite_predictions
     from surefoot.files.table_writer import check_table_path
     from surefoot.reports.findings import recalibrator_name
 
@@ -81,7 +82,7 @@ def recalibrate(
         raise InputError("Give either `fit_on`, with held-out predictions, or `using`.")
     read = read_predictions(file, layout, labelled=False, usual_classes=calibrator.classes)
     mended = calibrator.apply(read)
-    write_predictions(out, read, mended)
+    rewrite_predictions(out, read, mended)
     if save:
         calibrator.save(save)
     for assumption in dict.fromkeys(assumptions + read.assumptions):

@@ -71,7 +71,7 @@ def study(
         try:
             result = api.study(spec, data=data, out=out, **places, **options)
         except KeyboardInterrupt:
-            complain("Stopped", "The same command resumes each run after its last finished round.")
+            complain("Stopped", "The same command resumes each run from its last checkpoint.")
             raise typer.Exit(1) from None
         summary, jobs = result.to_dict(), [job.job_id for job in result.jobs]
         if json:

@@ -6,7 +6,7 @@ import typer
 
 from surefoot.cli.console import complain, print_json, print_table, say
 from surefoot.cli.flags import Json, given, with_options
-from surefoot.errors import listing, shown
+from surefoot.errors import counted, listing, shown
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import DEFAULT_RECIPE, builtin, request
 
@@ -50,13 +50,13 @@ def train(
     try:
         run = surefoot.train(data, recipe=recipe, out=out, **options)
     except KeyboardInterrupt:
-        complain("Stopped", "The same command resumes after the last finished round.")
+        complain("Stopped", "The same command resumes from the last checkpoint.")
         raise typer.Exit(1) from None
     print_run(run, json)
 
 
 def _print_plan(plan: dict[str, Any]) -> None:
-    from surefoot.reports.run_summary import counted, run_title
+    from surefoot.reports.run_summary import run_title
 
     data = plan["data"]
     say(run_title(plan), "bold")

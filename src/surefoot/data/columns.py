@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from surefoot.arrays import Array, Floats
-from surefoot.data.frames import AnyTable, name_of
+from surefoot.data.frames import AnyTable, table_name
 from surefoot.data.pictures import is_picture
 from surefoot.data.raw import Columns
 from surefoot.errors import InputError, listing, suggest
@@ -19,10 +19,10 @@ def label_column(table: AnyTable, given: str | None) -> str:
     label = table.find(*([given] if given else _LABEL_NAMES))
     if label is None and given:
         fix = suggest(given, table.columns)
-        raise InputError(f"`label_column`: {name_of(table)} has no column {given!r}. {fix}")
+        raise InputError(f"`label_column`: {table_name(table)} has no column {given!r}. {fix}")
     if label is None:
         raise InputError(
-            f"{name_of(table)} has no column 'label'. Give the one that holds the labels as "
+            f"{table_name(table)} has no column 'label'. Give the one that holds the labels as "
             f"`label_column`: {listing(table.columns, 20)}."
         )
     return label
@@ -68,7 +68,7 @@ def tell_columns(
     columns = Columns(label, tuple(roles["number"]), tuple(roles["category"]), tuple(roles["text"]))
     if not columns.inputs:
         raise InputError(
-            f"{name_of(table)} has no column to learn from, only {listing(table.columns)}. Add "
+            f"{table_name(table)} has no column to learn from, only {listing(table.columns)}. Add "
             "columns of numbers, categories, text or image paths."
         )
     return columns, notes

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.raw import Columns, Raw
 from surefoot.errors import InputError, listing
+from surefoot.extras import has_extra
 from surefoot.files.cache import digest
 from surefoot.recipe.resolve import builtin
 
@@ -101,7 +101,7 @@ class Corpus:
             in_colour = self.train.inputs.shape[-1] == 3
             flips = in_colour if self.mirrors is None else self.mirrors
             defaults["augment"] = "crop-flip" if flips else "crop"
-        if self.are_photos and find_spec("transformers"):
+        if self.are_photos and has_extra("transformers"):
             defaults |= builtin()["circumstances"]["photos"]
         is_own = self.train.cells is not None or self.train.files is not None
         if is_own and len(self.train.labels) < 2000:

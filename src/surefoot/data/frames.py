@@ -72,7 +72,7 @@ class Frame:
 AnyTable: TypeAlias = Table | Frame
 
 
-def name_of(table: AnyTable) -> str:
+def table_name(table: AnyTable) -> str:
     return "The DataFrame" if isinstance(table, Frame) else shown(table.path)
 
 

@@ -14,7 +14,7 @@ from surefoot.data import named
 from surefoot.data.cifar import find_cifar
 from surefoot.data.columns import path_column
 from surefoot.data.corpus import row_ids
-from surefoot.data.frames import AnyTable, as_frame, is_frame, is_strings, name_of
+from surefoot.data.frames import AnyTable, as_frame, is_frame, is_strings, table_name
 from surefoot.data.idx import holds_idx
 from surefoot.data.images import files_below, ids_within
 from surefoot.data.in_memory import as_inputs, label_names
@@ -125,7 +125,7 @@ class Reader:
                 table, table.columns
             )
             if not paths:
-                raise InputError(f"{name_of(table)} has no column of paths to images. Add one.")
+                raise InputError(f"{table_name(table)} has no column of paths to images. Add one.")
             columns = Columns(paths=paths)
         id_column, label = table.find("id"), table.find(self.columns.label or "label")
         rows = np.arange(first_row, first_row + len(table)).astype(str)

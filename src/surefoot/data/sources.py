@@ -57,6 +57,8 @@ def _read(data: Any, options: Options, like: Corpus | None) -> Corpus:
         return read_table_corpus(Frame(data), options, like)
     if isinstance(data, tuple | list) and len(data) == 2:
         x, y = data
+        if is_frame(x) and y is None:
+            return _read(x, options, like)
         if is_frame(x) or is_strings(x):
             known = like and (like.columns.paths, *like.columns.texts)
             column = next(filter(None, known or ()), "text")

@@ -8,7 +8,7 @@ import numpy as np
 from surefoot.arrays import Array
 from surefoot.data.columns import label_column, tell_columns
 from surefoot.data.corpus import Corpus, Part, row_ids, split_of
-from surefoot.data.frames import AnyTable, Frame, name_of
+from surefoot.data.frames import AnyTable, Frame, table_name
 from surefoot.data.images import entries, image_part
 from surefoot.data.raw import Columns, Raw
 from surefoot.errors import InputError, listing, shown, suggest
@@ -46,7 +46,7 @@ def read_table_folder(folder: Path, options: Options, like: Corpus | None) -> Co
         if table.find(label) and any(table.text(label)):
             parts[split] = read_table_corpus(table, options, corpus).train
         else:
-            notes.append(f"{name_of(table)} has no labels in {label!r}, and is left out.")
+            notes.append(f"{table_name(table)} has no labels in {label!r}, and is left out.")
     val, test = parts.get("val"), parts.get("test")
     return replace(corpus, name=folder.name, val=val, test=test, notes=tuple(notes))
 
@@ -90,7 +90,7 @@ def raw_rows(table: AnyTable, columns: Columns) -> Raw:
     missing = [name for name in columns.inputs if not table.find(name)]
     if missing:
         raise InputError(
-            f"{name_of(table)} lacks columns that the training data had: {listing(missing)}. It "
+            f"{table_name(table)} lacks columns that the training data had: {listing(missing)}. It "
             f"has {listing(table.columns, 20)}. Name the columns alike in both."
         )
     in_order = sorted(columns.inputs, key=lambda name: table.columns.index(table.find(name) or ""))
@@ -128,7 +128,7 @@ def _paths(table: AnyTable, column: str) -> Array:
 def _check_group(table: AnyTable, group: str | None, label: str | None) -> None:
     if group is not None and not table.find(group):
         fix = suggest(group, table.columns)
-        raise InputError(f"`group_column`: {name_of(table)} has no column {group!r}. {fix}")
+        raise InputError(f"`group_column`: {table_name(table)} has no column {group!r}. {fix}")
     if group is not None and table.find(group) == label:
         raise InputError(f"`group_column`: {group!r} holds the labels. Give another column.")
 

@@ -5,6 +5,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
@@ -52,7 +53,8 @@ def delimited_blocks(path: Path) -> Iterator[Block]:
         else:
             separator = _separator(sample)
         rows = _rows(path, chain(sample, stream), separator)
-        yield from grid_blocks(path, rows, "line", escaped=True)
+        for block in grid_blocks(path, rows, "line", escaped=True):
+            yield replace(block, has_semicolons=separator == ";")
 
 
 def _rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:

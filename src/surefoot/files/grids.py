@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from surefoot.arrays import Array, Integers
-from surefoot.errors import InputError, warn
+from surefoot.errors import InputError, counted, warn
 from surefoot.files.cells import TEXT, decimal_mark, number
 from surefoot.files.limits import check_shape
 
@@ -34,6 +34,8 @@ class Block:
     """What `places` counts: "line" or "row"."""
     decimal_mark: str | None = None
     escaped: bool = False
+    has_semicolons: bool = False
+    """Such a file often has decimal commas, and points between thousands."""
 
 
 def grid_blocks(path: Path, rows: Iterator[Row], unit: str, *, escaped: bool) -> Iterator[Block]:
@@ -57,7 +59,7 @@ def grid_blocks(path: Path, rows: Iterator[Row], unit: str, *, escaped: bool) ->
             # A sheet stores no empty cells at a row's end; a short line has lost some.
             if (len(cells) < width and unit == "line") or "".join(cells[width:]).strip():
                 raise InputError(
-                    f"{path}, {unit} {place}: {len(cells)} cell{'s' * (len(cells) != 1)} under "
+                    f"{path}, {unit} {place}: {counted(len(cells), 'cell')} under "
                     f"{width} columns. Give one cell a column, with quotes around any that holds "
                     "the separator."
                 )

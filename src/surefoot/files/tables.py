@@ -18,6 +18,10 @@ from surefoot.files.limits import check_shape, check_size
 
 JSON_LINES = (".jsonl", ".ndjson")
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", *JSON_LINES)
+_DOUBTFUL_MARKS = {
+    ",": "If the comma is a decimal mark, write it as a point.",
+    ".": "If the point parts thousands, remove it.",
+}
 
 
 class Table:
@@ -91,7 +95,8 @@ class Table:
         texts = cells.tolist()
         joined = "\n".join(texts)
         # Python reads 1_2 as 12, and 1.234 as a fraction even among decimal commas.
-        if "_" not in joined and not (mark == "," and "." in joined):
+        doubts_points = mark == "," or (not mark and self._block.has_semicolons)
+        if "_" not in joined and not (doubts_points and "." in joined):
             plain = joined.replace(",", ".").split("\n") if mark == "," else texts
             try:
                 if len(plain) == len(texts):
@@ -101,12 +106,14 @@ class Table:
         first, second = (_parsed(texts, m) for m in (",." if mark == "," else ".,"))
         if len(first) < len(texts):
             return np.array(second) if len(second) == len(texts) else max(len(first), len(second))
-        if not mark and len(second) == len(texts) and "," in joined:
-            row = next(row for row, text in enumerate(texts) if "," in text)
-            warn(
-                f"{self.where(row)}: {texts[row]!r} in column {column!r} is read as "
-                f"{first[row]:g}. If the comma is a decimal mark, write it as a point."
-            )
+        if not mark and len(second) == len(texts):
+            for sign, fix in _DOUBTFUL_MARKS.items():
+                if sign in joined and (sign == "," or doubts_points):
+                    row = next(row for row, text in enumerate(texts) if sign in text)
+                    warn(
+                        f"{self.where(row)}: {texts[row]!r} in column {column!r} is read as "
+                        f"{first[row]:g}. {fix}"
+                    )
         return np.array(first)
 
 
@@ -142,7 +149,7 @@ def read_table_chunks(path: Path, rows: int) -> Iterator[Table]:
 def _blocks(path: Path, *, whole: bool) -> Iterator[Block]:
     suffix = path.suffix.lower()
     if not path.is_file():
-        raise InputError(f"{path} is not a file. Check the path.")
+        raise InputError(f"{path} is not a file. Correct the path.")
     if suffix in (".xls", ".ods", ".numbers", ".json", ".gz", ".zip"):
         raise InputError(f"{path}: {suffix} is not read. Save it as CSV, xlsx, parquet or .jsonl.")
     if whole:

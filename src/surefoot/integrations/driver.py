@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import IterableDataset
 
 from surefoot.arrays import Integers
-from surefoot.errors import InputError, listing, warn
+from surefoot.errors import InputError, check_format_version, listing, warn
 from surefoot.files.cache import digest
 from surefoot.integrations.course import Course
 from surefoot.integrations.ranks import Layout, process_group
@@ -137,14 +137,9 @@ class Driver:
         return {k: v if isinstance(v, torch.Tensor) else copy.deepcopy(v) for k, v in state.items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        version = state.get("format_version")
-        if not isinstance(version, int) or "setup" not in state:
+        if not state.keys() >= {"format_version", "setup"}:
             raise InputError("This is not a Sampler's state. Give what `state_dict()` returned.")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"The Sampler's state has format version {version}, and this Surefoot reads up to "
-                f"{FORMAT_VERSION}. Upgrade Surefoot."
-            )
+        check_format_version(state["format_version"], FORMAT_VERSION, "The Sampler's state")
         if differences := _differences(state["setup"], self.setup, "in the state", "here"):
             raise InputError(
                 f"The state is from another Sampler: {differences}. Make this one the same way."

@@ -2,16 +2,15 @@
 
 from torch import nn
 
-from surefoot.errors import InputError, install_hint
+from surefoot.errors import InputError
+from surefoot.extras import install_hint
 from surefoot.integrations.driver import Driver
 from surefoot.integrations.settings import Predict
 
 
 def missing_extra(extra: str, error: ModuleNotFoundError) -> ModuleNotFoundError:
-    return ModuleNotFoundError(
-        f"This needs {error.name}. {install_hint(extra)}",
-        name=error.name,
-    )
+    message = f"This integration needs the extra {extra!r}. {install_hint(extra)}"
+    return ModuleNotFoundError(message, name=error.name)
 
 
 def refuse(conflicts: list[str]) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor
 from surefoot.calibration.accumulator import Accumulator
 from surefoot.calibration.audit import Audit
 from surefoot.errors import InputError, shown
-from surefoot.files.atomic import json_text, write_text
+from surefoot.files.atomic import json_text, write_json_lines
 from surefoot.integrations.course import Course
 from surefoot.integrations.ranks import Layout
 from surefoot.runs import layout as files
@@ -85,7 +85,7 @@ def write(
     if (out / files.RECIPE).exists() or out.is_file():
         raise InputError(f"{shown(out)} is a file, or holds a run. Give another folder.")
     out.mkdir(parents=True, exist_ok=True)
-    write_text(out / files.HISTORY, "".join(json_text(entry) + "\n" for entry in history))
+    write_json_lines(out / files.HISTORY, history)
     write_loop_report(
         out / files.REPORT, recipe, history, len(course.rounds), course.latest, setup, names[:count]
     )

@@ -21,6 +21,7 @@ from surefoot.integrations.driver import Driver
 from surefoot.integrations.frameworks import begin_round, missing_extra, refuse
 from surefoot.integrations.indexed import Indexed
 from surefoot.integrations.sampler import Sampler, driver_of
+from surefoot.integrations.trainer_conflicts import conflicts
 
 try:
     import accelerate  # type: ignore[import-untyped]  # noqa: F401
@@ -50,13 +51,13 @@ class Trainer(transformers.Trainer):
         if not all(hasattr(transformers.Trainer, name) for name in _OVERRIDDEN):
             raise InputError(
                 f"The Trainer of Transformers {transformers.__version__} is built in a way that "
-                "Surefoot does not know. Install the version in Surefoot's constraints.txt."
+                'Surefoot does not know. Run: pip install "transformers==5.27.*"'
             )
         super().__init__(*arguments, **keywords)
         self.sampler = sampler
         self._losses = logbook.MeanLoss()
         self._evaluated: Accumulator | None = None
-        refuse(self._conflicts())
+        refuse(conflicts(self, self.sampler))
 
     @property
     def _driver(self) -> Driver:
@@ -65,7 +66,7 @@ class Trainer(transformers.Trainer):
     def get_train_dataloader(self) -> DataLoader[Any]:
         """It is not prepared by Accelerate, which would split each rank's share again."""
         args = self.args
-        refuse(self._conflicts())
+        refuse(conflicts(self, self.sampler))
         dataset, collate = self._training_data()
         loader = self.sampler.loader(
             dataset,
@@ -221,77 +222,6 @@ class Trainer(transformers.Trainer):
             if self._evaluated is None:
                 self._evaluated = Accumulator()
             self._evaluated.update(labels[known], logits=logits[known])
-
-    def _conflicts(self) -> list[str]:
-        args, sampler, found = self.args, self.sampler, []
-        layout, options = self._driver.course.layout, self._driver.course.options
-        each = self._train_batch_size * args.gradient_accumulation_steps
-        for theirs, their_value, ours, our_value in (
-            (
-                "per_device_train_batch_size",
-                self._train_batch_size,
-                "batch_size",
-                layout.batch_size,
-            ),
-            (
-                "gradient_accumulation_steps",
-                args.gradient_accumulation_steps,
-                "accumulation",
-                layout.accumulation,
-            ),
-            ("dataloader_drop_last", args.dataloader_drop_last, "drop_last", layout.drop_last),
-            (
-                "world_size",
-                self.get_total_train_batch_size(args) // each,
-                "num_replicas",
-                layout.ranks,
-            ),
-        ):
-            if their_value != our_value:
-                found.append(
-                    f"The Trainer has `{theirs}={their_value}`, and the Sampler "
-                    f"`{ours}={our_value}`. Make them equal."
-                )
-        if options.fits_noise:
-            found.append(
-                "The Trainer has its own loss and a fixed number of epochs, so it cannot follow "
-                "the label noise. Give the Sampler `denoise=False`, `pacing=constant` and `keep`."
-            )
-        default = transformers.TrainingArguments.num_train_epochs
-        if args.num_train_epochs not in (default, options.epochs, sampler.total_rounds):
-            found.append(
-                f"`num_train_epochs={args.num_train_epochs:g}` has no effect, because the Sampler "
-                "holds the budget. Drop it, or give the Sampler those `epochs`."
-            )
-        if args.max_steps > 0 and args.max_steps != sampler.total_steps:
-            found.append(
-                f"`max_steps={args.max_steps}` is not the Sampler's {sampler.total_steps:,} steps. "
-                "Drop it: the Sampler holds the budget."
-            )
-        best = args.metric_for_best_model or ""
-        if best.split("_")[-1] == "ece" and args.greater_is_better:
-            found.append(
-                f"`metric_for_best_model={best}` would keep the worst calibrated model. Add "
-                "`greater_is_better=False`."
-            )
-        for name, is_set, harm in (
-            (
-                "train_sampling_strategy",
-                args.train_sampling_strategy != "random",
-                "would choose the batches",
-            ),
-            ("auto_find_batch_size", args.auto_find_batch_size, "would change the number of steps"),
-            ("ignore_data_skip", args.ignore_data_skip, "would repeat part of a round"),
-            (
-                "dataloader_in_order",
-                not args.dataloader_in_order,
-                "would lose the place in a round",
-            ),
-            ("split_batches", self.accelerator.split_batches, "would split each rank's batch"),
-        ):
-            if is_set:
-                found.append(f"`{name}` {harm}, against the Sampler. Leave it at its default.")
-        return found
 
 
 @dataclass(frozen=True)

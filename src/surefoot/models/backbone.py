@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from surefoot.errors import InputError
-from surefoot.models.hub import Pinned, check_weights, require_transformers
+from surefoot.extras import require_extra
+from surefoot.models.hub import Pinned, check_weights
 from surefoot.runs.identity import POOLING
 
 
@@ -62,7 +63,7 @@ class Backbone(nn.Module):
 
 def load(pinned: Pinned, auto_class: str, **settings: Any) -> Any:
     """A model, tokenizer or image processor, without running any code that comes with it."""
-    require_transformers()
+    require_extra("transformers", "A pretrained model")
     check_weights(pinned)
     import transformers
 

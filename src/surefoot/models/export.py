@@ -5,7 +5,6 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
-from importlib.util import find_spec
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from scipy.special import softmax
 from torch import Tensor, nn
 
 from surefoot.data.terms import PADDING, Terms
-from surefoot.errors import InputError, install_hint
+from surefoot.errors import InputError
 from surefoot.files.atomic import write_bytes
 from surefoot.models.calibration_layer import recalibrate
 from surefoot.models.classifier import Classifier
@@ -40,11 +39,6 @@ class _Whole(nn.Module):
     def forward(self, samples: Tensor) -> tuple[Tensor, Tensor]:
         logits = self.network(self.backbone(samples))
         return recalibrate(logits, self._recalibrator).softmax(dim=1), logits
-
-
-def require_onnx() -> None:
-    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise InputError(f"Export needs ONNX. {install_hint('onnx')}")
 
 
 def export_onnx(classifier: Classifier, out: Path) -> dict[str, Any]:

@@ -3,10 +3,9 @@
 import functools
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
-from surefoot.errors import InputError, install_hint, shown
+from surefoot.errors import InputError, shown
 from surefoot.files.cache import cache_folder, digest
 from surefoot.runs.identity import MODEL_FILES, model_folder_digest
 
@@ -30,11 +29,6 @@ class Pinned:
                 "changed. Give a copy of it as `model=hf:FOLDER`."
             )
         return Path(self.name)
-
-
-def require_transformers() -> None:
-    if not find_spec("transformers"):
-        raise InputError(f"A pretrained model needs Transformers. {install_hint('transformers')}")
 
 
 def pin(name: str) -> Pinned:

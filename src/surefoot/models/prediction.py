@@ -22,7 +22,7 @@ from surefoot.runs.run import finished_file
 
 
 @dataclass
-class Tally:
+class _Counts:
     rows: int = 0
     abstained: int = 0
     labelled: int = 0
@@ -51,12 +51,12 @@ def write_predictions(
             "threshold": threshold and asdict(threshold),
             "highest_target": highest_target(*held_out),
         }
-    classes, tally, unknown = np.array(classifier.classes), Tally(), set[str]()
+    classes, counts, unknown = np.array(classifier.classes), _Counts(), set[str]()
 
     def chunks() -> Iterator[dict[str, Array]]:
         has_labels = False
         for block, probs in predicted_blocks(classifier, source):
-            has_labels |= tally.rows == 0 and block.labels is not None
+            has_labels |= counts.rows == 0 and block.labels is not None
             prediction, confidence = classes[probs.argmax(axis=1)], probs.max(axis=1)
             chunk = {"id": block.ids, "prediction": prediction, "confidence": confidence}
             abstain = np.zeros(len(probs), bool)
@@ -69,10 +69,10 @@ def write_predictions(
                 labels = np.full(len(probs), "") if block.labels is None else block.labels
                 chunk["label"] = labels
                 unknown.update(set(labels.tolist()) - {"", *classifier.classes})
-                tally.labelled += int(((labels != "") & ~abstain).sum())
-                tally.right += int(((labels == prediction) & ~abstain).sum())
-            tally.rows += len(probs)
-            tally.abstained += int(abstain.sum())
+                counts.labelled += int(((labels != "") & ~abstain).sum())
+                counts.right += int(((labels == prediction) & ~abstain).sum())
+            counts.rows += len(probs)
+            counts.abstained += int(abstain.sum())
             yield chunk
 
     write_table(out, chunks())
@@ -80,9 +80,9 @@ def write_predictions(
         warn(f"The model knows no class {listing(sorted(unknown))}, so those rows count as wrong.")
     return {
         "out": str(out),
-        "n": tally.rows,
-        "accuracy": tally.right / tally.labelled if tally.labelled else None,
-        "abstention": abstention and {**abstention, "abstained": tally.abstained},
+        "n": counts.rows,
+        "accuracy": counts.right / counts.labelled if counts.labelled else None,
+        "abstention": abstention and {**abstention, "abstained": counts.abstained},
     }
 
 

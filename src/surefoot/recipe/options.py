@@ -253,9 +253,14 @@ class Options(BaseModel):
         return self.order in ("easy-first", "hard-first", "weighted")
 
     @property
+    def paces_by_noise(self) -> bool:
+        """Whether the pools' sizes are open until training has estimated the label noise."""
+        return self.pacing == "trusted"
+
+    @property
     def fits_noise(self) -> bool:
         """Whether training itself needs an estimate of the label noise."""
-        return self.denoise or self.pacing == "trusted"
+        return self.denoise or self.paces_by_noise
 
     @property
     def scores_with_model(self) -> bool:
@@ -297,7 +302,7 @@ def checked(values: Mapping[str, Any], base: Path = Path(), where: str = "") -> 
     mistakes = [
         f"`{name}` takes a number, not {value}."
         for name, value in values.items()
-        if isinstance(value, bool) and name in known and _is_numeric(name)
+        if isinstance(value, bool) and name in known and is_numeric(name)
     ]
     try:
         options = Options.model_validate(values, context={"base": base})
@@ -310,7 +315,7 @@ def checked(values: Mapping[str, Any], base: Path = Path(), where: str = "") -> 
     return options.active
 
 
-def _is_numeric(name: str) -> bool:
+def is_numeric(name: str) -> bool:
     return Options.model_fields[name].annotation in (int, float, int | None, float | None)
 
 

@@ -26,7 +26,7 @@ def describe(name: str) -> Description:
     elif kind == str | None:
         placeholder = "NAME"
     about = doc(name)
-    text = " ".join(filter(None, (about.text, choices, _default(name))))
+    text = " ".join(filter(None, (about.text, choices, _default(name), _default_of_auto(name))))
     return Description(about.group, text, placeholder, kind is bool)
 
 
@@ -40,6 +40,12 @@ def _default(name: str) -> str:
         return f"Default: {', '.join(f'{value} for {kind}' for kind, value in by_kind.items())}."
     value = next(iter(by_kind.values()), neutral(name))
     return "" if value is None or value is False else f"Default: {value}."
+
+
+def _default_of_auto(name: str) -> str:
+    added = builtin()["by-network"]["auto"]["convolutional"]
+    value = (builtin()["optimizers"][added["optimizer"]] | added).get(name)
+    return "" if value is None else f"Under auto, {value} for small and the ResNets."
 
 
 def markdown() -> str:

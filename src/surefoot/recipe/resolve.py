@@ -49,13 +49,13 @@ class Request:
     @property
     def stated(self) -> dict[str, Any]:
         """What the user wrote, in a recipe file or directly."""
-        return _layered(self.from_file, self.given)
+        return layered(self.from_file, self.given)
 
     def resolve(self, defaults: Mapping[str, Any] | None = None) -> Options:
         """Drop inherited options that are idle; refuse given ones."""
         own = _pacings_defaults(self.stated.get("pacing"))
-        base = _layered(self._fitting(defaults or {}), self.inherited, own, self.from_file)
-        options, idle = _settle(_layered(base, self.given))
+        base = layered(self._fitting(defaults or {}), self.inherited, own, self.from_file)
+        options, idle = _settle(layered(base, self.given))
         # A file's option counts as inherited only if it is a given option that makes it idle.
         idle_in_file = _settle(base)[1]
         demanded = {n: v for n, v in self.from_file.items() if n in idle_in_file} | {**self.given}
@@ -64,7 +64,7 @@ class Request:
             for name, value in demanded.items()
             if name in idle and not (name in _SWITCHES and value == neutral(name))
         ]
-        whole = _pool_is_everything(Options.model_construct(**_layered(base, self.given)))
+        whole = _pool_is_everything(Options.model_construct(**layered(base, self.given)))
         if defaults and whole and "pacing" in self.stated and whole not in self.stated:
             refused.append(f"`pacing` has no effect with the recipe's `{whole}=1`. Lower that too.")
         if refused:
@@ -76,7 +76,7 @@ class Request:
         """The data's defaults, made to suit the model and the optimizer that were chosen."""
         if "model" in defaults:
             defaults = {"augment": "none", **defaults}
-        chosen = _layered(defaults, self.inherited, self.stated)
+        chosen = layered(defaults, self.inherited, self.stated)
         rates = builtin()["optimizers"]
         if defaults and Options.model_construct(**chosen).pretrained:
             use = "finetuned" if chosen.get("finetune") else "frozen"
@@ -84,7 +84,7 @@ class Request:
             rates = builtin()["finetuning-optimizers"] if use == "finetuned" else rates
         is_convolutional = defaults and chosen.get("model") in CONVOLUTIONAL
         added = self.by_network.get("convolutional" if is_convolutional else "other", {})
-        optimizer = _layered(defaults, added, self.inherited, self.stated).get("optimizer")
+        optimizer = layered(defaults, added, self.inherited, self.stated).get("optimizer")
         if optimizer is None or optimizer == defaults.get("optimizer"):
             return {**defaults, **added}
         return {**defaults, **added, **rates[optimizer]}
@@ -120,7 +120,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def _builtin_recipe(name: str) -> dict[str, Any]:
     values = dict(builtin()["recipes"][name])
     parent = values.pop("recipe", None)
-    return _layered(_builtin_recipe(parent) if parent else {}, checked(values))
+    return layered(_builtin_recipe(parent) if parent else {}, checked(values))
 
 
 def _read_recipe_file(path: Path) -> tuple[str, dict[str, Any]]:
@@ -146,7 +146,8 @@ def _pacings_defaults(pacing: str | Plugin | None) -> dict[str, Any]:
     return checked(values, where=f"In the defaults of the pacing {pacing.name}: ")
 
 
-def _layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
+def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win, and one kind of budget displaces the other."""
     merged: dict[str, Any] = {}
     for layer in layers:
         if layer.keys() & {"epochs", "rounds"}:
@@ -175,7 +176,7 @@ def _settle(values: dict[str, Any]) -> tuple[Options, dict[str, str]]:
 
 def _pool_is_everything(options: Options) -> str | None:
     """The option, if any, whose value of 1 turns the selection into standard training."""
-    if options.order == "none" or options.pacing == "trusted" or isinstance(options.pacing, Plugin):
+    if options.order == "none" or options.paces_by_noise or isinstance(options.pacing, Plugin):
         return None
     name = pacing_settings(options.pacing)[-1]
     return name if getattr(options, name) == 1 else None

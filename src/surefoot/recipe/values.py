@@ -45,6 +45,8 @@ class Accepts:
                 return plugins.from_reference(value, base)
         if self.arrays and isinstance(value, tuple | list) and len(value) == 2:
             return tuple(value)
+        if self.arrays and hasattr(value, "columns"):
+            return value, None  # a DataFrame, whose labels are in a column
         value = getattr(value, "out", value)  # a finished run stands for its folder
         if self.path and isinstance(value, str | Path) and str(value):
             path = (base / user_path(value)).resolve()
@@ -59,7 +61,9 @@ class Accepts:
 
     def _refusal(self, value: Any) -> str:
         if not self.names:
-            return "it takes a path" + (", or a pair of arrays (x, y)." if self.arrays else ".")
+            return "it takes a path" + (
+                ", a DataFrame or a pair of arrays (x, y)." if self.arrays else "."
+            )
         if not isinstance(value, str | Path | int | float | None):
             kinds = [*self.names, *["a file"] * self.path, *["a function"] * self.function]
             return f"it takes no {type(value).__name__}. Give one of: {', '.join(kinds)}."

@@ -6,21 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from surefoot.calibration.audit import Audit
-from surefoot.reports.findings import leading_view, method_name, points, verdict_sentences
+from surefoot.errors import counted
+from surefoot.reports.findings import (
+    METRIC_NAMES,
+    leading_view,
+    method_name,
+    points,
+    verdict_sentences,
+)
 
-_NAMES = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "ece": "ECE",
-    "adaptive_ece": "adaptive ECE",
-    "smooth_ece": "smooth ECE",
-    "mce": "MCE",
-    "ks": "KS",
-    "classwise_ece": "class-wise ECE",
-    "cece": "CECE",
-    "nll": "NLL",
-    "brier": "Brier",
-}
 _EVENT_NAMES = {
     "ece": "ECE",
     "predicted_events": "events expected",
@@ -66,7 +60,7 @@ def summarize(
         _abstention(audit),
         _classes(audit),
     ]
-    title = f"{name}: {audit.n:,} row{'s' * (audit.n != 1)}, {len(audit.per_class):,} classes"
+    title = f"{name}: {counted(audit.n, 'row')}, {len(audit.per_class):,} classes"
     return AuditSummary(title, verdict_sentences(audit), [s for s in sections if s], assumptions)
 
 
@@ -122,7 +116,7 @@ def _metrics(audit: Audit) -> Section:
     return Section(
         "The most probable class",
         _header(audit, "top class" if audit.binary else ""),
-        _table(_NAMES, vars(audit), vars(audit.recalibrated) if audit.recalibrated else None),
+        _table(METRIC_NAMES, vars(audit), vars(audit.recalibrated) if audit.recalibrated else None),
         note="Lower is better, accuracy aside. Noise adds to ECE and KS, so their intervals reach "
         "farther down than up. CECE stays large for a calibrated model, and only compares models.",
     )
@@ -155,7 +149,7 @@ def _comparison(audit: Audit, name: str) -> Section | None:
             return model.binary[metric.removeprefix("binary_")]
         return getattr(model, metric)
 
-    names, rows = _NAMES | {"binary_ece": "event ECE", "auroc": "AUROC"}, []
+    names, rows = METRIC_NAMES | {"binary_ece": "event ECE", "auroc": "AUROC"}, []
     for metric, found in audit.differences.items():
         both = (_figure(metric, value(model, metric)) for model in (audit, other))
         gap = _figure(metric, found["difference"], "+"), _interval(metric, found["interval"], "+")
@@ -220,7 +214,7 @@ def _classes(audit: Audit) -> Section:
         note += f" These are {_MOST_CLASSES} of {len(worst):,}; audit.json has all."
     return Section(
         "By class",
-        ["class", "rows", *(_NAMES.get(key, key) for key in keys)],
+        ["class", "rows", *(METRIC_NAMES.get(key, key) for key in keys)],
         [
             [c["class"], f"{c['count']:,}", *(_figure(k, c[k]) for k in keys)]
             for c in worst[:_MOST_CLASSES]

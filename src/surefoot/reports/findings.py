@@ -4,7 +4,21 @@ from typing import Any
 
 from surefoot.calibration.audit import Audit
 from surefoot.calibration.verdict import NO_EVIDENCE
+from surefoot.errors import counted
 
+METRIC_NAMES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "ece": "ECE",
+    "adaptive_ece": "adaptive ECE",
+    "smooth_ece": "smooth ECE",
+    "mce": "MCE",
+    "ks": "KS",
+    "classwise_ece": "class-wise ECE",
+    "cece": "CECE",
+    "nll": "NLL",
+    "brier": "Brier",
+}
 _OPENINGS = {
     "overconfident": "Overconfident",
     "underconfident": "Underconfident",
@@ -31,9 +45,8 @@ def verdict_sentences(audit: Audit) -> list[str]:
     sentences = []
     if audit.verdict == NO_EVIDENCE:
         sentences.append(
-            f"No evidence of miscalibration. That is not proof of calibration: with {audit.n:,} "
-            f"{'row' if audit.n == 1 else 'rows'}, the true error could be up to "
-            f"{points(high)} points."
+            f"No evidence of miscalibration. That is not proof of calibration: with "
+            f"{counted(audit.n, 'row')}, the true error could be up to {points(high)} points."
         )
     else:
         sentences.append(f"{_OPENINGS[audit.verdict]}: {_example(audit)}.")
@@ -71,7 +84,7 @@ def recalibrator_name(method: str | None, temperature: float | None) -> str:
 
 
 def points(share: float) -> str:
-    return f"{share * 100:.{2 if 0 < abs(share) < 0.01 else 1}f}"
+    return f"{share * 100:.{2 if 0 < abs(share) < 0.00995 else 1}f}"
 
 
 def _small_error(audit: Audit) -> float:

@@ -6,12 +6,12 @@ from typing import Any
 
 from surefoot.calibration.audit import Audit
 from surefoot.reports.figures import inline_svg
-from surefoot.reports.findings import verdict_sentences
+from surefoot.reports.findings import METRIC_NAMES, verdict_sentences
 from surefoot.reports.history import History, class_shares_by_round, metric_by_round, pool_by_round
 from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import event_diagram, reliability_diagram
 
-_COLUMNS = {"ece": "ECE", "ks": "KS", "nll": "NLL"}
+_COLUMNS = ("ece", "ks", "nll")
 
 
 def write_loop_report(
@@ -47,7 +47,7 @@ def write_loop_report(
         last=history[-1],
         setup={name: value for name, value in setup.items() if name != "labels"},
         diagrams=[_diagram(audit, split) for split, audit in audits.items()],
-        header=["round", "steps", "pool", "accuracy", *_COLUMNS.values()],
+        header=["round", "steps", "pool", "accuracy", *(METRIC_NAMES[name] for name in _COLUMNS)],
         rows=[_row(entry) for entry in history if entry["validation"]],
         course=[inline_svg(figure, description) for description, figure in figures.items()],
     )

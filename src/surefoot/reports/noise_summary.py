@@ -14,10 +14,14 @@ _SURE_WAY = f"To be sure, fill in the run's {layout.CHECK} and recalibrate on it
 
 def judged(run: Run) -> Audit:
     """The audit from which the verdict on the saved model is taken."""
-    if with_noise := (run.noise.get("test") or {}).get("given_label"):
-        return Audit.from_dict(with_noise)
     audit = run.test or run.validation
-    return audit.recalibrated or audit
+    return with_test_noise(run) or audit.recalibrated or audit
+
+
+def with_test_noise(run: Run) -> Audit | None:
+    """Where the test labels look noisy, the saved model's audit with that noise put back."""
+    stored = (run.noise.get("test") or {}).get("given_label")
+    return Audit.from_dict(stored) if stored else None
 
 
 def is_through_noise(run: Run) -> bool:

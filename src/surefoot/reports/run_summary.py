@@ -6,14 +6,20 @@ from typing import Any
 
 from surefoot.calibration.audit import Audit
 from surefoot.calibration.verdict import NO_EVIDENCE
-from surefoot.errors import listing
+from surefoot.errors import counted, listing
 from surefoot.recipe.resolve import builtin
-from surefoot.reports.findings import leading_view, method_name, points, verdict_sentences
-from surefoot.reports.noise_summary import is_through_noise, judged, noise_findings
+from surefoot.reports.findings import (
+    METRIC_NAMES,
+    leading_view,
+    method_name,
+    points,
+    verdict_sentences,
+)
+from surefoot.reports.noise_summary import is_through_noise, judged, noise_findings, with_test_noise
 from surefoot.runs.run import Run
 
 CLASS_HEADER = ("class", "samples", "found", "right when named", "mean confidence")
-_METRICS = {"ece": "ECE", "mce": "MCE", "ks": "KS", "cece": "CECE", "nll": "NLL", "brier": "Brier"}
+_METRICS = ("ece", "mce", "ks", "cece", "nll", "brier")
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ def summarize(run: Run) -> RunSummary:
             name = "  with noise" if as_given else "  recalibrated"
             stages.append((name, _figures(audit.recalibrated)))
     judging = judged(run)
-    if (run.noise.get("test") or {}).get("given_label"):
+    if with_test_noise(run):
         stages.append(("  with noise", _figures(judging)))
     split, audit = list(audits.items())[-1]
     saved = audit.recalibrated or audit
@@ -70,12 +76,8 @@ def run_title(described: dict[str, Any]) -> str:
     return f"{recipe} on {described['data']['name']}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _figures(audit: Audit) -> dict[str, str]:
-    values = {title: getattr(audit, metric) for metric, title in _METRICS.items()}
+    values = {METRIC_NAMES[metric]: getattr(audit, metric) for metric in _METRICS}
     if audit.binary:
         del values["MCE"]  # for the room on a terminal
         values = {"event ECE": audit.binary["ece"], **values}

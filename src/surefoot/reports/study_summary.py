@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from surefoot.errors import listing
+from surefoot.reports.findings import METRIC_NAMES
 
 Record = Mapping[str, Any]
-_NAMES = {"ece": "ECE", "nll": "NLL", "mce": "MCE", "ks": "KS", "cece": "CECE", "brier": "Brier"}
 _JUDGING = ("val", "test", "val_fraction", "group_column", "label_file", "noisy_validation")
 
 
@@ -77,7 +77,8 @@ def questions(summary: Record) -> list[Question]:
 
 
 def metric_name(metric: str) -> str:
-    return " ".join(_NAMES.get(word, word) for word in metric.replace("binary", "event").split("_"))
+    words = metric.replace("binary", "event").split("_")
+    return " ".join(METRIC_NAMES.get(word, word) for word in words)
 
 
 def number(metric: str, value: float | None, sign: str = "") -> str:

@@ -11,7 +11,7 @@ import filelock
 import tomli_w
 
 from surefoot.errors import DivergedError, InputError, listing, shown
-from surefoot.files.atomic import PARTIAL_FILES, json_text, write_json, write_text
+from surefoot.files.atomic import PARTIAL_FILES, write_json, write_json_lines, write_text
 from surefoot.recipe.options import MACHINE, Options, in_group, plain
 from surefoot.recipe.resolve import read_toml
 from surefoot.runs import layout
@@ -56,7 +56,7 @@ class RunFolder:
                 raise
 
     def write_history(self, history: list[dict[str, Any]]) -> None:
-        write_text(self.path / layout.HISTORY, "".join(json_text(r) + "\n" for r in history))
+        write_json_lines(self.path / layout.HISTORY, history)
 
     def finish(self, result: dict[str, Any]) -> None:
         write_json(self.path / layout.RESULT, result)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from surefoot.errors import InputError, shown
+from surefoot import errors
 
 FORMAT_VERSION = 1
 
@@ -23,10 +23,4 @@ LOCK = ".lock"
 
 
 def check_format_version(version: Any, path: Path) -> None:
-    if not isinstance(version, int):
-        raise InputError(f"{shown(path)} has no format_version, so Surefoot did not write it.")
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{shown(path)} has format version {version}, and this Surefoot reads up to "
-            f"{FORMAT_VERSION}. Upgrade Surefoot."
-        )
+    errors.check_format_version(version, FORMAT_VERSION, errors.shown(path))

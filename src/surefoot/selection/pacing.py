@@ -52,11 +52,6 @@ def constant(progress: float, *, keep: float) -> float:
     return keep
 
 
-def trusted(progress: float, *, keep: float) -> float:
-    """keep, of the labels that are estimated to be right"""
-    return keep
-
-
 BUILT_IN: dict[str, Callable[..., float]] = {
     "linear": linear,
     "quad": quad,
@@ -65,7 +60,7 @@ BUILT_IN: dict[str, Callable[..., float]] = {
     "exp": exp,
     "log": log,
     "constant": constant,
-    "trusted": trusted,
+    "trusted": constant,  # of the labels that are estimated to be right
 }
 
 

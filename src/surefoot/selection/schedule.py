@@ -82,7 +82,7 @@ class Schedule:
 
     def check_selects(self) -> None:
         """Refuse a selection that would never leave a sample out."""
-        is_planned = self.options.order != "none" and self.options.pacing != "trusted"
+        is_planned = self.options.order != "none" and not self.options.paces_by_noise
         if is_planned and all(round.pool_size == self.samples for round in self):
             raise InputError(
                 f"Every pool would hold all {self.samples:,} training samples, so "
@@ -98,7 +98,7 @@ class Schedule:
         options = self.options
         if options.order == "none" or index < options.warmup:
             return self.samples
-        if options.pacing == "trusted":
+        if options.paces_by_noise:
             wanted = self.samples * (1 - self.wrong) * self._share(progress)
             # Whole batches, because a short one would cost a step of the budget too.
             whole = max(1, round(wanted / options.batch_size)) * options.batch_size

@@ -13,8 +13,7 @@ from typing import Any
 from surefoot.data.corpus import Corpus
 from surefoot.errors import InputError, listing
 from surefoot.recipe.options import DATA, Options, in_group, neutral, plain
-from surefoot.recipe.resolve import Request, request
-from surefoot.studies.preset_files import layered
+from surefoot.recipe.resolve import Request, layered, request
 from surefoot.studies.sources import Sources, data_name, hashable
 from surefoot.studies.spec import MOST_RUNS, ArmSpec, Axis, Settings, Spec
 

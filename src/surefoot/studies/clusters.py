@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import surefoot
-from surefoot.errors import InputError, install_hint, listing, warn
+from surefoot.errors import InputError, listing, warn
+from surefoot.extras import require_extra
 from surefoot.files.cache import cache_folder
 from surefoot.recipe.plugins import Plugin, is_reference
 from surefoot.studies.folder import StudyFolder
@@ -70,16 +71,10 @@ def require_shared(answers: list[tuple[list[str], bool]]) -> None:
         )
 
 
-def _extra(module: str, extra: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(f"This needs {module}. {install_hint(extra)}") from error
-
-
 @contextmanager
 def dask_executor(address: str, shared: Shared) -> Iterator[Executor]:
-    distributed = _extra("distributed", "dask")
+    require_extra("dask", "A Dask cluster")
+    distributed = import_module("distributed")
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -116,12 +111,13 @@ class _SlurmJob:
         self.work()
 
     def checkpoint(self) -> Any:
-        """The runs checkpoint themselves every round, so the same job goes back in the queue."""
+        """The runs checkpoint themselves, so the same job goes back in the queue."""
         return _submitit().helpers.DelayedSubmission(self)
 
 
 def _submitit() -> Any:
-    return _extra("submitit", "slurm")
+    require_extra("slurm", "SLURM")
+    return import_module("submitit")
 
 
 def submit_to_slurm(

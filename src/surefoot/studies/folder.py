@@ -9,7 +9,7 @@ from typing import Any
 
 import filelock
 
-from surefoot.errors import InputError, listing, shown
+from surefoot.errors import InputError, check_format_version, listing, shown
 from surefoot.files.atomic import PARTIAL_FILES, write_json
 from surefoot.runs import layout
 from surefoot.runs.folder import drop_working_files
@@ -70,7 +70,7 @@ class StudyFolder:
                 f"{shown(path)} is damaged ({error}). Delete it and start the study again, which "
                 "keeps its runs."
             ) from error
-        layout.check_format_version(manifest.get("format_version"), path)
+        check_format_version(manifest.get("format_version"), FORMAT_VERSION, shown(path))
         return manifest
 
     @contextmanager

@@ -6,7 +6,7 @@ from typing import Any
 
 from surefoot.errors import InputError, suggest, warn
 from surefoot.files.tables import Table, read_table
-from surefoot.recipe.options import MACHINE, Options, in_group, neutral, plain
+from surefoot.recipe.options import MACHINE, Options, in_group, is_numeric, neutral, plain
 from surefoot.studies.arms import Arm
 from surefoot.studies.folder import FORMAT_VERSION
 from surefoot.studies.measures import COMPARABLE
@@ -15,7 +15,6 @@ from surefoot.studies.sources import data_name
 from surefoot.studies.spec import Check
 
 _PUBLISHED_FIGURES = [*COMPARABLE, "best_round"]
-_NUMERIC = (int, float, int | None, float | None)
 _PUBLISHED_WORDS = ("source", "doubt")
 
 
@@ -125,7 +124,7 @@ def _published(plan: Plan) -> dict[Arm, list[dict[str, Any]]]:
 
 def _option_column(table: Table, name: str) -> list[Any]:
     empty = None if name == "data" else neutral(name)
-    if name != "data" and Options.model_fields[name].annotation in _NUMERIC:
+    if name != "data" and is_numeric(name):
         return [empty if math.isnan(value) else value for value in table.numbers(name).tolist()]
     return [_comparable(cell or empty) for cell in table.text(name)]
 

@@ -56,7 +56,7 @@ class LocalPool(Executor):
         return self._waiters.submit(self._call, pickle.dumps((fn, args, kwargs)))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Ends runs in flight too: they resume from their last round."""
+        """Ends runs in flight too: they resume from their last checkpoint."""
         self._waiters.shutdown(wait=False, cancel_futures=True)
         for worker in self._workers:
             worker.retire()

@@ -6,7 +6,7 @@ from typing import Any
 
 from surefoot.errors import InputError, suggest, warn
 from surefoot.paths import user_path
-from surefoot.recipe.resolve import read_toml
+from surefoot.recipe.resolve import layered, read_toml
 
 PRESETS = Path(__file__).parent / "presets"
 
@@ -31,12 +31,6 @@ def with_preset(content: Mapping[str, Any], data: Any = None) -> dict[str, Any]:
     if isinstance(content.get("options"), dict):
         merged["options"] = layered(preset.get("options", {}), content["options"])
     return merged
-
-
-def layered(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    """One kind of budget displaces the other."""
-    budgets = {"epochs", "rounds"} if over.keys() & {"epochs", "rounds"} else set()
-    return {**{name: value for name, value in under.items() if name not in budgets}, **over}
 
 
 def _available(axis: list[Any], data: Any) -> list[Any]:

@@ -14,9 +14,9 @@ from surefoot.data.named import NAMES
 from surefoot.errors import InputError, shown, suggest
 from surefoot.paths import user_path
 from surefoot.recipe.options import Options, checked
-from surefoot.recipe.resolve import builtin, read_toml
+from surefoot.recipe.resolve import builtin, layered, read_toml
 from surefoot.studies.measures import COMPARABLE, DEFAULT_METRIC, WINNING
-from surefoot.studies.preset_files import layered, preset_names, with_preset
+from surefoot.studies.preset_files import preset_names, with_preset
 
 MOST_RUNS = 100_000
 

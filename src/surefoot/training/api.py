@@ -70,7 +70,7 @@ def _train(job: Job, folder: RunFolder, machine: Machine, progress: Progress) ->
     selector = job.selector(upfront_scores(job, machine, progress))
     journal = Journal(job, trainer)
     planned = list(selector.schedule)
-    of_all = "" if options.pacing == "trusted" else f" of {len(planned)}"
+    of_all = "" if options.paces_by_noise else f" of {len(planned)}"
     if checkpoint.exists():
         load_checkpoint(checkpoint, trainer, selector, journal)
         progress.say(f"Resuming after round {len(journal.history)}{of_all}.")

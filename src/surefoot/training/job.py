@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ class Job:
     notes: tuple[str, ...]
     encoding: Encoding
 
-    @property
+    @cached_property
     def noise_sample(self) -> Samples:
         """The validation samples on which training estimates the noise, few enough to be cheap."""
         val, most = self.data.val, max(1, len(self.data.train) // 4)
@@ -85,7 +86,7 @@ def plan(data: Any, *, recipe: str | Path | None = None, **options: Any) -> dict
     """What `train` would do with this data, recipe and options: its steps, pools and cost."""
     job = prepare(data, request(recipe, options))
     selector = job.selector(job.stored_scores)
-    rounds, is_open = list(selector.schedule), job.options.pacing == "trusted"
+    rounds, is_open = list(selector.schedule), job.options.paces_by_noise
     return {
         **job.describe(),
         "rounds": job.options.rounds if is_open else len(rounds),

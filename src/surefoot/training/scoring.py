@@ -22,6 +22,7 @@ from surefoot.training.cscores import CrossValidation
 from surefoot.training.job import prepare
 from surefoot.training.machine import using_machine
 from surefoot.training.progress import ConsoleProgress, Progress
+from surefoot.training.suitability import check_folds
 
 
 def score(
@@ -41,7 +42,7 @@ def score(
         job = prepare(data, asked)
     dataset, of_folds = job.data, fold_options(job.options, options)
     samples, outside = _in_data_order(dataset)
-    _check_folds(samples, of_folds)
+    check_folds(of_folds, len(samples))
     with using_machine(of_folds) as machine:
         replace(job, data=replace(dataset, test=None)).encode(reporter)
         mirror = "flip" in of_folds.augment
@@ -80,14 +81,6 @@ def _in_data_order(data: Dataset) -> tuple[Samples, Samples | None]:
     rows = np.concatenate([data.train.rows, data.val.rows])
     labels = np.concatenate([data.train.labels, data.val.labels])
     return Samples(data.train.part, rows, labels).take(np.argsort(rows)), None
-
-
-def _check_folds(samples: Samples, options: Options) -> None:
-    if options.cscore_folds > len(samples):
-        raise InputError(
-            f"`cscore_folds={options.cscore_folds}` is more than the {len(samples):,} samples. "
-            "Lower it."
-        )
 
 
 def _cautions(

@@ -6,8 +6,8 @@ import numpy as np
 
 from surefoot.data.corpus import Corpus
 from surefoot.data.dataset import Dataset
-from surefoot.errors import InputError, install_hint, listing
-from surefoot.models.hub import require_transformers
+from surefoot.errors import InputError, listing
+from surefoot.extras import install_hint, require_extra
 from surefoot.recipe.options import CONVOLUTIONAL, Options, neutral
 from surefoot.recipe.resolve import Request
 from surefoot.selection.schedule import Schedule
@@ -33,11 +33,8 @@ def check_suits_data(options: Options, data: Dataset) -> None:
             f"`recalibrate=platt` is for two classes, and the data has {len(data.classes):,}. Use "
             "`recalibrate=vector` or `recalibrate=temperature`."
         )
-    if needs_cscores(options) and options.cscore_folds > samples:
-        raise InputError(
-            f"`cscore_folds={options.cscore_folds}` is more than the {samples} training samples. "
-            "Lower it."
-        )
+    if needs_cscores(options):
+        check_folds(options, samples)
     if options.order == "weighted" and options.score == "margin":
         raise InputError(
             "`order=weighted` draws in proportion to the score, and `score=margin` is negative. "
@@ -46,6 +43,13 @@ def check_suits_data(options: Options, data: Dataset) -> None:
     if len(np.unique(data.train.labels)) < 2:
         raise InputError("The training split holds one class only. Train on more samples.")
     Schedule(samples, options).check_selects()
+
+
+def check_folds(options: Options, samples: int) -> None:
+    if options.cscore_folds > samples:
+        raise InputError(
+            f"`cscore_folds={options.cscore_folds}` is more than the {samples:,} samples. Lower it."
+        )
 
 
 def notes_on_defaults(asked: Request, options: Options, corpus: Corpus) -> Iterator[str]:
@@ -73,7 +77,7 @@ def _check_models(options: Options, corpus: Corpus) -> None:
                 f"`model={options.model}` takes images or text, and these samples are "
                 f"{_SAMPLES[kind]}. Use `model=mlp`{fix}."
             )
-        require_transformers()
+        require_extra("transformers", "A pretrained model")
     for name in ("model", "cscore_model"):
         model = getattr(options, name)
         takes = "text" if model == "bag" else "images" if model in CONVOLUTIONAL else kind
