@@ -25,8 +25,8 @@ import surefoot
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 # Too long for a test as printed.
 SHORTENED = {
-    "study quickstart": "--seeds 1 --epochs 3 --workers 0",
-    "study mine.toml": "--seeds 1 --epochs 3 --workers 0",
+    "study quickstart": "--plan",
+    "study mine.toml": "--seeds 1 --epochs 3 --train-size 300 --workers 0",
     "study auto-benchmark": "--plan",
     "study curriculum-small": "--plan",
     "train cifar10": "--plan",
@@ -143,7 +143,8 @@ def test_a_pages_python_runs(page, monkeypatch):
     if page == "predict.md":
         train("banking77", "runs/banking77", label_column="category", epochs=1)
     study = surefoot.study
-    monkeypatch.setattr(surefoot, "study", lambda *a, **k: study(*a, **k, epochs=3, workers=0))
+    brief = {"seeds": 1, "epochs": 3, "workers": 0, "train_size": 300}
+    monkeypatch.setattr(surefoot, "study", lambda spec, **given: study(spec, **given | brief))
     # A block on `self` is part of a class.
     whole = [block for block in blocks(page, "python") if "self." not in block]
     assert whole

@@ -117,7 +117,10 @@ def test_a_file_that_disagrees_is_not_written(cli, monkeypatch):
 
 @pytest.mark.parametrize("probabilities", ["true-class", "given-label"])
 def test_a_model_that_found_noise(exported, probabilities):
-    x, _ = data = blobs(3000)
-    run = train(data, epochs=3, label_noise=0.4, noisy_validation=True, probabilities=probabilities)
+    x, y = blobs(3000)
+    x = x[:, 1:] + 3 * np.eye(3, dtype=np.float32)[y]
+    run = train(
+        (x, y), epochs=3, label_noise=0.4, noisy_validation=True, probabilities=probabilities
+    )
     assert run.noise["wrong"] > 0.1
     assert_predicts(exported(run)[0](x), run, x)

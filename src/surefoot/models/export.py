@@ -4,7 +4,7 @@ import json
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -143,7 +143,12 @@ def _quiet() -> Iterator[None]:
     level = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
+        unread = StringIO()
+        with (
+            warnings.catch_warnings(action="ignore"),
+            redirect_stderr(unread),
+            redirect_stdout(unread),
+        ):
             yield
     finally:
         logging.disable(level)

@@ -10,6 +10,7 @@ import functools
 import math
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 
 from surefoot.errors import InputError
@@ -31,7 +32,7 @@ def small(shape: Shape, classes: int) -> nn.Module:
     ]
     for block in body:
         _start_as_identity(block.get_parameter("0.weight"))
-    head = nn.AdaptiveMaxPool2d(1), nn.Flatten(), nn.Linear(128, classes), _Scale(0.25)
+    head = _GlobalMax(1), nn.Flatten(), nn.Linear(128, classes), _Scale(0.25)
     return nn.Sequential(stem, *body, *head)
 
 
@@ -92,6 +93,13 @@ class _Residual(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return nn.functional.relu(self.body(inputs) + self.shortcut(inputs), inplace=True)
+
+
+class _GlobalMax(nn.AdaptiveMaxPool2d):
+    def forward(self, input: Tensor) -> Tensor:
+        if torch.compiler.is_exporting():  # torch 2.11 has no ONNX form of adaptive max-pooling
+            return input.amax(dim=(2, 3), keepdim=True)
+        return super().forward(input)
 
 
 class _Scale(nn.Module):
