@@ -11,7 +11,7 @@ export PYTHONPATH="$PWD/src${PYTHONPATH:+:$PYTHONPATH}"
 python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no CUDA device.")'
 # A part that fails does not cost the others their time on the card.
 status=0
-python -m pytest tests/training/test_cuda.py || status=1
+SUREFOOT_TEST_CUDA=1 python -m pytest tests/training/test_cuda.py || status=1
 python benchmarks/training.py "$data" --model resnet18 --samples 25600 --repeats 3 --concurrent 3 ||
   status=1
 for recipe in standard curriculum; do

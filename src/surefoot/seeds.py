@@ -13,7 +13,7 @@ import numpy as np
 class Stream(IntEnum):
     """Stored runs depend on these numbers: add streams, never renumber them."""
 
-    SPLIT = 0
+    # There is no 0. That would be default_rng(seed), from which users draw their data.
     NOISE = 1
     WEIGHTS = 2
     RANKING = 3
@@ -27,6 +27,7 @@ class Stream(IntEnum):
     NOISE_SAMPLE = 11
     LONG_TAIL = 12
     CHECK = 13
+    SPLIT = 14
 
 
 def generator(seed: int, stream: Stream, round: int = 0) -> np.random.Generator:

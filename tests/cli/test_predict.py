@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import blobs, train
+from helpers import blobs, pictures, train
 from own_data import customers, read_csv, write_csv
 
 import surefoot
@@ -111,6 +111,33 @@ def test_bad_input_is_refused_and_loses_nothing(run, cli, monkeypatch):
         (["run", "."], "Give a table with the columns age, spend, plan"),
         (["absent", "new.csv"], "no finished run"),
     ):
-        ended = cli("predict", *arguments)
+        ended = cli("predict", "--out", "predictions.csv", *arguments)
         assert (ended.status, message in ended.err) == (2, True), ended.err
     assert Path("predictions.csv").read_text() == "earlier"
+
+
+def test_the_default_name_replaces_only_what_predict_wrote(run, cli):
+    assert [cli("predict", "run", "new.csv").status for _ in range(2)] == [0, 0]
+    Path("predictions.csv").write_text("mine")
+    refused = cli("predict", "run", "new.csv")
+    assert (refused.status, Path("predictions.csv").read_text()) == (2, "mine")
+    assert cli("predict", "run", "new.csv", "--out", "run/check.csv").status == 2
+    assert cli("predict", "run", "new.csv", "--out", "predictions.csv").status == 0
+
+
+def test_any_column_can_be_the_id(run, cli):
+    write_csv("new.csv", [row | {"key": f"0{n}"} for n, row in enumerate(customers(3))])
+    assert cli("predict", "run", "new.csv", "--id-column", "key").status == 0
+    assert [row["id"] for row in read_csv("predictions.csv")] == ["00", "01", "02"]
+    assert "Did you mean 'key'" in cli("predict", "run", "new.csv", "--id-column", "kye").err
+    assert "no table" in cli("predict", "run", "run", "--id-column", "key").err
+
+
+@pytest.mark.parametrize("data", [blobs(300), pictures(300)], ids=["features", "pixels"])
+def test_samples_on_another_scale_draw_one_warning(data, recwarn):
+    model = surefoot.load(train(data, epochs=1))
+    recwarn.clear()
+    model.predict(data[0])
+    assert not recwarn
+    model.predict(data[0] / 255)
+    assert ["same scale" in str(warning.message) for warning in recwarn] == [True]

@@ -160,3 +160,16 @@ def test_validation_and_test_data_may_be_data_frames():
     )
     assert (of_frames.validation.n, of_frames.test.n) == (40, 50)
     assert of_frames.test.nll == pytest.approx(of_files.test.nll)
+
+
+@pytest.mark.parametrize("form", ["${:,}", "{} €", "{}kg", "EUR {}"])
+def test_amounts_that_are_not_read_as_numbers_draw_a_note(form):
+    rows = [row | {"price": form.format(1000 + n // 2)} for n, row in enumerate(customers())]
+    assert ["'price'" in note and "amounts" in note for note in planned(rows)["notes"]] == [True]
+
+
+@pytest.mark.parametrize("seed", [0, 42])
+def test_the_split_is_random_on_data_drawn_from_numpy_with_the_runs_seed(seed):
+    price = np.random.default_rng(seed).uniform(size=2000)
+    val = prepare((price[:, None], price > 0.5), request(None, {"seed": seed})).data.val
+    assert (price[val.rows] % 0.5).mean() == pytest.approx(0.25, abs=0.04)

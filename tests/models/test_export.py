@@ -117,8 +117,8 @@ def test_a_file_that_disagrees_is_not_written(cli, monkeypatch):
 
 @pytest.mark.parametrize("probabilities", ["true-class", "given-label"])
 def test_a_model_that_found_noise(exported, probabilities):
-    x, y = blobs(3000)
-    x = x[:, 1:] + 3 * np.eye(3, dtype=np.float32)[y]
+    x, y = blobs(6000, 4)
+    x[:, 1:] += 1.5 * np.eye(4)[y]
     run = train(
         (x, y), epochs=3, label_noise=0.4, noisy_validation=True, probabilities=probabilities
     )

@@ -10,16 +10,19 @@ from surefoot.paths import user_path
 from surefoot.recipe.options import Options, checked
 
 _INPUT = "A table, a folder of images, one image or an npz file, like the data trained on."
+_DEFAULT_OUT = Path("predictions.csv")
+_OUT = f"A csv, tsv, xlsx, parquet or jsonl file. Default: {_DEFAULT_OUT}."
 _TARGET = "Add the column abstain, so that the other rows are at least this accurate, as 0.98."
 
 
 def predict(
     run: RunFolder,
     input: Annotated[str, typer.Argument(metavar="INPUT", help=_INPUT)],
-    out: Annotated[
-        Path, typer.Option(metavar="FILE", help="A csv, tsv, xlsx, parquet or jsonl file.")
-    ] = Path("predictions.csv"),
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help=_OUT)] = None,
     target_accuracy: Annotated[float | None, typer.Option(metavar="A", help=_TARGET)] = None,
+    id_column: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A table's column to write as id.")
+    ] = None,
     model: RunsModel = None,
     device: Annotated[
         str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:1.")
@@ -27,7 +30,9 @@ def predict(
     json: Json = False,
 ) -> None:
     """Write a finished run's calibrated probabilities for new samples."""
+    from surefoot.files.own_outputs import check_replaceable, mark_written
     from surefoot.files.table_writer import check_table_path
+    from surefoot.runs.layout import CHECK
     from surefoot.runs.run import read_run
 
     if target_accuracy is not None and not 0 < target_accuracy < 1:
@@ -35,7 +40,11 @@ def predict(
             f"`target_accuracy` must lie between 0 and 1, as 0.98 does, not {target_accuracy:g}."
         )
     options = Options(**checked({"device": device}))
-    run, out = user_path(run), user_path(out)
+    if out is None:
+        check_replaceable(_DEFAULT_OUT, "predict")
+    run, out = user_path(run), user_path(out or _DEFAULT_OUT)
+    if out.resolve() == (run / CHECK).resolve():
+        raise InputError(f"{shown(out)} is the run's sample to check. Give another `out`.")
     check_table_path(out)
     noise = read_run(run).noise  # a mistake should not wait for torch to load
 
@@ -47,7 +56,9 @@ def predict(
     progress = ConsoleProgress()
     with using_machine(options) as machine, progress.stage("Predicting"):
         classifier = load_classifier(run, model, machine.device)
-        result = write_predictions(classifier, run, input, out, target_accuracy)
+        result = write_predictions(classifier, run, input, out, target_accuracy, id_column)
+    if out.name == _DEFAULT_OUT.name:
+        mark_written(out)
     if target_accuracy and noise.get("wrong") and not noise["checked"]:
         complain(
             "Note",

@@ -12,6 +12,7 @@ from surefoot.errors import InputError, listing, suggest
 
 _LABEL_NAMES = ("label", "labels", "class", "target")
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|uuid)$|^unnamed|^$)|[a-z]I[Dd]$")
+_AMOUNT = re.compile(r"-?(?:[$€£¥₹] ?|[A-Z]{3} )-?\d[\d., ]*|-?\d[\d., ]*[^\d\s.,]{1,4}")
 _ENOUGH_ROWS = 20
 
 
@@ -56,6 +57,11 @@ def tell_columns(
             notes.append(
                 f"{table.where(row)}: {cells[row]!r} is no number, so the whole column {name!r} "
                 "is taken as categories. If it is one of numbers, correct or empty that cell."
+            )
+        elif numbers is None and _are_amounts(cells):
+            notes.append(
+                f"The column {name!r} has cells such as {next(filter(None, cells))!r}, which are "
+                "not read as numbers. If they are amounts, write them without a sign or unit."
             )
         roles[role].append(name)
     if not roles["number"] + roles["text"]:
@@ -102,6 +108,13 @@ def _role_of_text(cells: Array) -> str:
     if distinct >= max(_ENOUGH_ROWS, 0.98 * len(cells)):
         return "identifier"
     return "category"
+
+
+def _are_amounts(cells: Array) -> bool:
+    """Many different numbers, each with a currency sign or a unit."""
+    distinct = set(cells) - {""}
+    amounts = sum(bool(_AMOUNT.fullmatch(cell)) for cell in distinct)
+    return len(distinct) >= _ENOUGH_ROWS and amounts >= 0.9 * len(distinct)
 
 
 def _stray_among_numbers(cells: Array) -> int | None:

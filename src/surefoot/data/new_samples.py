@@ -47,8 +47,11 @@ class Reader:
     kind: str
     columns: Columns
     classes: list[str]
+    id_column: str | None = None
 
     def blocks(self, samples: Any) -> Iterator[Block]:
+        if self.id_column and not is_table(expanded(samples)):
+            raise InputError("`id_column` has no effect on an input that is no table. Drop it.")
         for block in self._blocks(samples):
             if block.labels is not None:
                 block = replace(block, labels=self._as_classes(block.labels))
@@ -95,6 +98,8 @@ class Reader:
         path = path.absolute()
         is_parquet = path.suffix.lower() == ".parquet"
         if self.kind == "images" and is_parquet and holds_images(path):
+            if self.id_column:
+                raise InputError("In parquet with images, ids are in 'id'. Drop `id_column`.")
             files, ids, labels = read_parquet_images(path, self.columns.label)
             return _split(Raw(files=files), ids, labels)
         if self.kind != "features" and is_table(path):
@@ -127,7 +132,8 @@ class Reader:
             if not paths:
                 raise InputError(f"{table_name(table)} has no column of paths to images. Add one.")
             columns = Columns(paths=paths)
-        id_column, label = table.find("id"), table.find(self.columns.label or "label")
+        id_column = self.id_column or table.find("id")
+        label = table.find(self.columns.label or "label")
         rows = np.arange(first_row, first_row + len(table)).astype(str)
         labels = table.text(label) if label and label not in columns.inputs else None
         return Block(raw_rows(table, columns), table.text(id_column) if id_column else rows, labels)

@@ -1,6 +1,7 @@
 """Telling what a user's DATA is, and reading it."""
 
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -76,9 +77,10 @@ def _read(data: Any, options: Options, like: Corpus | None) -> Corpus:
         return named.as_published(_read_path(named.locate(data), options, like), data)
     path = user_path(data)
     if not path.exists():
-        raise InputError(
-            f"{str(data)!r} is neither a path nor a named data set. {suggest(data, named.NAMES)}"
-        )
+        beside = [str(entry) for entry in entries(path.parent)] if path.parent.is_dir() else []
+        near = get_close_matches(str(path), beside, n=1, cutoff=0.8)
+        fix = suggest(data, near or named.NAMES)
+        raise InputError(f"{str(data)!r} is neither a path nor a named data set. {fix}")
     return _read_path(path.resolve() if path.is_dir() else path.absolute(), options, like)
 
 

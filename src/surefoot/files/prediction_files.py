@@ -77,7 +77,9 @@ def read_predictions(
 ) -> PredictionFile:
     """With `labelled` off, labels are neither needed nor checked, and `usual_classes` stand in."""
     if not path.is_file():
-        raise InputError(f"{path} is not a file. Give a table or an npz file of predictions.")
+        inside = sorted(path.glob("*.npz"), key=lambda npz: npz.stem != "test")
+        fix = f", such as {inside[0]}" if inside else ""
+        raise InputError(f"{path} is not a file. Give a table or an npz file of predictions{fix}.")
     if path.suffix.lower() in (".npy", ".pt", ".pth", ".pkl", ".safetensors"):
         raise InputError(
             f"{path}: {path.suffix} is not read. Save it with "

@@ -1,7 +1,7 @@
 """A finished model: its encoder, network, classes and recalibrator, in one file."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import torch
 from scipy.special import softmax
 
 from surefoot.arrays import Array, Floats
+from surefoot.calibration.checks import ROWS_FOR_A_PATTERN
 from surefoot.calibration.recalibrators import Recalibrator, recalibrator_from_dict
 from surefoot.data.new_samples import Block, Reader
 from surefoot.data.raw import Columns, Encoder, Raw, as_tuples
@@ -58,14 +59,33 @@ class Classifier:
         """
         return np.concatenate([probs for _, probs in predicted_blocks(self, samples)])
 
-    def _probs(self, raw: Raw) -> Floats:
+    def _probs(self, raw: Raw, is_first: bool) -> Floats:
         if self._encoder is None:
             assert raw.array is not None
-            logits = [calibrated_logits(self, raw.array)]
+            blocks: Iterable[Array] = [raw.array]
         else:
             blocks = map(self._encoder.encode, raw.blocks(self._encoder.block))
-            logits = [calibrated_logits(self, inputs) for inputs in blocks]
+        logits: list[Floats] = []
+        for inputs in blocks:
+            if is_first and not logits:
+                self._warn_of_scale(self._conform(inputs)[:256])
+            logits.append(calibrated_logits(self, inputs))
         return np.asarray(softmax(np.concatenate(logits), axis=1))
+
+    def _warn_of_scale(self, inputs: Array) -> None:
+        scale = self._network.scale.cpu().numpy()
+        if inputs.ndim == 4 and not isinstance(self._encoder, Pretrained):
+            ratio = float(inputs.std() / scale.mean())
+            what, fix = "pixels", "on the same scale, such as 0 to 255, and not normalized"
+        elif self._encoder is None and len(inputs) >= ROWS_FOR_A_PATTERN:
+            ratio = float(np.median(inputs.std(axis=0) / scale))
+            what, fix = "features", "on the same scale"
+        else:
+            return
+        if ratio > 10 or (0 < ratio < 0.1 and inputs.dtype != np.uint8):
+            warn(
+                f"These {what} vary {ratio:.2g} times as much as those trained on. Give them {fix}."
+            )
 
     def _conform(self, inputs: Array) -> Array:
         shape = self._network.sample_shape
@@ -76,23 +96,18 @@ class Classifier:
                 f"The model takes samples of shape {shape}, and these have {inputs.shape[1:]}. "
                 "Give an array whose first axis runs over the samples, even for one."
             )
-        if len(shape) == 3 and not isinstance(self._encoder, Pretrained):
-            ratio = float(inputs[:256].std()) / float(self._network.scale.mean())
-            if ratio > 10 or (0 < ratio < 0.1 and inputs.dtype != np.uint8):
-                warn(
-                    f"These pixels vary {ratio:.2g} times as much as those trained on. Give them "
-                    "on the same scale, such as 0 to 255, and not normalized."
-                )
         return inputs
 
 
-def predicted_blocks(classifier: Classifier, samples: Any) -> Iterator[tuple[Block, Floats]]:
+def predicted_blocks(
+    classifier: Classifier, samples: Any, id_column: str | None = None
+) -> Iterator[tuple[Block, Floats]]:
     encoder = classifier._encoder
     strange = StrangeCells(encoder) if isinstance(encoder, TableFeatures) else None
-    for block in classifier._reader.blocks(samples):
+    for index, block in enumerate(replace(classifier._reader, id_column=id_column).blocks(samples)):
         if strange:
             strange.add(block.raw)
-        yield block, classifier._probs(block.raw)
+        yield block, classifier._probs(block.raw, is_first=index == 0)
     for note in strange.notes() if strange else ():
         warn(note)
 

@@ -99,7 +99,8 @@ class _GlobalMax(nn.AdaptiveMaxPool2d):
     def forward(self, input: Tensor) -> Tensor:
         if torch.compiler.is_exporting():  # torch 2.11 has no ONNX form of adaptive max-pooling
             return input.amax(dim=(2, 3), keepdim=True)
-        return super().forward(input)
+        pooled: Tensor = super().forward(input)
+        return pooled
 
 
 class _Scale(nn.Module):

@@ -36,6 +36,7 @@ def write_predictions(
     source: str,
     out: Path,
     target_accuracy: float | None,
+    id_column: str | None,
 ) -> dict[str, Any]:
     """Returns what `predict --json` prints."""
     with suppress(OSError):  # either may not exist
@@ -55,7 +56,7 @@ def write_predictions(
 
     def chunks() -> Iterator[dict[str, Array]]:
         has_labels = False
-        for block, probs in predicted_blocks(classifier, source):
+        for block, probs in predicted_blocks(classifier, source, id_column):
             has_labels |= counts.rows == 0 and block.labels is not None
             prediction, confidence = classes[probs.argmax(axis=1)], probs.max(axis=1)
             chunk = {"id": block.ids, "prediction": prediction, "confidence": confidence}

@@ -116,7 +116,11 @@ def _metrics(audit: Audit) -> Section:
     return Section(
         "The most probable class",
         _header(audit, "top class" if audit.binary else ""),
-        _table(METRIC_NAMES, vars(audit), vars(audit.recalibrated) if audit.recalibrated else None),
+        _table(
+            METRIC_NAMES | {"cece": "CECE (ideal is not 0)"},
+            vars(audit),
+            vars(audit.recalibrated) if audit.recalibrated else None,
+        ),
         note="Lower is better, accuracy aside. Noise adds to ECE and KS, so their intervals reach "
         "farther down than up. CECE stays large for a calibrated model, and only compares models.",
     )

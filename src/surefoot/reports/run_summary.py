@@ -47,9 +47,10 @@ def summarize(run: Run) -> RunSummary:
     if with_test_noise(run):
         stages.append(("  with noise", _figures(judging)))
     split, audit = list(audits.items())[-1]
+    is_noisy = stages[-1][0] == "  with noise"
     saved = audit.recalibrated or audit
     findings = [" ".join(_accuracy(split, saved)), *noise_findings(run)]
-    findings += _calibration(judging, audit)
+    findings += _calibration(judging, audit, is_noisy)
     if split == "validation":
         findings.append(
             "There is no test data, and validation guided the run, so these figures flatter it."
@@ -112,15 +113,16 @@ def _accuracy(split: str, audit: Audit) -> Iterator[str]:
         yield f"There is no {split} sample of {listing(absent, 4)} to judge it by."
 
 
-def _calibration(saved: Audit, audit: Audit) -> Iterator[str]:
+def _calibration(saved: Audit, audit: Audit, is_noisy: bool) -> Iterator[str]:
     """In full for the model as saved; in brief for what recalibration started from."""
     yield " ".join(verdict_sentences(saved)) or f"Its ECE is {points(saved.ece)} points."
-    if audit.recalibrated:
+    if not audit.recalibrated:
+        return
+    words = f"That is with {method_name(audit.recalibrated)}, which the saved model includes."
+    if not is_noisy:  # or the figure as trained, which has no noise put back, is not comparable
         found = "" if audit.verdict in (None, NO_EVIDENCE) else f" ({audit.verdict})"
-        yield (
-            f"That is with {method_name(audit.recalibrated)}, which the saved model includes. As "
-            f"trained, the ECE was {points(leading_view(audit)['ece'])} points{found}."
-        )
+        words += f" As trained, the ECE was {points(leading_view(audit)['ece'])} points{found}."
+    yield words
 
 
 def _weakest_first(audit: Audit) -> list[dict[str, Any]]:

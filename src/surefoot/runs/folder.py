@@ -90,7 +90,8 @@ class RunFolder:
         if not self.path.is_dir():
             raise InputError(f"{shown(self.path)} is a file. Give a folder as `out`.")
         recipe = self.path / layout.RECIPE
-        stored = read_toml(recipe).get("run") if recipe.is_file() else None
+        written = read_toml(recipe) if recipe.is_file() else {}
+        stored = written.get("run")
         if not isinstance(stored, dict):
             others = sorted(p.name for p in self.path.iterdir() if not p.name.startswith("."))
             if others:
@@ -100,7 +101,8 @@ class RunFolder:
                 )
             return
         layout.check_format_version(stored.get("format_version"), recipe)
-        changes = differences(stored.get("identity", {}), self.identity)
+        idle = (Options.model_fields.keys() - active for active in (written, self.options.active))
+        changes = differences(stored.get("identity", {}), self.identity, *idle)
         if changes and self._holds_training():
             raise InputError(
                 f"{shown(self.path)} holds a different run:\n"

@@ -1,6 +1,6 @@
 """What makes two runs the same run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -67,15 +67,17 @@ def run_key(identifying: Mapping[str, Any]) -> str:
     return digest(dict(identifying))
 
 
-def differences(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str]:
+def differences(
+    stored: Mapping[str, Any], asked: Mapping[str, Any], idle_there: Set[str], idle_now: Set[str]
+) -> list[str]:
     """A line for each way in which two identities differ."""
 
-    def value(side: Mapping[str, Any], name: str) -> Any:
+    def value(side: Mapping[str, Any], idle: Set[str], name: str) -> Any:
         found = side.get(name, neutral(name) if name in Options.model_fields else None)
-        return "not set" if found is None else found
+        return "not set" if found is None or name in idle else found
 
     return [
-        f"`{name}`: {value(stored, name)} there, {value(asked, name)} now"
+        f"`{name}`: {value(stored, idle_there, name)} there, {value(asked, idle_now, name)} now"
         if name != "data"
         else "the data: its content has changed, or it is other data"
         for name in {**stored, **asked}

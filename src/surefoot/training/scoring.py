@@ -11,8 +11,8 @@ from surefoot.calibration.suspects import Scores, find_suspects
 from surefoot.data.dataset import Dataset, Samples
 from surefoot.data.label_files import DROP, labelled_ids
 from surefoot.data.pictures import read_picture
-from surefoot.errors import InputError, listing, shown, warn
-from surefoot.files.cache import cache_folder, file_digest
+from surefoot.errors import listing, warn
+from surefoot.files.own_outputs import check_replaceable, mark_written
 from surefoot.files.table_writer import check_table_path, write_table
 from surefoot.paths import user_path
 from surefoot.recipe.options import Options
@@ -103,7 +103,7 @@ def _cautions(
 def _write(table: Path, scores: Scores, data: Dataset, positions: np.ndarray) -> None:
     _check_writable(table)  # again, because the folds took time
     write_table(table, _chunks(scores, data.dropped))
-    _record(table).touch()
+    mark_written(table)
 
     def sample(index: int) -> Shown:
         part, row = data.corpus.train, positions[index]
@@ -116,7 +116,7 @@ def _write(table: Path, scores: Scores, data: Dataset, positions: np.ndarray) ->
         return np.asarray(part.inputs[row])
 
     write_suspects_page(table, scores, sample)
-    _record(page_path(table)).touch()
+    mark_written(page_path(table))
 
 
 def _chunks(scores: Scores, dropped: tuple[str, ...]) -> Iterator[Mapping[str, Any]]:
@@ -144,13 +144,4 @@ def _chunks(scores: Scores, dropped: tuple[str, ...]) -> Iterator[Mapping[str, A
 def _check_writable(table: Path) -> None:
     check_table_path(table)
     for path in (table, page_path(table)):
-        if path.exists() and not (path.is_file() and _record(path).exists()):
-            raise InputError(
-                f"{shown(path)} exists, and is not as `surefoot score` left it, so it may hold "
-                "work of yours. Give another `out`, or move it away."
-            )
-
-
-def _record(path: Path) -> Path:
-    """Exists for a content that this command wrote, and that it may therefore replace."""
-    return cache_folder("written") / file_digest(path)
+        check_replaceable(path, "score")
