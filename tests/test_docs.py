@@ -90,8 +90,8 @@ def prepare_for(command):
     if "runs/a/" in command:
         train(blobs(), "runs/a", test=blobs(seed=1), epochs=2)
     if "check.csv" in command:
-        rows = pd.read_csv("runs/digits/check.csv")
-        rows.assign(true_label=rows["label"]).to_csv("runs/digits/check.csv", index=False)
+        rows = pd.read_csv("runs/noisy/check.csv")
+        rows.assign(true_label=rows["label"]).to_csv("runs/noisy/check.csv", index=False)
     if hub := re.search(r"hf:\S+", command):
         tiny = tiny_image_model("vit") if "photos" in command else tiny_text_model("bert")
         command = command.replace(hub[0], tiny)

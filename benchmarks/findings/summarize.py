@@ -136,8 +136,8 @@ def draw_noise(cases):
         shares = np.mean(study.wrong_in_pool(arms["easy-first"]), axis=0)
         pool.plot(steps / steps[-1], shares, color=PALETTE[1])
         pool.set(title="Wrong labels in the pool", xlabel="Share of the steps", ylim=(0, 0.45))
-        panels[0].legend()
-        part.suptitle(title, x=0.01, ha="left", size=10)
+        part.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
+        pool.set_ylabel(title)
     return figure
 
 

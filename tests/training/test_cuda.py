@@ -5,7 +5,7 @@ import gc
 import numpy as np
 import pytest
 import torch
-from helpers import interrupt, pictures, train
+from helpers import pictures, train
 
 import surefoot
 from surefoot import SurefootWarning
@@ -54,28 +54,6 @@ def test_the_gpu_trains_as_the_cpu_does_and_its_model_loads_there():
     assert losses(on_gpu)[:2] == pytest.approx(losses(on_cpu)[:2], rel=0.03)
     predicted = surefoot.load(on_gpu).predict(DATA[0]).argmax(1)
     assert (predicted == np.load("gpu/test.npz")["logits"].argmax(1)).mean() > 0.98
-
-
-@pytest.mark.parametrize(("seconds", "is_saved"), [(0, True), (3600, False)])
-def test_checkpoints_are_spaced_in_time_and_resume(monkeypatch, tmp_path, seconds, is_saved):
-    monkeypatch.setattr("surefoot.training.api._SECONDS_BETWEEN_GPU_CHECKPOINTS", seconds)
-    interrupt(DATA, "broken", after=38, **GIVEN)
-    assert (tmp_path / "broken/checkpoint.safetensors").exists() == is_saved
-    resumed, unbroken = train(DATA, "broken", **GIVEN), train(DATA, "unbroken", **GIVEN)
-    assert losses(resumed) == pytest.approx(losses(unbroken), rel=0.03)
-
-
-def test_only_full_batches_are_tuned_for(monkeypatch):
-    tuned, convolve = {}, torch.nn.Conv2d._conv_forward
-
-    def watch(layer, inputs, *others):
-        if layer.training:
-            tuned[len(inputs)] = torch.backends.cudnn.benchmark
-        return convolve(layer, inputs, *others)
-
-    monkeypatch.setattr(torch.nn.Conv2d, "_conv_forward", watch)
-    train(DATA, **GIVEN)
-    assert tuned == {16: True, 270 % 16: False, 81 % 16: False}
 
 
 def test_predictions_on_the_gpu_are_audited():

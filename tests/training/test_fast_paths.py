@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from helpers import blobs, linear, pictures, spy_on, train, weights
+from helpers import assert_same_run, blobs, interrupt, linear, pictures, spy_on, train, weights
+
+from surefoot.training.machine import Machine
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -48,3 +50,30 @@ def test_every_sample_of_a_round_weighs_the_same_even_alone_in_the_last_batch():
     errors -= np.eye(3)[y[spied.pools[0]]]
     moved = weights("before")["body.1.bias"] - weights("after")["body.1.bias"]
     np.testing.assert_allclose(moved, 1e-3 * errors.sum(0) / 20, atol=1e-7)
+
+
+def test_a_run_whose_checkpoints_are_spaced_in_time_resumes_to_the_same_end(monkeypatch, tmp_path):
+    given = {"recipe": "max-entropy", "rounds": 5, "batch_size": 20, "record_scores": True}
+    unbroken, waits = train(blobs(), "unbroken", **given), iter([0, 3600, 3600])
+    with monkeypatch.context() as patch:
+        patch.setattr(Machine, "seconds_between_checkpoints", property(lambda _: next(waits)))
+        interrupt(blobs(), "broken", after=unbroken.history[2]["steps"] + 1, **given)
+    assert len((tmp_path / "broken/history.jsonl").read_text().splitlines()) == 1
+    assert_same_run(train(blobs(), "broken", **given), unbroken)
+    np.testing.assert_equal(
+        *(np.load(f"{out}/scores.npz")["scores"] for out in ("broken", "unbroken"))
+    )
+
+
+def test_cudnn_tunes_only_for_full_batches(monkeypatch):
+    tunes, convolve = {}, torch.nn.Conv2d._conv_forward
+
+    def watch(layer, inputs, *others):
+        if layer.training:
+            tunes[len(inputs)] = torch.backends.cudnn.benchmark
+        return convolve(layer, inputs, *others)
+
+    monkeypatch.setattr(torch.nn.Conv2d, "_conv_forward", watch)
+    train(pictures(), recipe="standard", epochs=1, batch_size=16)
+    assert tunes == {16: True, 54 % 16: False}
+    assert not torch.backends.cudnn.benchmark

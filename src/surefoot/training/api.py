@@ -21,9 +21,6 @@ from surefoot.training.progress import ConsoleProgress, Progress
 from surefoot.training.trainer import Trainer
 from surefoot.training.upfront import upfront_scores
 
-# On a GPU a round can take less time than its checkpoint.
-_SECONDS_BETWEEN_GPU_CHECKPOINTS = 10
-
 
 def train(
     data: Any,
@@ -84,7 +81,7 @@ def _train(job: Job, folder: RunFolder, machine: Machine, progress: Progress) ->
             entry["seconds"], began = now - began, now
             if options.record_scores:
                 record_round(folder.path, outcome.round.index, outcome.scores)
-            if machine.device.type == "cpu" or now - saved >= _SECONDS_BETWEEN_GPU_CHECKPOINTS:
+            if now - saved >= machine.seconds_between_checkpoints:
                 save_checkpoint(checkpoint, trainer, selector, journal)
                 folder.write_history(journal.history)
                 saved = time.perf_counter()

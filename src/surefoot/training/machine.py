@@ -22,6 +22,11 @@ class Machine:
     threads: int
     compile: bool
 
+    @property
+    def seconds_between_checkpoints(self) -> float:
+        """On a GPU a round can take less time than its checkpoint."""
+        return 10 if self.device.type == "cuda" else 0
+
     def autocast(self) -> torch.autocast:
         is_mixed = self.precision == "bf16"
         # A CUDA graph must not hold on to cached copies of the weights.
