@@ -19,7 +19,6 @@ from surefoot.studies.analysis import Analysis
 from surefoot.studies.folder import StudyFolder
 
 OUT = Path(__file__).parents[2] / "docs" / "findings"
-PREFIXES = {"cifar100-small": "CIFAR-100: ", "resnet18": "ResNet-18: "}
 METRICS = ("accuracy", "ece", "recalibrated_ece", "recalibrated_nll")
 MARKS = {"holds": (BLUE, "o"), "fails": (VERMILION, "X"), "unclear": (GREY, "s")}
 
@@ -41,8 +40,7 @@ class Study:
 
     def wrong_in_pool(self, arm):
         """By seed and round; None where the pool is not the easiest samples under noise."""
-        file = self.folder / "wrong_in_pools.json"
-        shares = json.loads(file.read_text()) if file.exists() else {}
+        shares = json.loads((self.folder / "wrong_in_pools.json").read_text())
         keys = [run["key"] for run in self.arms[arm]["runs"]]
         return [shares[key] for key in keys] if keys[0] in shares else None
 
@@ -101,7 +99,7 @@ def draw_claim(rows):
             axes.plot(row.difference, line, marker, color=colour, ms=5)
             against = row.against.split()[0]
             against = "" if against == "standard" else f" vs {against}"
-            arm = PREFIXES.get(row.study, "") + brief(row.arm)
+            arm = "CIFAR-100: " * (row.study == "cifar100-small") + brief(row.arm)
             labels.append(f"{arm}{against}: {row.claimed}? {row.verdict}")
         axes.axvline(0, color="black", linewidth=0.8)
         axes.set_yticks(range(len(panel)), labels, fontsize=8)
@@ -127,9 +125,9 @@ def draw_course(study, arms):
 def draw_noise(cases):
     figure = new_figure(8, 2.5 * len(cases))
     parts = figure.subfigures(len(cases), squeeze=False)[:, 0]
-    for part, (title, study, question) in zip(parts, cases, strict=True):
+    arms = {name: f"{name} (epochs=25 label_noise=0.4)" for name in ("standard", "easy-first")}
+    for part, (title, study) in zip(parts, cases.items(), strict=True):
         *panels, pool = part.subplots(1, 3)
-        arms = {name: f"{name} ({question})" for name in ("standard", "easy-first")}
         for axes, metric in zip(panels, ("accuracy", "ece"), strict=True):
             draw_curves(axes, study, arms, metric)
         steps = np.array([entry["steps"] for entry in study.runs(arms["easy-first"])[0].history])
@@ -137,7 +135,7 @@ def draw_noise(cases):
         pool.plot(steps / steps[-1], shares, color=PALETTE[1])
         pool.set(title="Wrong labels in the pool", xlabel="Share of the steps", ylim=(0, 0.45))
         part.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
-        pool.set_ylabel(title)
+        panels[0].set_ylabel(title)
     return figure
 
 
@@ -151,10 +149,7 @@ def pictures(studies, comparisons):
     paced["linear, reach 1.6"] = f"easy-first reach=1.6 start=0.1 {clean}"
     yield "C4", draw_course(small, arms | paced)
     yield "C6", draw_course(small, {"standard": arms["standard"], "easy-first": arms["linear"]})
-    noisy = "epochs=25 label_noise=0.4"
-    cases = [("CIFAR-10", small, noisy), ("CIFAR-100", studies.get("cifar100-small"), noisy)]
-    cases.append(("ResNet-18 on CIFAR-100", studies.get("resnet18"), "cifar100 label_noise=0.4"))
-    yield "noise", draw_noise([case for case in cases if case[1]])
+    yield "noise", draw_noise({"CIFAR-10": small, "CIFAR-100": studies["cifar100-small"]})
 
 
 @styled()
