@@ -155,7 +155,7 @@ def test_photos_default_to_a_pretrained_model_or_else_hint_at_one(monkeypatch):
     plan = surefoot.plan("set")
     assert plan["options"]["model"] == "small"
     assert '"transformers<' in plan["notes"][0]
-    with pytest.raises(InputError, match='pip install .*"transformers<'):
+    with pytest.raises(InputError, match=r'pip install .*"transformers<'):
         surefoot.plan("set", model="hf:some/model")
 
 

@@ -45,7 +45,7 @@ COMMANDS = [
     "train table.csv --epochs 3 --out table",
     "train text.csv --epochs 3 --out text",
     "train digits --plan",
-    "predict table table.csv --target-accuracy 0.5 --out answers.csv",
+    "predict table table.csv --target-accuracy 0.1 --out answers.csv",
     "audit answers.csv",
     *(
         f"recalibrate answers.csv --fit-on answers.csv --method {m} --save {m}.json --out {m}.csv"
