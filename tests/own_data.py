@@ -1,6 +1,8 @@
 """Small photos, tables and texts, and pretrained models with random weights."""
 
 import csv
+import gzip
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +43,17 @@ def write_csv(path, rows):
 def read_csv(path):
     with Path(path).open(newline="", encoding="utf-8") as stream:
         return list(csv.DictReader(stream))
+
+
+def write_idx(folder, x, y):
+    Path(folder).mkdir(parents=True)
+    for split, pack in (("train", gzip.compress), ("t10k", bytes)):
+        for name, array in (("images-idx3", x[..., 0]), ("labels-idx1", y.astype(np.uint8))):
+            header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
+            suffix = ".gz" if split == "train" else ""
+            Path(folder, f"{split}-{name}-ubyte{suffix}").write_bytes(
+                pack(header + array.tobytes())
+            )
 
 
 def customers(n=200, seed=0):

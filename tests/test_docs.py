@@ -2,14 +2,13 @@
 
 import re
 import shlex
-import struct
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import ROOT, blobs, train
+from helpers import ROOT, blobs, pictures, train
 from own_data import (
     customers,
     photo_folder,
@@ -17,6 +16,7 @@ from own_data import (
     tiny_image_model,
     tiny_text_model,
     write_csv,
+    write_idx,
 )
 from sklearn.linear_model import LogisticRegression
 
@@ -28,8 +28,6 @@ SHORTENED = {
     "study quickstart": "--plan",
     "study mine.toml": "--seeds 1 --epochs 3 --train-size 300 --workers 0",
     "study auto-benchmark": "--plan",
-    "study curriculum-small": "--plan",
-    "train cifar10": "--plan",
 }
 
 
@@ -53,17 +51,6 @@ def write_predictions(name, classes, seed):
     table.assign(label=np.array(classes)[labels], region=np.arange(200) // 100).to_csv(name)
 
 
-def write_idx(folder, count):
-    folder.mkdir(parents=True)
-    labels = np.arange(count, dtype=np.uint8) % 10
-    images = np.random.default_rng(0).integers(25, size=(count, 8, 8), dtype=np.uint8)
-    images += 20 * labels[:, None, None]
-    for split in ("train", "t10k"):
-        for name, array in (("images-idx3", images), ("labels-idx1", labels)):
-            header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
-            (folder / f"{split}-{name}-ubyte").write_bytes(header + array.tobytes())
-
-
 @pytest.fixture
 def stand_ins(monkeypatch, no_report):
     for seed, name in enumerate(("predictions", "test", "val", "new", "old")):
@@ -79,8 +66,8 @@ def stand_ins(monkeypatch, no_report):
                 for row in rows(seed=seed)
             ]
             write_csv(f"{name}/{split}.csv", named)
-    write_idx(Path("named/cifar10"), 5600)
-    write_idx(Path("named/fashion-mnist"), 600)
+    write_idx("named/cifar10", *pictures(5600, channels=1, classes=10))
+    write_idx("named/fashion-mnist", *pictures(600, channels=1, classes=10))
     monkeypatch.setenv("SUREFOOT_DATA", str(Path("named").absolute()))
     Path("mine.toml").write_text(blocks("studies.md", "toml")[0])
 

@@ -1,7 +1,5 @@
-import gzip
 import io
 import json
-import struct
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from helpers import blobs, options, pictures
+from own_data import write_idx
 from PIL import Image
 
 import surefoot
@@ -31,17 +30,6 @@ def write_parquet(path, x, y, names=("c", "a", "b")):
     table = pa.table({"image": [encoded(image) for image in x], "label": y})
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps(about)}), path)
-
-
-def write_idx(folder, x, y):
-    Path(folder).mkdir(parents=True)
-    for split, pack in (("train", gzip.compress), ("t10k", bytes)):
-        for name, array in (("images-idx3", x[..., 0]), ("labels-idx1", y.astype(np.uint8))):
-            header = struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape)
-            suffix = ".gz" if split == "train" else ""
-            Path(folder, f"{split}-{name}-ubyte{suffix}").write_bytes(
-                pack(header + array.tobytes())
-            )
 
 
 @pytest.fixture(params=["arrays", "npz", "idx", "parquet"])

@@ -31,6 +31,11 @@ def is_through_noise(run: Run) -> bool:
     return is_aware and noise["wrong"] > 0 and noise["probabilities"] == "true-class"
 
 
+def is_judged_with_noise(run: Run) -> bool:
+    """Whether `judged` has the estimated noise put back."""
+    return with_test_noise(run) is not None or (run.test is None and is_through_noise(run))
+
+
 def noise_findings(run: Run) -> Iterator[str]:
     if not run.noise:
         return

@@ -2,7 +2,7 @@
 
 from surefoot.reports.figures import inline_svg
 from surefoot.reports.history import class_shares_by_round, metric_by_round, pool_by_round
-from surefoot.reports.noise_summary import is_through_noise, judged, with_test_noise
+from surefoot.reports.noise_summary import is_judged_with_noise, is_through_noise, judged
 from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import event_diagram, reliability_diagram
 from surefoot.reports.run_summary import CLASS_HEADER, summarize
@@ -15,8 +15,7 @@ def write_run_report(run: Run) -> None:
     split = "test" if run.test else "validation"
     audit = run.test or run.validation
     stages = {"As trained": audit, "Recalibrated": audit.recalibrated}
-    on_noisy_test = with_test_noise(run) is not None
-    if on_noisy_test or (split == "validation" and is_through_noise(run)):
+    if is_judged_with_noise(run):
         stages = {"As trained": audit, "With noise": judging}
     diagram = event_diagram if audit.binary else reliability_diagram
     diagrams = [
@@ -36,7 +35,7 @@ def write_run_report(run: Run) -> None:
         summary=summarize(run),
         result=result,
         split=split,
-        with_noise=on_noisy_test or is_through_noise(run),
+        with_noise=is_judged_with_noise(run) or is_through_noise(run),
         positive=repr(audit.binary["positive"]) if audit.binary else None,
         class_header=CLASS_HEADER,
         diagrams=diagrams,

@@ -15,7 +15,13 @@ from surefoot.reports.findings import (
     points,
     verdict_sentences,
 )
-from surefoot.reports.noise_summary import is_through_noise, judged, noise_findings, with_test_noise
+from surefoot.reports.noise_summary import (
+    is_judged_with_noise,
+    is_through_noise,
+    judged,
+    noise_findings,
+    with_test_noise,
+)
 from surefoot.runs.run import Run
 
 CLASS_HEADER = ("class", "samples", "found", "right when named", "mean confidence")
@@ -47,10 +53,9 @@ def summarize(run: Run) -> RunSummary:
     if with_test_noise(run):
         stages.append(("  with noise", _figures(judging)))
     split, audit = list(audits.items())[-1]
-    is_noisy = stages[-1][0] == "  with noise"
     saved = audit.recalibrated or audit
     findings = [" ".join(_accuracy(split, saved)), *noise_findings(run)]
-    findings += _calibration(judging, audit, is_noisy)
+    findings += _calibration(judging, audit, is_judged_with_noise(run))
     if split == "validation":
         findings.append(
             "There is no test data, and validation guided the run, so these figures flatter it."
