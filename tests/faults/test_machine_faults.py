@@ -96,6 +96,16 @@ def test_a_folder_that_cannot_be_written_is_named(cli, data, monkeypatch):
     assert "Set SUREFOOT_CACHE" in cli("train", data, "--recipe", "curriculum").err
 
 
+def test_predicting_needs_no_cache(cli, monkeypatch):
+    x, _ = data = blobs()
+    train(data, epochs=1)
+    np.savez("new.npz", x=x)
+    Path("a-file").touch()
+    monkeypatch.setenv("SUREFOOT_CACHE", "a-file")
+    assert cli("predict", "run", "new.npz").status == 0
+    assert len(Path("predictions.csv").read_text().splitlines()) == len(x) + 1
+
+
 def test_cache_files_that_are_cut_short_are_made_again(empty_cache):
     rows = "".join(f"{a:.3f},{b:.3f},{y}\n" for (_, a, b, _), y in zip(*blobs(), strict=True))
     Path("t.csv").write_text("a,b,label\n" + rows)

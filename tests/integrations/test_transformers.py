@@ -125,6 +125,14 @@ def test_what_would_defeat_the_selection_is_refused(given):
         hf_trainer(Sampler(LABELS, **SHRINKING), **given)
 
 
+def test_epochs_set_by_a_subclass_of_the_arguments_are_refused():
+    trainer = hf_trainer(Sampler(LABELS, **SHRINKING))
+    trainer.args.__class__ = type("Own", (type(trainer.args),), {"num_train_epochs": 7})
+    trainer.args.num_train_epochs = 7
+    with pytest.raises(InputError, match="`num_train_epochs=7"):
+        trainer.train()
+
+
 def test_labels_in_another_order_are_refused():
     trainer = hf_trainer(Sampler(LABELS[::-1], **SHRINKING))
     with pytest.raises(InputError, match="after any shuffle"):

@@ -219,6 +219,13 @@ def test_a_run_says_when_its_teacher_knows_the_clean_labels(noise, seed, knows):
     assert any("teacher learnt the right labels" in note for note in notes) == knows
 
 
+def test_a_teacher_warns_of_pixels_on_another_scale():
+    x, y = pictures()
+    teacher = train(((x / 255).astype(np.float32), y), "teacher", epochs=1)
+    with pytest.warns(SurefootWarning, match="pixels vary .* times as much"):
+        train((x, y), recipe="max-entropy", teacher=teacher, epochs=3)
+
+
 def test_a_compiler_that_fails_is_named_and_the_run_resumes_without_it(monkeypatch):
     def no_compiler(graph, inputs):
         raise RuntimeError("no C++ compiler")

@@ -1,5 +1,6 @@
 """Telling a file that a command wrote, and may write again, from one that holds a user's work."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from surefoot.errors import InputError, shown
@@ -15,7 +16,9 @@ def check_replaceable(path: Path, command: str) -> None:
 
 
 def mark_written(path: Path) -> None:
-    _record(path).touch()
+    # The file is written by now. Without a record, it is only not replaced later.
+    with suppress(InputError, OSError):
+        _record(path).touch()
 
 
 def _record(path: Path) -> Path:

@@ -28,7 +28,9 @@ def _of_layout(trainer: Any, sampler: Sampler) -> Iterator[str]:
 
 
 def _of_budget(args: Any, sampler: Sampler) -> Iterator[str]:
-    options, default = driver_of(sampler).course.options, type(args).num_train_epochs
+    from transformers import TrainingArguments
+
+    options, default = driver_of(sampler).course.options, TrainingArguments.num_train_epochs
     if options.fits_noise:
         yield (
             "The Trainer has its own loss and a fixed number of epochs, so it cannot follow the "

@@ -40,6 +40,7 @@ def _teachers_scores(out: Path, job: Job, machine: Machine) -> Floats:
     )
     teacher = load_classifier(out, model if shares_model else None, machine.device)
     inputs = _as_the_teacher_reads(teacher, job, machine, out)
+    teacher._warn_of_scale(gather(inputs, train.rows[:256]))
     blocks = np.array_split(train.rows, 1 + len(train) // 1024)
     logits = np.concatenate([calibrated_logits(teacher, gather(inputs, rows)) for rows in blocks])
     columns = [teacher.classes.index(name) for name in job.data.classes]
