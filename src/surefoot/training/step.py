@@ -47,7 +47,7 @@ class Step:
         is_settled = self._batch_norms.prepare(samples, share, index)
         if is_settled and samples == self._batch_size:
             return self._usual(*batch)
-        # A growing pool ends each round on a new batch size, and tuning for one takes a second.
+        # A growing pool ends each round on a new batch size, too rare to repay its tuning.
         with autotuning(samples == self._batch_size):
             return self._update(self._network, share, *batch)
 
