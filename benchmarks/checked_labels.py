@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas
 
 import surefoot
-from surefoot.data.sources import read_corpus
+from surefoot.data.readers.sources import read_corpus
 from surefoot.recipe.resolve import request
 
 study, part = Path(sys.argv[1]), read_corpus(sys.argv[2], request(None, {}).resolve()).train
@@ -26,7 +26,10 @@ for planned in json.loads((study / "study.json").read_text())["runs"]:
     if before["recipe"] != "auto" or "label_file" not in before["options"]:
         continue
     with tempfile.TemporaryDirectory() as scratch:
-        rows, checked = pandas.read_csv(run / "check.csv", dtype=str), Path(scratch, "checked.csv")
+        rows, checked = (
+            pandas.read_csv(run / "check.csv", dtype=str),
+            Path(scratch, "checked.csv"),
+        )
         rows.assign(true_label=rows["id"].map(truth)).to_csv(checked, index=False)
         after = surefoot.recalibrate(run, checked, out=Path(scratch, "run"))
     print(

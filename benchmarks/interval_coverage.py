@@ -15,9 +15,8 @@ from scipy.optimize import brentq
 from scipy.special import expit, log_softmax
 
 from surefoot.calibration import intervals
-from surefoot.calibration.bins import DEFAULT_BINS, Bins, bin_index, bin_sums
+from surefoot.calibration.bins import DEFAULT_BINS, Bins, Curve, bin_index, bin_sums
 from surefoot.calibration.comparison import differences
-from surefoot.calibration.curve import Curve
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.verdict import NO_EVIDENCE, event_test, top_label_test
 

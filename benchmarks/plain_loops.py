@@ -8,7 +8,7 @@ import torch
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Dataset
 
-from surefoot.models.networks import BUILT_IN
+from surefoot.learners.network.architectures import BUILT_IN
 
 
 class PerImageAugmentation(Dataset):

@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 import surefoot
-from surefoot.models.networks import small
+from surefoot.learners.network.architectures import small
 
 BATCH, CLASSES = 128, 10
 

@@ -23,14 +23,14 @@ import numpy as np
 import torch
 from plain_loops import lightning_loop, plain_loop
 
-from surefoot.models.networks import BUILT_IN
+from surefoot.learners.network.architectures import BUILT_IN
+from surefoot.learners.network.batches import Batch
+from surefoot.learners.network.machine import using_machine
+from surefoot.learners.network.step import Step
 from surefoot.recipe.resolve import request
 from surefoot.selection.selector import Selector
-from surefoot.training.batches import Batch
 from surefoot.training.job import prepare
 from surefoot.training.loop import train_rounds
-from surefoot.training.machine import using_machine
-from surefoot.training.step import Step
 from surefoot.training.trainer import Trainer
 
 SPAWN = multiprocessing.get_context("spawn")

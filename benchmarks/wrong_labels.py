@@ -14,7 +14,7 @@ from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
 
 import surefoot
 from surefoot.data.label_files import labelled_ids, original_labels
-from surefoot.data.sources import read_corpus
+from surefoot.data.readers.sources import read_corpus
 from surefoot.recipe.resolve import request
 
 

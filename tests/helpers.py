@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import surefoot
+from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
 from surefoot.training.api import make_run
 from surefoot.training.job import prepare
-from surefoot.training.progress import Progress
 
 ROOT = Path(__file__).parent.parent
 
@@ -94,7 +94,7 @@ def linear(shape, classes):
 
 def spy_on(data, out="run", **given):
     """Train for real, with a torch hook on the network's forward pass."""
-    from surefoot.models.network import Network
+    from surefoot.learners.network.network import Network
 
     spied = Spied()
 

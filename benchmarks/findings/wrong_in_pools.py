@@ -9,11 +9,11 @@ import json
 import sys
 from pathlib import Path
 
+from surefoot.learners.network.machine import using_machine
+from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
 from surefoot.runs.run import read_run
 from surefoot.training.job import prepare
-from surefoot.training.machine import using_machine
-from surefoot.training.progress import Progress
 from surefoot.training.upfront import upfront_scores
 
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from surefoot.calibration.accumulator import Accumulator as Accumulator
     from surefoot.calibration.audit import audit as audit
     from surefoot.calibration.noise import fit_noise as fit_noise
-    from surefoot.calibration.temperature import fit_temperature as fit_temperature
+    from surefoot.calibration.scaling import fit_temperature as fit_temperature
     from surefoot.errors import DivergedError as DivergedError
     from surefoot.errors import InputError as InputError
     from surefoot.errors import SurefootWarning as SurefootWarning
@@ -33,7 +33,7 @@ _HOMES = {
     "SurefootWarning": "errors",
     "audit": "calibration.audit",
     "fit_noise": "calibration.noise",
-    "fit_temperature": "calibration.temperature",
+    "fit_temperature": "calibration.scaling",
     "recalibrate": "training.checking",
     "load": "models.classifier",
     "plan": "training.job",

@@ -18,7 +18,7 @@ def run():
 
 
 def test_the_table_holds_the_calibrated_probabilities_across_chunks(run, cli, monkeypatch):
-    monkeypatch.setattr("surefoot.data.new_samples._ROWS", 16)
+    monkeypatch.setattr("surefoot.data.readers.new_samples._ROWS", 16)
     ended = cli("predict", "run", "new.csv", "--out", "answers.csv", "--json")
     rows, probs = read_csv("answers.csv"), surefoot.load(run).predict("new.csv")
     assert list(rows[0]) == ["id", "prediction", "confidence", "prob_go", "prob_stay", "label"]
@@ -49,7 +49,7 @@ def test_a_category_is_recognized_in_another_case_or_unicode_form(run, cli):
 
 @pytest.mark.filterwarnings("default:The model ignores|Numbers that|Many numbers")
 def test_cells_unlike_those_of_training_are_counted_across_chunks(run, cli, monkeypatch):
-    monkeypatch.setattr("surefoot.data.new_samples._ROWS", 16)
+    monkeypatch.setattr("surefoot.data.readers.new_samples._ROWS", 16)
     assert "Note" not in cli("predict", "run", "new.csv").err
     rows = [row | {"age": row["age"] * 12} for row in customers(50)]
     rows[3]["plan"] = rows[40]["plan"] = "pro."
@@ -98,7 +98,7 @@ def test_a_target_accuracy_is_met_on_new_data_or_declared_out_of_reach(cli):
 
 
 def test_bad_input_is_refused_and_loses_nothing(run, cli, monkeypatch):
-    monkeypatch.setattr("surefoot.data.new_samples._ROWS", 16)
+    monkeypatch.setattr("surefoot.data.readers.new_samples._ROWS", 16)
     rows = customers(50)
     rows[40]["age"] = "forty"
     write_csv("late.csv", rows)

@@ -6,8 +6,8 @@ from helpers import blobs, options
 
 import surefoot
 from surefoot.data.dataset import make_dataset
-from surefoot.data.groups import Groups
-from surefoot.data.sources import read_corpus
+from surefoot.data.readers.sources import read_corpus
+from surefoot.data.splits import Groups
 
 
 def grouped(labels, groups):

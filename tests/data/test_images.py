@@ -13,8 +13,8 @@ from PIL import Image
 
 import surefoot
 from surefoot import InputError
-from surefoot.data.array_cache import cached_array, gather
-from surefoot.data.sources import read_corpus
+from surefoot.data.readers.sources import read_corpus
+from surefoot.files.array_cache import cached_array, gather
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -171,7 +171,7 @@ def test_a_streamed_run_equals_a_resident_one(monkeypatch):
     photo_folder("set", each=12)
     given = {"epochs": 2, "batch_size": 4, "mixup": 0.2, "device": "cpu"}
     resident = train("set", "a", **given)
-    monkeypatch.setattr("surefoot.training.streaming._MOST_MAPPED_BYTES", 0)
+    monkeypatch.setattr("surefoot.learners.network.batches._MOST_MAPPED_BYTES", 0)
     assert_same_run(resident, train("set", "b", **given))
 
 

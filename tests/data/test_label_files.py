@@ -7,7 +7,7 @@ from helpers import blobs, options, spy_on
 
 import surefoot
 from surefoot.data.dataset import make_dataset
-from surefoot.data.sources import read_corpus
+from surefoot.data.readers.sources import read_corpus
 
 NAMES = np.array(["cat", "dog", "fox"])
 

@@ -13,7 +13,7 @@ from PIL import Image
 import surefoot
 from surefoot import InputError, SurefootWarning
 from surefoot.data.dataset import make_dataset
-from surefoot.data.sources import read_corpus
+from surefoot.data.readers.sources import read_corpus
 
 
 def read(data, **given):

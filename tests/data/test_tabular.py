@@ -8,8 +8,8 @@ from own_data import customers, questions, write_csv
 
 import surefoot
 from surefoot import InputError
-from surefoot.data.raw import Columns, Raw
-from surefoot.data.table_features import TableFeatures
+from surefoot.data.corpus import Columns, Raw
+from surefoot.features.table_columns import TableFeatures
 from surefoot.recipe.resolve import request
 from surefoot.training.job import prepare
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from surefoot import InputError
-from surefoot.data.idx import read_idx_corpus
+from surefoot.data.readers.published import read_idx_corpus
 from surefoot.files.tables import read_table
 from surefoot.recipe.resolve import builtin, request
 from surefoot.studies.spec import read_spec

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from surefoot.models.abstention import highest_target, lowest_threshold
+from surefoot.decisions.abstention import highest_target, lowest_threshold
 
 
 @pytest.mark.parametrize(("n", "target"), [(300, 0.9), (3000, 0.9), (3000, 0.97)])

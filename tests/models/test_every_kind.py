@@ -14,8 +14,8 @@ from scipy.special import softmax
 
 import surefoot
 from surefoot import InputError
-from surefoot.models.backbone import Backbone
-from surefoot.models.two_stage import TwoStage
+from surefoot.features.backbone import Backbone
+from surefoot.learners.network.architectures import TwoStage
 from surefoot.recipe.resolve import request
 from surefoot.training.job import prepare
 
@@ -167,7 +167,7 @@ def test_a_hub_model_is_pinned_to_its_commit(own, tmp_path, monkeypatch):
     run = train(data, epochs=1, model="hf:some/pinned")
     before = surefoot.load(run).predict(data)
     (repository / "refs/main").write_text(second)
-    surefoot.models.hub._snapshot.cache_clear()
+    surefoot.features.hub._snapshot.cache_clear()
     np.testing.assert_array_equal(surefoot.load(run).predict(data), before)
     with pytest.raises(InputError, match="some/absent could not be fetched"):
         train(data, "other", model="hf:some/absent")

@@ -12,8 +12,8 @@ from scipy.special import softmax
 import surefoot
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.recalibrators import METHODS, fit_recalibrator
-from surefoot.data.terms import terms
-from surefoot.models.calibration_layer import recalibrate
+from surefoot.features.terms import terms
+from surefoot.models.export import recalibrate
 
 onnxruntime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.usefixtures("no_report")

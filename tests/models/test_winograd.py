@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from surefoot.models.winograd import Conv2d, winograd
+from surefoot.learners.network.winograd import Conv2d, winograd
 
 
 @pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])

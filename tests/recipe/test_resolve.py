@@ -7,8 +7,10 @@ import pytest
 from helpers import ROOT, options
 
 from surefoot import InputError
-from surefoot.recipe import plugins, reference
-from surefoot.recipe.options import SELECTION, in_group
+from surefoot.options import plugins
+from surefoot.options.declaring import SELECTION
+from surefoot.recipe import reference
+from surefoot.recipe.options import under
 from surefoot.recipe.resolve import builtin, request
 
 GROWING = {"pacing": "linear", "reach": 0.8, "start": 0.2, "stratify": True}
@@ -93,7 +95,7 @@ def test_an_inherited_option_that_becomes_idle_is_dropped(given):
 
 def test_a_recorded_standard_run_keeps_its_score():
     active = options("standard", record_scores=True).active
-    selection = {name: active[name] for name in in_group(SELECTION) if name in active}
+    selection = {name: active[name] for name in under(SELECTION) if name in active}
     assert selection == {
         "score": "entropy",
         "order": "none",

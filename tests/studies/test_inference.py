@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from surefoot.studies.claims import judge
+from surefoot.studies.analysis import judge
 from surefoot.studies.inference import Blocks, Estimate, verdict
 
 

@@ -135,7 +135,7 @@ def test_the_plan_counts_steps_and_trains_nothing(own, cli):
 
 @pytest.fixture
 def cifar_shaped(tmp_path, monkeypatch):
-    from surefoot.data import named
+    from surefoot.data.readers import published as named
 
     for name, classes in (("cifar10", 3), ("cifar100", 4)):
         x, y = pictures(1500, side=8, classes=classes)

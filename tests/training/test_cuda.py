@@ -9,11 +9,11 @@ from helpers import pictures, train
 
 import surefoot
 from surefoot import SurefootWarning
+from surefoot.learners.network.step import GraphedStep
+from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
 from surefoot.training.api import make_run
-from surefoot.training.cuda_graph import GraphedStep
 from surefoot.training.job import prepare
-from surefoot.training.progress import Progress
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA and SUREFOOT_TEST_CUDA=1"),
@@ -43,7 +43,7 @@ def test_a_graphed_run_equals_an_eager_one(monkeypatch, replays, optimizer, prec
         given |= {"recipe": "auto", "label_noise": 0.4, "noisy_validation": True}
     graphed = train(DATA, "graphed", **given)
     assert len(replays) >= 20
-    monkeypatch.setattr("surefoot.training.step.GraphedStep", lambda step: step)
+    monkeypatch.setattr("surefoot.learners.network.step.GraphedStep", lambda step: step)
     assert losses(graphed) == pytest.approx(losses(train(DATA, "eager", **given)), rel=0.03)
 
 

@@ -8,7 +8,7 @@ from torch import nn
 
 from surefoot import InputError
 from surefoot.integrations import Muon
-from surefoot.training.muon import orthogonalized
+from surefoot.learners.network.optimizers import orthogonalized
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

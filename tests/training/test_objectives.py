@@ -3,8 +3,8 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from surefoot.training.augmentation import Augmentation
-from surefoot.training.objectives import Objective
+from surefoot.learners.network.batches import Augmentation
+from surefoot.learners.network.objectives import Objective
 
 LOGITS = torch.tensor([[2.0, 0.5, -1.0], [0.1, 0.2, 0.3]])
 LABELS = torch.tensor([0, 1])

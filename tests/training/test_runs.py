@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 import surefoot
 from surefoot import DivergedError, InputError, SurefootWarning
-from surefoot.models import networks
+from surefoot.learners.network import architectures as networks
 
 pytestmark = pytest.mark.usefixtures("no_report")
 DATA = blobs()

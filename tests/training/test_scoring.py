@@ -15,13 +15,13 @@ from PIL import Image
 
 import surefoot
 from surefoot.data.dataset import make_dataset
-from surefoot.data.sources import read_corpus
-from surefoot.models.network import Network
+from surefoot.data.readers.sources import read_corpus
+from surefoot.learners.network.machine import using_machine
+from surefoot.learners.network.network import Network
+from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
 from surefoot.training.cscores import cscores
 from surefoot.training.job import prepare
-from surefoot.training.machine import using_machine
-from surefoot.training.progress import Progress
 
 FAST = {"model": linear, "epochs": 4, "batch_size": 20, "optimizer": "sgd", "precision": "fp32"}
 WRONG = [5, 50, 100]

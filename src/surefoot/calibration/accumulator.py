@@ -9,13 +9,21 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats, as_array
 from surefoot.calibration.binary import Events
-from surefoot.calibration.bins import DEFAULT_BINS, Bins, bin_sums, check_bins
+from surefoot.calibration.bins import (
+    DEFAULT_BINS,
+    GRID_CELLS,
+    Bins,
+    Curve,
+    bin_sums,
+    check_bins,
+    grid_cell,
+    grid_odds,
+)
 from surefoot.calibration.classes import check_class_count, class_names, positive_index
-from surefoot.calibration.curve import GRID_CELLS, Curve, grid_cell, grid_odds
+from surefoot.calibration.metrics import Tally
 from surefoot.calibration.odds import logit
 from surefoot.calibration.predictions import predictions
 from surefoot.calibration.result import Audit, assemble
-from surefoot.calibration.tally import Tally
 from surefoot.calibration.verdict import check_tolerance
 from surefoot.errors import InputError
 

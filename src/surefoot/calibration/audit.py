@@ -11,8 +11,7 @@ import numpy as np
 
 from surefoot.arrays import Array
 from surefoot.calibration.binary import Events
-from surefoot.calibration.bins import DEFAULT_BINS, check_bins
-from surefoot.calibration.checks import one_a_row
+from surefoot.calibration.bins import DEFAULT_BINS, Curve, check_bins
 from surefoot.calibration.classes import (
     distinct_names,
     headed_classes,
@@ -20,7 +19,8 @@ from surefoot.calibration.classes import (
     positive_index,
 )
 from surefoot.calibration.comparison import differences
-from surefoot.calibration.curve import Curve
+from surefoot.calibration.inputs import one_a_row
+from surefoot.calibration.metrics import Tally
 from surefoot.calibration.predictions import Predictions, predictions, top_label_predictions
 from surefoot.calibration.recalibrators import (
     Recalibrator,
@@ -30,7 +30,6 @@ from surefoot.calibration.recalibrators import (
 )
 from surefoot.calibration.result import Audit as Audit
 from surefoot.calibration.result import assemble
-from surefoot.calibration.tally import Tally
 from surefoot.calibration.verdict import check_tolerance
 from surefoot.errors import InputError, SurefootWarning, warn
 from surefoot.seeds import Stream, generator

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Floats
-from surefoot.calibration.bins import Bins
-from surefoot.calibration.curve import Curve, without_ties
+from surefoot.calibration.bins import Bins, Curve, without_ties
 from surefoot.calibration.intervals import ece_interval
 from surefoot.calibration.odds import bounded, fit_logistic, limit_of
 from surefoot.calibration.verdict import Test, event_test

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Integers
-from surefoot.calibration.checks import RowError
+from surefoot.calibration.inputs import RowError
 from surefoot.errors import InputError, listing, suggest, warn
 
 MAX_CLASSES = 100_000

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.calibration.bins import Bins, bin_index, bin_sums
-from surefoot.calibration.curve import Curve
+from surefoot.calibration.bins import Bins, Curve, bin_index, bin_sums
 from surefoot.calibration.intervals import Z
 from surefoot.calibration.predictions import Predictions, Top
 

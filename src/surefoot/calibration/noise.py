@@ -16,7 +16,7 @@ import numpy as np
 from surefoot.arrays import Floats, Integers, as_array
 from surefoot.calibration.odds import log_softmax
 from surefoot.calibration.predictions import Predictions, predictions
-from surefoot.calibration.temperature import Temperature
+from surefoot.calibration.scaling import Temperature
 from surefoot.errors import SurefootWarning, warn
 from surefoot.seeds import Stream, generator
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from surefoot.arrays import Floats
-from surefoot.calibration.curve import GRID_CELLS, grid_cell, grid_odds, without_ties
+from surefoot.calibration.bins import GRID_CELLS, grid_cell, grid_odds, without_ties
 from surefoot.calibration.odds import bounded, fit_logistic, limit_of, log_odds, logit
 from surefoot.calibration.predictions import Predictions
 from surefoot.errors import warn

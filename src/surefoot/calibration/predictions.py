@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.calibration.checks import (
+from surefoot.calibration.classes import encode, headed_classes, positive_index, shared_codes
+from surefoot.calibration.inputs import (
     ROWS_FOR_A_PATTERN,
     RowError,
     checked_values,
     one_a_row,
     warn_if_like_probabilities,
 )
-from surefoot.calibration.classes import encode, headed_classes, positive_index, shared_codes
 from surefoot.calibration.odds import log_odds, logit
 from surefoot.errors import InputError, listing, warn
 

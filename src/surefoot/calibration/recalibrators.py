@@ -9,8 +9,7 @@ from surefoot.calibration.noise import Noise
 from surefoot.calibration.odds import sigmoid
 from surefoot.calibration.odds_maps import Isotonic, Platt
 from surefoot.calibration.predictions import Predictions
-from surefoot.calibration.temperature import Temperature
-from surefoot.calibration.vector import Vector
+from surefoot.calibration.scaling import Temperature, Vector
 from surefoot.errors import InputError, suggest
 
 

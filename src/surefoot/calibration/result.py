@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from surefoot.calibration.binary import Events, binary_view, reliability
-from surefoot.calibration.curve import Curve
+from surefoot.calibration.bins import Curve
 from surefoot.calibration.intervals import Interval, ece_interval, ks_interval, share_interval
-from surefoot.calibration.tally import Tally
+from surefoot.calibration.metrics import Tally
 from surefoot.calibration.verdict import against_tolerance, top_label_test
 
 

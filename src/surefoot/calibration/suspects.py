@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.calibration.temperature import fit_temperature
+from surefoot.calibration.scaling import fit_temperature
 from surefoot.errors import SurefootWarning
 
 # Even in data that shows no noise, a glaring label deserves a look.

@@ -27,7 +27,7 @@ def export(
 
     from surefoot.models.classifier import load_classifier
     from surefoot.models.export import export_onnx
-    from surefoot.training.progress import ConsoleProgress
+    from surefoot.progress import ConsoleProgress
 
     with ConsoleProgress().stage("Exporting"):
         result = export_onnx(load_classifier(run, model), out)

@@ -7,7 +7,7 @@ from surefoot.cli.console import complain, print_json, say
 from surefoot.cli.flags import Json, RunFolder, RunsModel
 from surefoot.errors import InputError, counted, shown
 from surefoot.paths import user_path
-from surefoot.recipe.options import Options, checked
+from surefoot.recipe.options import Options, parse_options
 
 _INPUT = "A table, a folder of images, one image or an npz file, like the data trained on."
 _DEFAULT_OUT = Path("predictions.csv")
@@ -39,7 +39,7 @@ def predict(
         raise InputError(
             f"`target_accuracy` must lie between 0 and 1, as 0.98 does, not {target_accuracy:g}."
         )
-    options = Options(**checked({"device": device}))
+    options = Options(**parse_options({"device": device}))
     if out is None:
         check_replaceable(_DEFAULT_OUT, "predict")
     run, out = user_path(run), user_path(out or _DEFAULT_OUT)
@@ -48,10 +48,10 @@ def predict(
     check_table_path(out)
     noise = read_run(run).noise  # a mistake should not wait for torch to load
 
+    from surefoot.learners.network.machine import using_machine
     from surefoot.models.classifier import load_classifier
     from surefoot.models.prediction import write_predictions
-    from surefoot.training.machine import using_machine
-    from surefoot.training.progress import ConsoleProgress
+    from surefoot.progress import ConsoleProgress
 
     progress = ConsoleProgress()
     with using_machine(options) as machine, progress.stage("Predicting"):

@@ -55,9 +55,8 @@ def recalibrate(
         _recalibrate_run(file, fit_on, out, method, json, [n for n, v in idle.items() if v])
         return
 
-    from surefoot.files.calibrator_files import Calibrator
+    from surefoot.files.calibrator_files import Calibrator, rewrite_predictions
     from surefoot.files.prediction_files import read_predictions
-    from surefoot.files.prediction_writer import rewrite_predictions
     from surefoot.files.table_writer import check_table_path
     from surefoot.reports.findings import recalibrator_name
 
@@ -98,7 +97,12 @@ def recalibrate(
 
 
 def _recalibrate_run(
-    run: Path, checked: Path | None, out: Path, method: str | None, json: bool, idle: list[str]
+    run: Path,
+    checked: Path | None,
+    out: Path,
+    method: str | None,
+    json: bool,
+    idle: list[str],
 ) -> None:
     import surefoot
 

@@ -7,7 +7,7 @@ from surefoot.cli.console import complain, print_json, print_table, say
 from surefoot.cli.flags import Json, given, with_options
 from surefoot.errors import shown
 from surefoot.paths import user_path
-from surefoot.recipe.scoring import SCORE_OPTIONS, score_request
+from surefoot.recipe.resolve import SCORE_OPTIONS, score_request
 
 if TYPE_CHECKING:
     from surefoot.calibration.suspects import Scores

@@ -7,7 +7,7 @@ import typer
 from surefoot.cli.console import complain, print_json, print_table, say
 from surefoot.cli.flags import Json, given, with_options
 from surefoot.errors import counted, listing, shown
-from surefoot.recipe.options import Options
+from surefoot.recipe.options import ALL_OPTIONS
 from surefoot.recipe.resolve import DEFAULT_RECIPE, builtin, request
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _DATA = (
 _RECIPE = f"{', '.join(builtin()['recipes'])}, or a TOML file. Default: {DEFAULT_RECIPE}."
 
 
-@with_options(Options.model_fields)
+@with_options(ALL_OPTIONS)
 def train(
     data: Annotated[str, typer.Argument(metavar="DATA", help=_DATA)],
     recipe: Annotated[str | None, typer.Option(metavar="NAME|FILE", help=_RECIPE)] = None,

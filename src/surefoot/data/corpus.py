@@ -1,7 +1,7 @@
 """Data as it was read, before any seed has touched it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.data.raw import Columns, Raw
 from surefoot.errors import InputError, listing
-from surefoot.extras import has_extra
+from surefoot.files.array_cache import gather
 from surefoot.files.cache import digest
-from surefoot.recipe.resolve import builtin
 
 LARGEST_SMALL_IMAGE = 96
 _SPLIT_WORDS = {
@@ -21,6 +19,58 @@ _SPLIT_WORDS = {
     "val": {"val", "valid", "validation", "dev"},
     "test": {"test", "testing"},
 }
+
+
+@dataclass(frozen=True)
+class Raw:
+    """An array, or images in files, or a table's columns."""
+
+    array: Array | None = None
+    files: Array | None = None
+    """Each image's path, or the bytes of its file."""
+    cells: Mapping[str, Array] = field(default_factory=dict)
+    numbers: Mapping[str, Floats] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return next(len(v) for v in (self.array, self.files, *self.cells.values()) if v is not None)
+
+    def take(self, rows: Integers) -> "Raw":
+        return Raw(
+            None if self.array is None else gather(self.array, rows),
+            None if self.files is None else self.files[rows],
+            {name: column[rows] for name, column in self.cells.items()},
+            {name: column[rows] for name, column in self.numbers.items()},
+        )
+
+    def blocks(self, size: int) -> Iterator["Raw"]:
+        for start in range(0, len(self), size):
+            yield self.take(np.arange(start, min(start + size, len(self))))
+
+    def texts(self, columns: tuple[str, ...]) -> list[str]:
+        return ["\n".join(row) for row in zip(*(self.cells[n] for n in columns), strict=True)]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What each column of a table is to the model."""
+
+    label: str | None = None
+    numbers: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    texts: tuple[str, ...] = ()
+    paths: str | None = None
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (*self.numbers, *self.categories, *self.texts)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in vars(self).items()}
+
+
+def as_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A dataclass's fields, back from JSON."""
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
 
 
 @dataclass(frozen=True)
@@ -91,22 +141,6 @@ class Corpus:
     @property
     def are_photos(self) -> bool:
         return self.train.original_side > LARGEST_SMALL_IMAGE
-
-    @property
-    def defaults(self) -> dict[str, Any]:
-        """The options that suit this data."""
-        defaults = dict(builtin()["kinds"][self.kind])
-        if self.kind == "images":
-            # Grey images are often writing or scans, whose mirror image is something else.
-            in_colour = self.train.inputs.shape[-1] == 3
-            flips = in_colour if self.mirrors is None else self.mirrors
-            defaults["augment"] = "crop-flip" if flips else "crop"
-        if self.are_photos and has_extra("transformers"):
-            defaults |= builtin()["circumstances"]["photos"]
-        is_own = self.train.cells is not None or self.train.files is not None
-        if is_own and len(self.train.labels) < 2000:
-            defaults |= builtin()["circumstances"]["few-samples"]
-        return defaults
 
     @cached_property
     def classes(self) -> tuple[str, ...]:

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
 from surefoot.arrays import Array, Integers
 from surefoot.data.corpus import Corpus, Part
-from surefoot.data.groups import Groups
 from surefoot.data.label_files import DROPPED, labelled_ids, original_labels, read_label_file
-from surefoot.data.splits import draws, held_out, stratified_sample
+from surefoot.data.options import DataOptions
+from surefoot.data.splits import Groups, draws, held_out, stratified_sample
 from surefoot.errors import InputError, listing
-from surefoot.recipe.options import Options
 from surefoot.seeds import Stream, generator
 from surefoot.selection.ordering import Strata
 
@@ -52,13 +50,15 @@ class Dataset:
     """Cautions about the data, which the run keeps."""
     dropped: tuple[str, ...] = ()
     """The ids that the label file marks `drop`."""
+    labels_corrected: bool = False
+    """Whether the label file changes any label."""
 
     @property
     def classes(self) -> tuple[str, ...]:
         return self.corpus.classes
 
 
-def make_dataset(corpus: Corpus, options: Options) -> Dataset:
+def make_dataset(corpus: Corpus, options: DataOptions) -> Dataset:
     def whole(part: Part) -> Samples:
         return Samples(part, np.arange(len(part.labels)), corpus.codes(part))
 
@@ -75,7 +75,7 @@ def make_dataset(corpus: Corpus, options: Options) -> Dataset:
         of_validation = corrected[len(corpus.train.labels) :] if corpus.val else corrected
         train = _relabelled(train, corrected, "training")
         val = _relabelled(val, of_validation, "validation")
-        notes += _corrections(corpus, corrected, train, options)
+        notes += _corrections(corpus, corrected, train)
     classes = len(corpus.classes)
     noisy = _with_noise(train, classes, options, Stream.NOISE)
     if options.noisy_validation:
@@ -83,10 +83,11 @@ def make_dataset(corpus: Corpus, options: Options) -> Dataset:
     test = whole(corpus.test) if corpus.test else None
     changed = float((noisy.labels != train.labels).mean())
     dropped = () if corrected is None else labelled_ids(corpus)[corrected == DROPPED].tolist()
-    return Dataset(corpus, noisy, val, test, changed, tuple(notes), tuple(dropped))
+    corrects = corrected is not None and bool(_changes(corpus, corrected))
+    return Dataset(corpus, noisy, val, test, changed, tuple(notes), tuple(dropped), corrects)
 
 
-def _split(samples: Samples, options: Options) -> tuple[Samples, Samples]:
+def _split(samples: Samples, options: DataOptions) -> tuple[Samples, Samples]:
     draw = draws(samples.ids, generator(options.seed, Stream.SPLIT))
     if samples.groups is None:
         is_val = held_out(samples.labels, options.val_fraction, draw)
@@ -111,7 +112,7 @@ def _thin(samples: Samples, size: int, seed: int, corrected: Integers | None) ->
     return samples.take(stratified_sample(samples.labels, size, draw))
 
 
-def _long_tailed(samples: Samples, classes: int, options: Options) -> Samples:
+def _long_tailed(samples: Samples, classes: int, options: DataOptions) -> Samples:
     """Class k keeps imbalance^(−k/(K−1)) of its samples."""
     strata = Strata(samples.labels)
     shares = options.imbalance ** -np.linspace(0, 1, classes)[: len(strata.sizes)]
@@ -127,11 +128,13 @@ def _relabelled(samples: Samples, corrected: Integers, split: str) -> Samples:
     return replace(samples, labels=labels).take(labels != DROPPED)
 
 
-def _corrections(
-    corpus: Corpus, corrected: Integers, train: Samples, options: Options
-) -> Iterator[str]:
+def _changes(corpus: Corpus, corrected: Integers) -> int:
+    return int(np.count_nonzero((corrected != original_labels(corpus)) & (corrected != DROPPED)))
+
+
+def _corrections(corpus: Corpus, corrected: Integers, train: Samples) -> Iterator[str]:
     dropped = np.count_nonzero(corrected == DROPPED)
-    changed = np.count_nonzero(corrected != original_labels(corpus)) - dropped
+    changed = _changes(corpus, corrected)
     if changed or dropped:
         yield (
             f"Of {len(corrected):,} training and validation samples, `label_file` changed the "
@@ -139,11 +142,6 @@ def _corrections(
         )
     else:
         yield "`label_file` changes no label. Corrections count only in its column 'label'."
-    if changed and isinstance(options.score, Path) and options.score.suffix.lower() == ".npz":
-        yield (
-            "The published c-scores were computed from the original labels, not from those of "
-            "`label_file`. Use `score=cscore` for scores of the labels as given."
-        )
     lost = np.setdiff1d(corpus.codes(corpus.train), train.labels)
     if len(lost):
         yield (
@@ -164,7 +162,7 @@ def _shared_groups(corpus: Corpus) -> Iterator[str]:
             )
 
 
-def _with_noise(samples: Samples, classes: int, options: Options, stream: Stream) -> Samples:
+def _with_noise(samples: Samples, classes: int, options: DataOptions, stream: Stream) -> Samples:
     count = round(options.label_noise * len(samples))
     if options.label_noise and not count:
         raise InputError(

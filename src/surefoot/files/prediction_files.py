@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats
-from surefoot.calibration.checks import RowError, checked_values, one_a_row
 from surefoot.calibration.classes import (
     class_names,
     conventional_event,
@@ -17,6 +16,7 @@ from surefoot.calibration.classes import (
     name_of,
     positive_index,
 )
+from surefoot.calibration.inputs import RowError, checked_values, one_a_row
 from surefoot.calibration.predictions import Predictions, predictions, top_label_predictions
 from surefoot.errors import InputError, listing, suggest
 from surefoot.files import prediction_columns as conventions

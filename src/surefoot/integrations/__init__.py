@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from surefoot.integrations.held_out import cscores as cscores
     from surefoot.integrations.modules import Loss as Loss
     from surefoot.integrations.modules import Mixup as Mixup
-    from surefoot.integrations.optimizer import Muon as Muon
+    from surefoot.integrations.modules import Muon as Muon
 
-_HOMES = {"Loss": "modules", "Mixup": "modules", "Muon": "optimizer", "cscores": "held_out"}
+_HOMES = {"Loss": "modules", "Mixup": "modules", "Muon": "modules", "cscores": "held_out"}
 __all__ = list(_HOMES)
 
 

@@ -15,7 +15,7 @@ from surefoot.files.cache import digest
 from surefoot.integrations.course import Course
 from surefoot.integrations.ranks import Layout, process_group
 from surefoot.integrations.settings import OPTIONS, Predict, Settings
-from surefoot.recipe.plugins import Plugin
+from surefoot.options.plugins import Plugin
 
 FORMAT_VERSION = 1
 

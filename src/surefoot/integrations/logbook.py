@@ -69,7 +69,7 @@ class MeanLoss:
 def write(
     out: Path, course: Course, recipe: str, setup: Mapping[str, Any], classes: Sequence[str] | None
 ) -> None:
-    from surefoot.reports.loop_report import write_loop_report  # matplotlib is slow to import
+    from surefoot.reports.run_report import write_loop_report  # matplotlib is slow to import
 
     history, count = course.history(), int(course.labels.max()) + 1
     if not history:

@@ -1,1 +1,1 @@
-"""Networks, and a finished model: saving, loading, predicting."""
+"""A finished model: its file, its answers, and its export."""

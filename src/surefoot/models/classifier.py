@@ -11,23 +11,22 @@ import torch
 from scipy.special import softmax
 
 from surefoot.arrays import Array, Floats
-from surefoot.calibration.checks import ROWS_FOR_A_PATTERN
+from surefoot.calibration.inputs import ROWS_FOR_A_PATTERN
 from surefoot.calibration.recalibrators import Recalibrator, recalibrator_from_dict
-from surefoot.data.new_samples import Block, Reader
-from surefoot.data.raw import Columns, Encoder, Raw, as_tuples
-from surefoot.data.strange_cells import StrangeCells
-from surefoot.data.table_features import TableFeatures
+from surefoot.data.corpus import Columns, Raw, as_tuples
+from surefoot.data.readers.new_samples import Block, Reader
 from surefoot.errors import InputError, shown, warn
+from surefoot.features.encoding import Encoder, encoder_from_dict, encoder_to_dict
+from surefoot.features.hub import pin
+from surefoot.features.pretrained import Pretrained
+from surefoot.features.table_columns import StrangeCells, TableFeatures
 from surefoot.files.cache import cache_folder, digest, file_digest
-from surefoot.models.encoding import encoder_from_dict, encoder_to_dict
-from surefoot.models.hub import pin
-from surefoot.models.network import Network
-from surefoot.models.pretrained import Pretrained
+from surefoot.learners.network.network import Network
 from surefoot.models.tensor_files import read_tensors, write_tensors
+from surefoot.options import plugins
+from surefoot.options.declaring import PRETRAINED
 from surefoot.paths import user_path
-from surefoot.recipe import plugins
-from surefoot.recipe.options import Options, checked
-from surefoot.recipe.values import PRETRAINED
+from surefoot.recipe.options import Options, parse_options
 from surefoot.runs import layout
 from surefoot.runs.run import Run, finished_file
 
@@ -177,7 +176,7 @@ def load_classifier(out: Path, model: Any = None, device: torch.device | None = 
 
 
 def _moved(encoder: Pretrained, given: Any) -> Pretrained:
-    name = Options(**checked({"model": given})).pretrained
+    name = Options(**parse_options({"model": given})).pretrained
     found = pin(name) if name else None
     if found is None or found.version != encoder.version:
         raise InputError(
@@ -204,7 +203,7 @@ def _model(about: dict[str, Any], given: Any, out: Path) -> str | plugins.Plugin
                 f"The run in {shown(out)} used its own model, {name}, and a run holds no code. "
                 "Give that function: surefoot.load(run, model=...)."
             )
-    model: str | plugins.Plugin = checked({"model": given or name})["model"]
+    model: str | plugins.Plugin = parse_options({"model": given or name})["model"]
     return model
 
 

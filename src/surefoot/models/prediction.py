@@ -11,10 +11,10 @@ import numpy as np
 from scipy.special import softmax
 
 from surefoot.arrays import Array
+from surefoot.decisions.abstention import highest_target, lowest_threshold
 from surefoot.errors import InputError, listing, shown, warn
 from surefoot.files.npz import read_npz
 from surefoot.files.table_writer import write_table
-from surefoot.models.abstention import highest_target, lowest_threshold
 from surefoot.models.classifier import Classifier, predicted_blocks
 from surefoot.paths import user_path
 from surefoot.runs import layout

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from surefoot.recipe.options import Options, accepts, doc, neutral
+from surefoot.recipe.options import ALL_OPTIONS, Options, accepts, doc, neutral
 from surefoot.recipe.resolve import builtin
 
 
@@ -27,7 +27,7 @@ def describe(name: str) -> Description:
         placeholder = "NAME"
     about = doc(name)
     text = " ".join(filter(None, (about.text, choices, _default(name), _default_of_auto(name))))
-    return Description(about.group, text, placeholder, kind is bool)
+    return Description(about.heading, text, placeholder, kind is bool)
 
 
 def _default(name: str) -> str:
@@ -57,7 +57,7 @@ def markdown() -> str:
         "Photos, pretrained models and small data have [defaults of their own](data.md#defaults).",
         "`make docs` writes this page from the options' declarations.",
     ]
-    described = {name: describe(name) for name in Options.model_fields}
+    described = {name: describe(name) for name in ALL_OPTIONS}
     for group in dict.fromkeys(about.group for about in described.values()):
         lines += ["", f"## {group}", "", "| option | meaning |", "|---|---|"]
         lines += [

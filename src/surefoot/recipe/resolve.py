@@ -7,27 +7,31 @@ from dataclasses import dataclass, field
 from importlib import resources
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surefoot.errors import InputError, suggest
+from surefoot.extras import has_extra
+from surefoot.learners.options import CONVOLUTIONAL
+from surefoot.options.declaring import DATA, MACHINE, MODEL
+from surefoot.options.plugins import Plugin, parameters
 from surefoot.paths import user_path
-from surefoot.recipe.idle import idle_options, pacing_settings
-from surefoot.recipe.options import CONVOLUTIONAL, Options, checked, neutral
-from surefoot.recipe.plugins import Plugin, parameters
+from surefoot.recipe.options import Options, doc, neutral, parse_options, under
+from surefoot.selection.options import pacing_settings
+
+if TYPE_CHECKING:
+    from surefoot.data.corpus import Corpus
 
 DEFAULT_RECIPE = "auto"
 # A run's recipe.toml is a recipe file with these tables added.
 RECORD_TABLES = ("run", "machine")
-# Switching one of these off is honoured wherever it is idle.
-_SWITCHES = (
-    "stratify",
-    "warmup",
-    "record_scores",
-    "noisy_validation",
-    "mixup",
-    "finetune",
-    "augment",
-)
+_OF_FOLDS = ("cscore_folds", "cscore_repeats")
+_INSTEAD = {"rounds": "epochs", "cscore_epochs": "epochs", "cscore_model": "model"}
+
+SCORE_OPTIONS = [
+    *(name for name in under(DATA, MODEL) if name not in ("test", "rounds")),
+    *_OF_FOLDS,
+    *under(MACHINE),
+]
 
 
 @functools.cache
@@ -62,7 +66,7 @@ class Request:
         refused = [
             f"`{name}` has no effect {idle[name]}"
             for name, value in demanded.items()
-            if name in idle and not (name in _SWITCHES and value == neutral(name))
+            if name in idle and not (doc(name).is_switch and value == neutral(name))
         ]
         whole = _pool_is_everything(Options.model_construct(**layered(base, self.given)))
         if defaults and whole and "pacing" in self.stated and whole not in self.stated:
@@ -105,9 +109,25 @@ def request(recipe: str | Path | None, given: Mapping[str, Any]) -> Request:
         parent, from_file = _read_recipe_file(path)
         name = path.resolve().parent.name if path.stem == "recipe" else path.stem
     added = builtin()["by-network"].get(parent, {})
-    asked = Request(name, _builtin_recipe(parent), from_file, checked(given), added)
+    asked = Request(name, _builtin_recipe(parent), from_file, parse_options(given), added)
     asked.resolve()
     return asked
+
+
+def defaults_for(corpus: "Corpus") -> dict[str, Any]:
+    """The options that suit this data."""
+    defaults = dict(builtin()["kinds"][corpus.kind])
+    if corpus.kind == "images":
+        # Grey images are often writing or scans, whose mirror image is something else.
+        in_colour = corpus.train.inputs.shape[-1] == 3
+        flips = in_colour if corpus.mirrors is None else corpus.mirrors
+        defaults["augment"] = "crop-flip" if flips else "crop"
+    if corpus.are_photos and has_extra("transformers"):
+        defaults |= builtin()["circumstances"]["photos"]
+    is_own = corpus.train.cells is not None or corpus.train.files is not None
+    if is_own and len(corpus.train.labels) < 2000:
+        defaults |= builtin()["circumstances"]["few-samples"]
+    return defaults
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -120,7 +140,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def _builtin_recipe(name: str) -> dict[str, Any]:
     values = dict(builtin()["recipes"][name])
     parent = values.pop("recipe", None)
-    return layered(_builtin_recipe(parent) if parent else {}, checked(values))
+    return layered(_builtin_recipe(parent) if parent else {}, parse_options(values))
 
 
 def _read_recipe_file(path: Path) -> tuple[str, dict[str, Any]]:
@@ -134,7 +154,7 @@ def _read_recipe_file(path: Path) -> tuple[str, dict[str, Any]]:
     parent = values.pop("recipe", "standard")
     if not isinstance(parent, str) or parent not in names:
         raise InputError(f"In {path}: {parent!r} is no built-in recipe. {suggest(parent, names)}")
-    return parent, checked(values, base=path.parent, where=f"In {path}: ")
+    return parent, parse_options(values, base=path.parent, where=f"In {path}: ")
 
 
 def _pacings_defaults(pacing: str | Plugin | None) -> dict[str, Any]:
@@ -143,7 +163,7 @@ def _pacings_defaults(pacing: str | Plugin | None) -> dict[str, Any]:
         return {}
     settings = [parameters(pacing.function)[name] for name in pacing_settings(pacing)]
     values = {s.name: s.default for s in settings if isinstance(s.default, Real)}
-    return checked(values, where=f"In the defaults of the pacing {pacing.name}: ")
+    return parse_options(values, where=f"In the defaults of the pacing {pacing.name}: ")
 
 
 def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -164,11 +184,11 @@ def _settle(values: dict[str, Any]) -> tuple[Options, dict[str, str]]:
     whole = _pool_is_everything(options)
     if whole:
         options = options.model_copy(update={"order": "none"})
-    idle = idle_options(options)
+    idle = options.idle
     active = {name: value for name, value in options if name not in idle and value is not None}
     if whole:
         reason = f"with `{whole}=1`, which trains on all data. Drop it, or lower `{whole}`."
-        selective = idle_options(Options.model_construct(**values))
+        selective = Options.model_construct(**values).idle
         idle = {n: selective.get(n, reason) for n in idle if n not in (whole, "pacing")}
         idle["order"] = reason
     return Options.model_construct(**active), idle
@@ -190,3 +210,34 @@ def _check_warmup(options: Options) -> None:
             f"`warmup={options.warmup}` fills the whole run of `{kind}={budget:g}`, so no samples "
             f"would ever be selected. Lower `warmup`, or raise `{kind}`."
         )
+
+
+def score_request(options: Mapping[str, Any]) -> Request:
+    """Standard training with these options. Check all that can be checked without the data."""
+    if "recipe" in options:
+        raise InputError("`recipe` has no effect on scoring, which trains on all data. Drop it.")
+    given = parse_options(options)
+    refused = [
+        f"`{name}` has no effect on scoring. "
+        + (f"Use `{_INSTEAD[name]}`." if name in _INSTEAD else "Drop it.")
+        for name in given
+        if name not in SCORE_OPTIONS
+    ]
+    if "val_fraction" in given and not (given.get("label_noise") or given.get("train_size")):
+        refused.append(
+            "`val_fraction` has no effect on scoring, which treats training and validation "
+            "samples alike. Drop it."
+        )
+    if refused:
+        raise InputError("\n".join(refused))
+    return request("standard", {n: value for n, value in options.items() if n not in _OF_FOLDS})
+
+
+def fold_options(resolved: Options, options: Mapping[str, Any]) -> Options:
+    """The resolved options, with the budget of each fold."""
+    epochs = resolved.epochs
+    if epochs and options.get("epochs") is None and resolved.augment == "none":
+        # Without augmentation, the second half of a run goes into learning wrong labels by heart.
+        epochs /= 2
+    of_folds = parse_options({name: options[name] for name in _OF_FOLDS if name in options})
+    return resolved.model_copy(update={**of_folds, "cscore_epochs": epochs})

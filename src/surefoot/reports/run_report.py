@@ -1,13 +1,31 @@
-"""A run's report.html."""
+"""The report.html of a run, and that of a user's own loop, which has only a history."""
 
-from surefoot.reports.figures import inline_svg
-from surefoot.reports.history import class_shares_by_round, metric_by_round, pool_by_round
-from surefoot.reports.noise_summary import is_judged_with_noise, is_through_noise, judged
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from surefoot.calibration.audit import Audit
+from surefoot.reports.figures import (
+    History,
+    class_shares_by_round,
+    inline_svg,
+    metric_by_round,
+    pool_by_round,
+)
+from surefoot.reports.findings import METRIC_NAMES, verdict_sentences
 from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import event_diagram, reliability_diagram
-from surefoot.reports.run_summary import CLASS_HEADER, summarize
+from surefoot.reports.run_summary import (
+    CLASS_HEADER,
+    is_judged_with_noise,
+    is_through_noise,
+    judged,
+    summarize,
+)
 from surefoot.runs import layout
 from surefoot.runs.run import Run
+
+_COLUMNS = ("ece", "ks", "nll")
 
 
 def write_run_report(run: Run) -> None:
@@ -41,3 +59,58 @@ def write_run_report(run: Run) -> None:
         diagrams=diagrams,
         course=[inline_svg(figure, description) for description, figure in course.items()],
     )
+
+
+def write_loop_report(
+    path: Path,
+    recipe: str,
+    history: History,
+    planned_rounds: int,
+    latest: Mapping[str, Mapping[str, Any]],
+    setup: Mapping[str, Any],
+    classes: list[str],
+) -> None:
+    """`latest` holds each split's last audit, with the `round` of it."""
+    audits = {split: Audit.from_dict(stored) for split, stored in sorted(latest.items())}
+    findings, figures = [], {}
+    if audits:
+        split, audit = next(iter(audits.items()))
+        findings = [
+            f"After round {latest[split]['round'] + 1}, the model is right on {audit.accuracy:.1%} "
+            f"of {audit.n:,} {split} samples.",
+            " ".join(verdict_sentences(audit)),
+        ]
+        figures["Accuracy by round"] = metric_by_round(history, "accuracy", "Accuracy", None)
+        figures["ECE by round"] = metric_by_round(history, "ece", "ECE", None)
+    figures["Pool size by round"] = pool_by_round(history, setup["samples"])
+    figures["Class shares by round"] = class_shares_by_round(history, classes)
+    write_page(
+        path,
+        "loop.html",
+        recipe=recipe,
+        findings=findings,
+        rounds=len(history),
+        planned_rounds=planned_rounds,
+        last=history[-1],
+        setup={name: value for name, value in setup.items() if name != "labels"},
+        diagrams=[_diagram(audit, split) for split, audit in audits.items()],
+        header=["round", "steps", "pool", "accuracy", *(METRIC_NAMES[name] for name in _COLUMNS)],
+        rows=[_row(entry) for entry in history if entry["validation"]],
+        course=[inline_svg(figure, description) for description, figure in figures.items()],
+    )
+
+
+def _diagram(audit: Audit, split: str) -> str:
+    """With two classes the verdict is about the positive one, so the diagram is too."""
+    draw = event_diagram if audit.binary else reliability_diagram
+    return inline_svg(draw(audit, split.title()), f"Reliability diagram: {split}")
+
+
+def _row(entry: Mapping[str, Any]) -> list[str]:
+    counts = (entry["round"] + 1, entry["steps"], entry["pool"]["size"])
+    figures = entry["validation"]
+    return [
+        *(f"{count:,}" for count in counts),
+        f"{figures['accuracy']:.1%}",
+        *("–" if figures[name] is None else f"{figures[name]:.3f}" for name in _COLUMNS),
+    ]

@@ -12,7 +12,8 @@ import tomli_w
 
 from surefoot.errors import DivergedError, InputError, listing, shown
 from surefoot.files.atomic import PARTIAL_FILES, write_json, write_json_lines, write_text
-from surefoot.recipe.options import MACHINE, Options, in_group, plain
+from surefoot.options.declaring import MACHINE
+from surefoot.recipe.options import Options, plain, under
 from surefoot.recipe.resolve import read_toml
 from surefoot.runs import layout
 from surefoot.runs.identity import differences, run_key
@@ -113,7 +114,7 @@ class RunFolder:
     def _recipe_toml(self) -> str:
         """It can be given as a recipe, so it names only what another run could be given too."""
         values = {name: plain(value) for name, value in self.options.active.items()}
-        machine = {name: values.pop(name) for name in in_group(MACHINE) if name in values}
+        machine = {name: values.pop(name) for name in under(MACHINE) if name in values}
         arrays = {name for name, value in self.options if isinstance(value, tuple)}
         record = {
             "format_version": layout.FORMAT_VERSION,

@@ -1,20 +1,14 @@
 """What makes two runs the same run."""
 
 from collections.abc import Mapping, Set
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from surefoot.files.cache import DIGEST_LENGTH, cache_folder, digest, file_digest, stamp
-from surefoot.recipe.options import MACHINE, Options, in_group, neutral
-from surefoot.recipe.plugins import Plugin
+from surefoot.features.hub import model_folder_digest
+from surefoot.files.cache import digest, file_digest
+from surefoot.options.plugins import Plugin
+from surefoot.recipe.options import Options, doc, neutral
 from surefoot.runs.run import read_run
-
-# These decide what is read, so the data's fingerprint stands for them.
-READING_OPTIONS = ("val", "test", "label_column")
-# What is read of a pretrained model: neither code nor pickles.
-MODEL_FILES = ("*.json", "*.safetensors", "*.txt", "*.model")
-POOLING = "1_Pooling/config.json"
 
 
 def identity(options: Options, data: str, teacher_key: str | None = None) -> dict[str, Any]:
@@ -22,10 +16,9 @@ def identity(options: Options, data: str, teacher_key: str | None = None) -> dic
 
     `teacher_key` stands in for a teacher that is not trained yet.
     """
-    left_out = {*READING_OPTIONS, *in_group(MACHINE)}
     identifying: dict[str, Any] = {"data": data}
     for name, value in options:
-        if name in left_out or value == neutral(name):
+        if not doc(name).in_key or value == neutral(name):
             continue
         if name == "teacher":
             value = f"run {teacher_key or read_run(value).key}"
@@ -39,18 +32,6 @@ def identity(options: Options, data: str, teacher_key: str | None = None) -> dic
             value = int(value)
         identifying[name] = value
     return identifying
-
-
-def model_folder_digest(folder: Path) -> str:
-    """Weights take seconds to hash, so the cache remembers the answer until a file changes."""
-    files = sorted(file for pattern in (*MODEL_FILES, POOLING) for file in folder.glob(pattern))
-    known = cache_folder("model-folders") / digest([[file.name, *stamp(file)] for file in files])
-    with suppress(FileNotFoundError):
-        if len(content := known.read_text("ascii", "replace")) == DIGEST_LENGTH:
-            return content
-    content = digest([[file.name, file_digest(file)] for file in files])
-    known.write_text(content)
-    return content
 
 
 def at_seed(identifying: Mapping[str, Any], seed: int, teacher_key: str | None) -> dict[str, Any]:

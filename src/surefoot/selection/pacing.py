@@ -12,9 +12,8 @@ import math
 from collections.abc import Callable
 
 from surefoot.errors import InputError
-from surefoot.recipe.idle import pacing_settings
-from surefoot.recipe.options import Options
-from surefoot.recipe.plugins import Plugin
+from surefoot.options.plugins import Plugin
+from surefoot.selection.options import SelectionOptions, pacing_settings
 
 
 def linear(progress: float, *, reach: float, start: float) -> float:
@@ -64,7 +63,7 @@ BUILT_IN: dict[str, Callable[..., float]] = {
 }
 
 
-def pacing_function(options: Options) -> Callable[[float], float]:
+def pacing_function(options: SelectionOptions) -> Callable[[float], float]:
     """The run's pacing, with its settings bound."""
     pacing = options.pacing
     settings = {name: getattr(options, name) for name in pacing_settings(pacing)}

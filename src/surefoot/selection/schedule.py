@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from surefoot.errors import InputError
-from surefoot.recipe.options import Options
+from surefoot.selection.options import SelectionOptions
 from surefoot.selection.pacing import pacing_function
 
 _NOISE_FITS = (1e-12, 1 / 8, 1 / 4, 1 / 2)
@@ -29,7 +29,7 @@ class Round:
 class Schedule:
     """Under `pacing=trusted` the rounds to come are a forecast, from the noise known so far."""
 
-    def __init__(self, samples: int, options: Options, held_out: int = 0) -> None:
+    def __init__(self, samples: int, options: SelectionOptions, held_out: int = 0) -> None:
         """Each estimate of the noise scores `held_out` samples. A budget in epochs pays for it."""
         self.samples = samples
         self.options = options

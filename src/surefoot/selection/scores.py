@@ -16,8 +16,8 @@ from scipy.special import entr, log_softmax, softmax
 
 from surefoot.arrays import Floats, Integers, as_array
 from surefoot.errors import InputError
-from surefoot.recipe.options import Options
-from surefoot.recipe.plugins import Plugin
+from surefoot.options.plugins import Plugin
+from surefoot.selection.options import SelectionOptions
 
 Score = Callable[[Floats, Integers], Floats]
 
@@ -63,7 +63,7 @@ BUILT_IN: dict[str, Score] = {"entropy": entropy, "loss": loss, "margin": margin
 
 
 def difficulties(
-    options: Options, logits: Floats, labels: Integers, noise: LabelNoise | None = None
+    options: SelectionOptions, logits: Floats, labels: Integers, noise: LabelNoise | None = None
 ) -> Floats:
     """The run's score of these samples; in float64, where confident ones do not all tie."""
     logits = logits.astype(np.float64)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.recipe.options import Options
 from surefoot.seeds import Stream, generator
+from surefoot.selection.options import SelectionOptions
 from surefoot.selection.ordering import Strata, first, quotas
 from surefoot.selection.schedule import Round, Schedule
 from surefoot.selection.scores import LabelNoise, ScoreTable, difficulties
@@ -21,7 +21,11 @@ class Selector:
     """
 
     def __init__(
-        self, labels: Integers, options: Options, table: ScoreTable | None = None, held_out: int = 0
+        self,
+        labels: Integers,
+        options: SelectionOptions,
+        table: ScoreTable | None = None,
+        held_out: int = 0,
     ) -> None:
         self.labels = labels
         self.options = options

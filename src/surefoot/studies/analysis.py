@@ -3,19 +3,20 @@
 import functools
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from surefoot.errors import InputError
 from surefoot.reports.study_figures import Course
 from surefoot.runs.run import read_run
 from surefoot.studies import measures
-from surefoot.studies.claims import judge
 from surefoot.studies.folder import DIVERGED, DONE, FAILED, FORMAT_VERSION, STATES, StudyFolder
 from surefoot.studies.inference import LEVEL, Blocks, Estimate, verdict
 
 Record = dict[str, Any]
 _GROUPS = ("validation", "test", "cost")
+Difference = Callable[[str, str, str], Estimate | None]
+"""Of an arm from another, in a metric."""
 
 
 def status(folder: StudyFolder) -> Record:
@@ -197,3 +198,63 @@ def _mean_and_sd(figures: list[measures.Figures]) -> Record:
         sd = statistics.stdev(values) if len(values) > 1 else None
         summary[name] = {"mean": statistics.fmean(values), "sd": sd, "n": len(values)}
     return summary
+
+
+def judge(
+    claim: Mapping[str, Any], difference: Difference, margins: Mapping[str, float]
+) -> dict[str, Any]:
+    """It fails if any comparison does, and holds if every check was made and all of them hold."""
+    comparisons = sum(len(check["pairs"]) for check in claim["checks"])
+    figures = []
+    for check in claim["checks"]:
+        metric, expect = check["metric"], check["expect"]
+        for pair in check["pairs"]:
+            estimate = difference(pair["arm"], pair["against"], metric)
+            if estimate and pair["beyond"]:
+                elsewhere = difference(pair["beyond"][0], pair["beyond"][1], metric)
+                estimate = elsewhere and estimate.minus(elsewhere)
+            interval = estimate.interval(comparisons) if estimate else None
+            outcome = _outcome(expect, interval, margins[metric]) if estimate else "not tested"
+            figures.append(
+                {
+                    **pair,
+                    "metric": metric,
+                    "expect": expect,
+                    "margin": margins[metric],
+                    "difference": estimate and estimate.value,
+                    "interval": interval and list(interval),
+                    "outcome": outcome,
+                }
+            )
+    outcomes = {figure["outcome"] for figure in figures}
+    unmade = sum(not check["pairs"] for check in claim["checks"])
+    if "fails" in outcomes:
+        verdict = "fails"
+    elif outcomes <= {"not tested"}:
+        verdict = "not tested"
+    else:
+        verdict = "holds" if outcomes == {"holds"} and not unmade else "unclear"
+    return {
+        "name": claim["name"],
+        "text": claim["text"],
+        "verdict": verdict,
+        "checks_without_arms": unmade,
+        "figures": figures,
+    }
+
+
+def _outcome(expect: str, interval: tuple[float, float] | None, margin: float) -> str:
+    """A difference must exclude zero; the lack of one must exclude all beyond the margin."""
+    if interval is None:
+        return "unclear"
+    low, high = interval
+    if expect.endswith("lower"):
+        low, high = -high, -low
+    is_same = -margin <= low and high <= margin
+    if expect == "same":
+        holds, fails = is_same, low > margin or high < -margin
+    elif expect.startswith("not"):
+        holds, fails = high <= margin, low > margin
+    else:
+        holds, fails = low > 0 and not is_same, high <= margin
+    return "holds" if holds else "fails" if fails else "unclear"

@@ -11,16 +11,15 @@ from typing import Any
 
 from surefoot.errors import InputError, warn
 from surefoot.paths import user_path
+from surefoot.progress import ConsoleProgress, Progress
 from surefoot.studies import clusters
 from surefoot.studies.analysis import Analysis
-from surefoot.studies.dispatch import Inline, dispatch
 from surefoot.studies.folder import DONE, StudyFolder
 from surefoot.studies.manifest import manifest
 from surefoot.studies.planning import Plan
 from surefoot.studies.pool import LocalPool, local_slots
 from surefoot.studies.spec import data_source, read_spec
-from surefoot.studies.tasks import Task, make_tasks
-from surefoot.training.progress import ConsoleProgress, Progress
+from surefoot.studies.tasks import Inline, Task, dispatch, make_tasks
 
 # How many tasks wait in an executor whose number of workers is not known.
 _IN_FLIGHT = 1000

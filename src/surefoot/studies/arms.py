@@ -12,15 +12,16 @@ from typing import Any
 
 from surefoot.data.corpus import Corpus
 from surefoot.errors import InputError, listing
-from surefoot.recipe.options import DATA, Options, in_group, neutral, plain
-from surefoot.recipe.resolve import Request, layered, request
+from surefoot.options.declaring import DATA
+from surefoot.recipe.options import Options, neutral, plain, under
+from surefoot.recipe.resolve import Request, defaults_for, layered, request
 from surefoot.studies.sources import Sources, data_name, hashable
 from surefoot.studies.spec import MOST_RUNS, ArmSpec, Axis, Settings, Spec
 
 DEFAULT_SEEDS = (0, 1, 2)
 _BUDGETS = ("epochs", "rounds")
 # An axis over one of these changes the problem, not the method, so it opens a question a value.
-_CONDITIONS = (*_BUDGETS, *in_group(DATA))
+_CONDITIONS = (*_BUDGETS, *under(DATA))
 _NOT_OPTIONS = ("data", "seeds", "recipe")
 
 
@@ -165,14 +166,14 @@ def _arm(
 
     lenient = leniently(offered)
     corpus = sources.corpus(data, lenient)
-    options = lenient.resolve(corpus.defaults)
+    options = lenient.resolve(defaults_for(corpus))
 
     def takes_effect(name: str) -> bool:
         if name in options.model_fields_set:
             return True
         # Such as keep=1, which ends the selection and so leaves itself nothing to act on.
         without = leniently({n: v for n, v in offered.items() if n != name})
-        return without.resolve(corpus.defaults).model_fields_set != options.model_fields_set
+        return without.resolve(defaults_for(corpus)).model_fields_set != options.model_fields_set
 
     used = {name: value for name, value in offered.items() if takes_effect(name)}
     effective = {*used, *(name for name in _NOT_OPTIONS if name not in own)}

@@ -16,7 +16,7 @@ import surefoot
 from surefoot.errors import InputError, listing, warn
 from surefoot.extras import require_extra
 from surefoot.files.cache import cache_folder
-from surefoot.recipe.plugins import Plugin, is_reference
+from surefoot.options.plugins import Plugin, is_reference
 from surefoot.studies.folder import StudyFolder
 from surefoot.studies.planning import Plan
 from surefoot.studies.spec import Slurm

@@ -61,7 +61,7 @@ def describe_plan(plan: Plan, folder: StudyFolder, workers: int) -> dict[str, An
 
 
 def _seconds_a_sample(example: Job, options: Options) -> float:
-    from surefoot.training.machine import using_machine
+    from surefoot.learners.network.machine import using_machine
     from surefoot.training.trainer import Trainer
 
     samples = example.data.train

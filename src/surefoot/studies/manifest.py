@@ -6,7 +6,8 @@ from typing import Any
 
 from surefoot.errors import InputError, suggest, warn
 from surefoot.files.tables import Table, read_table
-from surefoot.recipe.options import MACHINE, Options, in_group, is_numeric, neutral, plain
+from surefoot.options.declaring import MACHINE
+from surefoot.recipe.options import Options, is_numeric, neutral, plain, under
 from surefoot.studies.arms import Arm
 from surefoot.studies.folder import FORMAT_VERSION
 from surefoot.studies.measures import COMPARABLE
@@ -20,7 +21,7 @@ _PUBLISHED_WORDS = ("source", "doubt")
 
 def manifest(plan: Plan) -> dict[str, Any]:
     spec, published = plan.spec, _published(plan)
-    unrecorded = {*in_group(MACHINE), "seed"}
+    unrecorded = {*under(MACHINE), "seed"}
     arms = [
         {
             "name": arm.name,

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from surefoot.errors import InputError
-from surefoot.recipe.options import DATA, MACHINE, MODEL, SELECTION, in_group
+from surefoot.options.declaring import DATA, MACHINE, MODEL, SELECTION
+from surefoot.recipe.options import under
+from surefoot.recipe.resolve import defaults_for
 from surefoot.runs.identity import at_seed, identity, run_key
 from surefoot.selection.selector import Selector
 from surefoot.studies.arms import Arm, Variants, expand
@@ -21,10 +23,10 @@ from surefoot.training.cost import (
 )
 from surefoot.training.job import Job
 
-_SELECTING = frozenset(in_group(SELECTION))
-_MACHINE = in_group(MACHINE)
+_SELECTING = frozenset(under(SELECTION))
+_MACHINE = under(MACHINE)
 _DECIDING_CSCORES = [
-    *(name for name in in_group(DATA, MODEL) if name not in ("epochs", "rounds")),
+    *(name for name in under(DATA, MODEL) if name not in ("epochs", "rounds")),
     *("cscore_folds", "cscore_repeats", "cscore_model"),
 ]
 
@@ -203,7 +205,7 @@ class Plan:
             control = replace(
                 arm,
                 asked=asked,
-                options=asked.resolve(arm.corpus.defaults),
+                options=asked.resolve(defaults_for(arm.corpus)),
                 label=label,
                 name=label + arm.name.removeprefix(arm.label),
                 baseline=None,

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.data.corpus import Corpus
-from surefoot.data.sources import read_corpus
-from surefoot.recipe.options import DATA, Options, in_group
+from surefoot.data.readers.sources import read_corpus
+from surefoot.options.declaring import DATA
+from surefoot.recipe.options import Options, under
 from surefoot.recipe.resolve import Request
 from surefoot.training.job import Job, prepare_on
 
 _SPLITTING = ("val_fraction", "train_size", "imbalance", "label_noise", "noisy_validation")
-_READING = (*(name for name in in_group(DATA) if name not in _SPLITTING), "model", "finetune")
+_READING = (*(name for name in under(DATA) if name not in _SPLITTING), "model", "finetune")
 _SUITING = (*_SPLITTING, "model", "cscore_model", "cscore_folds", "augment", "score", "teacher")
 
 

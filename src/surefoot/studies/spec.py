@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
-from surefoot.data.named import NAMES
+from surefoot.data.readers.published import NAMES
 from surefoot.errors import InputError, shown, suggest
 from surefoot.paths import user_path
-from surefoot.recipe.options import Options, checked
+from surefoot.recipe.options import Options, parse_options
 from surefoot.recipe.resolve import builtin, layered, read_toml
 from surefoot.studies.measures import COMPARABLE, DEFAULT_METRIC, WINNING
 from surefoot.studies.preset_files import preset_names, with_preset
@@ -266,7 +266,7 @@ def _settings(
             own[name] = _recipe(value, base, where)
         elif name == "teacher" and _means_arm(value, base, file):
             own[name] = TeacherArm(_arm_name(value, file, where + "teacher"))
-    options = checked({n: v for n, v in table.items() if n not in own}, base, where)
+    options = parse_options({n: v for n, v in table.items() if n not in own}, base, where)
     return {name: value for name in table if (value := (own | options).get(name)) is not None}
 
 

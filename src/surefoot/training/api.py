@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.errors import shown, warn
+from surefoot.learners.network.machine import Machine, using_machine
 from surefoot.paths import user_path
+from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.resolve import request
 from surefoot.runs import layout
 from surefoot.runs.folder import RunFolder, drop_working_files
@@ -16,8 +18,6 @@ from surefoot.training.finishing import finish
 from surefoot.training.job import Job, prepare
 from surefoot.training.journal import Journal
 from surefoot.training.loop import train_rounds
-from surefoot.training.machine import Machine, using_machine
-from surefoot.training.progress import ConsoleProgress, Progress
 from surefoot.training.trainer import Trainer
 from surefoot.training.upfront import upfront_scores
 

@@ -9,20 +9,20 @@ from scipy.special import log_softmax
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.dataset import Samples
-from surefoot.data.groups import Groups
-from surefoot.data.splits import fold_numbers
+from surefoot.data.splits import Groups, fold_numbers
 from surefoot.errors import InputError
 from surefoot.files.cache import cache_folder, digest
 from surefoot.files.npz import read_npz, write_npz
-from surefoot.recipe.options import MODEL, Options, in_group
+from surefoot.learners.network.machine import Machine
+from surefoot.options.declaring import MODEL
+from surefoot.progress import Progress
+from surefoot.recipe.options import Options, under
 from surefoot.runs.identity import identity
 from surefoot.seeds import Stream, generator, integer_seed
 from surefoot.selection.schedule import Schedule
 from surefoot.selection.selector import Selector
 from surefoot.training.cost import cscore_epochs
 from surefoot.training.loop import train_rounds
-from surefoot.training.machine import Machine
-from surefoot.training.progress import Progress
 from surefoot.training.trainer import Trainer
 
 
@@ -114,7 +114,7 @@ def _fold_numbers(samples: Samples, folds: int, draw: Floats) -> Integers:
 
 def _standard_training(options: Options, seed: int) -> Options:
     """The run's network and optimizer, with no selection and plain cross-entropy."""
-    values = {name: value for name, value in options.active.items() if name in in_group(MODEL)}
+    values = {name: value for name, value in options.active.items() if name in under(MODEL)}
     values |= {"model": options.cscore_model or options.model, "seed": seed}
     values |= {"epochs": cscore_epochs(options), "rounds": None}
     return Options.model_construct(**values)

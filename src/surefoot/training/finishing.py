@@ -12,9 +12,10 @@ from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.recalibrators import fit_recalibrator
 from surefoot.data.check_files import write_check_file
 from surefoot.data.dataset import Samples
-from surefoot.data.new_samples import Reader
+from surefoot.data.readers.new_samples import Reader
 from surefoot.errors import SurefootWarning
 from surefoot.files.npz import write_npz
+from surefoot.learners.network.machine import Machine
 from surefoot.models.classifier import Classifier, save
 from surefoot.reports.run_report import write_run_report
 from surefoot.runs import layout
@@ -26,7 +27,6 @@ from surefoot.training.cost import upfront_cost
 from surefoot.training.job import Job
 from surefoot.training.journal import Journal
 from surefoot.training.label_noise import describe_noise, for_given_labels
-from surefoot.training.machine import Machine
 from surefoot.training.trainer import Trainer
 
 

@@ -10,18 +10,19 @@ from typing import Any
 from surefoot.data.cautions import cautions
 from surefoot.data.corpus import Corpus
 from surefoot.data.dataset import Dataset, Samples, make_dataset
+from surefoot.data.readers.sources import read_corpus
 from surefoot.data.score_files import read_score_file
-from surefoot.data.sources import read_corpus
 from surefoot.data.splits import stratified_sample
-from surefoot.models.encoding import EncodedPart, Encoding
-from surefoot.recipe.options import MACHINE, Options, in_group, plain
-from surefoot.recipe.resolve import Request, request
+from surefoot.features.encoding import EncodedPart, Encoding, Wanted
+from surefoot.options.declaring import MACHINE
+from surefoot.progress import Progress
+from surefoot.recipe.options import Options, plain, under
+from surefoot.recipe.resolve import Request, defaults_for, request
 from surefoot.runs.identity import identity
 from surefoot.seeds import Stream, generator
 from surefoot.selection.scores import ScoreTable
 from surefoot.selection.selector import Selector
 from surefoot.training.cost import planned_cost, upfront_cost
-from surefoot.training.progress import Progress
 from surefoot.training.suitability import check_suits_data, notes_on_defaults
 from surefoot.training.teachers import check_teacher, notes_on_teacher, recorded_scores
 
@@ -64,7 +65,7 @@ class Job:
 
     def describe(self) -> dict[str, Any]:
         """The part of a result, or of a plan, that says what the run is."""
-        data, machine = self.data, in_group(MACHINE)
+        data, machine = self.data, under(MACHINE)
         return {
             "recipe": self.recipe,
             "options": {n: plain(v) for n, v in self.options.active.items() if n not in machine},
@@ -103,7 +104,7 @@ def prepare(data: Any, asked: Request) -> Job:
 
 
 def prepare_on(corpus: Corpus, asked: Request) -> Job:
-    options = asked.resolve(corpus.defaults)
+    options = asked.resolve(defaults_for(corpus))
     data = make_dataset(corpus, options)
     check_suits_data(options, data)
     stored, notes = None, [*notes_on_defaults(asked, options, corpus), *cautions(data), *data.notes]
@@ -115,11 +116,25 @@ def prepare_on(corpus: Corpus, asked: Request) -> Job:
                 "The published c-scores were computed from the clean labels, so they know nothing "
                 "of this run's wrong ones. Use `score=cscore` for scores of the labels as given."
             )
+        if from_file.know_clean_labels and data.labels_corrected:
+            notes.append(
+                "The published c-scores were computed from the original labels, not from those of "
+                "`label_file`. Use `score=cscore` for scores of the labels as given."
+            )
     elif options.teacher is not None:
         check_teacher(options.teacher, data)
         notes += notes_on_teacher(options.teacher, options, data)
         if options.teacher_scores == "recorded":
             stored = recorded_scores(options.teacher, options, data)
     identifying = identity(options, corpus.fingerprint)
-    encoding = Encoding(data, options)
+    encoding = Encoding(
+        data,
+        Wanted(
+            options.pretrained,
+            not options.finetune,
+            options.model == "bag",
+            options.image_size,
+            options.device,
+        ),
+    )
     return Job(asked.recipe, options, encoding.data, identifying, stored, tuple(notes), encoding)

@@ -9,9 +9,9 @@ from surefoot.arrays import Floats, Integers
 from surefoot.calibration.noise import fitted_in_training
 from surefoot.calibration.predictions import Predictions
 from surefoot.data.dataset import Samples
+from surefoot.learners.network.optimizers import learning_rate
 from surefoot.selection.schedule import Round
 from surefoot.selection.selector import Selector
-from surefoot.training.optimizers import learning_rate
 from surefoot.training.trainer import Trainer
 
 
@@ -48,7 +48,7 @@ def train_rounds(
         pool, weights = selector.pool(round), selector.weights(round)
         order = pool[: schedule.trained(round)]
         steps = range(round.first_step, round.first_step + round.steps)
-        rates = [learning_rate(selector.options, schedule.progress(round.index, t)) for t in steps]
+        rates = [learning_rate(trainer._options, schedule.progress(round.index, t)) for t in steps]
         keeps_logits = selector.wants_training_logits
         loss, logits = trainer.train(order, round, rates, keeps_logits, on_step, weights)
 

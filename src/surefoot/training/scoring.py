@@ -10,18 +10,18 @@ import numpy as np
 from surefoot.calibration.suspects import Scores, find_suspects
 from surefoot.data.dataset import Dataset, Samples
 from surefoot.data.label_files import DROP, labelled_ids
-from surefoot.data.pictures import read_picture
+from surefoot.data.readers.pictures import read_picture
 from surefoot.errors import listing, warn
 from surefoot.files.own_outputs import check_replaceable, mark_written
 from surefoot.files.table_writer import check_table_path, write_table
+from surefoot.learners.network.machine import using_machine
 from surefoot.paths import user_path
+from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.options import Options
-from surefoot.recipe.scoring import fold_options, score_request
+from surefoot.recipe.resolve import fold_options, score_request
 from surefoot.reports.suspects import THUMBNAIL, Shown, page_path, write_suspects_page
 from surefoot.training.cscores import CrossValidation
 from surefoot.training.job import prepare
-from surefoot.training.machine import using_machine
-from surefoot.training.progress import ConsoleProgress, Progress
 from surefoot.training.suitability import check_folds
 
 

@@ -8,8 +8,9 @@ from surefoot.data.corpus import Corpus
 from surefoot.data.dataset import Dataset
 from surefoot.errors import InputError, listing
 from surefoot.extras import install_hint, require_extra
-from surefoot.recipe.options import CONVOLUTIONAL, Options, neutral
-from surefoot.recipe.resolve import Request
+from surefoot.learners.options import CONVOLUTIONAL
+from surefoot.recipe.options import Options, neutral
+from surefoot.recipe.resolve import Request, defaults_for
 from surefoot.selection.schedule import Schedule
 from surefoot.training.cost import needs_cscores
 
@@ -68,7 +69,7 @@ def notes_on_defaults(asked: Request, options: Options, corpus: Corpus) -> Itera
 
 
 def _check_models(options: Options, corpus: Corpus) -> None:
-    kind, default = corpus.kind, corpus.defaults["model"]
+    kind, default = corpus.kind, defaults_for(corpus)["model"]
     if options.pretrained:
         if kind not in ("images", "text"):
             beside = listing((*corpus.columns.numbers, *corpus.columns.categories))

@@ -11,14 +11,14 @@ from surefoot.arrays import Floats, Integers
 from surefoot.calibration.noise import Noise
 from surefoot.data.dataset import Samples
 from surefoot.errors import DivergedError
-from surefoot.models.network import Network
+from surefoot.learners.network.batches import Batches
+from surefoot.learners.network.machine import Machine
+from surefoot.learners.network.network import Network
+from surefoot.learners.network.step import Step
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import builtin
 from surefoot.seeds import Stream, integer_seed
 from surefoot.selection.schedule import Round
-from surefoot.training.batches import Batches
-from surefoot.training.machine import Machine
-from surefoot.training.step import Step
 
 
 class Trainer:

@@ -5,19 +5,19 @@ from pathlib import Path
 import numpy as np
 
 from surefoot.arrays import Array, Floats
-from surefoot.data.array_cache import gather
-from surefoot.data.pictures import Pixels
+from surefoot.data.readers.pictures import Pixels
 from surefoot.errors import InputError, listing, shown
+from surefoot.features.encoding import encoded
+from surefoot.files.array_cache import gather
+from surefoot.learners.network.machine import Machine
 from surefoot.models.classifier import Classifier, calibrated_logits, load_classifier
-from surefoot.models.encoding import encoded
-from surefoot.recipe.plugins import Plugin
+from surefoot.options.plugins import Plugin
+from surefoot.progress import Progress
 from surefoot.runs.run import read_run
 from surefoot.selection.scores import ScoreTable, difficulties
 from surefoot.training.cost import needs_cscores
 from surefoot.training.cscores import cscores
 from surefoot.training.job import Job
-from surefoot.training.machine import Machine
-from surefoot.training.progress import Progress
 
 
 def upfront_scores(job: Job, machine: Machine, progress: Progress) -> ScoreTable | None:

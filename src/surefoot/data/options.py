@@ -1,0 +1,75 @@
+"""The options that say how data is read, and how a run splits it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import Field
+
+from surefoot.options.declaring import (
+    DATA,
+    Accepts,
+    Doc,
+    IdleRule,
+    OptionGroup,
+    Seeded,
+)
+
+DataSource: TypeAlias = Path | tuple[Any, Any]
+
+
+class ReadingOptions(OptionGroup):
+    val: Annotated[
+        DataSource | None,
+        Accepts(path=True, arrays=True),
+        Doc(DATA, "Validation data, in place of a share of the training data.", in_key=False),
+    ] = None
+    test: Annotated[
+        DataSource | None,
+        Accepts(path=True, arrays=True),
+        Doc(DATA, "Test data. It is reported on and never influences a choice.", in_key=False),
+    ] = None
+    label_column: Annotated[
+        str | None, Doc(DATA, "The column that holds the labels.", in_key=False)
+    ] = None
+    group_column: Annotated[
+        str | None, Doc(DATA, "Samples that share a value in this column stay in one split.")
+    ] = None
+
+
+class DataOptions(Seeded, ReadingOptions):
+    label_file: Annotated[
+        Path | None,
+        Accepts(path=True),
+        Doc(DATA, "A table of id and label that replaces training and validation labels."),
+    ] = None
+    val_fraction: Annotated[
+        float, Field(gt=0, lt=1), Doc(DATA, "The share of the training data kept for validation.")
+    ] = 0.1
+    train_size: Annotated[
+        int | None, Field(ge=2), Doc(DATA, "Train on a stratified sample of this many.")
+    ] = None
+    image_size: Annotated[
+        int | None,
+        Field(ge=4, le=4096),
+        Doc(DATA, "Resize images to squares of this side. Default: what suits data and model."),
+    ] = None
+    imbalance: Annotated[
+        float,
+        Field(ge=1),
+        Doc(DATA, "Thin the classes to a long tail: the last keeps one sample in so many."),
+    ] = 1.0
+    label_noise: Annotated[
+        float,
+        Field(ge=0, le=1),
+        Doc(DATA, "The share of training labels to redraw uniformly from all classes."),
+    ] = 0.0
+    noisy_validation: Annotated[
+        bool, Doc(DATA, "Add the label noise to the validation labels too.", is_switch=True)
+    ] = False
+
+    def idle_rules(self) -> Iterator[IdleRule]:
+        if self.val is not None:
+            yield ("val_fraction",), "with `val`, which is the validation data. Drop one of them."
+        if self.label_noise == 0:
+            yield ("noisy_validation",), "without label noise. Drop it, or give `label_noise`."

@@ -1,0 +1,128 @@
+"""Telling what a user's DATA is, and reading it."""
+
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from surefoot.data.corpus import Corpus, Part, split_of
+from surefoot.data.options import ReadingOptions
+from surefoot.data.readers import published
+from surefoot.data.readers.images import entries, holds_pictures, read_image_folder
+from surefoot.data.readers.in_memory import (
+    Frame,
+    as_frame,
+    is_frame,
+    is_strings,
+    label_names,
+    part_from_arrays,
+    read_npz_corpus,
+)
+from surefoot.data.readers.parquet import holds_images, parquet_files, read_parquet_corpus
+from surefoot.data.readers.published import (
+    find_cifar,
+    holds_idx,
+    read_cifar_corpus,
+    read_idx_corpus,
+)
+from surefoot.data.readers.tabular import read_table_corpus, read_table_folder, tables_in
+from surefoot.errors import InputError, shown, suggest
+from surefoot.files.tables import is_table, read_table
+from surefoot.paths import user_path
+
+_READABLE = (
+    "a folder with a folder of images for each class, a table (CSV, Excel, parquet), a folder with "
+    "train.csv, CIFAR or idx files, or an npz file"
+)
+
+
+def read_corpus(data: Any, options: ReadingOptions) -> Corpus:
+    """Of the options, only those that say what to read matter here."""
+    corpus = _read(data, options, None)
+    if options.label_column is not None and corpus.columns.label is None:
+        raise InputError("`label_column` has no effect on data with no columns of labels. Drop it.")
+    if options.group_column is not None and corpus.train.groups is None:
+        raise InputError(
+            "`group_column` has no effect on data without columns. Drop it, or give a table with "
+            "a column of groups; for images, one of paths, labels and groups."
+        )
+    if options.val is not None:
+        corpus = replace(corpus, val=_read_part("val", options, corpus))
+    if options.test is not None:
+        corpus = replace(corpus, test=_read_part("test", options, corpus))
+    corpus.check()
+    return corpus
+
+
+def _read_part(split: str, options: ReadingOptions, like: Corpus) -> Part:
+    """The source's split of that name; or the whole source, if it has no splits."""
+    data = getattr(options, split)
+    corpus = _read(data, options.model_copy(update={"val": None, "test": None}), like)
+    part: Part | None = getattr(corpus, split)
+    if part is None and (corpus.val or corpus.test):
+        raise InputError(f"`{split}`: {data} has splits, and none is {split}. Give a single file.")
+    return part or corpus.train
+
+
+def _read(data: Any, options: ReadingOptions, like: Corpus | None) -> Corpus:
+    if is_frame(data):
+        return read_table_corpus(Frame(data), options, like)
+    if isinstance(data, tuple | list) and len(data) == 2:
+        x, y = data
+        if is_frame(x) and y is None:
+            return _read(x, options, like)
+        if is_frame(x) or is_strings(x):
+            known = like and (like.columns.paths, *like.columns.texts)
+            column = next(filter(None, known or ()), "text")
+            return read_table_corpus(as_frame(x, column), options, like, label_names(y))
+        return Corpus("arrays", part_from_arrays(x, y))
+    if not isinstance(data, str | Path):
+        raise InputError(
+            f"The data is a {type(data).__name__}. Give a name, a path, a DataFrame or a pair "
+            "(x, y)."
+        )
+    # A name wins over a folder that happens to be called so; ./digits means the folder.
+    if data == "digits":
+        return published.digits()
+    if isinstance(data, str) and data in published.PUBLISHED:
+        return published.as_published(_read_path(published.locate(data), options, like), data)
+    path = user_path(data)
+    if not path.exists():
+        beside = [str(entry) for entry in entries(path.parent)] if path.parent.is_dir() else []
+        near = get_close_matches(str(path), beside, n=1, cutoff=0.8)
+        fix = suggest(data, near or published.NAMES)
+        raise InputError(f"{str(data)!r} is neither a path nor a named data set. {fix}")
+    return _read_path(path.resolve() if path.is_dir() else path.absolute(), options, like)
+
+
+def _read_path(path: Path, options: ReadingOptions, like: Corpus | None) -> Corpus:
+    if path.is_dir():
+        return _read_folder(path, options, like)
+    if path.suffix.lower() == ".parquet" and holds_images(path):
+        return read_parquet_corpus(path, options, like)
+    if path.suffix.lower() == ".npz":
+        return read_npz_corpus(path)
+    if is_table(path):
+        return read_table_corpus(read_table(path), options, like)
+    raise InputError(f"{shown(path)} holds no data that Surefoot reads. Give {_READABLE}.")
+
+
+def _read_folder(folder: Path, options: ReadingOptions, like: Corpus | None) -> Corpus:
+    if not entries(folder):
+        raise InputError(f"The folder {shown(folder)} is empty. Give {_READABLE}.")
+    if any(map(holds_images, parquet_files(folder)[:1])):
+        return read_parquet_corpus(folder, options, like)
+    if holds_idx(folder):
+        return read_idx_corpus(folder)
+    if find_cifar(folder):
+        return read_cifar_corpus(folder)
+    tables = tables_in(folder)
+    with_images = [path for path in entries(folder) if path.is_dir() and holds_pictures(path)]
+    # Beside the folders of several classes, a table is a stray one unless there is a sign of more.
+    is_meant = options.label_column or any(split_of(path.stem) == "train" for path in tables)
+    has_splits = any(split_of(path.name, whole=True) for path in with_images)
+    if tables and (is_meant or (len(with_images) < 2 and not has_splits)):
+        return read_table_folder(folder, options, like)
+    if holds_pictures(folder):
+        return read_image_folder(folder, like)
+    raise InputError(f"{shown(folder)} holds no data that Surefoot reads. Give {_READABLE}.")

@@ -1,0 +1,1 @@
+"""From samples as they were read to the inputs of a learner."""

@@ -1,0 +1,123 @@
+"""A Transformers model as a torch module from pixels or tokens to one vector a sample."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from surefoot.errors import InputError
+from surefoot.extras import require_extra
+from surefoot.features.hub import POOLING, Pinned, check_weights
+
+
+class Backbone(nn.Module):
+    """Takes images as stored, from 0 to 255 and channels-last; or token ids, padded with -1."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, pinned: Pinned, reads_text: bool) -> None:
+        super().__init__()
+        self._reads_text = reads_text
+        self.model, self._has_pooler = _load_model(pinned, reads_text)
+        if reads_text:
+            self._takes_first_token = _pools_by_first_token(pinned)
+            self._padding = getattr(self.model.config, "pad_token_id", None) or 0
+            return
+        processor = load(pinned, "AutoImageProcessor", backend="pil")
+        unit = processor.rescale_factor if processor.do_rescale else 1
+        normalizes = getattr(processor, "do_normalize", False)
+        mean, scale = (processor.image_mean, processor.image_std) if normalizes else (0.0, 1.0)
+        self.register_buffer("mean", torch.tensor(mean) / unit)
+        self.register_buffer("scale", torch.tensor(scale) / unit)
+        takes = inspect.signature(self.model.forward).parameters
+        self._any_size = {name: True for name in ["interpolate_pos_encoding"] if name in takes}
+
+    def forward(self, samples: Tensor) -> Tensor:
+        return self._of_tokens(samples) if self._reads_text else self._of_pixels(samples)
+
+    def _of_tokens(self, tokens: Tensor) -> Tensor:
+        if not torch.compiler.is_compiling():
+            tokens = tokens[:, : max(1, int((tokens >= 0).sum(dim=1).max()))]
+        mask = tokens >= 0
+        ids = torch.where(mask, tokens, self._padding).long()
+        states: Tensor = self.model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+        if self._takes_first_token:
+            return states[:, 0]
+        return (states * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True).clamp_min(1)
+
+    def _of_pixels(self, images: Tensor) -> Tensor:
+        pixels = ((images - self.mean) / self.scale).permute(0, 3, 1, 2)
+        output = self.model(pixel_values=pixels, **self._any_size)
+        pooled: Tensor | None = getattr(output, "pooler_output", None)
+        if pooled is not None and self._has_pooler:
+            return pooled.flatten(1)
+        states: Tensor = output.last_hidden_state
+        return states[:, 0] if states.ndim == 3 else states.mean(dim=(2, 3))
+
+
+def load(pinned: Pinned, auto_class: str, **settings: Any) -> Any:
+    """A model, tokenizer or image processor, without running any code that comes with it."""
+    require_extra("transformers", "A pretrained model")
+    check_weights(pinned)
+    import transformers
+
+    try:
+        with _quiet():
+            return getattr(transformers, auto_class).from_pretrained(
+                pinned.folder, trust_remote_code=False, local_files_only=True, **settings
+            )
+    except Exception as error:  # Transformers raises many kinds, by model
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise InputError(
+            f"`model`: Transformers' {auto_class} cannot load {pinned.name} ({cause}). Give a "
+            "model for this kind of data that needs no code of its own."
+        ) from error
+
+
+def _load_model(pinned: Pinned, reads_text: bool) -> tuple[Any, bool]:
+    """The encoder, and whether its pooler has trained weights."""
+    model, loaded = load(
+        pinned, "AutoModel", use_safetensors=True, dtype=torch.float32, output_loading_info=True
+    )
+    missing = sorted(loaded["missing_keys"])
+    if untrained := [key for key in missing if "pooler" not in key]:
+        raise InputError(
+            f"`model`: {pinned.name} lacks weights, such as {untrained[0]}. Give another model."
+        )
+    if model.config.is_encoder_decoder:
+        model = model.get_encoder()
+    model = getattr(model, "text_model" if reads_text else "vision_model", model)
+    needed, data = ("input_ids", "text") if reads_text else ("pixel_values", "images")
+    if needed not in inspect.signature(model.forward).parameters:
+        raise InputError(f"`model`: {pinned.name} does not read {data}. Give a model that does.")
+    if missing and getattr(model, "pooler", None) is not None:
+        model.pooler = None
+    return model, not missing
+
+
+def _pools_by_first_token(pinned: Pinned) -> bool:
+    """Sentence Transformers says so in a file of its own. The mean suits all others."""
+    file = pinned.folder / POOLING
+    return file.is_file() and bool(json.loads(file.read_bytes()).get("pooling_mode_cls_token"))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Transformers reports the head that is left out, and draws a bar of its own."""
+    from transformers.utils import logging
+
+    settings: Any = logging
+    verbosity, had_bar = settings.get_verbosity(), settings.is_progress_bar_enabled()
+    settings.set_verbosity_error()
+    settings.disable_progress_bar()
+    try:
+        yield
+    finally:
+        settings.set_verbosity(verbosity)
+        if had_bar:
+            settings.enable_progress_bar()

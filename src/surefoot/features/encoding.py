@@ -1,0 +1,167 @@
+"""The step between a dataset as read and the inputs of its network.
+
+All of it happens on first use, so planning a run neither fits an encoder nor fetches a model.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
+
+from surefoot.arrays import Array
+from surefoot.data.corpus import Part, Raw, as_tuples
+from surefoot.data.dataset import Dataset
+from surefoot.data.readers.pictures import Pixels
+from surefoot.features.hub import pin
+from surefoot.features.table_columns import TableFeatures
+from surefoot.features.terms import Terms
+from surefoot.files.array_cache import cached_array, scratch_array
+from surefoot.files.cache import digest
+
+_FITTED = (TableFeatures, Terms)
+
+
+class Encoder(Protocol):
+    """From samples as read to a network's inputs. It is a dataclass whose fields are plain JSON."""
+
+    @property
+    def block(self) -> int:
+        """How many samples to encode at once."""
+
+    def encode(self, raw: Raw) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The kind of inputs that a learner takes."""
+
+    pretrained: str | None
+    frozen: bool
+    """Whether that model's features are wanted, or only its preprocessing."""
+    terms: bool
+    """For text: the positions of its terms, in place of a table's flags."""
+    image_size: int | None
+    device: str
+
+
+class Encoding:
+    """A run's encoder, fitted on its training split alone, and the dataset that it encodes."""
+
+    def __init__(self, data: Dataset, wanted: Wanted) -> None:
+        self._read = data
+        self._wanted = wanted
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        """None for rows of features, which go in as they are."""
+        corpus, wanted = self._read.corpus, self._wanted
+        if wanted.pretrained:
+            from surefoot.features.pretrained import Pretrained
+
+            pinned, frozen = pin(wanted.pretrained), wanted.frozen
+            texts = corpus.columns.texts
+            return Pretrained(pinned.name, pinned.version, frozen, texts, wanted.image_size)
+        if corpus.kind == "images":
+            resizes = wanted.image_size is not None or corpus.train.files is not None
+            return Pixels(self._image_shape, resizes)
+        if corpus.kind == "features":
+            return None
+        train = corpus.train.raw.take(self._read.train.rows)
+        if wanted.terms:
+            return Terms.fit(train, corpus.columns.texts)
+        return TableFeatures.fit(train, corpus.columns)
+
+    @cached_property
+    def data(self) -> Dataset:
+        """The same samples, in parts that hold encoded inputs. The corpus stays as it was read."""
+        data, corpus = self._read, self._read.corpus
+        is_ready = corpus.kind == "features" or (
+            corpus.kind == "images" and self._image_shape == corpus.train.inputs.shape[1:]
+        )
+        if is_ready and not self._wanted.pretrained:
+            return data
+        splits = {name: getattr(data, name) for name in ("train", "val", "test")}
+        parts = {id(s.part): EncodedPart(s.part, self) for s in splits.values() if s}
+        return replace(
+            data, **{name: s and replace(s, part=parts[id(s.part)]) for name, s in splits.items()}
+        )
+
+    @property
+    def _image_shape(self) -> tuple[int, ...]:
+        shape, side = self._read.corpus.train.inputs.shape[1:], self._wanted.image_size
+        return (side, side, shape[2]) if side else shape
+
+
+class EncodedPart(Part):
+    """A part whose inputs are encoded when they are first asked for."""
+
+    _LAZY: ClassVar = ("inputs", "inputs_digest")
+
+    def __init__(self, source: Part, encoding: Encoding) -> None:
+        kept = {f.name: getattr(source, f.name) for f in fields(Part) if f.name not in self._LAZY}
+        vars(self).update(kept)
+        self._source = source
+        self._encoding = encoding
+
+    def __repr__(self) -> str:
+        return f"<EncodedPart of {len(self.labels):,} samples>"
+
+    @property
+    def encoder(self) -> Encoder:
+        assert self._encoding.encoder is not None
+        return self._encoding.encoder
+
+    @cached_property
+    def inputs(self) -> Array:
+        return self.encode()
+
+    @cached_property
+    def inputs_digest(self) -> str:
+        return _key(self.encoder, self._source)
+
+    @property
+    def is_encoded(self) -> bool:
+        return "inputs" in vars(self)
+
+    def encode(self, on_block: Callable[[], None] | None = None) -> Array:
+        if not self.is_encoded:
+            device = self._encoding._wanted.device
+            vars(self)["inputs"] = encoded(self.encoder, self._source, device, on_block)
+        return self.inputs
+
+
+def encoded(
+    encoder: Encoder, part: Part, device: str, on_block: Callable[[], None] | None = None
+) -> Array:
+    """What depends on no split is kept in the cache, for every other run on that data."""
+
+    def blocks() -> Iterator[Array]:
+        if move := getattr(encoder, "use_device", None):
+            move(device)
+        for block in part.raw.blocks(encoder.block):
+            yield encoder.encode(block)
+            if on_block:
+                on_block()
+
+    if isinstance(encoder, _FITTED):
+        return scratch_array(blocks())
+    return cached_array("encoded", _key(encoder, part), blocks)[0]
+
+
+def encoder_to_dict(encoder: Any) -> dict[str, Any] | None:
+    return encoder and {"kind": type(encoder).__name__, **asdict(encoder)}
+
+
+def encoder_from_dict(stored: Mapping[str, Any] | None) -> Encoder | None:
+    from surefoot.features.pretrained import Pretrained
+
+    if stored is None:
+        return None
+    kinds: dict[str, Any] = {kind.__name__: kind for kind in (*_FITTED, Pixels, Pretrained)}
+    settings = as_tuples(stored)
+    encoder: Encoder = kinds[settings.pop("kind")](**settings)
+    return encoder
+
+
+def _key(encoder: Encoder, part: Part) -> str:
+    return digest(encoder_to_dict(encoder), part.inputs_digest)

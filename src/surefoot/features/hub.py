@@ -1,0 +1,105 @@
+"""Finding a pretrained model's files, and pinning them so that a run always gets the same ones."""
+
+import functools
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from surefoot.errors import InputError, shown
+from surefoot.files.cache import DIGEST_LENGTH, cache_folder, digest, file_digest, stamp
+
+_ELSEWHERE = ("onnx/*", "openvino/*", "coreml/*")
+
+
+@dataclass(frozen=True)
+class Pinned:
+    name: str
+    """On the hub, or a folder's absolute path."""
+    version: str
+    """The commit on the hub, or a digest of the folder's files."""
+
+    @functools.cached_property
+    def folder(self) -> Path:
+        if not Path(self.name).is_absolute():
+            return _snapshot(self.name, self.version)
+        if not Path(self.name).is_dir() or pin(self.name) != self:
+            raise InputError(
+                f"The run needs the pretrained model that was in {self.name}, which is gone or has "
+                "changed. Give a copy of it as `model=hf:FOLDER`."
+            )
+        return Path(self.name)
+
+
+def pin(name: str) -> Pinned:
+    """What `name`, which may end in @revision, stands for today."""
+    if Path(name).is_absolute():
+        return Pinned(name, model_folder_digest(Path(name)))
+    repository, _, revision = name.partition("@")
+    return Pinned(repository, _snapshot(repository, revision or None).name)
+
+
+@functools.cache
+def _snapshot(repository: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
+    def fetch(revision: str | None, local_files_only: bool) -> Path:
+        with disable_progress_bars():
+            found = snapshot_download(
+                repository,
+                revision=revision,
+                allow_patterns=list(MODEL_FILES),
+                ignore_patterns=list(_ELSEWHERE),
+                local_files_only=local_files_only,
+            )
+        return Path(found)
+
+    # A copy in the hub's cache decides the version, so that a study's runs all get the same. But
+    # another program may have fetched only some of its files.
+    with suppress(Exception):  # the hub's client raises many kinds, by transport and version
+        cached = fetch(revision, local_files_only=True)
+        if _whole_mark(cached).exists():
+            return cached
+        revision = cached.name
+    try:
+        folder = fetch(revision, local_files_only=False)
+    except Exception as error:
+        raise InputError(
+            f"The pretrained model {repository} could not be fetched from Hugging Face "
+            f"({type(error).__name__}). Check its name and the network, or give a folder as "
+            "`model=hf:FOLDER`. `model=small` for images and `model=bag` for text need no download."
+        ) from error
+    _whole_mark(folder).touch()
+    return folder
+
+
+def _whole_mark(snapshot: Path) -> Path:
+    files = sorted(str(file) for file in snapshot.rglob("*"))
+    return cache_folder("whole-snapshots") / digest(files)
+
+
+def check_weights(pinned: Pinned) -> None:
+    if not any(pinned.folder.glob("*.safetensors")):
+        raise InputError(
+            f"{shown(Path(pinned.name))} has no weights in safetensors, and other formats can run "
+            "code. Choose another model, or save it with save_pretrained."
+        )
+
+
+# What is read of a pretrained model: neither code nor pickles.
+MODEL_FILES = ("*.json", "*.safetensors", "*.txt", "*.model")
+
+
+POOLING = "1_Pooling/config.json"
+
+
+def model_folder_digest(folder: Path) -> str:
+    """Weights take seconds to hash, so the cache remembers the answer until a file changes."""
+    files = sorted(file for pattern in (*MODEL_FILES, POOLING) for file in folder.glob(pattern))
+    known = cache_folder("model-folders") / digest([[file.name, *stamp(file)] for file in files])
+    with suppress(FileNotFoundError):
+        if len(content := known.read_text("ascii", "replace")) == DIGEST_LENGTH:
+            return content
+    content = digest([[file.name, file_digest(file)] for file in files])
+    known.write_text(content)
+    return content

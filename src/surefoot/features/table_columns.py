@@ -1,0 +1,164 @@
+"""A table's rows as features between 0 and 1."""
+
+import functools
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from surefoot.arrays import Array, Floats
+from surefoot.data.corpus import Columns, Raw, as_tuples
+from surefoot.errors import InputError, listing
+from surefoot.features.terms import PADDING, Terms
+
+_STEPS = 16
+_STEPS_IN_ALL = 1024
+_MOST_LEVELS = 256
+_TERMS = 2048
+_EMPTY = frozenset(("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"))
+_UNKNOWN = "The model ignores categories that it has not learned"
+_MISSING = "Numbers that training never lacked are missing, and count as its median"
+_BEYOND = "Many numbers lie outside the range of training, and count as its nearest end"
+_FIXES = {
+    _UNKNOWN: "Check how they are spelled.",
+    _MISSING: "Fill them in where you can.",
+    _BEYOND: "Check their unit and their decimal mark.",
+}
+# New data always has a few extremes.
+_USUAL_SHARES = {_BEYOND: 0.1}
+
+
+@dataclass(frozen=True)
+class TableFeatures:
+    """The encoder of tables.
+
+    A number becomes one ramp for each stretch between two quantiles, so that neither its scale nor
+    an outlier matters, and a flag for an empty cell. A category becomes one flag for each level
+    that training saw twice; any other level raises none. Text becomes a flag for each common term.
+    """
+
+    block: ClassVar[int] = 2048
+    numbers: dict[str, dict[str, Any]]
+    categories: dict[str, list[str]]
+    terms: dict[str, Any] | None
+
+    @classmethod
+    def fit(cls, train: Raw, columns: Columns) -> "TableFeatures":
+        steps = int(np.clip(_STEPS_IN_ALL // max(1, len(columns.numbers)), 2, _STEPS))
+        steps = min(steps, max(2, len(train) // 100))
+        terms = Terms.fit(train, columns.texts, _TERMS, pieces=False) if columns.texts else None
+        fitted = cls(
+            {name: _describe(train.numbers[name], steps) for name in columns.numbers},
+            {name: _common_levels(train.cells[name]) for name in columns.categories},
+            asdict(terms) if terms else None,
+        )
+        if not fitted.encode(train.take(np.arange(1))).size:
+            raise InputError(
+                "Every column is constant or has no value twice, so there is nothing to learn. "
+                "Give more rows or other columns."
+            )
+        return fitted
+
+    def encode(self, raw: Raw) -> Array:
+        features = [_ramps(raw.numbers[name], **about) for name, about in self.numbers.items()]
+        for name, levels in self.categories.items():
+            features.append(_flags(level_positions(raw.cells[name], levels)[:, None], len(levels)))
+        if self._terms:
+            features.append(_flags(self._terms.encode(raw), len(self._terms.vocabulary)))
+        return np.concatenate(features, axis=1, dtype=np.float32)
+
+    @functools.cached_property
+    def _terms(self) -> Terms | None:
+        return Terms(**as_tuples(self.terms)) if self.terms else None
+
+
+def level_positions(cells: Array, levels: list[str]) -> Array:
+    """A cell that is no level takes the first that differs only in case or in Unicode form."""
+    exact = {level: index for index, level in enumerate(levels)}
+    loose = {_folded(level): index for level, index in reversed(exact.items())}
+    found = {
+        cell: exact.get(_level(cell), loose.get(_folded(cell), PADDING)) for cell in set(cells)
+    }
+    return np.array([found[cell] for cell in cells])
+
+
+def _describe(values: Floats, steps: int) -> dict[str, Any]:
+    known = values[np.isfinite(values)]
+    known = known if len(known) else np.zeros(1)
+    shares = np.linspace(0, 1, steps + 1)
+    edges = np.unique(np.quantile(known, shares, method="nearest"))
+    if len(edges) <= steps / 2:
+        # Where one value fills most rows, the quantiles miss all the others.
+        edges = np.union1d(edges, np.quantile(np.unique(known), shares, method="nearest"))
+    return {
+        "edges": edges.tolist(),
+        "median": float(np.median(known)),
+        "flags_empty": bool(np.isnan(values).any()),
+    }
+
+
+def _ramps(values: Floats, edges: list[float], median: float, flags_empty: bool) -> Array:
+    empty = np.isnan(values)[:, None]
+    ramps = (np.where(empty, median, values[:, None]) - edges[:-1]) / np.diff(edges)
+    return np.concatenate([ramps.clip(0, 1), empty[:, :flags_empty]], axis=1)
+
+
+def _common_levels(cells: Array) -> list[str]:
+    counts = Counter(map(_level, cells)).most_common(_MOST_LEVELS)
+    return [level for level, count in counts if count > 1]
+
+
+def _level(cell: str) -> str:
+    """Spelled as pandas and a spreadsheet would both leave it."""
+    lower = cell.lower()
+    return "" if lower in _EMPTY else lower if lower in ("true", "false") else cell
+
+
+def _folded(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).casefold()
+
+
+def _flags(positions: Array, count: int) -> Array:
+    flags = np.zeros((len(positions), count + 1), bool)
+    np.put_along_axis(flags, positions, True, axis=1)  # padding lands in the spare last column
+    return flags[:, :count]
+
+
+class StrangeCells:
+    """Counts them over the blocks of a table."""
+
+    def __init__(self, features: TableFeatures) -> None:
+        self._features = features
+        self._rows = 0
+        self._counts = Counter[tuple[str, str]]()
+        self._examples: dict[tuple[str, str], str] = {}
+
+    def add(self, raw: Raw) -> None:
+        self._rows += len(raw)
+        for kind, column, is_strange in self._find(raw):
+            if is_strange.any():
+                self._counts[kind, column] += int(is_strange.sum())
+                self._examples.setdefault((kind, column), raw.cells[column][is_strange.argmax()])
+
+    def notes(self) -> Iterator[str]:
+        for kind, fix in _FIXES.items():
+            places = [
+                f"{column!r} in {count:,} of {self._rows:,} rows"
+                + (f" (such as {cell[:40]!r})" if (cell := self._examples[of, column]) else "")
+                for (of, column), count in self._counts.most_common()
+                if of == kind and count > _USUAL_SHARES.get(kind, 0) * self._rows
+            ]
+            if places:
+                yield f"{kind}: {listing(places, 4)}. {fix}"
+
+    def _find(self, raw: Raw) -> Iterator[tuple[str, str, Array]]:
+        for name, levels in self._features.categories.items():
+            yield _UNKNOWN, name, level_positions(raw.cells[name], levels) == PADDING
+        for name, about in self._features.numbers.items():
+            values, edges = raw.numbers[name], about["edges"]
+            yield _BEYOND, name, (values < edges[0]) | (values > edges[-1])
+            if not about["flags_empty"]:
+                yield _MISSING, name, np.isnan(values)

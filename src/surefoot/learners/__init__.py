@@ -1,0 +1,1 @@
+"""What is fitted to inputs and targets, and the cross-prediction of any of them."""

@@ -1,0 +1,158 @@
+"""The options that choose a learner, and those of the network and of cross-prediction."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import Field
+
+from surefoot.options.declaring import (
+    CALIBRATION,
+    MACHINE,
+    MODEL,
+    PRETRAINED,
+    SELECTION,
+    Accepts,
+    Doc,
+    IdleRule,
+    OptionGroup,
+)
+from surefoot.options.plugins import Plugin
+from surefoot.selection.options import SelectionOptions
+
+CONVOLUTIONAL = ("small", "resnet18", "resnet34", "resnet50")
+MODELS = (*CONVOLUTIONAL, "mlp", "bag")
+
+
+class ModelOptions(OptionGroup):
+    model: Annotated[
+        str | Plugin,
+        Accepts(MODELS, function=True, pretrained=True),
+        Doc(MODEL, "The network. hf:NAME is a pretrained one, which photos get by default."),
+    ] = "small"
+    finetune: Annotated[
+        bool,
+        Doc(
+            MODEL,
+            "Train a pretrained model's own weights, not just a head on its features.",
+            is_switch=True,
+        ),
+    ] = False
+    label_smoothing: Annotated[
+        float,
+        Field(ge=0, lt=1),
+        Doc(CALIBRATION, "The share of each target that is spread over all classes."),
+    ] = 0.0
+    device: Annotated[
+        str,
+        Accepts(("auto", "cpu", "cuda"), pattern=r"cuda:\d+"),
+        Doc(MACHINE, "Where to train; cuda:1 names a card.", in_key=False),
+    ] = "auto"
+    threads: Annotated[
+        int | None,
+        Field(ge=1, le=1024),
+        Doc(MACHINE, "CPU threads. Default: torch's choice.", in_key=False),
+    ] = None
+
+    @property
+    def pretrained(self) -> str | None:
+        """The pretrained model's name on the hub, or its folder."""
+        is_pretrained = isinstance(self.model, str) and self.model.startswith(PRETRAINED)
+        return str(self.model).removeprefix(PRETRAINED) if is_pretrained else None
+
+    def idle_rules(self) -> Iterator[IdleRule]:
+        # Until the data has had its say, the model is not known.
+        if self.pretrained is None and "model" in self.model_fields_set:
+            yield (
+                ("finetune",),
+                "on a model that is not pretrained. Drop it, or use `model=hf:NAME`.",
+            )
+
+
+class NetworkOptions(SelectionOptions, ModelOptions):
+    optimizer: Annotated[
+        str,
+        Accepts(("sgd", "adamw", "muon")),
+        Doc(MODEL, "The optimizer. muon trains the hidden layers, and leaves the rest to Adam."),
+    ] = "sgd"
+    lr: Annotated[float, Field(gt=0), Doc(MODEL, "The first learning rate.")] = 0.1
+    lr_decay: Annotated[
+        str, Accepts(("cosine", "linear")), Doc(MODEL, "How the learning rate falls to 0.")
+    ] = "cosine"
+    momentum: Annotated[float, Field(ge=0, lt=1), Doc(MODEL, "SGD's or Muon's momentum.")] = 0.9
+    weight_decay: Annotated[float, Field(ge=0), Doc(MODEL, "Weight decay.")] = 5e-4
+    augment: Annotated[
+        str,
+        Accepts(("none", "crop", "flip", "crop-flip")),
+        Doc(
+            MODEL,
+            "Random changes to images. Default: crop, and flip where a mirror is harmless.",
+            is_switch=True,
+        ),
+    ] = "none"
+    shift: Annotated[
+        float,
+        Field(gt=0, le=0.5),
+        Doc(MODEL, "How far a crop may move, as a share of the side; one pixel at least."),
+    ] = 0.125
+    mixup: Annotated[
+        float,
+        Field(ge=0),
+        Doc(CALIBRATION, "Mix pairs of samples by a weight from Beta(α, α).", is_switch=True),
+    ] = 0.0
+    focal: Annotated[float, Field(ge=0), Doc(CALIBRATION, "The focal loss's exponent γ.")] = 0.0
+    checkpoint: Annotated[
+        str,
+        Accepts(("best", "likeliest", "last")),
+        Doc(CALIBRATION, "The round to keep, by validation accuracy, noise-aware NLL, or neither."),
+    ] = "best"
+    eval_every: Annotated[
+        int, Field(ge=1), Doc(CALIBRATION, "Evaluate after every so many rounds, and the last.")
+    ] = 1
+    precision: Annotated[
+        str,
+        Accepts(("auto", "fp32", "bf16")),
+        Doc(MACHINE, "auto takes bf16 where the hardware has it.", in_key=False),
+    ] = "auto"
+    compile: Annotated[
+        bool, Doc(MACHINE, "Compile the network. Repays long runs only.", in_key=False)
+    ] = False
+
+    def idle_rules(self) -> Iterator[IdleRule]:
+        if self.optimizer == "adamw":
+            yield ("momentum",), "with `optimizer=adamw`. Drop it, or use `optimizer=sgd`."
+        if self.pretrained is not None and not self.finetune:
+            yield (
+                ("augment", "shift"),
+                "on a frozen pretrained model, whose features are cached. Drop it, or use "
+                "`finetune`.",
+            )
+        if "augment" in self.model_fields_set and "crop" not in self.augment:
+            yield ("shift",), "without random crops. Drop it, or use `augment=crop` on images."
+        if self.batch_size == 1:
+            yield ("mixup",), "with `batch_size=1`, which leaves no pair to mix. Drop one of them."
+
+
+class LearnerOptions(NetworkOptions):
+    """Those of every learner, and of the folds that give c-scores."""
+
+    cscore_folds: Annotated[int, Field(ge=2), Doc(SELECTION, "Folds for the c-scores.")] = 4
+    cscore_repeats: Annotated[
+        int, Field(ge=1), Doc(SELECTION, "How often the folds are redrawn.")
+    ] = 1
+    cscore_epochs: Annotated[
+        float | None,
+        Field(gt=0, le=1e6),
+        Doc(SELECTION, "Each fold's budget. Default: a quarter of the run's, 2 at least."),
+    ] = None
+    cscore_model: Annotated[
+        str | Plugin | None,
+        Accepts(MODELS, function=True),
+        Doc(SELECTION, "Each fold's network. Default: the run's."),
+    ] = None
+
+    def idle_rules(self) -> Iterator[IdleRule]:
+        own = ("cscore_folds", "cscore_repeats", "cscore_epochs", "cscore_model")
+        if not self.ranks_by_score:
+            yield own, self._reads_no_score
+        if self.score != "cscore":
+            yield own, "unless c-scores are computed. Drop it, or use `score=cscore`."

@@ -1,0 +1,1 @@
+"""How a component declares its options."""

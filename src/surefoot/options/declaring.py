@@ -1,0 +1,134 @@
+"""What a component needs to declare its options. `recipe.options` joins all groups into one.
+
+A field's default is its *neutral* value: it is left out of a run's key, so it must never change.
+What a run gets when the user says nothing is in `recipe/builtin.toml`, which may change.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, ValidationInfo
+from pydantic_core import CoreSchema, core_schema
+
+from surefoot.errors import suggest
+from surefoot.options import plugins
+from surefoot.paths import user_path
+
+PRETRAINED = "hf:"
+DATA, MODEL, SELECTION = "Data", "Model and budget", "Selection"
+CALIBRATION, MACHINE = "Calibration", "Machine"
+
+IdleRule = tuple[tuple[str, ...], str]
+"""Options that have no effect, with the end of the sentence "It has no effect ..." and the fix."""
+
+
+@dataclass(frozen=True)
+class Doc:
+    heading: str
+    text: str
+    is_switch: bool = False
+    """Whether its neutral value, which switches it off, is accepted where it has no effect."""
+    in_key: bool = True
+    """False for an option that changes no result, or that the data's fingerprint stands for."""
+
+
+class OptionGroup(BaseModel):
+    """Once resolved, the options that take effect are `active`, and the rest are neutral."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        arbitrary_types_allowed=True,
+        defer_build=True,
+    )
+
+    @property
+    def active(self) -> dict[str, Any]:
+        return {name: value for name, value in self if name in self.model_fields_set}
+
+    def idle_rules(self) -> Iterator[IdleRule]:
+        """The rules of this class alone. Those of the classes that it extends apply as well."""
+        yield from ()
+
+
+class Seeded(OptionGroup):
+    seed: Annotated[
+        int, Field(ge=0, lt=2**32), Doc(MODEL, "Decides split, noise, weights and batches.")
+    ] = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Accepts:
+    """What an option takes: built-in names, and perhaps a user's function, a path or arrays."""
+
+    names: tuple[str, ...] = ()
+    pattern: str | None = None
+    function: bool = False
+    path: bool = False
+    arrays: bool = False
+    pretrained: bool = False
+
+    def __get_pydantic_core_schema__(self, _: Any, __: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.with_info_plain_validator_function(self._check)
+
+    def _check(self, value: Any, info: ValidationInfo) -> Any:
+        base: Path = (info.context or {}).get("base", Path())
+        text = str(value) if self.pattern else value  # such as a torch.device
+        if isinstance(text, str) and self._is_name(text):
+            return text
+        if self.pretrained and isinstance(value, str) and value.startswith(PRETRAINED):
+            return PRETRAINED + _pretrained(value.removeprefix(PRETRAINED), base)
+        if self.function:
+            if isinstance(value, plugins.Plugin):
+                return value
+            if callable(value):
+                return plugins.from_callable(value)
+            if isinstance(value, str) and plugins.is_reference(value):
+                return plugins.from_reference(value, base)
+        if self.arrays and isinstance(value, tuple | list) and len(value) == 2:
+            return tuple(value)
+        if self.arrays and hasattr(value, "columns"):
+            return value, None  # a DataFrame, whose labels are in a column
+        value = getattr(value, "out", value)  # a finished run stands for its folder
+        if self.path and isinstance(value, str | Path) and str(value):
+            path = (base / user_path(value)).resolve()
+            if path.exists():
+                return path
+            if not self.names or path.suffix:
+                raise ValueError(f"there is nothing at {path}. Correct the path.")
+        raise ValueError(self._refusal(value))
+
+    def _is_name(self, text: str) -> bool:
+        return text in self.names or bool(self.pattern and re.fullmatch(self.pattern, text))
+
+    def _refusal(self, value: Any) -> str:
+        if not self.names:
+            return "it takes a path" + (
+                ", a DataFrame or a pair of arrays (x, y)." if self.arrays else "."
+            )
+        if not isinstance(value, str | Path | int | float | None):
+            kinds = [*self.names, *["a file"] * self.path, *["a function"] * self.function]
+            return f"it takes no {type(value).__name__}. Give one of: {', '.join(kinds)}."
+        fix = suggest("cuda" if str(value).lower().startswith("gpu") else value, self.names)
+        if self.pretrained and "/" in str(value) and not plugins.is_reference(str(value)):
+            fix = f"A pretrained model goes in as {PRETRAINED}{value}."
+        if self.function and fix.startswith("Choose"):
+            fix += " Your own function goes in as file.py:name."
+        return f"{value!r} is not known. {fix}"
+
+
+def _pretrained(name: str, base: Path) -> str:
+    """A folder's absolute path, or a name on the hub with perhaps @revision."""
+    folder = (base / user_path(name)).resolve()
+    if name and folder.is_dir():
+        return str(folder)
+    if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?(@[\w./-]+)?", name):
+        raise ValueError(
+            f"{name!r} is neither a folder nor a name on Hugging Face. Give one such as "
+            "hf:facebook/dinov2-small."
+        )
+    return name
