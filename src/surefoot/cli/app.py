@@ -8,7 +8,7 @@ import typer
 
 import surefoot
 from surefoot.cli.audit import audit
-from surefoot.cli.console import complain, say
+from surefoot.cli.console import complain, say, tolerate_any_letter
 from surefoot.cli.export import export
 from surefoot.cli.predict import predict
 from surefoot.cli.recalibrate import recalibrate
@@ -41,6 +41,7 @@ def _main_options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when done, 2 on bad input, and 1 otherwise."""
+    tolerate_any_letter()
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

@@ -1,5 +1,6 @@
 """What every command prints with. Users' text is never read as markup."""
 
+import io
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -58,6 +59,13 @@ def with_flags(message: str) -> str:
         return flag(name) + (f" {value}" if value else "")
 
     return re.sub(r"`(\w+)(?:=([^`]*))?`", rewrite, message)
+
+
+def tolerate_any_letter() -> None:
+    """Where the console lacks a letter, as cp1252 lacks α, print its escape and go on."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def _text(text: str, style: str = "") -> Text:

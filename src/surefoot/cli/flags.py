@@ -8,11 +8,18 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from surefoot.cli.console import flag
+from surefoot.recipe.options import doc
 from surefoot.recipe.reference import describe
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, and nothing else.")]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A finished run's folder.")]
+Encoding = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The text's encoding, such as cp1251.")
+]
+ImageRoot = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The folder of the images that a table names.")
+]
 RunsModel = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Where the run's model is now: file.py:name or hf:FOLDER."),
@@ -37,7 +44,7 @@ def with_options(names: Iterable[str]) -> Callable[[Command], Command]:
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+    return {name: value for name, value in options.items() if value not in (None, [])}
 
 
 def _parameter(name: str) -> inspect.Parameter:
@@ -49,7 +56,8 @@ def _parameter(name: str) -> inspect.Parameter:
         rich_help_panel=about.group,
         show_default=False,
     )
-    kind: Any = bool | None if about.is_switch else str | None
+    value: Any = list[str] if doc(name).is_repeatable else str
+    kind = (bool if about.is_switch else value) | None
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
     )

@@ -31,6 +31,7 @@ PredictionColumn = Annotated[
 ]
 ConfidenceColumn = Annotated[str | None, _flag("--confidence-column", "NAME", "Its confidence.")]
 IdColumn = Annotated[str | None, _flag("--id-column", "NAME", "What pairs the rows of two files.")]
+Encoding = Annotated[str | None, _flag("--encoding", "NAME", "The text's, such as cp1251.")]
 Logits = Annotated[bool, _flag("--logits", None, "The values are logits.")]
 Probs = Annotated[bool, _flag("--probs", None, "The values are probabilities.")]
 Classes = Annotated[str | None, _flag("--classes", "A,B,…", "Each column's class, in order.")]

@@ -35,6 +35,7 @@ def recalibrate(
     classes: flags.Classes = None,
     prediction_column: flags.PredictionColumn = None,
     confidence_column: flags.ConfidenceColumn = None,
+    encoding: flags.Encoding = None,
 ) -> None:
     """Write FILE's predictions again, recalibrated. FILE needs no labels.
 
@@ -49,6 +50,7 @@ def recalibrate(
         "positive": positive,
         "prediction_column": prediction_column,
         "confidence_column": confidence_column,
+        "encoding": encoding,
     }
     if file.is_dir():
         idle = {"using": using, "save": save, **layout_flags}
@@ -56,6 +58,7 @@ def recalibrate(
         return
 
     from surefoot.files.calibrator_files import Calibrator, rewrite_predictions
+    from surefoot.files.own_outputs import keeping
     from surefoot.files.prediction_files import read_predictions
     from surefoot.files.table_writer import check_table_path
     from surefoot.reports.findings import recalibrator_name
@@ -81,9 +84,11 @@ def recalibrate(
         raise InputError("Give either `fit_on`, with held-out predictions, or `using`.")
     read = read_predictions(file, layout, labelled=False, usual_classes=calibrator.classes)
     mended = calibrator.apply(read)
-    rewrite_predictions(out, read, mended)
+    with keeping(out):
+        rewrite_predictions(out, read, mended)
     if save:
-        calibrator.save(save)
+        with keeping(save):
+            calibrator.save(save)
     for assumption in dict.fromkeys(assumptions + read.assumptions):
         complain("Assumed", assumption)
     fit, n = calibrator.to_dict(), len(mended.labels)

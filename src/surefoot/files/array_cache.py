@@ -1,5 +1,6 @@
 """Arrays that are costly to make or too large for memory: written once, then memory-mapped."""
 
+import functools
 import hashlib
 import json
 import math
@@ -14,7 +15,7 @@ import numpy as np
 
 from surefoot.arrays import Array, Integers
 from surefoot.files.atomic import replacing, write_json
-from surefoot.files.cache import DIGEST_LENGTH, cache_folder, digest
+from surefoot.files.cache import DIGEST_LENGTH, cache_folder, digest, file_digest, stamp
 
 
 def cached_array(
@@ -61,9 +62,16 @@ def _open(path: Path) -> tuple[Array, str] | None:
         about = json.loads(path.with_suffix(".json").read_bytes())
         if path.stat().st_size != math.prod(about["shape"]) * np.dtype(about["dtype"]).itemsize:
             return None
-    except (OSError, ValueError, KeyError):
+        is_intact = _checksum(*stamp(path)) == about["digest"]
+    except (OSError, ValueError, KeyError, TypeError):
         return None
-    return _mapped(path, about), about["digest"]
+    return (_mapped(path, about), about["digest"]) if is_intact else None
+
+
+@functools.lru_cache(256)
+def _checksum(path: str, *_stamp: int) -> str:
+    """A process reads a file through once, and again only when it has changed."""
+    return file_digest(Path(path))
 
 
 def _write(path: Path, blocks: Iterable[Array]) -> tuple[Array, str]:

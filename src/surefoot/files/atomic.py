@@ -3,14 +3,19 @@
 import json
 import math
 import os
+import platform
+import re
 import secrets
 import shutil
+import time
+import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 PARTIAL_FILES = ".*.partial"
+_DAY = 24 * 3600
 
 
 @contextmanager
@@ -47,7 +52,23 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 
 def _partial(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    """A new name beside `path`. What killed commands left in that folder goes first."""
+    machine = f"{zlib.crc32(platform.node().encode()):08x}"
+    for other in path.parent.glob(PARTIAL_FILES):
+        with suppress(OSError):
+            if _is_abandoned(other, machine):
+                shutil.rmtree(other) if other.is_dir() else other.unlink()
+    return path.with_name(f".{path.name}.{machine}-{os.getpid()}-{secrets.token_hex(4)}.partial")
+
+
+def _is_abandoned(partial: Path, machine: str) -> bool:
+    writer = re.search(r"\.(?:(\w{8})-(\d{1,9})-)?[0-9a-f]{8}\.partial$", partial.name)
+    if writer and writer[1] == machine and os.name == "posix":
+        try:
+            os.kill(int(writer[2]), 0)  # signal 0 only asks whether the process exists
+        except ProcessLookupError:
+            return True
+    return bool(writer) and time.time() - partial.stat().st_mtime > _DAY
 
 
 def write_bytes(path: Path, content: bytes) -> None:

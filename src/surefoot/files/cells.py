@@ -3,12 +3,17 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import takewhile
 
 import numpy as np
 
 TEXT = np.dtypes.StringDType()
 
-_MISSING = frozenset(("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?"))
+NO_VALUE = frozenset(("", "nan", "nat", "null", "<na>", "#n/a", "#div/0!", "#value!", "\\n"))
+MISSING = NO_VALUE | {"na", "n/a", "n.a.", "none", "?", ".", "-", "--", "–", "—"}
+"""A missing cell, in lower case. Programs write the first set; the rest can also be real names."""
+
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -34,9 +39,20 @@ def number(cell: str, mark: str) -> float | None:
     if match := _NUMBER[mark].fullmatch(cell):
         digits, exponent, percent = match.groups()
         return float(f"{digits.translate(_TO_PLAIN[mark])}e{int(exponent or 0) - 2 * len(percent)}")
-    if cell in _MISSING:
+    if cell in MISSING:
         return np.nan
     return float(cell) if re.fullmatch(r"[+-]?inf(inity)?", cell) else None
+
+
+def numbers(cells: list[str], mark: str) -> list[float]:
+    """The values, up to the first cell that is text."""
+    joined = "".join(cells)
+    # A short cut. Python reads 1_2 as 12, and knows only the point.
+    if "_" not in joined and (mark == "." or "." not in joined):
+        with suppress(ValueError):
+            return [float(cell.replace(mark, ".") or "nan") for cell in cells]
+    values = (number(cell, mark) for cell in cells)
+    return list(takewhile(lambda value: value is not None, values))  # type: ignore[arg-type]
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

@@ -1,25 +1,74 @@
 """Telling a file that a command wrote, and may write again, from one that holds a user's work."""
 
-from contextlib import suppress
+import filecmp
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
-from surefoot.errors import InputError, shown
-from surefoot.files.cache import cache_folder, file_digest
+from surefoot.errors import InputError, shown, warn
+from surefoot.files.atomic import replacing
+from surefoot.files.cache import cache_folder, digest, file_digest
+
+
+@contextmanager
+def keeping(path: Path) -> Iterator[None]:
+    """Around an atomic write of `path`. What a person may have put there is kept beside it."""
+    kept = _second_name(path) if path.is_file() and not is_own(path) else None
+    try:
+        yield
+        mark_written(path)
+    finally:
+        if kept and path.is_file() and filecmp.cmp(kept, path, shallow=False):
+            kept.unlink()
+        elif kept:
+            warn(
+                f"{shown(path)} was not as Surefoot left it, so it may hold work of yours. Its old "
+                f"content is kept in {shown(kept)}."
+            )
+
+
+def remove_own(path: Path) -> None:
+    """Delete an outdated output, unless a person has written or changed it."""
+    if is_own(path):
+        path.unlink()
 
 
 def check_replaceable(path: Path, command: str) -> None:
-    if path.exists() and not (path.is_file() and _record(path).exists()):
+    """For a name that the user did not choose, or a file that is made to be corrected."""
+    if path.exists() and not (path.is_file() and _records(path)[0].exists()):
         raise InputError(
             f"{shown(path)} exists, and is not as `surefoot {command}` left it, so it may hold "
             "work of yours. Give another `out`, or move it away."
         )
 
 
+def is_own(path: Path) -> bool:
+    with suppress(InputError, OSError):
+        return _records(path)[1].exists()
+    return False
+
+
 def mark_written(path: Path) -> None:
     # The file is written by now. Without a record, it is only not replaced later.
     with suppress(InputError, OSError):
-        _record(path).touch()
+        for record in _records(path):
+            record.touch()
 
 
-def _record(path: Path) -> Path:
-    return cache_folder("written") / file_digest(path)
+def _records(path: Path) -> tuple[Path, Path]:
+    """One for this content anywhere, and one for this content under this name."""
+    content, folder = file_digest(path), cache_folder("written")
+    return folder / content, folder / digest(content, str(path.resolve()))
+
+
+def _second_name(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}.kept-{number}") for number in count(1))
+    kept = next(name for name in names if not name.exists())
+    try:
+        kept.hardlink_to(path.resolve())
+    except OSError:  # a file system without links
+        with path.open("rb") as old, replacing(kept) as stream:
+            shutil.copyfileobj(old, stream)
+    return kept

@@ -43,6 +43,7 @@ class Layout:
     are_logits: bool | None = None
     classes: tuple[str, ...] | None = None
     positive: str | None = None
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)

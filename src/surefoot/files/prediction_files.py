@@ -85,9 +85,8 @@ def read_predictions(
             f"{path}: {path.suffix} is not read. Save it with "
             'numpy.savez("test.npz", labels=labels, logits=logits).'
         )
-    file = PredictionFile(
-        path, read_npz(path) if path.suffix.lower() == ".npz" else read_table(path)
-    )
+    is_npz = path.suffix.lower() == ".npz"
+    file = PredictionFile(path, read_npz(path) if is_npz else read_table(path, layout.encoding))
     file.usual_classes = usual_classes or ()
     with _located(file):
         if isinstance(file.source, Table):

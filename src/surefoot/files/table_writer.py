@@ -111,7 +111,10 @@ def _workbook(stream: BinaryIO, names: list[str], chunks: Chunks) -> None:
                 )
             sheet.append([str(c) if isinstance(c, float) and math.isinf(c) else c for c in row])
     finally:
-        workbook.save(stream)  # also on an error, since only this removes its temporary file
+        # Also on an error, since only this removes its temporary file. It goes through memory,
+        # because openpyxl leaves its archive open where the disk is full.
+        workbook.save(packed := io.BytesIO())
+    stream.write(packed.getbuffer())
 
 
 _WRITERS: dict[str, Callable[[BinaryIO, list[str], Chunks], None]] = {

@@ -1,4 +1,4 @@
-"""The formats whose cells have types: xlsx, parquet and JSON Lines.
+"""The formats whose cells have types: xlsx, parquet and JSON.
 
 A cell that holds a list of numbers, or an object, becomes the columns `name_0`, `name_key`, ….
 """
@@ -8,124 +8,131 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from itertools import islice
+from contextlib import closing, suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from surefoot.arrays import Array
-from surefoot.errors import InputError, warn
+from surefoot.errors import InputError, listing, warn
 from surefoot.files.cells import TEXT
-from surefoot.files.delimited import open_text
-from surefoot.files.grids import Block, grid_blocks
+from surefoot.files.delimited import Rows, named, text_lines
 from surefoot.files.limits import MAX_WORKBOOK_BYTES, check_archive, check_shape, check_size
+from surefoot.files.table import Table, cell_text
 
 _BLOCK_ROWS = 1 << 14
+_DAMAGE = (zipfile.BadZipFile, zlib.error, LookupError, ValueError, SyntaxError, OSError)
 
 
-def cell_text(value: Any) -> str:
-    if value is None or value != value:
-        return ""
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def workbook_blocks(path: Path) -> Iterator[Block]:
-    import openpyxl
-
+def binary_blocks(path: Path, *, whole: bool) -> Iterator[Table]:
+    is_sheet = path.suffix.lower() == ".xlsx"
     try:
-        check_archive(path, MAX_WORKBOOK_BYTES)
-        with warnings.catch_warnings(action="ignore"):  # of styles and extensions it cannot keep
-            workbook = openpyxl.load_workbook(path, read_only=True, data_only=True)
-        try:
-            yield from _first_sheet(path, workbook)
-        finally:
-            workbook.close()
+        yield from _first_sheet(path) if is_sheet else _parquet_blocks(path, whole)
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError) as error:
-        raise InputError(
-            f"{path} is not an xlsx workbook, or is damaged ({error}). Save it again."
-        ) from error
+    except (*_DAMAGE, NotImplementedError) as error:
+        kind = "an xlsx workbook" if is_sheet else "a parquet file"
+        raise InputError(f"{path} is not {kind}, or is damaged ({error}). Save it again.") from None
 
 
-def _first_sheet(path: Path, workbook: Any) -> Iterator[Block]:
-    sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
-    for sheet in sheets:
+def _workbook(path: Path, *, data_only: bool) -> Any:
+    import openpyxl
+
+    check_archive(path, MAX_WORKBOOK_BYTES)
+    with warnings.catch_warnings(action="ignore"):  # of styles and extensions it cannot keep
+        workbook = openpyxl.load_workbook(path, read_only=True, data_only=data_only)
+    for sheet in workbook.worksheets:
         sheet.reset_dimensions()  # some programs state them wrongly
-        rows = enumerate(([*map(cell_text, row)] for row in sheet.iter_rows(values_only=True)), 1)
-        filled = (row for row in rows if "".join(row[1]).strip())
-        blocks = grid_blocks(path, filled, "row", escaped=False)
-        if first := next(blocks, None):
-            if len(sheets) > 1:
-                warn(f"{path} has {len(sheets)} sheets. Only {sheet.title!r} is read.")
-            yield first
-            yield from blocks
-            return
+    return closing(workbook)
 
 
-def parquet_blocks(path: Path, *, whole: bool) -> Iterator[Block]:
-    import pyarrow as pa
+def _first_sheet(path: Path) -> Iterator[Table]:
+    with _workbook(path, data_only=True) as workbook:
+        sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
+        for sheet in sheets:
+            if first := next(blocks := named(path, _sheet_rows(path, sheet), None), None):
+                if len(sheets) > 1:
+                    warn(f"{path} has {len(sheets)} sheets. Only {sheet.title!r} is read.")
+                yield from chain([first], blocks)
+                return
+
+
+def _sheet_rows(path: Path, sheet: Any) -> Rows:
+    valueless = set[str | None]()
+    for place, row in enumerate(sheet.iter_rows(), 1):
+        blanks = (cell for cell in row if cell.value is None and cell.data_type == "n")
+        valueless.update(getattr(cell, "coordinate", None) for cell in blanks)
+        yield place, [cell_text(cell.value) for cell in row]
+    if valueless - {None}:
+        with _workbook(path, data_only=False) as workbook:
+            cells = chain.from_iterable(workbook[sheet.title].iter_rows())
+            lost = [c.coordinate for c in cells if c.data_type == "f" and c.coordinate in valueless]
+        if lost:
+            fix = "They are read as empty: open the file in a spreadsheet, and save it."
+            warn(f"{path}: the formulas in {listing(lost, 3)} have no saved value. {fix}")
+
+
+def _parquet_blocks(path: Path, whole: bool) -> Iterator[Table]:
     import pyarrow.parquet as pq
 
-    try:
-        with pq.ParquetFile(path) as file:
-            about, first = file.metadata, 1
-            if whole:
-                check_shape(path, about.num_rows, about.num_columns)
-                groups = map(about.row_group, range(about.num_row_groups))
-                unpacked = sum(group.total_byte_size for group in groups)
-                check_size(path, max(unpacked, 4 * about.num_rows * about.num_columns))
-            for batch in file.iter_batches(_BLOCK_ROWS):
-                columns: dict[str, Array] = {}
-                for name, column in zip(batch.schema.names, batch.columns, strict=True):
-                    if not name.startswith("__index_level_"):
-                        columns.update(_arrow_columns(name, column))
-                yield Block(columns, np.arange(first, first + len(batch)), "row", ".")
-                first += len(batch)
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(
-            f"{path} is not a parquet file, or is damaged ({error}). Save it again."
-        ) from error
+    with pq.ParquetFile(path) as file:
+        about, first, declared = file.metadata, 1, class_labels(file.schema_arrow)
+        if whole:
+            check_shape(path, about.num_rows, about.num_columns)
+            unpacked = sum(about.row_group(g).total_byte_size for g in range(about.num_row_groups))
+            check_size(path, max(unpacked, 4 * about.num_rows * about.num_columns))
+        for batch in file.iter_batches(_BLOCK_ROWS):
+            columns: dict[str, Array] = {}
+            for name, column in zip(batch.schema.names, batch.columns, strict=True):
+                columns |= {} if name.startswith("__index_level_") else _arrow_columns(name, column)
+            yield Table(path, columns, first + np.arange(len(batch)), "row", class_names=declared)
+            first += len(batch)
+
+
+def class_labels(schema: Any) -> dict[str, tuple[str, ...]]:
+    """The names of Hugging Face's ClassLabel columns, from a parquet file's schema."""
+    with suppress(LookupError, ValueError, TypeError, AttributeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {c: tuple(map(str, f["names"])) for c, f in features.items() if "names" in f}
+    return {}
 
 
 def _arrow_columns(name: str, column: Any) -> dict[str, Array]:
-    import pyarrow as pa
+    from pyarrow.types import is_floating, is_integer
 
     def is_numeric(array: Any) -> bool:
-        kind = array.type
-        return bool(
-            pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not array.null_count)
-        )
+        return bool(is_floating(array.type) or (is_integer(array.type) and not array.null_count))
 
     if is_numeric(column):
         return {name: column.to_numpy(zero_copy_only=False)}
-    if hasattr(column, "value_lengths") and not column.null_count and is_numeric(column.flatten()):
-        lengths = column.value_lengths().unique()
-        if len(lengths) == 1:
-            matrix = column.flatten().to_numpy(zero_copy_only=False).reshape(len(column), -1)
-            return {f"{name}_{index}": values for index, values in enumerate(matrix.T)}
+    is_list = hasattr(column, "value_lengths") and not column.null_count
+    if is_list and is_numeric(column.flatten()) and len(column.value_lengths().unique()) == 1:
+        matrix = column.flatten().to_numpy(zero_copy_only=False).reshape(len(column), -1)
+        return {f"{name}_{index}": values for index, values in enumerate(matrix.T)}
     return _columns([_flat({name: value}) for value in column.to_pylist()], {})
 
 
-def json_lines_blocks(path: Path) -> Iterator[Block]:
-    names: dict[str, None] = {}
-    with open_text(path) as stream:
-        lines = ((place, line) for place, line in enumerate(stream, 1) if line.strip())
-        while block := list(islice(lines, _BLOCK_ROWS)):
-            columns = _columns([_record(path, place, line) for place, line in block], names)
-            check_shape(path, 0, len(columns))
-            yield Block(columns, np.array([place for place, _ in block]), "line", ".")
+def json_blocks(path: Path, encoding: str | None) -> Iterator[Table]:
+    """An object a line or, in a .json file, one list of objects."""
+    lines, unit, names = text_lines(path, encoding), "line", dict[str, None]()
+    if path.suffix.lower() == ".json":
+        lines = iter(whole := list(lines))
+        with suppress(ValueError, RecursionError):
+            if isinstance(listed := json.loads("".join(whole)), list):
+                lines, unit = map(json.dumps, listed), "row"
+    filled = ((place, line) for place, line in enumerate(lines, 1) if line.strip())
+    while block := list(islice(filled, _BLOCK_ROWS)):
+        columns = _columns([_record(f"{path}, {unit} {at}", line) for at, line in block], names)
+        check_shape(path, 0, len(columns))
+        yield Table(path, columns, np.array([place for place, _ in block]), unit)
 
 
-def _record(path: Path, place: int, line: str) -> dict[str, str]:
-    try:
-        record = json.loads(line)
-        if isinstance(record, dict):
-            return _flat(record)
-    except (ValueError, RecursionError):
-        pass
-    raise InputError(f"{path}, line {place} is not a JSON object. Give one whole object a line.")
+def _record(where: str, line: str) -> dict[str, str]:
+    with suppress(ValueError, RecursionError, AttributeError):
+        return _flat(json.loads(line))
+    raise InputError(f"{where} is not a JSON object. Give one whole object a line.")
 
 
 def _flat(record: dict[Any, Any], prefix: str = "") -> dict[str, str]:
@@ -142,7 +149,5 @@ def _flat(record: dict[Any, Any], prefix: str = "") -> dict[str, str]:
 
 def _columns(records: list[dict[str, str]], names: dict[str, None]) -> dict[str, Array]:
     """`names` gathers the keys seen so far; a record that lacks one has an empty cell."""
-    for record in records:
-        if not record.keys() <= names.keys():
-            names.update(dict.fromkeys(record))
+    names.update(dict.fromkeys(chain.from_iterable(records)))
     return {name: np.array([r.get(name, "") for r in records], dtype=TEXT) for name in names}

@@ -33,6 +33,8 @@ class Doc:
     """Whether its neutral value, which switches it off, is accepted where it has no effect."""
     in_key: bool = True
     """False for an option that changes no result, or that the data's fingerprint stands for."""
+    is_repeatable: bool = False
+    """Whether it takes a list, which the command line gives by repeating the flag."""
 
 
 class OptionGroup(BaseModel):

@@ -27,7 +27,7 @@ _ENOUGH_ROWS = 20
 def tables_in(folder: Path) -> list[Path]:
     """Plain text files count only if they are named after a split: most are read-mes."""
     files = [path for path in entries(folder) if path.is_file() and is_table(path)]
-    return [path for path in files if path.suffix.lower() != ".txt" or split_of(path.stem)]
+    return [p for p in files if p.suffix.lower() not in (".txt", ".json") or split_of(p.stem)]
 
 
 def read_table_folder(folder: Path, options: ReadingOptions, like: Corpus | None) -> Corpus:
