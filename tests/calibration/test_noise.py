@@ -7,8 +7,8 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 import surefoot
-from surefoot.calibration.noise import Noise
 from surefoot.calibration.recalibrators import recalibrator_from_dict
+from surefoot.labels.noise import Noise
 
 
 def simulated(transitions, n=5000, spread=3.0, temperature=1.0, seed=0):

@@ -11,8 +11,8 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
 from surefoot import InputError, Sampler, SurefootWarning
-from surefoot.calibration.noise import Noise
 from surefoot.integrations import Loss
+from surefoot.labels.noise import Noise
 
 AUTO = {"recipe": "auto", "epochs": 3, "keep": 0.5, "batch_size": 10}
 # 30% of these labels are wrong, and the logits know the true class.

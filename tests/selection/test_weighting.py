@@ -3,7 +3,7 @@ import pytest
 from helpers import options
 
 from surefoot import InputError
-from surefoot.calibration.noise import Noise
+from surefoot.labels.noise import Noise
 from surefoot.selection.schedule import Round, Schedule
 from surefoot.selection.scores import ScoreTable, error
 from surefoot.selection.selector import Selector

@@ -5,8 +5,8 @@ map serves each class against the rest, and the new logits are log σ(mapped).
 """
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from surefoot.arrays import Floats
 from surefoot.calibration.bins import GRID_CELLS, grid_cell, grid_odds, without_ties
 from surefoot.calibration.odds import bounded, fit_logistic, limit_of, log_odds, logit
 from surefoot.calibration.predictions import Predictions
+from surefoot.calibration.stage import Stage
 from surefoot.errors import warn
 
 _TILT = 1e-4
@@ -21,7 +22,7 @@ _TILT = 1e-4
 
 
 @dataclass(frozen=True)
-class Platt:
+class Platt(Stage):
     """slope × log-odds + intercept. ±`limit` stands for the log-odds of a probability of 1 or 0."""
 
     method: ClassVar[str] = "platt"
@@ -36,9 +37,6 @@ class Platt:
     def apply(self, logits: Floats) -> Floats:
         return _mapped(logits, lambda odds: self.slope * bounded(odds, self.limit) + self.intercept)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"method": self.method, **asdict(self)}
-
     @classmethod
     def fit(cls, fitted_on: Predictions) -> "Platt":
         odds, count, hits = _points(fitted_on)
@@ -52,7 +50,7 @@ class Platt:
 
 
 @dataclass(frozen=True)
-class Isotonic:
+class Isotonic(Stage):
     """Linear between the log-odds `knots`, where it has `values`, and constant beyond them."""
 
     method: ClassVar[str] = "isotonic"
@@ -71,9 +69,6 @@ class Isotonic:
 
     def apply(self, logits: Floats) -> Floats:
         return _mapped(logits, lambda odds: np.interp(odds, self.knots, self.values))
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"method": self.method, **asdict(self)}
 
     @classmethod
     def fit(cls, fitted_on: Predictions) -> "Isotonic":

@@ -2,36 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
-from surefoot.arrays import Floats
-from surefoot.calibration.noise import Noise
+from surefoot.calibration.noise import NoiseAware
 from surefoot.calibration.odds import sigmoid
 from surefoot.calibration.odds_maps import Isotonic, Platt
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.scaling import Temperature, Vector
+from surefoot.calibration.stage import Stage
 from surefoot.errors import InputError, suggest
 
+Recalibrator: TypeAlias = Stage
+"""A stage that changes the logits."""
 
-class Recalibrator(Protocol):
-    def apply(self, logits: Floats) -> Floats:
-        """Recalibrated logits, samples × classes."""
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON, with the key `method`."""
-
-
-_METHODS: dict[str, Any] = {
-    kind.method: kind for kind in (Temperature, Vector, Platt, Isotonic, Noise)
+RECALIBRATORS: dict[str, type[Stage]] = {
+    kind.method: kind for kind in (Temperature, Vector, Platt, Isotonic, NoiseAware)
 }
-METHODS = tuple(_METHODS)
+METHODS = tuple(RECALIBRATORS)
 
 
 def chosen_method(method: str, predictions: Predictions) -> str:
     """`method` if it suits the predictions. "auto" is temperature for many classes, else Platt."""
     if method == "auto":
         return "temperature" if predictions.complete and predictions.classes > 2 else "platt"
-    if method not in _METHODS:
+    if method not in RECALIBRATORS:
         raise InputError(f"There is no recalibrator {method!r}. {suggest(method, METHODS)}")
     if not predictions.complete and method in ("temperature", "vector", "noise-aware"):
         raise InputError(
@@ -43,9 +37,8 @@ def chosen_method(method: str, predictions: Predictions) -> str:
 
 def fit_recalibrator(method: str, fitted_on: Predictions) -> Recalibrator:
     """Where only the confidence is known, the recalibrator is of that alone."""
-    kind = _METHODS[chosen_method(method, fitted_on)]
-    fitted: Recalibrator = kind.fit(fitted_on if fitted_on.complete else fitted_on.right_or_wrong())
-    return fitted
+    kind = RECALIBRATORS[chosen_method(method, fitted_on)]
+    return kind.fit(fitted_on if fitted_on.complete else fitted_on.right_or_wrong())
 
 
 def recalibrated(predictions: Predictions, recalibrator: Recalibrator) -> Predictions:
@@ -57,12 +50,12 @@ def recalibrated(predictions: Predictions, recalibrator: Recalibrator) -> Predic
     return replace(predictions, values=sigmoid(logits[:, 1] - logits[:, 0]))
 
 
-def recalibrator_from_dict(stored: Mapping[str, Any]) -> Recalibrator:
+def recalibrator_from_dict(
+    stored: Mapping[str, Any], kinds: Mapping[str, type[Stage]] = RECALIBRATORS
+) -> Stage:
     try:
-        parameters = {key: value for key, value in stored.items() if key != "method"}
-        recalibrator: Recalibrator = _METHODS[stored["method"]](**parameters)
+        return kinds[stored["method"]](**{k: v for k, v in stored.items() if k != "method"})
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"The stored recalibrator is not usable ({error}). Fit it again."
         ) from error
-    return recalibrator

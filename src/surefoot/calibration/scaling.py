@@ -1,7 +1,7 @@
 """Temperature scaling, one divisor of all logits; and vector scaling, a scale and bias a class."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from surefoot.arrays import Array, Floats, as_array
 from surefoot.calibration.odds import log_softmax
 from surefoot.calibration.predictions import Predictions, by_class, predictions
+from surefoot.calibration.stage import Stage
 from surefoot.errors import warn
 
 _LOWEST, _HIGHEST = 1e-4, 1e6
@@ -21,7 +22,9 @@ _PRIOR = 4.0
 
 
 @dataclass(frozen=True)
-class Temperature:
+class Temperature(Stage):
+    """logits / temperature"""
+
     method: ClassVar[str] = "temperature"
     temperature: float
 
@@ -32,9 +35,6 @@ class Temperature:
     def apply(self, logits: Floats) -> Floats:
         """Recalibrated logits."""
         return as_array(logits, "logits").astype(np.float64) / self.temperature
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"method": self.method, "temperature": self.temperature}
 
     @classmethod
     def fit(cls, fitted_on: Predictions) -> "Temperature":
@@ -131,7 +131,7 @@ def fit_temperature(labels: Any, *, probs: Any = None, logits: Any = None) -> Te
 
 
 @dataclass(frozen=True)
-class Vector:
+class Vector(Stage):
     """log_softmax(logits) × scale + bias.
 
     Log-probabilities, because a model's logits and its probabilities must give the same result.
@@ -148,9 +148,6 @@ class Vector:
 
     def apply(self, logits: Floats) -> Floats:
         return np.asarray(log_softmax(logits.astype(np.float64)) * self.scale + self.bias)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"method": self.method, **asdict(self)}
 
     @classmethod
     def fit(cls, fitted_on: Predictions) -> "Vector":

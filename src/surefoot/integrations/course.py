@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from surefoot.arrays import Floats, Integers, as_array
-from surefoot.calibration.noise import Noise
+from surefoot.calibration.noise import NoiseAware as Noise
 from surefoot.errors import InputError, warn
 from surefoot.integrations.observations import Observations
 from surefoot.integrations.ranks import Layout, process_group

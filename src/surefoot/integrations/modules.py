@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from surefoot.calibration.noise import Noise
 from surefoot.errors import InputError
+from surefoot.labels.noise import Noise
 from surefoot.learners.network.objectives import Objective, mix
 from surefoot.learners.network.optimizers import ADAMW, hidden_weights, muon
 from surefoot.recipe.options import parse_options

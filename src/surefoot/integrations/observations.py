@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from surefoot.arrays import Floats, Integers, as_array
-from surefoot.calibration.noise import Noise
 from surefoot.errors import InputError, warn
 from surefoot.integrations.ranks import Layout
+from surefoot.labels.noise import Noise
 from surefoot.recipe.options import Options
 from surefoot.selection.scores import difficulties
 

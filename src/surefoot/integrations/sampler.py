@@ -11,7 +11,7 @@ import torch.utils.data
 from torch.utils.data import DataLoader
 
 from surefoot.arrays import as_array
-from surefoot.calibration.noise import Noise, fitted_in_training
+from surefoot.calibration.noise import quietly_fitted
 from surefoot.calibration.predictions import predictions
 from surefoot.errors import InputError, warn
 from surefoot.integrations import logbook
@@ -19,6 +19,7 @@ from surefoot.integrations.driver import Driver
 from surefoot.integrations.indexed import Indexed, IndexedCollate
 from surefoot.integrations.ranks import Layout, process_group
 from surefoot.integrations.settings import Predict, checked_labels, settle, whole_number
+from surefoot.labels.noise import Noise
 
 
 class Sampler(torch.utils.data.Sampler[list[int]]):
@@ -154,7 +155,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
                 "This Sampler has no use for an estimate of the noise. Give it `denoise=True` or "
                 "`pacing=trusted`, or call `surefoot.fit_noise`."
             )
-        own = fitted_in_training(predictions(labels, logits=logits))
+        own = quietly_fitted(predictions(labels, logits=logits), uniform=True)
         noise: Noise = course.layout.gather(own)[0]
         course.expect(noise)
         if course.is_open:

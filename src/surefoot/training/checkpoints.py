@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from surefoot.calibration.noise import Noise
+from surefoot.calibration.noise import NoiseAware as Noise
 from surefoot.models.tensor_files import read_tensors, write_tensors
 from surefoot.selection.selector import Selector
 from surefoot.training.journal import Journal

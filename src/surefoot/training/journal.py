@@ -8,9 +8,9 @@ from torch import Tensor
 
 from surefoot.arrays import Integers
 from surefoot.calibration.metrics import point_metrics
-from surefoot.calibration.noise import noise_aware_nll
 from surefoot.calibration.predictions import Predictions
 from surefoot.data.dataset import Samples
+from surefoot.labels.noise import noise_aware_nll
 from surefoot.models.tensor_files import snapshot
 from surefoot.selection.selector import describe_pool
 from surefoot.training.cost import epoch_equivalents
@@ -79,5 +79,5 @@ class Journal:
         predicted = Predictions(samples.labels, self._trainer.logits(samples), are_logits=True)
         figures = point_metrics(predicted)
         if is_deciding and self._job.options.checkpoint == "likeliest":
-            figures["noise_aware_nll"] = noise_aware_nll(predicted)
+            figures["noise_aware_nll"] = noise_aware_nll(predicted.logits(), samples.labels)
         return figures

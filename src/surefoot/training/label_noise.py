@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from surefoot.calibration.audit import audit_predictions
-from surefoot.calibration.noise import Noise, quietly_fitted
+from surefoot.calibration.noise import NoiseAware, quietly_fitted
 from surefoot.calibration.predictions import Predictions, pick
 from surefoot.calibration.recalibrators import Recalibrator, recalibrated
 from surefoot.recipe.options import Options
@@ -12,7 +12,7 @@ from surefoot.recipe.options import Options
 
 def for_given_labels(recalibrator: Recalibrator | None) -> Recalibrator | None:
     """Noisy labels can judge probabilities of the true class only through the noise."""
-    if isinstance(recalibrator, Noise):
+    if isinstance(recalibrator, NoiseAware):
         return replace(recalibrator, given_label=True)
     return recalibrator
 
@@ -23,7 +23,7 @@ def describe_noise(
     validation: Predictions,
     test: Predictions | None,
 ) -> dict[str, Any]:
-    if isinstance(recalibrator, Noise):
+    if isinstance(recalibrator, NoiseAware):
         noise, probabilities = recalibrator, options.probabilities
     else:
         noise = quietly_fitted(validation)

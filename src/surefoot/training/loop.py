@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefoot.arrays import Floats, Integers
-from surefoot.calibration.noise import fitted_in_training
+from surefoot.calibration.noise import quietly_fitted
 from surefoot.calibration.predictions import Predictions
 from surefoot.data.dataset import Samples
 from surefoot.learners.network.optimizers import learning_rate
@@ -54,7 +54,7 @@ def train_rounds(
 
         if held_out and schedule.fits_noise_after(round):
             predicted = Predictions(held_out.labels, trainer.logits(held_out), are_logits=True)
-            trainer.noise = fitted_in_training(predicted)
+            trainer.noise = quietly_fitted(predicted, uniform=True)
             selector.expect(trainer.noise)
             scored += len(held_out)
         if logits is not None:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from surefoot.arrays import Floats, Integers
-from surefoot.calibration.noise import Noise
 from surefoot.data.dataset import Samples
 from surefoot.errors import DivergedError
+from surefoot.labels.noise import Noise
 from surefoot.learners.network.batches import Batches
 from surefoot.learners.network.machine import Machine
 from surefoot.learners.network.network import Network

@@ -1,0 +1,63 @@
+"""What a learner is to fit."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from surefoot.arrays import Array, Floats, Integers
+
+NO_LABEL = -1
+
+
+@dataclass(frozen=True)
+class Targets:
+    """An entry a sample in each array. One that is None has its neutral value for every sample.
+
+    >>> Targets(np.array([0, 1]), classes=2).smoothed(0.2).distributions()
+    array([[0.9, 0.1],
+           [0.1, 0.9]])
+    """
+
+    given: Integers
+    """The position of the given label among the classes, or NO_LABEL."""
+    classes: int
+    soft: Floats | None = None
+    """Samples × classes: a distribution to train on, in place of the given label."""
+    weights: Floats | None = None
+    """A factor for each sample's loss."""
+    checked: Array | None = None
+    """Whether a person has checked the sample."""
+
+    def __post_init__(self) -> None:
+        if self.soft is None and (self.given == NO_LABEL).any():
+            raise ValueError("a sample without a label needs a distribution to train on")
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    @property
+    def labels(self) -> Integers:
+        """One class a sample, for splits and scores: the likeliest, where targets are soft."""
+        return self.given if self.soft is None else np.asarray(self.soft.argmax(axis=1))
+
+    def distributions(self) -> Floats:
+        if self.soft is not None:
+            return self.soft
+        return np.equal.outer(self.given, np.arange(self.classes)).astype(np.float64)
+
+    def take(self, which: Array | slice) -> "Targets":
+        arrays = (self.soft, self.weights, self.checked)
+        return Targets(
+            self.given[which], self.classes, *(a if a is None else a[which] for a in arrays)
+        )
+
+    def weighted(self, factors: Floats | None) -> "Targets":
+        if factors is None:
+            return self
+        return replace(self, weights=factors if self.weights is None else self.weights * factors)
+
+    def smoothed(self, share: float) -> "Targets":
+        """With `share` of each target spread over all classes."""
+        if not share:
+            return self
+        return replace(self, soft=(1 - share) * self.distributions() + share / self.classes)
