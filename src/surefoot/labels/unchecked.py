@@ -1,0 +1,96 @@
+"""What can be done about wrong labels without checks, and when that is safe.
+
+An uncertain outcome looks like a wrong label. A model that takes one for the other becomes sure
+of what nobody can know, so everything here waits for `are_mistakes`.
+"""
+
+import warnings
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from surefoot.arrays import Array, Floats, Integers
+from surefoot.errors import SurefootWarning
+from surefoot.labels.noise import Noise, estimate_noise
+from surefoot.seeds import Stream, generator
+
+_LEVEL = 0.001
+_LEAD_OVER_CHANCE = 0.5
+_FLATNESS = 0.5
+_NEIGHBOURS, _SAMPLES_A_NEIGHBOUR = 30, 5
+_STRONG_AGREEMENT = 0.8
+_VERDICT_POWER = 4
+"""A mean of predictions of noisy labels is far less sure than it has a right to be."""
+_PRIOR_ROWS = 5.0
+_MOST_REFERENCES = 10_000
+"""Neighbours are sought among so many samples, so that time grows linearly."""
+_CELLS_A_BLOCK = 1 << 22
+
+
+def are_mistakes(noise: Noise, logits: Floats, labels: Integers) -> bool:
+    """Whether the `noise` fitted to these held-out logits is more than uncertain outcomes.
+
+    Mistakes spoil samples whose class is plain, and land even on classes that are out of the
+    question. So two things must hold. With the noise taken out, the model's confidence beats
+    chance by a half, which with two classes it never can. And of all pairs of a sample and a
+    class, the least likely quarter gets at least half as many labels as the next quarter.
+    """
+    if not noise.found or noise.p_value >= _LEVEL:
+        return False
+    probs = softmax(logits / noise.temperature, axis=1)
+    shares = probs.mean(axis=0)
+    if probs.max(axis=1).mean() - shares @ shares < _LEAD_OVER_CHANCE:
+        return False
+    log_probs = log_softmax(logits, axis=1)
+    own = log_probs[np.arange(len(labels)), labels]
+    least, lower_half = ((own <= end).sum() for end in np.quantile(log_probs, [0.25, 0.5]))
+    return bool(least > 0 and least >= _FLATNESS * (lower_half - least))
+
+
+def relabelled(labels: Integers, log_probs: Floats, features: Array | None) -> Floats | None:
+    """Each sample's distribution over true classes, or None without evidence of mistakes.
+
+    `log_probs` are cross-predicted. Where `features` are so strong that neighbours mostly get the
+    same prediction, the neighbours' verdict is taken for the true class. That also finds mistakes
+    that favour look-alike classes. On weaker features it would blur the classes' borders.
+    """
+    with warnings.catch_warnings(action="ignore", category=SurefootWarning):
+        noise = estimate_noise(log_probs, labels)
+    if not are_mistakes(noise, log_probs, labels):
+        return None
+    if features is not None:
+        probs, guesses = softmax(log_probs, axis=1), log_probs.argmax(axis=1)
+        neighbours = _neighbours(features, probs.shape[1])
+        if (guesses[neighbours] == guesses[:, None]).mean() >= _STRONG_AGREEMENT:
+            pooled = sum(probs[column] for column in neighbours.T)
+            verdicts = np.eye(probs.shape[1])[np.argmax(pooled, axis=1)]
+            logits = _VERDICT_POWER * np.log(pooled + 1e-12)
+            return noise_between(verdicts, labels).posterior(logits, labels)
+    return noise.posterior(log_probs / noise.temperature, labels)
+
+
+def noise_between(true: Floats, labels: Integers) -> Noise:
+    """How classes, given as a distribution a sample, become `labels`."""
+    classes = true.shape[1]
+    counts = np.zeros((classes, classes))
+    np.add.at(counts.T, labels, true)
+    wrong = float(1 - np.trace(counts) / len(labels))
+    rate = float(np.clip(wrong * classes / (classes - 1), 1e-3, 0.98))
+    counts += _PRIOR_ROWS * Noise(rate=rate).transitions(classes)
+    matrix = counts / counts.sum(axis=1, keepdims=True)
+    return Noise(rate=rate, matrix=matrix.tolist(), wrong=wrong, p_value=0.0)
+
+
+def _neighbours(features: Array, classes: int) -> Integers:
+    """Samples × neighbours, by cosine similarity, each sample itself left out."""
+    points = np.asarray(features - features.mean(axis=0), np.float32)
+    points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
+    references = generator(0, Stream.NOISE_SAMPLE).permutation(len(points))[:_MOST_REFERENCES]
+    count = int(np.clip(len(references) // classes // _SAMPLES_A_NEIGHBOUR, 1, _NEIGHBOURS))
+    among, nearest = points[references].T, []
+    blocks = 1 + len(points) * len(references) // _CELLS_A_BLOCK
+    for rows in np.array_split(np.arange(len(points)), blocks):
+        similarity = points[rows] @ among
+        similarity[rows[:, None] == references] = -np.inf
+        nearest.append(references[np.argpartition(similarity, -count, axis=1)[:, -count:]])
+    return np.concatenate(nearest)

@@ -1,0 +1,98 @@
+"""The label model, on clusters whose labels err in the same way on similar samples."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.gaussian_process.kernels import RBF, DotProduct
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+
+from surefoot.labels.checks import Checks
+from surefoot.labels.correcting import Corrections, temperature_for
+from surefoot.labels.label_model import Clues, LabelModel
+
+RANDOM = np.random.default_rng(0)
+TRUE = RANDOM.integers(4, size=1500)
+X = RANDOM.normal(size=(1500, 8)) + 3.5 * np.eye(4, 8)[TRUE]
+GIVEN = np.where((TRUE < 2) & (X[:, 7] > -0.3), TRUE + 2, TRUE)
+
+
+def clues_for(given, features=(X,)):
+    logits = cross_val_predict(LogisticRegression(), X, given, method="predict_log_proba")
+    return Clues(np.eye(4)[given], logits, features)
+
+
+CLUES = clues_for(GIVEN)
+
+
+def answered(rows, random=True):
+    return Checks(np.asarray(rows), TRUE[rows], np.full(len(rows), random))
+
+
+@pytest.mark.parametrize("features", [(X,), (sparse.csr_array(X),), ()])
+def test_a_hundred_checks_mend_a_mistake_that_the_model_believes(features):
+    assert (CLUES.probs.argmax(axis=1) == TRUE).mean() < 0.75
+    targets = Corrections.learn(GIVEN, answered(range(100)), clues_for(GIVEN, features)).targets()
+    assert (targets.labels == TRUE)[100:].mean() > (0.95 if features else 0.85)
+    np.testing.assert_array_equal(targets.soft[:100], np.eye(4)[TRUE[:100]])
+    assert targets.checked.tolist() == [True] * 100 + [False] * 1400
+
+
+def test_the_feature_kernels_are_the_textbooks():
+    rows, centred = np.arange(20), X - X.mean(axis=0)
+    points = centred[rows] / np.sqrt(centred.var(axis=0).sum())
+    *_, aligned, near = CLUES.kernels(rows, rows)
+    np.testing.assert_allclose(aligned, DotProduct(0)(points), atol=1e-5)
+    np.testing.assert_allclose(near, RBF(0.5**0.5)(points), atol=1e-5)
+
+
+def test_a_checked_row_is_predicted_as_if_it_were_not():
+    model = LabelModel.fit(CLUES, answered(range(200)))
+    for row in range(3):
+        others = LabelModel.fit(CLUES, answered(np.delete(np.arange(200), row)), model.weights)
+        own, unseen = (m.probabilities(np.array([row])) for m in (model, others))
+        np.testing.assert_allclose(own, unseen, atol=0.02)
+    answers = np.random.default_rng(1).integers(4, size=200)
+    guessed = LabelModel.fit(CLUES, Checks(np.arange(200), answers, np.ones(200, bool)))
+    assert (guessed.probabilities()[:200].argmax(axis=1) == answers).mean() < 0.35
+
+
+@pytest.mark.parametrize("count", [1, 30, 600])
+def test_checks_that_confirm_right_labels_leave_them(count):
+    targets = Corrections.learn(TRUE, answered(range(count)), clues_for(TRUE)).targets()
+    assert (targets.labels == TRUE).mean() > 0.985
+
+
+def test_a_list_of_corrections_or_of_suspects_does_not_condemn_the_other_labels():
+    given = np.where(np.arange(1500) < 60, (TRUE + 1) % 4, TRUE)
+    clues = clues_for(given)
+    corrected = Corrections.learn(given, answered(range(60), random=False), clues).targets()
+    np.testing.assert_array_equal(corrected.labels, TRUE)
+    suspects = answered(np.flatnonzero(clues.probs.argmax(axis=1) != given), random=False)
+    corrections = Corrections.learn(given, suspects, clues)
+    assert corrections.weights is not None
+    assert (corrections.targets().labels == TRUE).mean() > 0.99
+
+
+def test_rows_without_a_label_get_a_target():
+    given = np.where(np.arange(1500) % 2, GIVEN, -1)
+    clues = Clues(np.eye(4)[GIVEN] * (given >= 0)[:, None], np.log(CLUES.probs), (X,))
+    targets = Corrections.learn(given, answered(range(150)), clues).targets()
+    assert (targets.labels == TRUE)[given < 0].mean() > 0.93
+
+
+def test_the_curve_rises_from_the_given_labels_to_the_label_models_true_accuracy():
+    corrections = Corrections.learn(GIVEN, answered(range(150)), CLUES)
+    (none, first), *_, (every, last) = corrections.learning_curve()
+    assert (none, every) == (0, 150)
+    assert first.value == (GIVEN == TRUE)[:150].mean()
+    assert last.interval[0] < (corrections.targets().labels == TRUE).mean() < last.interval[1]
+
+
+def test_checks_calibrate_logits_for_the_true_class():
+    """The exact logits of these clusters are 3.5 times their first four features."""
+    corrections, logits = Corrections.learn(GIVEN, answered(range(300)), CLUES), X[:, :4]
+    assert temperature_for(logits, softmax(3.5 * logits, axis=1)) == pytest.approx(1 / 3.5, 1e-3)
+    fitted = temperature_for(logits, corrections.true_classes(np.arange(1500), logits))
+    assert 0.2 < fitted < 0.45 < 0.8 < temperature_for(logits, np.eye(4)[GIVEN])

@@ -1,0 +1,50 @@
+"""Simulated crowds whose habits are known, and two real ones."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from surefoot.labels.checks import Checks
+from surefoot.labels.votes import Votes, consensus
+
+TRUE = np.arange(900) % 3
+
+
+def crowd(skills, seed=0):
+    random = np.random.default_rng(seed)
+    rows, annotators = np.divmod(np.arange(900 * len(skills)), len(skills))
+    is_right = random.random(len(rows)) < np.array(skills)[annotators]
+    mistaken = (TRUE[rows] + random.integers(1, 3, len(rows))) % 3
+    return Votes(rows, annotators, np.where(is_right, TRUE[rows], mistaken))
+
+
+def test_reliable_annotators_outweigh_a_careless_majority():
+    skills = [0.95, 0.9, 0.35, 0.35, 0.35, 0.35]
+    votes = crowd(skills)
+    majority = np.eye(3)[votes.labels].reshape(900, 6, 3).sum(axis=1).argmax(axis=1)
+    found = consensus(votes, 900, 3)
+    assert (majority == TRUE).mean() < 0.82 < 0.9 < (found.labels == TRUE).mean()
+    np.testing.assert_allclose(found.accuracy, skills, atol=0.07)
+
+
+def test_predictions_from_the_features_settle_split_votes():
+    votes = crowd([0.7, 0.7])
+    logits = 1.5 * (1.5 * np.eye(3)[TRUE] + np.random.default_rng(1).normal(size=(900, 3)))
+    alone, helped = (consensus(votes, 900, 3, prior).labels == TRUE for prior in (None, logits))
+    assert helped.mean() > max(alone.mean(), (logits.argmax(axis=1) == TRUE).mean()) + 0.05
+
+
+def test_checks_show_which_of_two_annotators_to_believe():
+    checks = Checks(np.arange(150), TRUE[:150], np.ones(150, bool))
+    found = consensus(crowd([0.95, 0.5]), 900, 3, checks=checks)
+    assert (found.labels == TRUE)[150:].mean() > 0.9
+
+
+@pytest.mark.parametrize(("name", "by_dawid_skene"), [("sentiment", 0.085), ("music", 0.227)])
+def test_real_crowds_are_read_as_well_as_by_plain_dawid_skene(real_data, name, by_dawid_skene):
+    cast, truth = (pd.read_csv(real_data / "noisy" / name / f"{f}.csv") for f in ("votes", "truth"))
+    classes = pd.Index(truth.label.unique())
+    rows, annotators = pd.Index(truth.id).get_indexer(cast.id), pd.factorize(cast.annotator)[0]
+    votes = Votes(rows, annotators, classes.get_indexer(cast.label))
+    found = consensus(votes, len(truth), len(classes))
+    assert (found.labels != classes.get_indexer(truth.label)).mean() <= by_dawid_skene
