@@ -138,7 +138,7 @@ def test_shapes_of_two_classes(audit, table, flags):
         ("label,pred,conf\n" + "1,1,0.9\n0,0,0.1\n" * 8, [], "--probs (in a file, with --columns)"),
         ("label,p\n1,0.9\n", ["--method", "platt"], "No such option"),
         ("label,p\n1,0.9\n\n0,\n", [], "line 4: column 'p' has no number"),
-        ("label,p\n1,0.9\n,0.2\n", [], "line 3: the class is missing"),
+        ("label,p\n,0.9\n,0.2\n", [], "has no label in 'label'"),
         ("label,p\n1,0.9\n-100,0.2\n", [], "line 3: -100 is not a label"),
         ("label,p_a,p_b\na,0.5,0.5\nb,0.9,0.9\n", [], "line 3: the probabilities sum to 1.8"),
         ("label,p_a,p_b\na,0.5,0.5\nc,0.1,0.9\n", [], "line 3: the label 'c' has no column"),

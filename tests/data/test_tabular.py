@@ -137,7 +137,9 @@ def test_text_is_learned_from_strings_and_beside_other_columns():
         ({}, {"label_column": "age"}, "does no regression"),
         ({}, {"group_column": "plans"}, "Did you mean 'plan'"),
         ({}, {"group_column": "label"}, "holds the labels"),
-        ({"label": ""}, {}, "line 5: the label in 'label' is missing"),
+        ({}, {"ignore_column": "plans"}, "Did you mean 'plan'"),
+        ({}, {"ignore_column": ["age", "label"]}, "holds the labels"),
+        ({}, {"image_root": "."}, "no column of t.csv names images"),
         ({}, {"image_size": 32}, "not images"),
         ({}, {"model": "bag"}, "takes text"),
         ({}, {"model": "hf:some/model"}, "takes images or text"),
@@ -162,10 +164,10 @@ def test_validation_and_test_data_may_be_data_frames():
     assert of_frames.test.nll == pytest.approx(of_files.test.nll)
 
 
-@pytest.mark.parametrize("form", ["${:,}", "{} €", "{}kg", "EUR {}"])
-def test_amounts_that_are_not_read_as_numbers_draw_a_note(form):
-    rows = [row | {"price": form.format(1000 + n // 2)} for n, row in enumerate(customers())]
-    assert ["'price'" in note and "amounts" in note for note in planned(rows)["notes"]] == [True]
+def test_amounts_in_several_units_draw_a_note():
+    units = ("kg", "g", "lb")
+    rows = [row | {"mass": f"{n // 6}{units[n % 3]}"} for n, row in enumerate(customers())]
+    assert ["'mass'" in note and "one unit" in note for note in planned(rows)["notes"]] == [True]
 
 
 @pytest.mark.parametrize("seed", [0, 42])

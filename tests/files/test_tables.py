@@ -184,3 +184,106 @@ def test_a_point_that_may_part_thousands_draws_a_note_only_among_semicolons(recw
     assert not recwarn
     with pytest.warns(SurefootWarning, match=r"line 2: '226.802'.*parts thousands"):
         assert table_of("a;b\n226.802;x\n1.500;y\n").numbers("a").tolist() == [226.802, 1.5]
+
+
+@pytest.mark.parametrize("rows_before", [0, 500])
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["one", '"so it begins', "three", "four", 'a screen of 15"', "six"],
+        ['"Great" is too kind', 'he said "no"', '"never closed', "four"],
+        ['"', "two", '"'],
+    ],
+)
+@pytest.mark.parametrize("line", ["{}\t{}\n", "{1}\t{0}\n"])
+def test_quotes_in_a_tsv_are_text(texts, rows_before, line):
+    texts = ["plain"] * rows_before + texts
+    content = "".join(line.format(text, "y") for text in ["text", *texts])
+    assert table_of(content, "t.tsv").text("text").tolist() == texts
+
+
+@pytest.mark.parametrize("line", ["{}\t{}\n", "{1}\t{0}\n"])
+def test_a_tsv_as_a_spreadsheet_quotes_it(line):
+    quoted = {'"""Great"" it is"': '"Great" it is', '"two\nlines"': "two\nlines", '"a\tb"': "a\tb"}
+    content = "".join(line.format(text, "y") for text in ["text", *quoted])
+    assert table_of(content, "t.tsv").text("text").tolist() == list(quoted.values())
+
+
+def test_a_quote_that_swallows_rows_of_a_csv_is_named():
+    with pytest.warns(SurefootWarning, match="line 2: a quote makes one cell of 3 whole rows"):
+        table_of('text,y\n"so it begins,1\ntwo,0\n15",1\nfour,0\n')
+
+
+@pytest.mark.parametrize("row", [250, 600])
+def test_an_unnamed_column_that_is_filled_late(row):
+    lines = ["label,text,,,"] + ["a,b,,,"] * 700
+    lines[row] = "a,b,,seen,"
+    table = table_of("\n".join(lines))
+    assert table.columns == ["label", "text", "column 4"]
+    assert np.flatnonzero(table.text("column 4")).tolist() == [row - 1]
+
+
+def test_far_down_a_file_blank_lines_and_repeated_headers_go_and_lines_are_counted():
+    rows = "a, 1\r\n" * 500
+    table = table_of(f"y,p\r\n{rows}\r\n,\r\ny,p\r\n{rows}b,x\r\n")
+    assert table.text("p").tolist() == ["1"] * 1000 + ["x"]
+    assert table.where(1000) == "t.csv, line 1005"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "да,это очень хороший товар\nнет,ужасное качество и доставка"),
+        ("cp1253", "ναι,πολύ καλή ταινία\nόχι,κακή εξυπηρέτηση"),
+        ("cp932", "はい,とても良い映画でした\nいいえ,ひどいサービス"),
+        ("gb18030", "是,这部电影非常好看\n否,服务态度很差"),
+        *(
+            ("cp1252", f"a,{text}")
+            for text in ("é", "São Paulo", "não é ação", "25°C ±2 µm", "5 €")
+        ),
+        ("cp1252", "sí,mañana señor\nno,“très bien” à l’été"),
+        ("utf_16", "上,不\n" * 1500),
+    ],
+    ids=range(11),
+)
+def test_an_encoding_other_than_utf8_is_found_and_named(encoding, text):
+    with pytest.warns(SurefootWarning, match=f"read as {encoding}"):
+        table = table_of(f"label,text\n{text}".encode(encoding))
+    assert table.text("text").tolist() == [line.split(",")[1] for line in text.splitlines()]
+
+
+def test_utf8_is_utf8_however_odd_and_a_given_encoding_decides(recwarn):
+    assert table_of("text\nÃ©Ã¨ â€™ ★★★ ÀÉÎÕÜ").text("text")[0] == "Ã©Ã¨ â€™ ★★★ ÀÉÎÕÜ"
+    Path("t.csv").write_bytes("text\ndeğil".encode("cp1254"))
+    assert read_table(Path("t.csv"), "cp1254").text("text")[0] == "değil"
+    assert not recwarn
+    for wrong in ("utf-8", "klingon"):
+        with pytest.raises(InputError, match=f"not text in {wrong}"):
+            read_table(Path("t.csv"), wrong)
+
+
+def test_a_formula_without_a_saved_value_is_named():
+    workbook = openpyxl.Workbook()
+    for row in (["a", "b"], [1, "=A2*2"], [2, 4]):
+        workbook.active.append(row)
+    workbook.save("t.xlsx")
+    with pytest.warns(SurefootWarning, match="formulas in B2 have no saved value"):
+        read_table(Path("t.xlsx"))
+
+
+@pytest.mark.parametrize("last", ["Total,6,", "TOTAL,6,1", "Grand total:,,"])
+def test_a_total_row_is_no_sample(last):
+    with pytest.warns(SurefootWarning, match="line 5: the row .* sums up"):
+        assert len(table_of(f"name,a,b\nx,1,0\ny,2,1\nz,3,0\n{last}\n")) == 3
+        assert [len(chunk) for chunk in read_table_chunks(Path("t.csv"), 1)] == [1, 1, 1]
+
+
+def test_a_sample_may_be_called_total():
+    assert len(table_of("loss,label\npartial,1\nslight,0\ntotal,1\n")) == 3
+    assert len(table_of("loss,cost\ntotal,1\nslight,0\ntotal,9\n")) == 3
+
+
+@pytest.mark.parametrize(("other", "right"), [("0,5", 226802), ("0.5", 226.802)])
+def test_among_semicolons_another_column_does_not_settle_a_point_silently(other, right):
+    with pytest.warns(SurefootWarning, match=f"'226.802' in column 'a' is read as {right}"):
+        assert table_of(f"a;b\n226.802;{other}\n").numbers("a").tolist() == [right]

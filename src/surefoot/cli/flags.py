@@ -48,15 +48,15 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parameter(name: str) -> inspect.Parameter:
-    about = describe(name)
+    about, repeats = describe(name), doc(name).is_repeatable
     option = typer.Option(
         f"{flag(name)}/{flag('no_' + name)}" if about.is_switch else flag(name),
         help=about.help,
-        metavar=None if about.is_switch else about.placeholder,
+        metavar=None if about.is_switch else "NAME" if repeats else about.placeholder,
         rich_help_panel=about.group,
         show_default=False,
     )
-    value: Any = list[str] if doc(name).is_repeatable else str
+    value: Any = list[str] if repeats else str
     kind = (bool if about.is_switch else value) | None
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]

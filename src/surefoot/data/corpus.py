@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -59,13 +59,23 @@ class Columns:
     categories: tuple[str, ...] = ()
     texts: tuple[str, ...] = ()
     paths: str | None = None
+    dates: tuple[str, ...] = ()
+    """Those of `numbers` that are written as dates, and read as days since 1970."""
+    day_first: tuple[str, ...] = ()
+    """Those of `dates` in which 01/02/2024 is in February."""
+    units: tuple[str, ...] = ()
+    """Signs such as $ or kg that stood beside a column's numbers."""
+    stray_words: tuple[str, ...] = ()
+    """Words that stood among a column's numbers, and count as missing."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
         return (*self.numbers, *self.categories, *self.texts)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: list(v) if isinstance(v, tuple) else v for name, v in vars(self).items()}
+        always = ("label", "numbers", "categories", "texts", "paths")
+        given = {name: v for name, v in vars(self).items() if v or name in always}
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in given.items()}
 
 
 def as_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
@@ -98,6 +108,23 @@ class Part:
     """Where `inputs` were decoded from: each image's path, or the bytes of its file."""
     original_side: int = 0
     """The median of those images' shorter sides."""
+    value_range: tuple[float, float] | None = None
+    """The values that became black and white, where images of more than 8 bits needed a scale."""
+
+    def take(self, rows: Integers) -> "Part":
+        raw = Raw(self.inputs, self.files, self.cells or {}, self.numbers).take(rows)
+        assert raw.array is not None
+        return replace(
+            self,
+            inputs=raw.array,
+            labels=self.labels[rows],
+            ids=self.ids[rows],
+            inputs_digest=digest(self.inputs_digest, rows.astype(np.int64)),
+            groups=None if self.groups is None else self.groups[rows],
+            cells=None if self.cells is None else raw.cells,
+            numbers=raw.numbers,
+            files=raw.files,
+        )
 
     @property
     def raw(self) -> Raw:
@@ -131,6 +158,9 @@ class Corpus:
     columns: Columns = field(default_factory=Columns, kw_only=True)
     notes: tuple[str, ...] = field(default=(), kw_only=True)
     """What a user may not expect of how the data was read."""
+    unlabelled: Part | None = field(default=None, kw_only=True)
+    """The training data's rows that have no label. They are not in `train`."""
+    unused_columns: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def kind(self) -> str:
@@ -148,8 +178,32 @@ class Corpus:
 
     @cached_property
     def fingerprint(self) -> str:
-        parts = (self.train, self.val, self.test)
+        parts = [self.train, self.val, self.test] + [self.unlabelled] * bool(self.unlabelled)
         return digest(self.classes, [part and part.fingerprint for part in parts])
+
+    def description(self) -> list[str]:
+        """How the data was read, in lines to print before any work is spent on it."""
+        columns, height = self.columns, self.train.inputs.shape[1:2]
+        parts = {"training": self.train, "validation": self.val, "test": self.test}
+        parts["unlabelled"] = self.unlabelled
+        sizes = ", ".join(f"{len(part.ids):,} {name}" for name, part in parts.items() if part)
+        kind = {"table": "a table", "features": f"rows of {sum(height):,} features"}
+        counts = np.bincount(self.codes(self.train), minlength=len(self.classes))
+        classes = (f"{name} ({count:,})" for name, count in zip(self.classes, counts, strict=True))
+        source = f" in the column {columns.label!r}" if columns.label else ""
+        roles = {
+            "Columns of numbers": [n for n in columns.numbers if n not in columns.dates],
+            "Columns of dates": columns.dates,
+            "Columns of categories": columns.categories,
+            "Columns of texts": columns.texts,
+            "Column of images": [columns.paths] if columns.paths else [],
+            "Columns not used": self.unused_columns,
+        }
+        return [
+            f"Read {self.name} as {kind.get(self.kind, self.kind)}: {sizes} samples.",
+            f"{len(self.classes):,} classes{source}: {listing(classes, 20)}.",
+            *(f"{role}: {listing(names, 20)}." for role, names in roles.items() if names),
+        ]
 
     def codes(self, part: Part) -> Integers:
         """Each label's position among the classes."""

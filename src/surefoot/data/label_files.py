@@ -1,6 +1,5 @@
 """Corrected labels from a table of `id,label`, perhaps after a trip through a spreadsheet."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +12,15 @@ import numpy as np
 from surefoot.arrays import Array, Integers
 from surefoot.data.corpus import Corpus
 from surefoot.errors import InputError, listing, suggest
+from surefoot.files.cache import digest
+from surefoot.files.label_cells import spelling_key
 from surefoot.files.tables import Table, read_table
 
 DROP = "drop"
 DROPPED = -1
 """The label of a sample that is marked `drop`."""
+FINGERPRINT = "fingerprint"
+_MOST_SHIFT, _LONG_STRETCH = 50, 20
 
 _MARKED, _UNMARKED = ("drop", "x", "y", "yes", "true", "1"), ("", "n", "no", "false", "0")
 
@@ -41,13 +44,97 @@ def original_labels(corpus: Corpus) -> Integers:
     return np.concatenate([corpus.codes(part) for part in (corpus.train, corpus.val) if part])
 
 
+def row_fingerprints(corpus: Corpus) -> dict[str, Array]:
+    """A column for a table of ids, where those count a table's rows, which an edit can move.
+
+    It is in the order of `labelled_ids`, then of the unlabelled rows.
+    """
+    parts = [part for part in (corpus.train, corpus.val, corpus.unlabelled) if part]
+    if not (corpus.columns.inputs or corpus.columns.paths) or not _count_rows(corpus):
+        return {}
+    marks = []
+    for part in parts:
+        if part.cells is None:
+            rows = [[Path(file).name] for file in (() if part.files is None else part.files)]
+        else:
+            columns = (part.numbers.get(name, part.cells[name]) for name in sorted(part.cells))
+            rows = [list(row) for row in zip(*(column.tolist() for column in columns), strict=True)]
+        # The letter keeps a spreadsheet from taking 12e45 for a number.
+        marks += ["r" + digest(row)[:10] for row in rows]
+    return {FINGERPRINT: np.array(marks, object)}
+
+
+def sample_positions(
+    table: Table, corpus: Corpus, *, repeats: bool = False, unlabelled: bool = False
+) -> Integers:
+    """Where each row's id is among `labelled_ids` and then, if asked, the unlabelled rows.
+
+    With `repeats`, an id may come more than once.
+    """
+    ids, kind = labelled_ids(corpus).tolist(), "training or validation sample"
+    if corpus.unlabelled and unlabelled:
+        ids += corpus.unlabelled.ids.tolist()
+    elif corpus.unlabelled:
+        kind = f"labelled {kind}"
+    fix = "Use the ids that `surefoot score` writes for this data."
+    positions = np.array(id_positions(table, ids, kind, fix, repeats=repeats), np.int64)
+    if _count_rows(corpus) and (row := _first_moved(table, corpus, positions)) is not None:
+        raise InputError(
+            f"{table.where(row)}: the id {table.text('id')[row]!r} counts the data's rows, and "
+            "rows have been inserted, removed or sorted since, so the labels would land on other "
+            "samples. Restore the data's order; a column 'id' in the data prevents this."
+        )
+    return positions
+
+
+def _count_rows(corpus: Corpus) -> bool:
+    ids = [id_ for part in (corpus.train, corpus.unlabelled) if part for id_ in part.ids.tolist()]
+    return set(ids) == set(map(str, range(len(ids))))
+
+
+def _first_moved(table: Table, corpus: Corpus, positions: Integers) -> int | None:
+    if table.find(FINGERPRINT) and (now := row_fingerprints(corpus).get(FINGERPRINT)) is not None:
+        then = table.text(FINGERPRINT)
+        # A row whose cells were edited has a new fingerprint. One that moved has its old one.
+        is_same, anywhere = then == now[positions], set(now)
+        moved = [row for row in np.flatnonzero(~is_same).tolist() if then[row] in anywhere]
+        if len(moved) > 1 or is_same.mean() > 0.5:
+            return moved[0] if len(moved) > 1 else None
+    if not table.find("label"):
+        return None
+    classes, own = Names(corpus.classes), original_labels(corpus)
+    codes = {cell: classes.find(cell) for cell in set(table.text("label"))}
+    given = [codes[cell] for cell in table.text("label")]
+    rows = [
+        r for r in positions.argsort().tolist() if given[r] is not None and positions[r] < len(own)
+    ]
+    at = _fits_other_rows(np.array([given[r] for r in rows], np.int64), positions[rows], own)
+    return None if at is None else rows[at]
+
+
+def _fits_other_rows(given: Integers, positions: Integers, own: Integers) -> int | None:
+    """The start of a long stretch in which the given labels are those of rows a few further on."""
+    changed = given != own[positions]
+    for shift in (s for size in range(1, _MOST_SHIFT + 1) for s in (size, -size) if changed.any()):
+        fits = given == own[(positions + shift).clip(0, len(own) - 1)]
+        # Chance makes a changed label fit half the time at most, so this sum drifts down.
+        score = np.cumsum(np.r_[0, np.where(fits, changed, -3)])
+        end = int((score - np.minimum.accumulate(score)).argmax())
+        start = int(score[: end + 1].argmin())
+        gained = (fits & changed)[start:end]
+        # Merging two classes, or moving a border in sorted data, changes labels in one direction.
+        directions = np.bincount(given[start:end][gained], minlength=2)
+        is_mixed = gained.sum() - directions.max() >= gained.sum() / 4
+        if score[end] - score[start] >= _LONG_STRETCH and is_mixed:
+            return start + int(gained.argmax())
+    return None
+
+
 def read_label_file(path: Path, corpus: Corpus) -> Integers:
     """A label for each of `labelled_ids`. A sample that the file does not name keeps its own."""
     table = read_table(path)
     cells, dropped = table.text("label"), _marked_to_drop(table, corpus)
-    fix = "Use the ids that `surefoot score` writes for this data."
-    ids = labelled_ids(corpus).tolist()
-    positions = id_positions(table, ids, "training or validation sample", fix)
+    positions = sample_positions(table, corpus).tolist()
     classes, labels = Names(corpus.classes), original_labels(corpus)
     codes = {cell: classes.find(cell) for cell in set(cells)}
     for row, (position, cell) in enumerate(zip(positions, cells, strict=True)):
@@ -87,7 +174,7 @@ class Names:
 
 
 def _loosely(name: str) -> str | Decimal:
-    name = unicodedata.normalize("NFC", name).strip().removeprefix("'").casefold()
+    name = spelling_key(name).removeprefix("'").casefold()
     try:
         number = Decimal(name)
     except InvalidOperation:
@@ -95,7 +182,9 @@ def _loosely(name: str) -> str | Decimal:
     return number if number.is_finite() else name
 
 
-def id_positions(table: Table, ids: list[str], kind: str, fix: str) -> list[int]:
+def id_positions(
+    table: Table, ids: list[str], kind: str, fix: str, *, repeats: bool = False
+) -> list[int]:
     """Where each row's id is among `ids`, which are those of every sample of that `kind`."""
     names, cells = Names(ids), table.text("id")
     found = [names.find(cell) for cell in cells]
@@ -106,6 +195,8 @@ def id_positions(table: Table, ids: list[str], kind: str, fix: str) -> list[int]
             f"{table.where(unknown[0])}: the id {cells[unknown[0]]!r} is not that of a {kind}"
             f"{others}. The data's ids look like {listing(ids[:3])}. {fix}"
         )
+    if repeats:
+        return [position for position in found if position is not None]
     row_of: dict[int, int] = {}
     for row, position in enumerate(p for p in found if p is not None):
         if row_of.setdefault(position, row) != row:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from surefoot.options.declaring import (
     DATA,
@@ -16,6 +16,15 @@ from surefoot.options.declaring import (
 )
 
 DataSource: TypeAlias = Path | tuple[Any, Any]
+
+
+def _as_words(given: Any) -> list[str] | None:
+    if given is None:
+        return None
+    return [*map(str, given if isinstance(given, list | tuple | set) else [given])] or None
+
+
+Words: TypeAlias = Annotated[list[str] | None, BeforeValidator(_as_words)]
 
 
 class ReadingOptions(OptionGroup):
@@ -34,6 +43,28 @@ class ReadingOptions(OptionGroup):
     ] = None
     group_column: Annotated[
         str | None, Doc(DATA, "Samples that share a value in this column stay in one split.")
+    ] = None
+    ignore_column: Annotated[
+        Words,
+        Doc(DATA, "A column that is no feature. Repeatable.", in_key=False, is_repeatable=True),
+    ] = None
+    missing_label: Annotated[
+        Words,
+        Doc(
+            DATA,
+            'A label that means "no label". Repeatable. Default: NaN, NA and their like.',
+            in_key=False,
+            is_repeatable=True,
+        ),
+    ] = None
+    image_root: Annotated[
+        Path | None,
+        Accepts(path=True),
+        Doc(DATA, "The folder of the images that a table names by path or id.", in_key=False),
+    ] = None
+    encoding: Annotated[
+        str | None,
+        Doc(DATA, "The tables' encoding, such as cp1251. Default: detected.", in_key=False),
     ] = None
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from surefoot.arrays import Array
 from surefoot.data.corpus import Raw
-from surefoot.data.readers.pictures import from_array, in_threads, read_picture
+from surefoot.data.readers.pictures import ValueRange, from_array, in_threads, read_picture
 from surefoot.errors import InputError
 from surefoot.features.backbone import Backbone, load
 from surefoot.features.hub import Pinned
@@ -30,6 +30,7 @@ class Pretrained:
     columns: tuple[str, ...]
     """Those of text; none for images."""
     image_size: int | None
+    value_range: ValueRange = None
 
     def __post_init__(self) -> None:
         self.device = torch.device("cpu")
@@ -95,7 +96,9 @@ class Pretrained:
             return self._tokens(raw.texts(self.columns))
         at_least = 2 * self.side
         if raw.files is not None:
-            pictures = in_threads(lambda file: read_picture(file, at_least), raw.files)
+            pictures = in_threads(
+                lambda file: read_picture(file, at_least, self.value_range), raw.files
+            )
         else:
             pictures = map(from_array, _as_bytes(raw.array))
         return np.stack([self._pixels(picture) for picture in pictures])

@@ -13,19 +13,19 @@ from surefoot.arrays import Array, Floats
 from surefoot.data.corpus import Columns, Raw, as_tuples
 from surefoot.errors import InputError, listing
 from surefoot.features.terms import PADDING, Terms
+from surefoot.files.cells import MISSING
 
 _STEPS = 16
 _STEPS_IN_ALL = 1024
 _MOST_LEVELS = 256
 _TERMS = 2048
-_EMPTY = frozenset(("", "na", "n/a", "nan", "null", "none", "#n/a", "<na>"))
 _UNKNOWN = "The model ignores categories that it has not learned"
 _MISSING = "Numbers that training never lacked are missing, and count as its median"
-_BEYOND = "Many numbers lie outside the range of training, and count as its nearest end"
+_BEYOND = "Many numbers or dates lie outside the range of training, and count as its nearest end"
 _FIXES = {
     _UNKNOWN: "Check how they are spelled.",
     _MISSING: "Fill them in where you can.",
-    _BEYOND: "Check their unit and their decimal mark.",
+    _BEYOND: "Check their unit and their decimal mark, or train on newer data.",
 }
 # New data always has a few extremes.
 _USUAL_SHARES = {_BEYOND: 0.1}
@@ -80,7 +80,8 @@ def level_positions(cells: Array, levels: list[str]) -> Array:
     exact = {level: index for index, level in enumerate(levels)}
     loose = {_folded(level): index for level, index in reversed(exact.items())}
     found = {
-        cell: exact.get(_level(cell), loose.get(_folded(cell), PADDING)) for cell in set(cells)
+        cell: exact.get(cell, exact.get(_level(cell), loose.get(_folded(cell), PADDING)))
+        for cell in set(cells)
     }
     return np.array([found[cell] for cell in cells])
 
@@ -107,14 +108,15 @@ def _ramps(values: Floats, edges: list[float], median: float, flags_empty: bool)
 
 
 def _common_levels(cells: Array) -> list[str]:
-    counts = Counter(map(_level, cells)).most_common(_MOST_LEVELS)
+    signs = {"-"} if "+" in cells else set()
+    counts = Counter(c if c in signs else _level(c) for c in cells).most_common(_MOST_LEVELS)
     return [level for level, count in counts if count > 1]
 
 
 def _level(cell: str) -> str:
     """Spelled as pandas and a spreadsheet would both leave it."""
     lower = cell.lower()
-    return "" if lower in _EMPTY else lower if lower in ("true", "false") else cell
+    return "" if lower in MISSING else lower if lower in ("true", "false") else cell
 
 
 def _folded(cell: str) -> str:

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import takewhile
 
 import numpy as np
 
@@ -14,7 +13,7 @@ NO_VALUE = frozenset(("", "nan", "nat", "null", "<na>", "#n/a", "#div/0!", "#val
 MISSING = NO_VALUE | {"na", "n/a", "n.a.", "none", "?", ".", "-", "--", "–", "—"}
 """A missing cell, in lower case. Programs write the first set; the rest can also be real names."""
 
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 def _number_pattern(mark: str, thousands: str) -> re.Pattern[str]:
@@ -23,7 +22,7 @@ def _number_pattern(mark: str, thousands: str) -> re.Pattern[str]:
     return re.compile(rf"([+-]?(?:{digits}))(?:e([+-]?\d{{1,4}}))? ?(%?)", re.ASCII)
 
 
-_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _TO_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 
 
@@ -36,7 +35,7 @@ def number(cell: str, mark: str) -> float | None:
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
     cell = cell.lower()
-    if match := _NUMBER[mark].fullmatch(cell):
+    if match := NUMBER[mark].fullmatch(cell):
         digits, exponent, percent = match.groups()
         return float(f"{digits.translate(_TO_PLAIN[mark])}e{int(exponent or 0) - 2 * len(percent)}")
     if cell in MISSING:
@@ -51,29 +50,15 @@ def numbers(cells: list[str], mark: str) -> list[float]:
     if "_" not in joined and (mark == "." or "." not in joined):
         with suppress(ValueError):
             return [float(cell.replace(mark, ".") or "nan") for cell in cells]
-    values = (number(cell, mark) for cell in cells)
-    return list(takewhile(lambda value: value is not None, values))  # type: ignore[arg-type]
+    return list(iter((number(cell, mark) for cell in cells).__next__, None))
+
+
+def is_number(cell: str) -> bool:
+    return any(number(cell.strip(), mark) is not None for mark in ".,")
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that these cells prove, if they prove just one. 1,234 proves neither."""
-    proven = set()
-    for cell in cells:
-        if len(cell) < 40 and ("," in cell or "." in cell):
-            fitting = [mark for mark in ".," if number(cell.strip(), mark) is not None]
-            if len(fitting) == 1:
-                proven.update(fitting)
+    marked = (cell.strip() for cell in cells if len(cell) < 40 and ("," in cell or "." in cell))
+    proven = {"".join(m for m in ".," if number(c, m) is not None) for c in marked} & {".", ","}
     return proven.pop() if len(proven) == 1 else None
-
-
-def escaped(text: str) -> str:
-    """Text that a spreadsheet would run as a formula, behind an apostrophe.
-
-    >>> escaped("=1+1"), escaped("-1"), unescaped(escaped("'=1"))
-    ("'=1+1", '-1', "'=1")
-    """
-    return "'" + text if _FORMULA.match(text) and not _NUMBER["."].fullmatch(text) else text
-
-
-def unescaped(text: str) -> str:
-    return text[1:] if text[:1] == "'" and _FORMULA.match(text) else text

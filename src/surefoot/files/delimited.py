@@ -1,31 +1,30 @@
-"""CSV and its relatives: from bytes to rows, and from rows, a sheet's too, to named columns.
-
-The csv module splits the lines. pyarrow and pandas' C parser drop a stray quote without a word,
-and with it the rows up to the next one.
-"""
+"""CSV and its relatives: from bytes to rows, and from rows, a sheet's too, to named columns."""
 
 import csv
+import io
 import math
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import chain, dropwhile, islice, zip_longest
 from pathlib import Path
 
 import charset_normalizer
 import numpy as np
 
+from surefoot.arrays import Array
 from surefoot.errors import InputError, counted, warn
-from surefoot.files.cells import TEXT, decimal_mark, number
+from surefoot.files.cells import TEXT, decimal_mark, is_number
 from surefoot.files.limits import check_shape
 from surefoot.files.table import Table
 
-Rows = Iterator[tuple[int, list[str]]]
-"""Each row's place in the file, and its cells."""
-
+Line, Row = tuple[int, str], tuple[int, list[str]]  # each with its place in the file
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "koi8_r", "cp932", "gb18030", "cp949", "cp950"]
 _ENCODINGS += [f"cp{page}" for page in range(1250, 1257)]
-_SAMPLE_ROWS, _BLOCK_CELLS, _LONGEST_CELL = 200, 1 << 17, 1 << 26
+SAMPLE_ROWS, _BLOCK_CELLS, _LONGEST_CELL = 200, 1 << 17, 1 << 26
+_FASTTEXT = re.compile(r"^__label__(\S+(?: __label__\S+)*) *")
 
 
 def text_lines(path: Path, encoding: str | None) -> Iterator[str]:
@@ -56,49 +55,54 @@ def _encoding(path: Path) -> str:
 
 def blocks(path: Path, encoding: str | None) -> Iterator[Table]:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    lines = text_lines(path, encoding)
-    sample = list(islice(lines, 2 * _SAMPLE_ROWS))
-    if sample[0].startswith("__label__"):  # fastText's
-        found = (re.findall(r"(?s)((?:__label__\S+\s*)*)(.*)", s)[0] for s in chain(sample, lines))
-        cells = ([" ".join(labels.split()).removeprefix("__label__"), t] for labels, t in found)
-        return named(path, enumerate(chain([["label", "text"]], cells)), " ")
-    if declared := re.fullmatch(r'"?sep=(.)"?\s*', sample[0]):
-        sample[0] = "\n"
-    separator, width = (declared[1], 0) if declared else _separator(sample)
-    return named(path, _rows(path, chain(sample, lines), separator, width), separator)
+    lines: Iterator[Line] = enumerate(text_lines(path, encoding), 1)
+    some = deque(islice(lines, 2 * SAMPLE_ROWS))
+    if some[0][1].startswith("__label__"):  # fastText's, which becomes a line of TSV
+        lines = ((at, _FASTTEXT.sub(r"\1\t", s.expandtabs(1))) for at, s in chain(some, lines))
+        some = deque([(0, "label\ttext"), *islice(lines, SAMPLE_ROWS)])
+    if declared := re.fullmatch(r'"?sep=(.)"?\s*', some[0][1]):
+        some.popleft()
+    separator, width = (declared[1], 0) if declared else _separator([line for _, line in some])
+    rows = partial(_rows, path, more=lines, separator=separator, width=width)
+    if len(sample := list(rows(some))) > 1:
+        yield (header := Header(path, sample, separator)).first
+        while some := deque(islice(lines, header.block_rows)):
+            yield header.parsed(some) or header.table(list(rows(some)))
 
 
-def _rows(path: Path, lines: Iterator[str], separator: str, width: int) -> Rows:
-    """A line that has `width` cells as it stands may have quotes that are only text."""
-    again, taken, place = deque[str](), list[str](), 1
+def _rows(
+    path: Path, some: deque[Line], more: Iterator[Line], separator: str, width: int
+) -> Iterator[Row]:
+    """For lines with quotes. pyarrow and pandas pass over a stray one, and lose rows to it."""
+    parser = partial(csv.reader, delimiter=separator, skipinitialspace=True, strict=True)
+    taken: list[Line] = []
 
     def taking() -> Iterator[str]:
-        while line := again.popleft() if again else next(lines, ""):
+        while line := some.popleft() if some else next(more, None):
             taken.append(line)
-            yield line
+            yield line[1]
 
-    while True:
+    while some:
         taken.clear()
-        reader = csv.reader(taking(), delimiter=separator, skipinitialspace=True, strict=True)
         try:
-            cells = next(reader, None)
+            cells = next(parser(taking()))
         except csv.Error:
             cells = None
-        if not taken:
-            return
-        if cells is None or len(taken) > 1 or len(cells) != width:
-            full = [line.count(separator) + 1 == width for line in taken if line.strip()] or [False]
-            is_text = all(full) if cells else full[0]
-            if is_text and (separator == "\t" or (cells is None and len(taken) == 1)):
-                again.extendleft(reversed(taken[1:]))
-                cells, taken[1:] = taken[0].split(separator), []
-            elif cells is None:
-                fix = 'Put the whole cell in quotes, and write each quote within it as "".'
-                raise InputError(f"{path}, line {place}: the quotes do not pair up. {fix}")
-            elif all(full) and len(full) > 2 and width > 1:
-                warn(f"{path}, line {place}: a quote makes one cell of {len(full)} whole rows.")
-        yield place, cells
-        place += len(taken)
+        # Where a line has a cell for each column as it stands, its quotes may be only text.
+        place, first = taken[0]
+        full = [line.count(separator) + 1 == width for _, line in taken if line.strip()]
+        is_odd = cells is None or len(taken) > 1 or len(cells) != width
+        is_text = is_odd and all(full if cells else full[:1])
+        if is_text and (separator == "\t" or (not cells and len(taken) == 1)):
+            some.extendleft(reversed(taken[1:]))
+            cells = first.split(separator)
+        elif cells is None:
+            fix = 'Put the whole cell in quotes, and write each quote within it as "".'
+            raise InputError(f"{path}, line {place}: the quotes do not pair up. {fix}")
+        elif is_text and len(full) > 2 and width > 1:
+            warn(f"{path}, line {place}: a quote makes one cell of {len(full)} whole rows.")
+        if "".join(cells).strip():
+            yield place, cells
 
 
 def _separator(sample: list[str]) -> tuple[str, int]:
@@ -106,7 +110,7 @@ def _separator(sample: list[str]) -> tuple[str, int]:
     best, best_fit = "\x1f", (0.0, 1)
     for separator, quoting in [*((s, csv.QUOTE_MINIMAL) for s in ",;\t|"), ("\t", csv.QUOTE_NONE)]:
         parsed = csv.reader(sample, delimiter=separator, skipinitialspace=True, quoting=quoting)
-        rows = [cells for cells in islice(parsed, _SAMPLE_ROWS) if "".join(cells).strip()]
+        rows = [cells for cells in islice(parsed, SAMPLE_ROWS) if "".join(cells).strip()]
         for width, count in Counter(len(cells) for cells in rows if len(cells) > 1).most_common(1):
             fit = count / len(rows), width
             if fit > best_fit and (len(rows[0]) > 1 or _is_under_title(rows, width)):
@@ -126,35 +130,58 @@ def _is_under_title(rows: list[list[str]], width: int) -> bool:
     return not is_name or all(re.fullmatch(r"\S*[^\s.?!]|", cell.strip()) for cell in header)
 
 
-def named(path: Path, rows: Rows, separator: str | None) -> Iterator[Table]:
-    """A sheet has no `separator`, and stores no empty cells at a row's end."""
-    unit, rows = "line" if separator else "row", (row for row in rows if "".join(row[1]).strip())
-    sample = list(islice(rows, _SAMPLE_ROWS))
-    if len(sample) < 2:
-        return
-    start = _header_position([cells for _, cells in sample])
-    (at, header), body = sample[start], sample[start + 1 :]
-    names = _names(path, f"{unit} {at}", header)
-    if start:
-        warn(f"{path}: {unit} {at} is taken as the header, and all above it as a title.")
-    mark = decimal_mark(islice(chain.from_iterable(cells for _, cells in body), 5000))
-    # Files that were joined repeat their header.
-    rows, least = (row for row in chain(body, rows) if row[1] != header), max(names) + 1
-    while block := list(islice(rows, max(16, _BLOCK_CELLS // len(header)))):
-        for place, cells in block if separator else ():
-            if len(cells) < least or "".join(cells[len(header) :]).strip():
+class Header:
+    """Found among a file's first rows. A sheet has no `separator`, and no short rows."""
+
+    def __init__(self, path: Path, sample: list[Row], separator: str | None) -> None:
+        self.path, self.separator, self.unit = path, separator, "line" if separator else "row"
+        start = _header_position([cells for _, cells in sample[:SAMPLE_ROWS]])
+        (at, self.cells), body = sample[start], sample[start + 1 :]
+        self.names = _names(path, f"{self.unit} {at}", self.cells)
+        if start:
+            warn(f"{path}: {self.unit} {at} is taken as the header, and all above it as a title.")
+        self.mark = decimal_mark(islice((c for _, cs in body[:SAMPLE_ROWS] for c in cs), 5000))
+        self.block_rows = max(16, _BLOCK_CELLS // len(self.cells))
+        self.first = self.table(body)
+
+    def table(self, rows: list[Row]) -> Table:
+        least = max(self.names) + 1
+        for place, cells in rows if self.separator else ():
+            if len(cells) < least or "".join(cells[len(self.cells) :]).strip():
                 raise InputError(
-                    f"{path}, line {place}: {counted(len(cells), 'cell')} under {least} columns. "
-                    "Give one cell a column, with quotes around any that holds the separator."
+                    f"{self.path}, line {place}: {counted(len(cells), 'cell')} under {least} "
+                    "columns. Give a cell a column, with quotes around any that has the separator."
                 )
-        columns = zip_longest(header, *(cells for _, cells in block), fillvalue="")
-        grid = enumerate(np.strings.strip(np.array([*columns], TEXT))[:, 1:])
-        by_name = {
-            names.get(index, f"column {index + 1}"): cells
-            for index, cells in grid
-            if index in names or (index and (cells != "").any())
-        }
-        yield Table(path, by_name, np.array([place for place, _ in block]), unit, mark, separator)
+            del cells[len(self.cells) :]
+        columns = zip_longest(self.cells, *(cells for _, cells in rows), fillvalue="")
+        return self._named(
+            np.strings.strip(np.array([*columns], TEXT))[:, 1:], [p for p, _ in rows]
+        )
+
+    def parsed(self, lines: deque[Line]) -> Table | None:
+        """By pyarrow; None where quotes or rows of another length need a closer look."""
+        from pyarrow import compute, csv
+
+        text, names = "".join(line for _, line in lines), [*map(str, range(len(self.cells)))]
+        with suppress(ValueError):
+            if '"' not in text:
+                read = csv.ReadOptions(column_names=names, use_threads=False)
+                parse = csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False)
+                convert = csv.ConvertOptions(column_types=dict.fromkeys(names, "string"))
+                table = csv.read_csv(io.BytesIO(text.encode()), read, parse, convert)
+                columns = [compute.utf8_trim_whitespace(c).to_pylist() for c in table.columns]
+                return self._named(np.array(columns, TEXT), [place for place, _ in lines])
+        return None
+
+    def _named(self, grid: Array, places: list[int]) -> Table:
+        filled, names = grid != "", self.names
+        kept = (i for i, cells in enumerate(filled) if i in names or (i and cells.any()))
+        by_name = {names.get(i, f"column {i + 1}"): grid[i] for i in kept}
+        table = Table(self.path, by_name, np.array(places), self.unit, self.mark, self.separator)
+        # Files that were joined repeat their header.
+        repeats = np.all([grid[i] == name for i, name in names.items()], axis=0) & (len(names) > 1)
+        is_data = filled.any(axis=0) & ~repeats
+        return table if is_data.all() else table.take(is_data)
 
 
 def _header_position(sample: list[list[str]]) -> int:
@@ -170,11 +197,7 @@ def _header_position(sample: list[list[str]]) -> int:
 
 
 def _is_fraction(cell: str) -> bool:
-    return ("." in cell or "," in cell) and _is_number(cell) and cell.strip() != "."
-
-
-def _is_number(cell: str) -> bool:
-    return any(number(cell.strip(), mark) is not None for mark in ".,")
+    return bool(re.search(r"[.,]\d", cell)) and is_number(cell)
 
 
 def _names(path: Path, place: str, header: list[str]) -> dict[int, str]:
@@ -183,10 +206,9 @@ def _names(path: Path, place: str, header: list[str]) -> dict[int, str]:
     names = {index: cell.strip() for index, cell in enumerate(header) if cell.strip()}
     if names.get(0) == "Unnamed: 0" and len(names) > 1:
         del names[0]
-    if all(map(_is_number, header)) and any(map(_is_fraction, header)):
+    if all(map(is_number, header)) and any(map(_is_fraction, header)):
         raise InputError(f"{path}, {place} holds numbers. Add a header that names the columns.")
     name, count = Counter(names.values()).most_common(1)[0]
     if count > 1:
-        fix = "Rename all but one, or add a header if this is a row of data."
-        raise InputError(f"{path}, {place}: {count} columns are called {name!r}. {fix}")
+        raise InputError(f"{path}, {place}: {count} columns are called {name!r}. Mend the header.")
     return names

@@ -13,9 +13,12 @@ from surefoot.files.cache import cache_folder, digest, file_digest
 
 
 @contextmanager
-def keeping(path: Path) -> Iterator[None]:
-    """Around an atomic write of `path`. What a person may have put there is kept beside it."""
-    kept = _second_name(path) if path.is_file() and not is_own(path) else None
+def keeping(path: Path, *, always: bool = False) -> Iterator[None]:
+    """Around an atomic write of `path`. What a person may have put there is kept beside it.
+
+    With `always`, so is a file that another command of ours wrote.
+    """
+    kept = _second_name(path) if path.is_file() and (always or not is_own(path)) else None
     try:
         yield
         mark_written(path)
@@ -24,8 +27,8 @@ def keeping(path: Path) -> Iterator[None]:
             kept.unlink()
         elif kept:
             warn(
-                f"{shown(path)} was not as Surefoot left it, so it may hold work of yours. Its old "
-                f"content is kept in {shown(kept)}."
+                f"{shown(path)} may have held work of yours. Its old content is kept in "
+                f"{shown(kept)}."
             )
 
 

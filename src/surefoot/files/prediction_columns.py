@@ -1,15 +1,17 @@
 """Which columns of a table hold the predictions, and whether they are logits or probabilities."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import product
 
 import numpy as np
 
 from surefoot.arrays import Floats
 from surefoot.calibration.classes import in_order, name_of
 from surefoot.errors import InputError, listing, suggest
-from surefoot.files.tables import Table
+from surefoot.files.table import Table, folded
 
 LABEL_NAMES = (
     *("label", "labels", "true_label", "y_true", "target", "targets", "actual", "truth", "true"),
@@ -17,9 +19,11 @@ LABEL_NAMES = (
 )
 PREDICTION_NAMES = (
     *("prediction", "predictions", "predicted", "pred_label", "predicted_label", "pred", "preds"),
-    *("y_pred", "predicted_class", "pred_class"),
+    *("y_pred", "predicted_class", "pred_class", ".pred_class", "prediction_label", "predict"),
 )
-CONFIDENCE_NAMES = ("confidence", "confidences", "conf", "max_prob")
+CONFIDENCE_NAMES = ("confidence", "confidences", "conf", "max_prob", "confidence (%)")
+CORRECT_NAMES = ("correct", "is_correct", "right", "hit")
+PERCENT = re.compile(r"(?i)[ _]?[(\[]?(?:in )?(?:%|pct|percent)[)\]]?$")
 ID_NAMES = ("id", "ids")
 
 _PROBABILITY = r"(?:y_|pred(?:ict|icted)?_)?(?:probabilit(?:y|ies)|probas?|probs?)|softmax|p"
@@ -72,6 +76,9 @@ def given_columns(table: Table, patterns: tuple[str, ...], labels: set[str]) -> 
         classes = [_class_in(column, words) for column in columns]
         if None not in classes:
             return ValueColumns(columns, _as_labelled(classes, labels), are_logits)
+    for found in _named_alike(columns, labels):
+        if found.columns == columns:
+            return found
     return ValueColumns(columns, _as_labelled(list(columns), labels), None)
 
 
@@ -92,7 +99,9 @@ def class_columns(table: Table, free: list[str], labels: set[str]) -> ValueColum
     if len(numbered) > max(1, len(named) - 1):
         return ValueColumns(numbered, numbered, None)
     if labels and len(named) < min(2, len(labels)):
-        return None
+        fractions = [column for column in free if are_scores(table, column)]
+        alike = (found for found in _named_alike(fractions, labels) if len(found.columns) > 1)
+        return next((found for found in alike if _sum_to_a_whole(table, found.columns)), None)
     # A class that no row has can only be told from any other column by the sum of 1.
     numeric = {c: v for c in free if (v := table.numbers_or_none(c)) is not None}
     for columns in (named, list(numeric), named):
@@ -100,6 +109,82 @@ def class_columns(table: Table, free: list[str], labels: set[str]) -> ValueColum
         if is_whole and np.mean(np.abs(sum(numeric[c] for c in columns) - 1) < 1e-3) > 0.5:
             return ValueColumns(columns, [names[c] for c in columns], None)
     return ValueColumns(named, [names[c] for c in named], None) if len(named) > 1 else None
+
+
+def _named_alike(columns: list[str], labels: set[str]) -> Iterator[ValueColumns]:
+    """Columns whose names are a class with the same text around it, as .pred_No and .pred_Yes."""
+    frames: dict[tuple[str, str], None] = {}
+    for column, label in product(columns[:20], sorted(labels, key=lambda n: (-len(n), n))[:2000]):
+        if (at := column.lower().rfind(label.lower())) >= 0:
+            frames[column[:at], column[at + len(label) :]] = None
+    for before, after in frames:
+        own = [c for c in columns if c.startswith(before) and c.endswith(after)]
+        classes = _as_labelled([c.removeprefix(before).removesuffix(after) for c in own], labels)
+        is_word = not before[-1:].isalnum() and not after[:1].isalnum()
+        if len(labels.intersection(classes)) >= (min(len(own), 2) if is_word else 2):
+            yield ValueColumns(own, classes, None)
+
+
+def _sum_to_a_whole(table: Table, columns: list[str]) -> bool:
+    total = np.sum([table.numbers(column) for column in columns], axis=0)
+    return any(np.mean(np.abs(total / whole - 1) < 0.03) > 0.5 for whole in (1, 100))
+
+
+def are_scores(table: Table, column: str) -> bool:
+    values = table.numbers_or_none(column)
+    return values is not None and bool((values % 1 > 0).any())
+
+
+def truth_and_prediction(
+    table: Table, label: str, predicted: str | None, layout: Layout
+) -> tuple[str, str | None]:
+    """Some tools call their prediction `Label`. It gives itself away by following the scores."""
+    if layout.label_column or len(table.columns) < 3:
+        return label, predicted
+    named = [c for c in table.columns if folded(c) in LABEL_NAMES and c not in (label, predicted)]
+    if not named and (predicted or folded(label) not in ("label", "labels", "class")):
+        return label, predicted
+    some = table.take(slice(None, None, 1 + len(table) // 5000))
+    cells = {c: np.array([*map(name_of, some.text(c))]) for c in (*some.columns[:200], label)}
+    classes = set(cells[label].tolist())
+    rivals = [
+        column
+        for column, values in cells.items()
+        if column != predicted
+        and (values != cells[label]).any()
+        and np.mean(values == cells[label]) > (0.2 if column in named else 0.6)
+        and len(classes.symmetric_difference(values.tolist())) <= len(classes) / 2
+    ]
+    free = [c for c in some.columns if c not in (label, predicted, *rivals)]
+    found = class_columns(some, free, classes)
+    scores = found.columns if found else [c for c in free if are_scores(some, c)][-1:]
+    if not rivals or not scores or any(some.numbers_or_none(c) is None for c in scores):
+        return label, predicted
+    values = np.column_stack([some.numbers(column) for column in scores])
+    choice = values.argmax(axis=1) if found else values[:, 0] > 0.5
+    is_confidence = not found and len(some) > 1 and bool(np.all(values >= 1 / max(2, len(classes))))
+
+    def follows(column: str) -> bool:
+        return len({*zip(choice.tolist(), cells[column], strict=True)}) == len({*choice.tolist()})
+
+    truths = [column for column in (label, *rivals) if is_confidence or not follows(column)]
+    if truths[:1] == [label] and not is_confidence and not set(truths) & set(named):
+        return label, predicted
+    if len(truths) == 1 and truths[0] in named:
+        return truths[0], predicted or label
+    raise InputError(
+        f"{table.path}: the true labels could be in any of {listing([label, *rivals])}. Name their "
+        "column with `label_column`."
+    )
+
+
+def predicted_column(table: Table, free: list[str], labels: set[str]) -> str | None:
+    """One that holds classes, and is named like a prediction or a label."""
+    for column in free:
+        is_named = "pred" in column.lower() or folded(column) in ("label", "class")
+        if is_named and labels and set(map(name_of, set(table.text(column)))) <= labels:
+            return column
+    return None
 
 
 def lone_column(table: Table, free: list[str], labels: set[str]) -> ValueColumns | None:
@@ -136,7 +221,7 @@ def settled_as_logits(values: Floats, source: str) -> bool:
 
 def _class_in(column: str, words: str) -> str | None:
     """The class in a name made with one of these words; "" for the word alone."""
-    words = words.replace("_", "[_ -]")
+    words, column = words.replace("_", "[_ -]"), PERCENT.sub("", column)
     forms = (rf"(?:{words})(\d*)", rf"(?:{words}) ?[(\[](.+)[)\]]", rf"(?:{words})[_ .:-](.+)")
     for form in (*forms, rf"(.+)[_ .-](?:{words})"):
         if match := re.fullmatch(form, column, re.IGNORECASE | re.DOTALL):

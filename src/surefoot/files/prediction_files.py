@@ -1,5 +1,7 @@
 """Predictions from a table or an npz file."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,11 +20,14 @@ from surefoot.calibration.classes import (
 )
 from surefoot.calibration.inputs import RowError, checked_values, one_a_row
 from surefoot.calibration.predictions import Predictions, predictions, top_label_predictions
-from surefoot.errors import InputError, listing, suggest
+from surefoot.errors import InputError, listing, suggest, warn
 from surefoot.files import prediction_columns as conventions
+from surefoot.files.label_cells import listed_labels, missing_labels, one_spelling, spelling_key
 from surefoot.files.npz import read_npz
 from surefoot.files.prediction_columns import Layout, ValueColumns, named_column, settled_as_logits
 from surefoot.files.tables import Table, read_table
+
+_IS_CORRECT = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
 @dataclass
@@ -49,6 +54,20 @@ class PredictionFile:
         if name not in self.source:
             raise InputError(f"{self.path} has no array {name!r}. {suggest(name, self.source)}")
         return self.source[name]
+
+    def numbers(self, name: str) -> Floats:
+        """A column as floats, with NaN for a missing cell."""
+        if isinstance(self.source, Table):
+            return self.source.numbers(name)
+        if (values := self.numbers_or_none(name)) is None:
+            raise InputError(f"{self.path}: the array {name!r} holds no numbers. Name another.")
+        return values
+
+    def numbers_or_none(self, name: str) -> Floats | None:
+        if isinstance(self.source, Table):
+            return self.source.numbers_or_none(name)
+        values = self.column(name)
+        return values.astype(np.float64) if values.dtype.kind in "biuf" else None
 
     def likely_event(self, *, in_given_order: bool) -> str:
         """Of two classes, where the user named none. A guess joins the assumptions."""
@@ -114,17 +133,27 @@ def _from_table(file: PredictionFile, table: Table, layout: Layout, labelled: bo
     id_ = named_column(table, layout.id_column, conventions.ID_NAMES)
     predicted = named_column(table, layout.prediction_column, conventions.PREDICTION_NAMES)
     confidence = named_column(table, layout.confidence_column, conventions.CONFIDENCE_NAMES)
+    correct = table.find(*conventions.CORRECT_NAMES) if confidence and not predicted else None
+    if confidence and not label and not predicted and (correct or not labelled):
+        _from_correctness(file, table, correct if labelled else None, confidence, id_)
+        return
     if labelled and not label:
         raise InputError(
             f"{table.path} has no column of true labels among {listing(table.columns)}. Name it "
-            "with `label_column`."
+            "with `label_column`; if those are no names, add a header."
         )
+    if label and labelled:
+        label, predicted = conventions.truth_and_prediction(table, label, predicted, layout)
     if label and label != "label" and not layout.label_column:
         file.assumptions.append(f"The true labels are in column {label!r}.")
-    file.labels, file.ids = (table.text(column) if column else None for column in (label, id_))
+    if label:
+        table = _with_labels(file, table, label, predicted, layout, labelled)
+    file.ids = table.text(id_) if id_ else None
     labels = set() if file.labels is None else set(map(name_of, set(file.labels))) - {""}
     labels.update(file.usual_classes)
     free = [c for c in table.columns if c not in (label, id_, predicted, confidence)]
+    if not predicted and (predicted := conventions.predicted_column(table, free, labels)):
+        free.remove(predicted)
     found: ValueColumns | None = None
     if layout.columns:
         if layout.confidence_column:
@@ -134,14 +163,18 @@ def _from_table(file: PredictionFile, table: Table, layout: Layout, labelled: bo
         found = conventions.class_columns(table, free, labels)
         if not found and not (predicted and confidence):
             found = conventions.lone_column(table, free, labels)
-        if not found and predicted and not confidence and _are_scores(table, predicted):
+        if not found and predicted and not confidence and conventions.are_scores(table, predicted):
             found, predicted = ValueColumns([predicted], None, None), None
         if found and predicted and _is_confidence(table, found, predicted, labels):
             confidence = found.columns[0]
             found = None
             file.assumptions.append(f"Column {confidence!r} is the confidence of {predicted!r}.")
     file.used = [c for c in (*(found.columns if found else ()), predicted, confidence) if c]
+    if found and labelled and predicted and confidence and _has_new_classes(file, found):
+        found, layout = None, replace(layout, are_logits=None)
     if found:
+        if all(map(conventions.PERCENT.search, found.columns)):
+            found = replace(found, are_logits=False)
         source = f"Column{'s' * (len(found.columns) > 1)} {listing(map(repr, found.columns), 4)}"
         _set_values(file, _matrix(table, found.columns), found, source, layout, labelled)
     elif predicted and confidence:
@@ -152,6 +185,74 @@ def _from_table(file: PredictionFile, table: Table, layout: Layout, labelled: bo
             f"{listing(table.columns)}. Name the logits or probabilities with `columns`, or give "
             "`prediction_column` and `confidence_column`."
         )
+
+
+def _with_labels(
+    file: PredictionFile,
+    table: Table,
+    label: str,
+    predicted: str | None,
+    layout: Layout,
+    labelled: bool,
+) -> Table:
+    """Sets the file's labels, each class in one spelling. Rows that need one and have none go."""
+    cells = table.text(label)
+    counts = Counter[str](cells)
+    named = Counter[str](table.text(predicted) if predicted else ())
+    spellings = one_spelling(counts) | one_spelling(named)
+    models = {*named, *(layout.classes or ()), *(re.split(r"[_ .]", c)[-1] for c in table.columns)}
+    missing = {name for name in missing_labels(counts) if name not in models or not name}
+    names = dict.fromkeys(missing, "")
+    for name in counts.keys() - missing:
+        listed = listed_labels(name)
+        bare = name if len(listed) > 1 or name in named else "".join(listed)
+        names[name] = bare if bare in named else spellings.get(spelling_key(bare), bare)
+    if any(name != spelled for name, spelled in names.items()):
+        cells = np.array([names[cell] for cell in cells], object)
+    if labelled and (is_blank := cells == "").any():
+        if is_blank.all():
+            raise InputError(f"{table.path} has no label in {label!r}. Give the true classes.")
+        row = int(is_blank.argmax())
+        warn(
+            f"{table.where(row)}: {table.text(label)[row]!r} is no label. Rows without one are "
+            f"left out: {is_blank.sum():,} of {len(table):,}."
+        )
+        table, cells = table.take(~is_blank), cells[~is_blank]
+    file.source, file.labels = table, cells
+    return table
+
+
+def _has_new_classes(file: PredictionFile, found: ValueColumns) -> bool:
+    """Whether a few labels have no column. Only the top class's confidence can be judged then."""
+    assert file.labels is not None
+    new = {name for name in set(file.labels) if name_of(name) not in (found.classes or ())}
+    rows = [row for row, name in enumerate(file.labels) if name in new] if new else []
+    if len(found.columns) < 2 or not 0 < len(rows) < len(file.labels) / 2:
+        return False
+    assert isinstance(file.source, Table)
+    warn(
+        f"{file.path}: the model has no class {listing(sorted(new))}, so {len(rows):,} rows count "
+        f"as wrong ({file.source.unit}s {listing(file.source.places[rows])}), and only the "
+        "predicted class's confidence is judged. Remove them to judge every class's probability."
+    )
+    return True
+
+
+def _from_correctness(
+    file: PredictionFile, table: Table, correct: str | None, confidence: str, id_: str | None
+) -> None:
+    """Each row says only how sure the model was, and whether it was right."""
+    answers = labels = np.full(len(table), "correct")
+    if correct:
+        table = _with_labels(file, table, correct, None, Layout(), labelled=True)
+        marks = [_IS_CORRECT.get(name_of(cell).lower()) for cell in table.text(correct)]
+        if None in marks:
+            raise RowError(marks.index(None), f"column {correct!r} is neither 1 nor 0. Correct it.")
+        answers, labels = answers[: len(table)], np.where(np.array(marks), "correct", "wrong")
+        file.assumptions.append(f"Column {correct!r} says whether the prediction was right.")
+    file.labels, file.used = labels if correct else None, [confidence]
+    file.ids = table.text(id_) if id_ else None
+    file.predictions = top_label_predictions(labels, answers, _matrix(table, [confidence]))
 
 
 def _from_arrays(
@@ -198,6 +299,8 @@ def _matrix(table: Table, columns: list[str]) -> Floats:
     values = np.empty((len(table), len(columns)))
     for index, column in enumerate(columns):
         values[:, index] = numbers = table.numbers(column)
+        if conventions.PERCENT.search(column) and "%" not in "".join(table.text(column)):
+            values[:, index] /= 100
         if np.isnan(numbers).any():
             raise RowError(
                 int(np.isnan(numbers).argmax()),
@@ -206,21 +309,14 @@ def _matrix(table: Table, columns: list[str]) -> Floats:
     return values
 
 
-def _are_scores(table: Table, column: str) -> bool:
-    values = table.numbers_or_none(column)
-    return values is not None and bool((values % 1 > 0).any())
-
-
 def _is_confidence(table: Table, found: ValueColumns, predicted: str, labels: set[str]) -> bool:
-    """Of two classes, a probability of one of them would decide the prediction."""
+    """A score that never falls below a half, beside a predicted class, is that class's."""
     if len(found.columns) > 1 or found.are_logits or set(found.classes or ()) & labels:
         return False
-    values, named = table.numbers(found.columns[0]), table.text(predicted)
-    classes = sorted(set(named))
-    if len(classes) != 2 or len(labels) > 2:
-        return max(len(classes), len(labels)) > 2
-    one, other = (values[named == name] for name in classes)
-    return bool(values.min() >= 0.5 and one.max() > other.min() and other.max() > one.min())
+    values = table.numbers(found.columns[0])
+    half = 50 if conventions.PERCENT.search(found.columns[0]) and values.max() > 1 else 0.5
+    has_many_classes = max(len(set(table.text(predicted))), len(labels)) > 2
+    return has_many_classes or bool(half <= values.min() <= values.max() <= 2.001 * half)
 
 
 def _set_values(
@@ -249,6 +345,9 @@ def _set_values(
             file.assumptions.append(f"The labels count the classes from 0: {listing(classes)}.")
         elif all(map(str.isdecimal, classes)) and not layout.classes:
             classes = None
+            if values.ndim == 2:
+                order = listing(in_order(present))
+                file.assumptions.append(f"{source} are in the order of the classes {order}.")
     if labels is None:
         names = (
             class_names(classes, values.shape[1] if values.ndim == 2 else 2) if classes else None

@@ -10,12 +10,9 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.errors import InputError, suggest, warn
-from surefoot.files.cells import TEXT, numbers, unescaped
+from surefoot.files.cells import FORMULA, TEXT, numbers
 
-_DOUBTFUL_MARKS = {
-    ",": "If the comma is a decimal mark, write it as a point.",
-    ".": "If the point parts thousands, remove it; if not, write a comma.",
-}
+_FIXES = {",": "If that is a decimal comma, write a point.", ".": "If it parts thousands, omit it."}
 
 
 @dataclass(frozen=True)
@@ -24,8 +21,8 @@ class Table:
     by_name: dict[str, Array]
     """Text, or numbers where the format has types."""
     places: Integers
-    """Each row's place in the file, counted in `unit`: "line" or "row"."""
     unit: str
+    """What `places` counts in the file: "line" or "row"."""
     decimal_mark: str | None = "."
     separator: str | None = None
     class_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -45,10 +42,9 @@ class Table:
     def find(self, *names: str) -> str | None:
         """The column with the first of these names, whatever its case, spaces and hyphens."""
         for name in names:
-            if name in self.by_name:
-                return name
-            if alike := [column for column in self.by_name if folded(column) == folded(name)]:
-                return alike[0]
+            alike = (column for column in self.by_name if folded(column) == folded(name))
+            if found := name if name in self.by_name else next(alike, None):
+                return found
         return None
 
     def where(self, row: int) -> str:
@@ -57,30 +53,29 @@ class Table:
     def text(self, column: str) -> Array:
         """The column's cells as strings; an empty cell is ""."""
         cells = self._column(column)
-        convert = self.plain if cells.dtype == TEXT else cell_text
-        return np.array([*map(convert, cells.tolist())], dtype=object)
+        texts = cells.tolist() if cells.dtype == TEXT else [*map(cell_text, cells.tolist())]
+        is_plain = (joined := "".join(texts)).isascii() and "'" not in joined
+        return np.array(texts if is_plain else [*map(self.plain, texts)], dtype=object)
 
     def cells(self, column: str) -> Array:
         """For copying: numbers where the file's format has typed them, else `text`."""
-        cells = self._column(column)
-        return self.text(column) if cells.dtype == TEXT else cells
+        return self.text(column) if (cells := self._column(column)).dtype == TEXT else cells
 
     def numbers(self, column: str) -> Floats:
         """The column's cells as float64; a missing cell is NaN."""
         values = self._numbers(column)
         if (row := len(values)) < len(self):
-            raise InputError(
-                f"{self.where(row)}: {self.text(column)[row]!r} in column {column!r} is not "
-                f"a number{' like those above it' * (row > 0)}. Correct it."
-            )
+            cell = f"{self.where(row)}: {self.text(column)[row]!r} in column {column!r}"
+            raise InputError(f"{cell} is not a number{' as above' * bool(row)}. Correct it.")
         return values
 
     def numbers_or_none(self, column: str) -> Floats | None:
-        values = self._numbers(column)
-        return values if len(values) == len(self) else None
+        return values if len(values := self._numbers(column)) == len(self) else None
 
     def plain(self, text: str) -> str:
-        return unicodedata.normalize("NFC", unescaped(text) if self.separator else text)
+        """In one Unicode form, and without the apostrophe that keeps text from being a formula."""
+        is_escaped = text[:1] == "'" and self.separator and FORMULA.match(text)
+        return unicodedata.normalize("NFC", text[1:] if is_escaped else text)
 
     def _column(self, name: str) -> Array:
         if (found := self.find(name)) is None:
@@ -101,7 +96,7 @@ class Table:
             row = next((row for row, text in enumerate(texts) if sign in text), None)
             if row is not None and len(numbers(texts, marks[1])) == len(texts):
                 cell = f"{self.where(row)}: {texts[row]!r} in column {column!r}"
-                warn(f"{cell} is read as {values[row]:.10g}. {_DOUBTFUL_MARKS[sign]}")
+                warn(f"{cell} is read as {values[row]:.10g}. {_FIXES[sign]}")
         return np.array(values)
 
 

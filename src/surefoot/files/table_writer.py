@@ -13,7 +13,7 @@ import numpy as np
 
 from surefoot.errors import InputError, listing
 from surefoot.files.atomic import json_text, replacing
-from surefoot.files.cells import escaped
+from surefoot.files.cells import FORMULA, NUMBER
 
 Chunks: TypeAlias = Iterable[Mapping[str, Any]]
 
@@ -36,6 +36,15 @@ def write_table(path: Path, chunks: Chunks) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as stream:
         _WRITERS[path.suffix.lower()](stream, list(first), chain([first], remaining))
+
+
+def escaped(text: str) -> str:
+    """Text that a spreadsheet would run as a formula, behind an apostrophe that the reader removes.
+
+    >>> escaped("=1+1"), escaped("-1"), escaped("'=1")
+    ("'=1+1", '-1', "''=1")
+    """
+    return "'" + text if FORMULA.match(text) and not NUMBER["."].fullmatch(text) else text
 
 
 def _rows(

@@ -9,7 +9,7 @@ import numpy as np
 
 from surefoot.errors import InputError, warn
 from surefoot.files import delimited, typed_tables
-from surefoot.files.cells import TEXT, numbers
+from surefoot.files.cells import TEXT, is_number
 from surefoot.files.limits import check_shape, check_size
 from surefoot.files.table import Table as Table
 
@@ -23,11 +23,10 @@ def is_table(path: Path) -> bool:
 
 
 def read_table(path: Path, encoding: str | None = None) -> Table:
-    blocks, rows = [], 0
+    blocks: list[Table] = []
     for block in _blocks(path, encoding, whole=True):
         blocks.append(block)
-        rows += len(block)
-        check_shape(path, rows, len(block.by_name))
+        check_shape(path, int(block.places[-1]), len(block.by_name))
     return _without_total(joined(blocks))
 
 
@@ -37,8 +36,7 @@ def read_table_chunks(path: Path, rows: int, encoding: str | None = None) -> Ite
     for block in _blocks(path, encoding, whole=False):
         waiting.append(block)
         while sum(map(len, waiting)) > 2 * rows:
-            table = joined(waiting)
-            yield table.take(slice(rows))
+            yield (table := joined(waiting)).take(slice(rows))
             waiting = [table.take(slice(rows, None))]
     rest = _without_total(joined(waiting))
     yield from (rest.take(slice(start, start + rows)) for start in range(0, len(rest), rows))
@@ -66,7 +64,7 @@ def _blocks(path: Path, encoding: str | None, *, whole: bool) -> Iterator[Table]
         blocks = typed_tables.binary_blocks(path, whole=whole)
     else:
         blocks = (typed_tables.json_blocks if suffix in _JSON else delimited.blocks)(path, encoding)
-    for block in blocks:
+    for block in filter(len, blocks):
         yield replace(block, by_name={block.plain(n): cells for n, cells in block.by_name.items()})
     if block is None:
         raise InputError(f"{path} has no rows of data. Give a header, then a row a sample.")
@@ -75,12 +73,12 @@ def _blocks(path: Path, encoding: str | None, *, whole: bool) -> Iterator[Table]
 def _without_total(table: Table) -> Table:
     """A last row of one such word and numbers, if it has gaps or a number above all others."""
     last = {name: str(cells[-1]) for name, cells in table.by_name.items()}
-    words = [name for name, cell in last.items() if not any(numbers([cell], m) for m in ".,")]
+    words = [name for name, cell in last.items() if not is_number(cell)]
     if len(words) != 1 or not _TOTAL.fullmatch(word := last[words[0]]):
         return table
     columns = (table.numbers_or_none(name) for name in last)
     is_sum = "" in last.values() or any(v is not None and v.argmax() == len(v) - 1 for v in columns)
-    if not is_sum or len(table) < 3 or word in table.text(words[0])[:-1]:
+    if not is_sum or len(table) < 2 or word in table.text(words[0])[:-1]:
         return table
     warn(f"{table.where(-1)}: the row {word!r} sums up the others, and is left out.")
     return table.take(slice(-1))

@@ -5,25 +5,24 @@ A cell that holds a list of numbers, or an object, becomes the columns `name_0`,
 
 import json
 import warnings
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
 from surefoot.arrays import Array
 from surefoot.errors import InputError, listing, warn
 from surefoot.files.cells import TEXT
-from surefoot.files.delimited import Rows, named, text_lines
+from surefoot.files.delimited import SAMPLE_ROWS, Header, Row, text_lines
 from surefoot.files.limits import MAX_WORKBOOK_BYTES, check_archive, check_shape, check_size
 from surefoot.files.table import Table, cell_text
 
 _BLOCK_ROWS = 1 << 14
-_DAMAGE = (zipfile.BadZipFile, zlib.error, LookupError, ValueError, SyntaxError, OSError)
 
 
 def binary_blocks(path: Path, *, whole: bool) -> Iterator[Table]:
@@ -32,7 +31,7 @@ def binary_blocks(path: Path, *, whole: bool) -> Iterator[Table]:
         yield from _first_sheet(path) if is_sheet else _parquet_blocks(path, whole)
     except InputError:
         raise
-    except (*_DAMAGE, NotImplementedError) as error:
+    except (BadZipFile, zlib.error, LookupError, ValueError, SyntaxError, OSError) as error:
         kind = "an xlsx workbook" if is_sheet else "a parquet file"
         raise InputError(f"{path} is not {kind}, or is damaged ({error}). Save it again.") from None
 
@@ -52,18 +51,21 @@ def _first_sheet(path: Path) -> Iterator[Table]:
     with _workbook(path, data_only=True) as workbook:
         sheets = [sheet for sheet in workbook.worksheets if sheet.sheet_state == "visible"]
         for sheet in sheets:
-            if first := next(blocks := named(path, _sheet_rows(path, sheet), None), None):
+            rows = (row for row in _sheet_rows(path, sheet) if "".join(row[1]).strip())
+            if len(sample := list(islice(rows, SAMPLE_ROWS))) > 1:
                 if len(sheets) > 1:
                     warn(f"{path} has {len(sheets)} sheets. Only {sheet.title!r} is read.")
-                yield from chain([first], blocks)
+                yield (header := Header(path, sample, None)).first
+                while some := list(islice(rows, header.block_rows)):
+                    yield header.table(some)
                 return
 
 
-def _sheet_rows(path: Path, sheet: Any) -> Rows:
+def _sheet_rows(path: Path, sheet: Any) -> Iterator[Row]:
     valueless = set[str | None]()
     for place, row in enumerate(sheet.iter_rows(), 1):
-        blanks = (cell for cell in row if cell.value is None and cell.data_type == "n")
-        valueless.update(getattr(cell, "coordinate", None) for cell in blanks)
+        empty = (cell for cell in row if cell.value is None and cell.data_type == "n")
+        valueless.update(getattr(cell, "coordinate", None) for cell in empty)
         yield place, [cell_text(cell.value) for cell in row]
     if valueless - {None}:
         with _workbook(path, data_only=False) as workbook:

@@ -10,10 +10,10 @@ import numpy as np
 
 from surefoot.arrays import Array
 from surefoot.data.corpus import LARGEST_SMALL_IMAGE, Corpus, Part, Raw, split_of
-from surefoot.data.readers.pictures import Pixels, in_threads, is_picture, read_header
+from surefoot.data.readers.pictures import Pixels, common_range, in_threads, is_picture, read_header
 from surefoot.errors import InputError, listing, shown
 from surefoot.files.array_cache import cached_array
-from surefoot.files.cache import digest, stamp
+from surefoot.files.cache import DIGEST_LENGTH, digest, stamp
 
 _PHOTO_SIDE = 64
 _CLUTTER = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
@@ -39,7 +39,12 @@ def holds_pictures(folder: Path) -> bool:
 
 
 def ids_within(folder: Path, files: list[str]) -> Array:
-    return np.array([file[len(str(folder)) + 1 :].replace(os.sep, "/") for file in files])
+    return np.array([as_text(file[len(str(folder)) + 1 :].replace(os.sep, "/")) for file in files])
+
+
+def as_text(name: str) -> str:
+    """A file's name, with an escape such as \\xe9 for each byte that is not UTF-8."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def read_image_folder(folder: Path, like: Corpus | None) -> Corpus:
@@ -56,7 +61,7 @@ def read_image_folder(folder: Path, like: Corpus | None) -> Corpus:
         parts[split] = image_part(files, np.array(labels), ids_within(folder, files), reference)
         reference = reference or parts[split]
     train, val, test = parts["train"], parts.get("val"), parts.get("test")
-    return Corpus(folder.name, train, val, test, notes=tuple(notes))
+    return Corpus(as_text(folder.name), train, val, test, notes=tuple(map(as_text, notes)))
 
 
 def image_part(files: list[str], labels: Array, ids: Array, like: Part | None) -> Part:
@@ -71,7 +76,10 @@ def part_from_files(
     files: Array, source: object, labels: Array, ids: Array, like: Part | None
 ) -> Part:
     """Small images of one size stay as they are. Others become squares, and keep their files."""
-    headers, content = cached_array("headers", source, lambda: _headers(files))
+    headers, _ = cached_array("headers", [source, "with ranges"], lambda: _headers(files))
+    identifying = np.column_stack([headers[:, :3].astype(np.int64), headers[:, 6].view(np.int64)])
+    content = hashlib.sha256(identifying.tobytes()).hexdigest()[:DIGEST_LENGTH]
+    value_range = like.value_range if like else common_range(headers)
     heights, widths, grey = headers[:, :3].T
     side = int(np.median(np.minimum(heights, widths)))
     if like is not None and like.inputs.ndim == 4:
@@ -80,14 +88,16 @@ def part_from_files(
         shape = (int(heights[0]), int(widths[0]), 1 if grey.all() else 3)
     else:
         shape = (*[min(side, _PHOTO_SIDE)] * 2, 1 if grey.all() else 3)
-    encoder, content = Pixels(shape), digest(content, shape)
+    encoder, content = Pixels(shape, False, value_range), digest(content, shape, *value_range or ())
     blocks = Raw(files=files).blocks(encoder.block)
     pixels, _ = cached_array("images", content, lambda: map(encoder.encode, blocks))
-    return Part(pixels, labels, ids, content, files=files, original_side=side)
+    return Part(
+        pixels, labels, ids, content, files=files, original_side=side, value_range=value_range
+    )
 
 
 def _headers(files: Array) -> Iterator[Array]:
-    """A row an image: height, width, whether it is grey, and a hash of its file."""
+    """A row an image: its `read_header`, and the bits of a hash of its file."""
 
     def header(file: Any) -> Array | str:
         try:
@@ -95,7 +105,9 @@ def _headers(files: Array) -> Iterator[Array]:
         except InputError as error:
             return str(error)
         hashed = hashlib.sha256(Path(file).read_bytes() if isinstance(file, str) else file)
-        return np.array([[*found, int.from_bytes(hashed.digest()[:7])]], np.int64)
+        return np.append(found, np.int64(int.from_bytes(hashed.digest()[:7])).view(np.float64))[
+            None
+        ]
 
     faults = []
     for row in in_threads(header, files):
@@ -146,7 +158,7 @@ def _labelled_files(
             )
         others += [shown(Path(file)) for file in found if not is_picture(file)]
         files += pictures
-        labels += [folder.name] * len(pictures)
+        labels += [as_text(folder.name)] * len(pictures)
     if others:
         notes.append(f"Files that are not named as images are left out: {listing(others, 3)}.")
     return files, labels

@@ -1,7 +1,7 @@
 """Samples from Python: an (x, y) pair, a DataFrame or a list of strings; and npz files."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,6 +11,7 @@ from surefoot.arrays import Array, Floats, as_array
 from surefoot.data.corpus import Corpus, Part, row_ids
 from surefoot.errors import InputError, shown, suggest
 from surefoot.files.cache import digest
+from surefoot.files.cells import MISSING, TEXT
 from surefoot.files.npz import read_npz
 from surefoot.files.tables import Table
 
@@ -149,7 +150,8 @@ class Frame:
             return values.to_numpy(np.float64, na_value=np.nan), np.empty(0, int)
         text = self.text(column)
         numbers = pd.to_numeric(pd.Series(text), errors="coerce").to_numpy(np.float64)
-        return numbers, np.flatnonzero(np.isnan(numbers) & (text != ""))
+        gaps = np.flatnonzero(np.isnan(numbers)).tolist()
+        return numbers, np.array([r for r in gaps if text[r].lower() not in MISSING], int)
 
     def _column(self, column: str) -> Any:
         found = self.find(column)
@@ -166,6 +168,14 @@ AnyTable: TypeAlias = Table | Frame
 
 def table_name(table: AnyTable) -> str:
     return "The DataFrame" if isinstance(table, Frame) else shown(table.path)
+
+
+def with_text(table: AnyTable, column: str, cells: list[str]) -> AnyTable:
+    """The same rows, with only this column."""
+    if isinstance(table, Frame):
+        # As a file's cells, so that 1,200 is a number here too.
+        table = Table(Path("The DataFrame"), {}, np.arange(len(table)), "row")
+    return replace(table, by_name={column: np.array(cells, TEXT)})
 
 
 def is_frame(value: Any) -> bool:

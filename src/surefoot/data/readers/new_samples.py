@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,13 @@ import numpy as np
 from PIL import Image
 
 from surefoot.arrays import Array
-from surefoot.data.corpus import Columns, Raw, row_ids
+from surefoot.data.corpus import Columns, Corpus, Part, Raw, row_ids
 from surefoot.data.label_files import Names
 from surefoot.data.options import ReadingOptions
+from surefoot.data.readers import exports
 from surefoot.data.readers import published as named
-from surefoot.data.readers.images import files_below, ids_within
+from surefoot.data.readers.image_paths import ImageFinder, path_column
+from surefoot.data.readers.images import as_text, files_below, ids_within, part_from_files
 from surefoot.data.readers.in_memory import (
     AnyTable,
     as_frame,
@@ -28,10 +29,13 @@ from surefoot.data.readers.parquet import holds_images, parquet_files, read_parq
 from surefoot.data.readers.pictures import as_file, is_picture
 from surefoot.data.readers.published import find_cifar, holds_idx
 from surefoot.data.readers.sources import read_corpus
-from surefoot.data.readers.tabular import path_column, raw_rows
+from surefoot.data.readers.tabular import as_part, raw_rows
 from surefoot.errors import InputError, listing, shown, warn
+from surefoot.files.cache import digest
+from surefoot.files.cells import MISSING
+from surefoot.files.label_cells import spelling_key
 from surefoot.files.npz import read_npz
-from surefoot.files.tables import is_table, read_table_chunks
+from surefoot.files.tables import TEXT_SUFFIXES, is_table, read_table, read_table_chunks
 from surefoot.paths import expanded
 
 _ROWS = 4096
@@ -52,10 +56,17 @@ class Reader:
     columns: Columns
     classes: list[str]
     id_column: str | None = None
+    encoding: str | None = None
+    image_root: Path | None = None
 
     def blocks(self, samples: Any) -> Iterator[Block]:
         if self.id_column and not is_table(expanded(samples)):
             raise InputError("`id_column` has no effect on an input that is no table. Drop it.")
+        suffix = Path(samples).suffix.lower() if isinstance(samples, str | Path) else None
+        if self.encoding and suffix not in TEXT_SUFFIXES:
+            raise InputError("`encoding` has no effect on an input that is no text file. Drop it.")
+        if self.image_root and not (self.kind == "images" and suffix and is_table(Path(samples))):
+            raise InputError("`image_root` has no effect without a table of images. Drop it.")
         for block in self._blocks(samples):
             if block.labels is not None:
                 block = replace(block, labels=self._as_classes(block.labels))
@@ -65,9 +76,9 @@ class Reader:
         """pandas and spreadsheets write the class 1 as 1.0, and True as TRUE."""
         names, cells = Names(self.classes), labels.tolist()
         found = {cell: names.find(cell) for cell in set(cells)}
-        return np.array(
-            [c if (at := found[c]) is None else self.classes[at] for c in cells], object
-        )
+        unknown = {c: "" if c.lower() in (*MISSING, "-1") else c for c in found}
+        spelled = {c: unknown[c] if at is None else self.classes[at] for c, at in found.items()}
+        return np.array([spelled[cell] for cell in cells], object)
 
     def _blocks(self, samples: Any) -> Iterator[Block]:
         if isinstance(samples, str | Path):
@@ -75,7 +86,7 @@ class Reader:
         if isinstance(samples, Image.Image):
             samples = [samples]
         if self.kind in ("table", "text") or (self.kind == "images" and is_frame(samples)):
-            return iter([self._of_table(self._as_table(samples), 0)])
+            return iter([self._of_table(self._as_table(samples), 0, ImageFinder(None))])
         if self.kind == "images" and (is_strings(samples) or _are_pictures(samples)):
             return _split(Raw(files=np.fromiter(map(as_file, samples), object)))
         return _split(Raw(as_inputs(samples)))
@@ -114,7 +125,7 @@ class Reader:
             is_packed = holds_idx(path) or find_cifar(path) or parquet_files(path)
             return self._of_corpus(path) if is_packed else self._of_folder(path)
         if self.kind == "images" and is_picture(path.name):
-            return _split(Raw(files=np.array([str(path)], object)), np.array([path.name]))
+            return _split(Raw(files=np.array([str(path)], object)), np.array([as_text(path.name)]))
         takes = {
             "images": "a folder of images, one image, a table of paths or an npz file",
             "features": "an npz file with the array x",
@@ -122,25 +133,29 @@ class Reader:
         raise InputError(f"The model cannot read {shown(path)}. Give {takes}.")
 
     def _of_table_file(self, path: Path) -> Iterator[Block]:
-        done = 0
-        for table in read_table_chunks(path, _ROWS):
-            yield self._of_table(table, done)
+        done, finder = 0, ImageFinder(self.image_root)
+        for table in read_table_chunks(path, _ROWS, self.encoding):
+            yield self._of_table(exports.unwrapped(table), done, finder)
             done += len(table)
 
-    def _of_table(self, table: AnyTable, first_row: int) -> Block:
+    def _of_table(self, table: AnyTable, first_row: int, finder: ImageFinder) -> Block:
         columns = self.columns
         if self.kind == "images":
-            paths = (columns.paths and table.find(columns.paths)) or path_column(
-                table, table.columns
-            )
-            if not paths:
-                raise InputError(f"{table_name(table)} has no column of paths to images. Add one.")
+            paths = table.find(columns.paths) if columns.paths else None
+            paths = paths or path_column(table, table.columns, urls=bool(finder.root))
+            if not (paths := paths or finder.id_column(table, table.columns)):
+                raise InputError(
+                    f"{table_name(table)} has no column of paths to images. Add one, or give the "
+                    "folder of the images that it names as `image_root`."
+                )
             columns = Columns(paths=paths)
         id_column = self.id_column or table.find("id")
         label = table.find(self.columns.label or "label")
         rows = np.arange(first_row, first_row + len(table)).astype(str)
-        labels = table.text(label) if label and label not in columns.inputs else None
-        return Block(raw_rows(table, columns), table.text(id_column) if id_column else rows, labels)
+        is_label = label and label not in columns.inputs
+        labels = exports.read_labels(table, label, self.classes) if label and is_label else None
+        ids = table.text(id_column) if id_column else rows
+        return Block(raw_rows(table, columns, finder), ids, labels)
 
     def _of_folder(self, folder: Path) -> Iterator[Block]:
         """An image has a label if a folder above it, within this one, is named after a class."""
@@ -150,10 +165,22 @@ class Reader:
             raise InputError(f"{shown(folder)} holds no images. Give a folder that does.")
         if others := [shown(Path(file)) for file in found if not is_picture(file)]:
             warn(f"Files that are not named as images are left out: {listing(others, 3)}.")
-        ids, known = ids_within(folder, files), set(self.classes)
-        above = (chain(filter(known.__contains__, id_.split("/")[-2::-1]), [""]) for id_ in ids)
-        labels = np.array([next(names) for names in above])
+        ids, known = ids_within(folder, files), {spelling_key(c): c for c in self.classes}
+        above = (map(spelling_key, id_.split("/")[-2::-1]) for id_ in ids)
+        labels = np.array([next(filter(None, map(known.get, names)), "") for names in above])
+        for table in filter(is_table, sorted(folder.glob("metadata.*"))[:1]):
+            named = self._metadata_labels(table)
+            labels = np.array([named.get(*pair) for pair in zip(files, labels, strict=True)])
         return _split(Raw(files=np.array(files, object)), ids, labels if any(labels) else None)
+
+    def _metadata_labels(self, path: Path) -> dict[str, str]:
+        """By file, from Hugging Face's table beside the images."""
+        table = read_table(path)
+        label, paths = table.find(self.columns.label or "label"), table.find("file_name")
+        if not (label and paths):
+            return {}
+        files = (str(path.parent / name) for name in table.text(paths))
+        return dict(zip(files, exports.read_labels(table, label, self.classes), strict=True))
 
     def _of_corpus(self, source: str | Path) -> Iterator[Block]:
         corpus = read_corpus(source, ReadingOptions())
@@ -161,6 +188,30 @@ class Reader:
         if corpus.test:
             warn(f"{corpus.name} has splits. These predictions are for its test split.")
         return _split(part.raw, part.ids, part.labels)
+
+
+def read_unlabelled(source: Any, options: ReadingOptions, like: Corpus) -> Part:
+    """More samples like the training data's, in any form that a model predicts on."""
+    is_file = isinstance(source, str | Path) and is_table(Path(source))
+    encoding = options.encoding if is_file and Path(source).suffix in TEXT_SUFFIXES else None
+    root = options.image_root if is_file else None
+    source = source[0] if isinstance(source, tuple) and source[-1] is None else source
+    reader = Reader(like.kind, like.columns, list(like.classes), None, encoding, root)
+    blocks = list(reader.blocks(source))
+    raws, ids = [b.raw for b in blocks], np.concatenate([b.ids for b in blocks]).astype(str)
+    blank = np.full(len(ids), "")
+    if raws[0].array is not None:
+        inputs = np.concatenate([raw.array for raw in raws if raw.array is not None])
+        return Part(inputs, blank, ids, digest(inputs))
+    if raws[0].files is not None:
+        files = np.concatenate([raw.files for raw in raws if raw.files is not None])
+        if isinstance(files[0], str):
+            return as_part(Raw(files=files), like.columns, blank, ids, like)
+        content = [digest(np.frombuffer(file, np.uint8)) for file in files]
+        return part_from_files(files, digest(content), blank, ids, like.train)
+    cells = {name: np.concatenate([r.cells[name] for r in raws]) for name in raws[0].cells}
+    numbers = {name: np.concatenate([r.numbers[name] for r in raws]) for name in raws[0].numbers}
+    return as_part(Raw(cells=cells, numbers=numbers), like.columns, blank, ids, like)
 
 
 def _of_npz(path: Path) -> Iterator[Block]:

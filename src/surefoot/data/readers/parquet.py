@@ -1,6 +1,5 @@
 """Images in parquet files, as Hugging Face lays them out."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,10 +13,11 @@ from surefoot.arrays import Array
 from surefoot.data.corpus import LARGEST_SMALL_IMAGE, Columns, Corpus, Part, row_ids, split_of
 from surefoot.data.options import ReadingOptions
 from surefoot.data.readers.images import part_from_files
-from surefoot.data.readers.pictures import Pixels, read_header
+from surefoot.data.readers.pictures import Pixels, common_range, read_header
 from surefoot.errors import InputError, listing, suggest, warn
 from surefoot.files.array_cache import cached_array
 from surefoot.files.cache import stamp
+from surefoot.files.typed_tables import class_labels
 
 _LABEL_COLUMNS = ("label", "labels", "fine_label")
 _UNLABELLED = -1
@@ -95,13 +95,16 @@ def _part(files: list[Path], label: str, group: str | None, like: Part | None) -
         if group is not None and group in schema.names:
             groups = np.array(["" if v is None else str(v) for v in _column(files, group)])
         ids, source = _ids(files, schema, len(labels)), [[stamp(file) for file in files], column]
-        shapes, _ = cached_array("headers", [source, "shapes"], lambda: _shapes(files, column))
-        height, width, channels = shapes.max(axis=0).tolist()
+        headers, _ = cached_array("headers", [source, "ranges"], lambda: _headers(files, column))
+        shapes = headers[:, :3].astype(np.int64)
+        height, width = shapes[:, :2].max(axis=0).tolist()
+        channels = 1 if shapes[:, 2].all() else 3
         is_small = min(height, width) <= LARGEST_SMALL_IMAGE
         if (
             is_small
             and not np.ptp(shapes[:, :2], axis=0).any()
             and not (like and like.original_side)
+            and (like is not None or common_range(headers) is None)
         ):
             shape = (height, width, channels)
             pixels, content = cached_array("images", source, lambda: _decode(files, column, shape))
@@ -144,25 +147,21 @@ def _label_column(schema: pa.Schema, given: str | None, file: Path) -> str:
 
 
 def _declared_classes(schema: pa.Schema, column: str) -> tuple[str, ...]:
-    try:
-        features = json.loads((schema.metadata or {})[b"huggingface"])["info"]["features"]
-        return tuple(map(str, features[column]["names"]))
-    except (KeyError, ValueError, TypeError):
-        return ()
+    return class_labels(schema).get(column, ())
 
 
 def _labels(files: list[Path], column: str, declared: tuple[str, ...]) -> Array | None:
     values = _column(files, column)
     if all(value in (None, _UNLABELLED) for value in values):
         return None
-    names: dict[object, str] = dict(enumerate(declared))
+    names: dict[object, str] = {None: "", _UNLABELLED: ""} | dict(enumerate(declared))
     for row, value in enumerate(values):
-        if value is None or (declared and value not in names):
+        if declared and value not in names:
             raise InputError(
                 f"Row {row} of {listing(files, 2)} has {value} in {column!r}, which is no class. "
                 "Label the row or remove it."
             )
-    return np.array([names[value] if declared else str(value) for value in values])
+    return np.array([names[value] if declared or value is None else str(value) for value in values])
 
 
 def _encoded(files: list[Path], column: str) -> Iterator[tuple[str, bytes]]:
@@ -173,11 +172,10 @@ def _encoded(files: list[Path], column: str) -> Iterator[tuple[str, bytes]]:
             yield f"Row {row} of {file}", (cell["bytes"] if isinstance(cell, dict) else cell) or b""
 
 
-def _shapes(files: list[Path], column: str) -> Iterator[Array]:
+def _headers(files: list[Path], column: str) -> Iterator[Array]:
     for place, data in _encoded(files, column):
         with _naming(place):
-            height, width, is_grey = read_header(data)
-        yield np.array([[height, width, 1 if is_grey else 3]])
+            yield read_header(data)[None]
 
 
 def _decode(files: list[Path], column: str, shape: tuple[int, ...]) -> Iterator[Array]:

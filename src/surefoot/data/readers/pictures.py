@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -28,6 +28,8 @@ _MOST_PIXELS = 150_000_000
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError)
 
 T = TypeVar("T")
+ValueRange: TypeAlias = tuple[float, float] | None
+"""The values of a deep image that are black and white. None is the whole range of its type."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Pixels:
     block: ClassVar[int] = 64
     shape: tuple[int, ...]
     resizes_arrays: bool = False
+    value_range: ValueRange = None
 
     def encode(self, raw: Raw) -> Array:
         if raw.files is not None:
@@ -47,7 +50,7 @@ class Pixels:
         return np.stack([self._resize(image) for image in raw.array])
 
     def decode(self, file: Any) -> Array:
-        return self._fit(read_picture(file, at_least=2 * max(self.shape[:2])))
+        return self._fit(read_picture(file, 2 * max(self.shape[:2]), self.value_range))
 
     def _fit(self, picture: Image.Image) -> Array:
         height, width, channels = self.shape
@@ -72,7 +75,8 @@ def as_file(image: Any) -> Any:
     if not isinstance(image, Image.Image):
         return str(user_path(str(image)))
     stream = io.BytesIO()
-    _plain(ImageOps.exif_transpose(image)).save(stream, "bmp")
+    image = ImageOps.exif_transpose(image)
+    image.save(stream, "tiff") if _is_deep(image) else _plain(image).save(stream, "bmp")
     return stream.getvalue()
 
 
@@ -80,19 +84,41 @@ def from_array(image: Array) -> Image.Image:
     return _plain(Image.fromarray(image[..., 0] if image.shape[2] == 1 else image))
 
 
-def read_picture(file: Any, at_least: int) -> Image.Image:
+def read_picture(file: Any, at_least: int, value_range: ValueRange = None) -> Image.Image:
     """Upright, opaque, and 8-bit grey or RGB. A large JPEG is decoded only as far as `at_least`."""
     with _opened(file) as image:
         image.draft(None, (at_least, at_least))
-        return _plain(ImageOps.exif_transpose(image))
+        scale = value_range if _is_deep(image) else None
+        return _plain(ImageOps.exif_transpose(image), scale)
 
 
-def read_header(file: Any) -> tuple[int, int, bool]:
-    """The upright height and width, and whether the image is grey."""
+def read_header(file: Any) -> Array:
+    """The upright height and width and whether it is grey; then, of a deep image, its lowest and
+    highest value and whether they are floats, and of any other NaN.
+    """
     with _opened(file) as image:
+        extremes = [np.nan] * 3
+        if _is_deep(image):
+            values = _deep_values(image)
+            extremes = [values.min(), values.max(), image.mode == "F"]
         is_turned = image.format != "TIFF" and image.getexif().get(0x0112) in (5, 6, 7, 8)
         width, height = image.size[::-1] if is_turned else image.size
-        return height, width, image.mode.partition(";")[0] in _GREY_MODES
+        is_grey = image.mode.partition(";")[0] in _GREY_MODES
+        return np.array([height, width, is_grey, *extremes], np.float64)
+
+
+def common_range(headers: Array) -> ValueRange:
+    """One scale for a set's deep images, which often fill only 10 or 12 of their 16 bits."""
+    deep = headers[~np.isnan(headers[:, 3]), 3:6]
+    if not len(deep) or np.ptp(deep[:, 2]):  # floats and whole numbers share no scale
+        return None
+    low, high = min(0.0, float(deep[:, 0].min())), float(deep[:, 1].max())
+    if deep[:, 2].any():
+        is_usual = 0.1 < high <= 1 or (64 < high <= 255 and deep[:, 1].min() > 1)
+    else:
+        is_usual = 2**14 <= high < 2**16
+        high = 2.0 ** int(high).bit_length() - 1 if low == 0 else high
+    return None if (is_usual and low >= -high / 100) or high <= low else (low, high)
 
 
 def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
@@ -129,12 +155,26 @@ def _formats() -> list[str]:
     return [name for name in _FORMATS if name in Image.OPEN]
 
 
-def _plain(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
+def _is_deep(image: Image.Image) -> bool:
+    """Of more than 8 bits a channel. Ask before the image is loaded."""
+    stored = "".join(str(tile[3]) for tile in getattr(image, "tile", ())[:1])
+    return image.mode.startswith(("I", "F")) or (image.mode == "RGB" and "RGB;16" in stored)
+
+
+def _deep_values(image: Image.Image) -> Array:
+    # Of 16 bits in colour, Pillow keeps the upper 8.
+    values = np.asarray(image, np.float32) * (257 if image.mode == "RGB" else 1)
+    return np.nan_to_num(values, posinf=0, neginf=0)
+
+
+def _plain(image: Image.Image, value_range: ValueRange = None) -> Image.Image:
+    if value_range or image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips at 255, which turns a 16-bit image white.
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        scale = 1 / 257 if image.mode != "F" else 255 if values.max() <= 1 else 1
-        return Image.fromarray((values * scale).round().clip(0, 255).astype(np.uint8))
+        values = _deep_values(image)
+        usual = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        low, high = value_range or (0, usual)
+        scaled = (values - low) * (255 / (high - low))
+        return Image.fromarray(scaled.round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))

@@ -5,9 +5,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from surefoot.data.corpus import Corpus, Part, split_of
+from surefoot.data.corpus import Corpus, Part
 from surefoot.data.options import ReadingOptions
 from surefoot.data.readers import published
+from surefoot.data.readers.classes import with_classes_settled
 from surefoot.data.readers.images import entries, holds_pictures, read_image_folder
 from surefoot.data.readers.in_memory import (
     Frame,
@@ -18,6 +19,7 @@ from surefoot.data.readers.in_memory import (
     part_from_arrays,
     read_npz_corpus,
 )
+from surefoot.data.readers.layouts import split_tables
 from surefoot.data.readers.parquet import holds_images, parquet_files, read_parquet_corpus
 from surefoot.data.readers.published import (
     find_cifar,
@@ -25,9 +27,9 @@ from surefoot.data.readers.published import (
     read_cifar_corpus,
     read_idx_corpus,
 )
-from surefoot.data.readers.tabular import read_table_corpus, read_table_folder, tables_in
+from surefoot.data.readers.tabular import open_table, read_split_tables, read_table_corpus
 from surefoot.errors import InputError, shown, suggest
-from surefoot.files.tables import is_table, read_table
+from surefoot.files.tables import is_table
 from surefoot.paths import user_path
 
 _READABLE = (
@@ -46,22 +48,36 @@ def read_corpus(data: Any, options: ReadingOptions) -> Corpus:
             "`group_column` has no effect on data without columns. Drop it, or give a table with "
             "a column of groups; for images, one of paths, labels and groups."
         )
-    if options.val is not None:
-        corpus = replace(corpus, val=_read_part("val", options, corpus))
-    if options.test is not None:
-        corpus = replace(corpus, test=_read_part("test", options, corpus))
+    _refuse_idle(options, corpus, data)
+    for split in ("val", "test"):
+        if getattr(options, split) is not None:
+            corpus = _with_split(corpus, split, options)
+    corpus = with_classes_settled(corpus, options)
     corpus.check()
     return corpus
 
 
-def _read_part(split: str, options: ReadingOptions, like: Corpus) -> Part:
-    """The source's split of that name; or the whole source, if it has no splits."""
+def _refuse_idle(options: ReadingOptions, corpus: Corpus, data: Any) -> None:
+    is_table_ = bool(corpus.columns.inputs or corpus.columns.paths)
+    if options.ignore_column and not is_table_:
+        raise InputError("`ignore_column` has no effect on data that is no table. Drop it.")
+    if options.image_root and not corpus.columns.paths:
+        raise InputError("`image_root` has no effect without a table that names images. Drop it.")
+    files = [Path(s) for s in (data, options.val, options.test) if isinstance(s, str | Path)]
+    has_text = any(file.suffix.lower() not in (".xlsx", ".parquet") for file in files)
+    if options.encoding and not (is_table_ and has_text):
+        raise InputError("`encoding` has no effect on data that is not in a text file. Drop it.")
+
+
+def _with_split(corpus: Corpus, split: str, options: ReadingOptions) -> Corpus:
+    """With that option's split of that name; or all of its data, if it has no splits."""
     data = getattr(options, split)
-    corpus = _read(data, options.model_copy(update={"val": None, "test": None}), like)
-    part: Part | None = getattr(corpus, split)
-    if part is None and (corpus.val or corpus.test):
+    given = _read(data, options.model_copy(update={"val": None, "test": None}), corpus)
+    part: Part | None = getattr(given, split)
+    if part is None and (given.val or given.test):
         raise InputError(f"`{split}`: {data} has splits, and none is {split}. Give a single file.")
-    return part or corpus.train
+    part = part or given.train
+    return replace(corpus, val=part) if split == "val" else replace(corpus, test=part)
 
 
 def _read(data: Any, options: ReadingOptions, like: Corpus | None) -> Corpus:
@@ -103,7 +119,7 @@ def _read_path(path: Path, options: ReadingOptions, like: Corpus | None) -> Corp
     if path.suffix.lower() == ".npz":
         return read_npz_corpus(path)
     if is_table(path):
-        return read_table_corpus(read_table(path), options, like)
+        return read_table_corpus(open_table([path], options), options, like)
     raise InputError(f"{shown(path)} holds no data that Surefoot reads. Give {_READABLE}.")
 
 
@@ -116,13 +132,8 @@ def _read_folder(folder: Path, options: ReadingOptions, like: Corpus | None) -> 
         return read_idx_corpus(folder)
     if find_cifar(folder):
         return read_cifar_corpus(folder)
-    tables = tables_in(folder)
-    with_images = [path for path in entries(folder) if path.is_dir() and holds_pictures(path)]
-    # Beside the folders of several classes, a table is a stray one unless there is a sign of more.
-    is_meant = options.label_column or any(split_of(path.stem) == "train" for path in tables)
-    has_splits = any(split_of(path.name, whole=True) for path in with_images)
-    if tables and (is_meant or (len(with_images) < 2 and not has_splits)):
-        return read_table_folder(folder, options, like)
+    if splits := split_tables(folder, options):
+        return read_split_tables(folder.name, splits, options, like)
     if holds_pictures(folder):
         return read_image_folder(folder, like)
     raise InputError(f"{shown(folder)} holds no data that Surefoot reads. Give {_READABLE}.")

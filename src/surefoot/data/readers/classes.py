@@ -1,0 +1,89 @@
+"""From labels as a source gives them to classes: one spelling each, and no class for "missing"."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from surefoot.data.corpus import Corpus, Part
+from surefoot.data.options import ReadingOptions
+from surefoot.errors import InputError, counted, listing
+from surefoot.files.cells import MISSING
+from surefoot.files.label_cells import missing_labels, one_spelling, spelling_key
+
+_WITHHELD = "-1"
+
+
+def with_classes_settled(corpus: Corpus, options: ReadingOptions) -> Corpus:
+    counts = Counter[str](corpus.train.labels.tolist())
+    missing = {"", *_missing(corpus, counts, options.missing_label)}
+    known = {name: count for name, count in counts.items() if name not in missing}
+    if not known:
+        raise InputError(f"No training sample of {corpus.name} has a label. Give labelled data.")
+    declared = corpus.train.declared_classes
+    spellings = one_spelling(dict.fromkeys(declared, 1) or known)
+    notes = [*corpus.notes, *_notes_on_names(known, spellings, options)]
+    no_label = MISSING | {_WITHHELD, *map(str.lower, missing), *(options.missing_label or ())}
+
+    def class_of(name: str) -> str:
+        if name in declared or name in missing:
+            return name if name in declared else ""
+        key = spelling_key(name)
+        return spellings.get(key, "" if {key.lower(), name} & no_label else name)
+
+    parts: dict[str, Part | None] = {}
+    for split, title in (("train", "training"), ("val", "validation"), ("test", "test")):
+        if (part := getattr(corpus, split)) is None:
+            continue
+        names, inverse = np.unique(part.labels, return_inverse=True)
+        labels = np.array([*map(class_of, names.tolist())])[inverse]
+        parts[split] = settled = replace(part, labels=labels)
+        if not (is_blank := labels == "").any():
+            continue
+        marks = listing(
+            repr(n) if n else "empty" for n in sorted({*part.labels[is_blank].tolist()})
+        )
+        if is_blank.all() and split == "val" and options.val is not None:
+            raise InputError(f"`val` has no labels ({marks}). Give labelled data, or drop it.")
+        if is_blank.all():
+            notes.append(f"The {title} data has no labels ({marks}), and is left out.")
+        else:
+            notes.append(
+                f"Left out of the {title} data: {counted(int(is_blank.sum()), 'row')} with no "
+                f"label ({marks}; ids {listing(part.ids[is_blank], 4)})."
+                + " If such a word is a class, list those that are not as `missing_label`."
+                * bool(split == "train" and marks != "empty" and not options.missing_label)
+            )
+        parts[split] = None if is_blank.all() else settled.take(np.flatnonzero(~is_blank))
+        if split == "train":
+            parts["unlabelled"] = settled.take(np.flatnonzero(is_blank))
+    return replace(corpus, notes=tuple(notes), **parts)  # type: ignore[arg-type]
+
+
+def _missing(corpus: Corpus, counts: Counter[str], given: list[str] | None) -> set[str]:
+    if given is not None:
+        return {name for name in counts if spelling_key(name) in map(spelling_key, given)}
+    # A folder's name, or a name that the source declares, is meant as a class.
+    is_cell = corpus.columns.label or corpus.train.cells is not None
+    return missing_labels(counts) if is_cell and not corpus.train.declared_classes else set()
+
+
+def _notes_on_names(
+    known: dict[str, int], spellings: dict[str, str], options: ReadingOptions
+) -> Iterator[str]:
+    kept = {name: spellings.get(spelling_key(name), name) for name in sorted(known)}
+    if merged := [f"{name!r} as {to!r}" for name, to in kept.items() if name != to]:
+        yield f"Labels that are spelled in two ways count as one class: {listing(merged)}."
+    for name in kept:
+        if name.lower() in MISSING and options.missing_label is None:
+            yield f"{name!r} is taken as a class. If it is none, give `missing_label={name}`."
+    joined = (
+        n for n in kept if n not in (parts := re.split(r" ?[#|;,] ?", n)) and {*parts} <= {*kept}
+    )
+    if several := next(joined, None):
+        yield (
+            f"The label {several!r} looks like several labels, and is taken as a class of its own. "
+            "Surefoot learns one label a sample."
+        )

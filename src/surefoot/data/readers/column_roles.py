@@ -1,0 +1,195 @@
+"""What each column of a table is to the model, and its cells as that."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection
+
+import numpy as np
+
+from surefoot.arrays import Array, Floats
+from surefoot.data.corpus import Columns
+from surefoot.data.readers import dates
+from surefoot.data.readers.in_memory import AnyTable, with_text
+from surefoot.errors import InputError, listing
+from surefoot.files.cells import MISSING, number
+
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|uuid)$|^unnamed|^$)|[a-z]I[Dd]$")
+_AMOUNT = re.compile(r"-?([$€£¥₹]|[A-Z]{3} ) ?-?\d[\d., ]*|-?\d[\d., ]*([^\d\s.,]{1,4})")
+_ENOUGH_ROWS = 20
+_MOST_STRAY_WORDS = 5
+
+
+def tell_columns(table: AnyTable, label: str | None, names: list[str]) -> tuple[Columns, list[str]]:
+    """The roles of the columns `names`, and notes on those that may surprise."""
+    found, notes = defaultdict[str, list[str]](list), list[str]()
+    roles = {name: _role(table, name, found, notes) for name in names}
+    if set(roles.values()) - {"timestamp", "identifier", "empty"} == {"text"}:
+        # A time for each text is a record of its arrival, and a model of text takes nothing else.
+        roles = {name: role.replace("timestamp", "identifier") for name, role in roles.items()}
+    if not {"number", "timestamp", "text"} & set(roles.values()):
+        _take_lone_column_as_text(table, roles)
+
+    def having(*wanted: str) -> tuple[str, ...]:
+        return tuple(name for name, role in roles.items() if role in wanted)
+
+    notes += [
+        f"The column {name!r} looks like an identifier: each row has its own value. The model "
+        "does not see it."
+        for name in having("identifier")
+    ]
+    numbers = having("number", "timestamp")
+    for key in ("dates", "day_first"):
+        found[key] = [name for name in found[key] if name in numbers]
+    how = {key: tuple(dict.fromkeys(values)) for key, values in found.items()}
+    return Columns(label, numbers, having("category"), having("text"), None, **how), notes
+
+
+def column_numbers(table: AnyTable, name: str, columns: Columns) -> Floats:
+    """A column of `columns.numbers`, read as it was in the training data."""
+    if name in columns.dates:
+        cells = table.text(name)
+        proven = dates.proven_day_first(set(cells))
+        values = dates.days(cells, name in columns.day_first if proven is None else proven)
+        for row in np.flatnonzero(np.isnan(values)).tolist():
+            if cells[row].lower() not in MISSING and cells[row] not in columns.stray_words:
+                raise InputError(
+                    f"{table.where(row)}: {cells[row]!r} in column {name!r} is not a date. Write "
+                    "it as 2024-01-31."
+                )
+        return values
+    if columns.units or columns.stray_words:
+        if (values_or_none := table.numbers_or_none(name)) is not None:
+            return values_or_none
+        table = with_text(table, name, _bare(table.text(name), columns.stray_words, columns.units))
+    return table.numbers(name)
+
+
+def _role(table: AnyTable, name: str, found: dict[str, list[str]], notes: list[str]) -> str:
+    """`found` gathers how to read the numbers, under the names of `Columns`' fields."""
+    cells = table.text(name)
+    counts = Counter[str](cells)
+    if counts.keys() <= {"", "[]"}:
+        return "empty"
+    if (numbers := table.numbers_or_none(name)) is not None:
+        is_dashes = "-" in counts and np.isnan(numbers).all()
+        return "category" if is_dashes else _role_of_numbers(name, numbers)
+    role = _role_of_text(cells)
+    filled = [cell for cell in counts if cell.lower() not in MISSING]
+    sample = filled[:200]
+    strays: list[str] | None = None
+    if sum(map(dates.looks_like_date, sample)) > len(sample) / 2:
+        strays = _as_dates(table, name, filled, found, notes)
+        role = role if strays is None else "timestamp" if role == "identifier" else "number"
+    elif sum(bool(re.search(r"\d", cell[:12])) for cell in sample) > len(sample) / 2:
+        strays = _as_numbers(table, name, counts, filled, found, notes)
+        role = role if strays is None else "number"
+        if strays is None and (row := _stray_among_numbers(cells)) is not None:
+            role = "category"
+            notes.append(
+                f"{table.where(row)}: {cells[row]!r} is no number, so the whole column {name!r} "
+                "is taken as categories. If it is one of numbers, correct or empty that cell."
+            )
+    if strays:
+        found["stray_words"] += strays
+        kind = "date" if name in found["dates"] else "number"
+        notes.append(
+            f"{table.where(int((cells == strays[0]).argmax()))}: {strays[0]!r} is no {kind}. In "
+            f"the column {name!r}, such cells count as missing ({listing(strays)})."
+        )
+    return role
+
+
+def _as_dates(
+    table: AnyTable, name: str, filled: list[str], found: dict[str, list[str]], notes: list[str]
+) -> list[str] | None:
+    """The few cells that are no dates; None if the column is not one of dates."""
+    day_first = dates.proven_day_first(filled)
+    values = dates.days(np.array(filled, object), bool(day_first))
+    strays = [filled[index] for index in np.flatnonzero(np.isnan(values))]
+    if len(strays) > min(_MOST_STRAY_WORDS, len(filled) / 10):
+        return None
+    found["dates"].append(name)
+    found["day_first"] += [name] * bool(day_first)
+    if day_first is None and (cell := next(filter(dates.needs_an_order, filled), None)):
+        notes.append(
+            f"The column {name!r} has dates such as {cell!r}, which are read with the month "
+            "first. If the day is first, write them as 2024-01-31."
+        )
+    return strays
+
+
+def _as_numbers(
+    table: AnyTable,
+    name: str,
+    counts: Counter[str],
+    filled: list[str],
+    found: dict[str, list[str]],
+    notes: list[str],
+) -> list[str] | None:
+    """The few words among many different numbers, which may share a unit; else None."""
+    units = Counter((m[1] or m[2]).strip() for cell in filled if (m := _AMOUNT.fullmatch(cell)))
+    unit = [unit for unit, count in units.most_common(1) if count > len(filled) / 2]
+    pairs = zip(filled, _bare(filled, (), unit), strict=True)
+    strays = [cell for cell, bare in pairs if all(number(bare, mark) is None for mark in ".,")]
+    is_few = (
+        len(strays) <= _MOST_STRAY_WORDS and sum(map(counts.__getitem__, strays)) < len(table) / 2
+    )
+    if is_few and len(filled) - len(strays) >= (_ENOUGH_ROWS if unit else 10):
+        bare_table = with_text(table, name, _bare(table.text(name), strays, unit))
+        if bare_table.numbers_or_none(name) is not None:
+            found["units"] += unit
+            notes += [f"The column {name!r} is read as amounts, without {u!r}." for u in unit]
+            return strays
+    if len(filled) >= _ENOUGH_ROWS and units.total() >= 0.9 * len(filled):
+        notes.append(
+            f"The column {name!r} has cells such as {filled[0]!r}, which are not read as numbers. "
+            "If they are amounts, write them in one unit."
+        )
+    return None
+
+
+def _bare(cells: Array | list[str], words: Collection[str], units: Collection[str]) -> list[str]:
+    def bare(cell: str) -> str:
+        unit = (match := _AMOUNT.fullmatch(cell)) and (match[1] or match[2]).strip()
+        return re.sub(rf" ?{re.escape(unit)} ?", "", cell) if unit and unit in units else cell
+
+    return ["" if cell in words else bare(cell) for cell in cells]
+
+
+def _take_lone_column_as_text(table: AnyTable, roles: dict[str, str]) -> None:
+    """Single words, such as names or addresses, are still text where there is nothing else."""
+    categories = [name for name, role in roles.items() if role == "category"]
+    candidates = categories or [name for name, role in roles.items() if role == "identifier"]
+    words = [name for name in candidates if table.numbers_or_none(name) is None]
+    if len(words) == len(categories or words) == 1:
+        roles[words[0]] = "text"
+
+
+def _role_of_numbers(name: str, numbers: Floats) -> str:
+    is_unique = (numbers == np.round(numbers)).all() and len(np.unique(numbers)) == len(numbers)
+    if is_unique and len(numbers) >= _ENOUGH_ROWS:
+        counts_rows = np.ptp(numbers) == len(numbers) - 1
+        return "identifier" if counts_rows or _IDENTIFIER_NAME.search(name) else "number"
+    return "number"
+
+
+def _role_of_text(cells: Array) -> str:
+    filled = [cell for cell in cells if cell]
+    distinct, some = len(set(filled)), filled[:: 1 + len(filled) // 2000]
+    # Chinese, Japanese and Thai put no spaces between words.
+    words = np.mean([len(c.split()) + sum(letter >= "\u0e00" for letter in c) / 2 for c in some])
+    is_varied = distinct > 200 or distinct > max(10, len(filled) / 2)
+    if (words >= 2.5 and is_varied) or (words >= 5 and distinct > 10):
+        return "text"
+    if distinct >= max(_ENOUGH_ROWS, 0.98 * len(cells)):
+        return "identifier"
+    return "category"
+
+
+def _stray_among_numbers(cells: Array) -> int | None:
+    """The first row that is no number, where nearly all are."""
+    is_number = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?").fullmatch
+    strays = [
+        r for r, cell in enumerate(cells) if cell.lower() not in MISSING and not is_number(cell)
+    ]
+    return strays[0] if 0 < len(strays) <= np.count_nonzero(cells) / 10 else None

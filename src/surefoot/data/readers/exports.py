@@ -1,0 +1,126 @@
+"""A table's labels, and what Label Studio, doccano and Prodigy write around them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from surefoot.arrays import Array
+from surefoot.data.readers.in_memory import AnyTable, Frame, table_name
+from surefoot.errors import InputError, counted, listing, suggest, warn
+from surefoot.files.cells import TEXT
+from surefoot.files.label_cells import listed_labels, literal
+from surefoot.files.table import Table, folded
+
+_LABEL_NAMES = ("label", "labels", "class", "target")
+_ANSWERS = {"accept", "reject", "ignore"}
+_SIGNS = ("annotator", "annotator_id", "annotation_id", "_input_hash", "_task_hash")
+# Other tables have real features of these names, such as a booking's lead time.
+_BESIDE_A_SIGN = ("lead_time", "created_at", "updated_at", "agreement", "comments", "user")
+_OF_PRODIGY = ("_", "options", "config", "meta_", "score", "priority", "spans", "accept")
+
+
+def unwrapped(table: Table) -> Table:
+    """Label Studio's tasks as a plain table: their `data`, and the choice in `annotations`."""
+    data = {n.removeprefix("data_"): c for n, c in table.by_name.items() if n.startswith("data_")}
+    if not data or not str(table.by_name.get("annotations", [""])[0]).startswith("["):
+        return table
+    choices = [_choices(literal(cell)) for cell in table.by_name["annotations"].tolist()]
+    if split := sum(len(found) > 1 for found in choices):
+        warn(f"{table.path}: annotators disagree on {counted(split, 'task')}, left unlabelled.")
+    labels = np.array([found.pop() if len(found) == 1 else "" for found in choices], TEXT)
+    ids = {"id": table.by_name["id"]} if "id" in table.by_name else {}
+    return replace(table, by_name=ids | data | {"label": labels})
+
+
+def _choices(annotations: Any) -> set[str]:
+    """Each annotator's labels, as a cell."""
+    try:
+        results = [a["result"] for a in annotations if not a.get("was_cancelled")]
+        chosen = ([c for part in r for c in part["value"].get("choices", ())] for r in results)
+        return {repr(labels) for labels in chosen if labels}
+    except (LookupError, TypeError, AttributeError):
+        return set()
+
+
+def find_label(table: AnyTable, given: str | None) -> str | None:
+    names = [given] if given else [*_LABEL_NAMES, *(("accept", "choice") * _is_export(table))]
+    # The reader spreads a list of numbers over columns, also a list of one.
+    lone = (f"{name}_0" for name in names if not table.find(f"{name}_1"))
+    return table.find(*names, *lone)
+
+
+def label_column(table: AnyTable, given: str | None) -> str:
+    label, name = find_label(table, given), table_name(table)
+    if isinstance(table, Table) and table.unit == "line" and not (label and label != given):
+        # A class in the first line comes again below it, which a column's name does not.
+        for column in [label] if label else table.columns[:50]:
+            if column in table.text(column)[:5000]:
+                raise InputError(
+                    f"{name} has no header: {column!r} in its first line is a value like those "
+                    "below it. Add a first line that names the columns, such as text and label."
+                )
+    if label:
+        return label
+    if several := table.find(*(f"{n}_1" for n in ([given] if given else _LABEL_NAMES))):
+        raise InputError(
+            f"{name} has several labels a row, as in {several!r}. Surefoot learns one: keep one "
+            "label, or name its column as `label_column`."
+        )
+    if given:
+        fix = suggest(given, table.columns)
+        raise InputError(f"`label_column`: {name} has no column {given!r}. {fix}")
+    raise InputError(
+        f"{name} has no column 'label'. Give the one that holds the labels as `label_column`: "
+        f"{listing(table.columns, 20)}. If those are no names, add a header."
+    )
+
+
+def read_labels(table: AnyTable, column: str, classes: list[str] | None = None) -> Array:
+    """A name a row, or "". A cell that is among a trained model's `classes` stays as it is."""
+    cells = table.text(column)
+    names = {str(code): name for code, name in enumerate(declared_classes(table, column))}
+    if names and not (classes and set(classes).isdisjoint(names.values())):
+        names["-1"] = ""
+    else:
+        names = {}
+    for cell in set(cells) - {*names, *(classes or ())}:
+        labels = listed_labels(cell)
+        if len(labels) > 1 and classes is None:
+            raise InputError(
+                f"{table.where(int((cells == cell).argmax()))} has several labels: "
+                f"{listing(labels)}. Surefoot learns one a sample: keep one, or remove the row."
+            )
+        names[cell] = cell if len(labels) > 1 else "".join(labels)
+    cells = np.array([names.get(cell, cell) for cell in cells], object)
+    if (answer := _answer_column(table)) in (None, column):
+        return cells
+    answers = table.text(answer or "")
+    labels_asked = set(cells) - {""}
+    if len(labels_asked) == 1 and (classes is None or f"not {min(labels_asked)}" in classes):
+        # One question, answered yes or no.
+        cells[answers == "reject"] = f"not {min(labels_asked)}"
+        return np.where(answers == "ignore", "", cells)
+    return np.where((answers == "reject") | (answers == "ignore"), "", cells)
+
+
+def declared_classes(table: AnyTable, column: str) -> tuple[str, ...]:
+    return () if isinstance(table, Frame) else table.class_names.get(column, ())
+
+
+def bookkeeping(table: AnyTable) -> list[str]:
+    """The columns that say who labelled a row and when, which new data will not have."""
+    answer = _answer_column(table)
+    names = (*_SIGNS, *_BESIDE_A_SIGN) if _is_export(table) else ()
+    prefixes = _OF_PRODIGY if table.find("_input_hash", "_task_hash", "_view_id") else ()
+    return [c for c in table.columns if c == answer or folded(c) in names or c.startswith(prefixes)]
+
+
+def _is_export(table: AnyTable) -> bool:
+    return bool(table.find(*_SIGNS) or _answer_column(table))
+
+
+def _answer_column(table: AnyTable) -> str | None:
+    """Prodigy's: whether the person accepted the label that it proposed."""
+    column = table.find("answer")
+    return column if column and set() < set(table.text(column)) - {""} <= _ANSWERS else None

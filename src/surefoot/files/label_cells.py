@@ -1,0 +1,73 @@
+"""What a label's cell means: which class, however it is spelled, or none."""
+
+import ast
+import re
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from surefoot.files.cells import MISSING, NO_VALUE, number
+
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_TRUTH_VALUES = {"true", "false"}
+
+
+def literal(cell: str) -> Any:
+    """The list or object that a cell spells out; None if it is plain text."""
+    if cell[:1] in ("[", "{") and len(cell) < 1 << 20:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(cell)
+    return None
+
+
+def listed_labels(cell: str) -> list[str]:
+    """The labels in a cell, which labelling tools write as a list even where there is one.
+
+    >>> listed_labels("['bug']"), listed_labels('{"choices": ["a", "b"]}'), listed_labels("[0, 5)")
+    (['bug'], ['a', 'b'], ['[0, 5)'])
+    """
+    found = literal(cell)
+    found = found.get("choices") if isinstance(found, dict) else found
+    if isinstance(found, list) and (len(found) < 2 or all(isinstance(n, str) for n in found)):
+        return [str(name).strip() for name in found]
+    return cell.split(" __label__")
+
+
+def spelling_key(name: str) -> str:
+    """Equal for names that look alike, or that pandas and spreadsheets turn into each other."""
+    name = " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).split())
+    if whole := re.fullmatch(r"(-?\d+)[.,]0{1,2}", name):
+        return whole[1]
+    return name.lower() if name.lower() in _TRUTH_VALUES else name
+
+
+def one_spelling(counts: Mapping[str, int]) -> dict[str, str]:
+    """For each `spelling_key` of these names, the shortest name, or else the commonest."""
+    chosen: dict[str, str] = {}
+    for name in sorted(counts, key=lambda name: (len(name), -counts[name], name)):
+        chosen.setdefault(spelling_key(name), name)
+    return chosen
+
+
+def missing_labels(names: Mapping[str, int]) -> set[str]:
+    """Of these names with their counts, those that say "no label" and are no class.
+
+    >>> [missing_labels(dict.fromkeys(n, 9)) for n in (["yes", "no", "NA"], ["EU", "AS", "NA"])]
+    [{'NA'}, set()]
+    """
+    doubtful = {name for name in names if name.lower() in MISSING - NO_VALUE}
+    others = [name for name in names if name.lower() not in MISSING]
+    are_answers = all(name.lower() in ("yes", "no", "y", "n", *_TRUTH_VALUES) for name in others)
+    are_numbers = all(number(name, ".") is not None for name in others)
+
+    def is_class(name: str) -> bool:
+        if len(others) < 2:
+            return name == max(sorted(doubtful), key=names.__getitem__)
+        if are_answers or are_numbers:
+            return False
+        if name == "NA":
+            return all(re.fullmatch("[A-Z]{2,5}", other) for other in others)
+        return name.lower() == "none" or (not name[0].isalpha() and "+" in others)
+
+    return set(names) - set(others) - set(filter(is_class, doubtful))

@@ -1,0 +1,99 @@
+"""No work is lost to a write, and no damage is believed."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from surefoot import SurefootWarning
+from surefoot.files.array_cache import cached_array
+from surefoot.files.atomic import replacing, write_text
+from surefoot.files.own_outputs import keeping, remove_own
+
+FILE = Path("out.csv")
+
+
+def output(text, path=FILE):
+    with keeping(path):
+        write_text(path, text)
+
+
+def contents():
+    return {path.name: path.read_text() for path in Path().iterdir() if path.is_file()}
+
+
+def test_only_an_unchanged_output_is_replaced_without_a_copy():
+    output("first")
+    output("second")
+    for correction in ("mine", "mine again"):
+        FILE.write_text(correction)
+        with pytest.warns(SurefootWarning, match=r"kept in out\.kept-\d\.csv"):
+            output("third")
+    assert contents() == {
+        "out.csv": "third",
+        "out.kept-1.csv": "mine",
+        "out.kept-2.csv": "mine again",
+    }
+
+
+def test_a_copy_that_a_person_made_of_an_output_is_theirs():
+    output("first")
+    Path("copy.csv").write_text("first")
+    for path in (FILE, Path("copy.csv")):
+        remove_own(path)
+    assert contents() == {"copy.csv": "first"}
+
+
+def test_a_failed_write_leaves_things_as_they_were():
+    FILE.write_text("mine")
+    with pytest.raises(ZeroDivisionError), keeping(FILE):
+        write_text(FILE, str(1 / 0))
+    assert contents() == {"out.csv": "mine"}
+
+
+@pytest.mark.parametrize("flag", ["--out", "--save"])
+@pytest.mark.filterwarnings("always::surefoot.errors.SurefootWarning")
+def test_recalibrate_keeps_what_it_replaces(cli, flag):
+    Path("p.csv").write_text("label,p\n" + "1,.9\n1,.8\n0,.7\n0,.2\n1,.3\n" * 9)
+    Path("train.csv").write_text("mine")
+    flags = {"--out": "new.csv", flag: "train.csv"}
+    ended = cli("recalibrate", "p.csv", "--fit-on", "p.csv", *sum(flags.items(), ()))
+    assert ended.status == 0 and "train.kept-1.csv" in ended.err
+    assert Path("train.kept-1.csv").read_text() == "mine"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="elsewhere a partial file goes after a day")
+def test_what_a_killed_writer_left_goes_and_a_living_writer_s_stays():
+    code = """
+import os, pathlib
+from surefoot.files.atomic import replacing
+with replacing(pathlib.Path("killed.csv")):
+    os._exit(9)
+"""
+    subprocess.run([sys.executable, "-c", code], check=False)
+    assert len(contents()) == 1
+    with replacing(Path("slow.csv")) as stream:
+        write_text(FILE, "new")
+        stream.write(b"slow")
+    assert contents() == {"out.csv": "new", "slow.csv": "slow"}
+
+
+def test_a_cache_file_of_zeros_is_made_again(empty_cache):
+    def cached():
+        return cached_array("test", "source", lambda: [np.arange(1, 9)])[0].tolist()
+
+    assert cached() == cached()
+    [file] = empty_cache.glob("test/*.bin")
+    file.write_bytes(bytes(file.stat().st_size))
+    assert cached() == list(range(1, 9))
+
+
+def test_help_prints_on_a_console_that_has_no_greek():
+    command = [sys.executable, "-m", "surefoot", "train", "--help"]
+    done = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert done.returncode == 0 and b"--mixup" in done.stdout

@@ -1,0 +1,99 @@
+"""Prediction files as other tools write them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def audit(cli):
+    def run(header, rows, *flags, status=0):
+        lines = [header, *(row for row, times in rows for _ in range(times))]
+        Path("p.csv").write_text("\n".join(lines), "utf-8")
+        ended = cli("audit", "p.csv", "--json", "--recalibrate", "none", *flags)
+        assert ended.status == status, ended.err
+        return (json.loads(ended.out) if status == 0 else {}) | {"err": ended.err}
+
+    return run
+
+
+def figures(found):
+    return pytest.approx((found["n"], found["accuracy"], found["ece"]), abs=1e-9)
+
+
+pytestmark = pytest.mark.filterwarnings("always::surefoot.errors.SurefootWarning")
+
+
+@pytest.mark.parametrize("word", ["NA", "", "NaN", "null", "?", "n/a"])
+def test_rows_without_a_label_are_left_out(audit, word):
+    rows = [("a,a,.9", 18), ("b,b,.9", 18), ("c,c,.9", 18), ("a,b,.9", 6), (f"{word},a,.9", 10)]
+    found = audit("label,prediction,confidence", rows)
+    assert figures(found) == (60, 0.9, 0)
+    assert "left out: 10 of 70" in found["err"]
+
+
+def test_a_class_that_the_model_predicts_may_be_called_na(audit):
+    rows = [("NA,NA,.9", 9), ("born,NA,.9", 2), ("wed,wed,.9", 9)]
+    assert figures(audit("label,prediction,confidence", rows)) == (20, 0.9, 0)
+
+
+def test_one_class_in_two_spellings(audit):
+    rows = [("very  good,very good,.9", 9), ("['bad'],bad,.9", 9), ("so so,bad,.9", 2)]
+    assert figures(audit("label,prediction,confidence", rows)) == (20, 0.9, 0)
+
+
+PYCARET = [("1,1,.25,.75", 3), ("0,1,.25,.75", 1), ("0,0,.75,.25", 3), ("1,0,.75,.25", 1)]
+
+
+@pytest.mark.parametrize("names", ["target,Label", "y_true,class", "label,class"])
+def test_a_column_that_follows_the_scores_is_not_the_truth(audit, names):
+    assert figures(audit(f"{names},Score_0,Score_1", PYCARET)) == (8, 0.75, 0)
+
+
+def test_where_the_truth_is_in_doubt_it_is_asked_for(audit):
+    confident = [("1,1,.75", 3), ("0,1,.75", 1), ("0,0,.75", 3), ("1,0,.75", 1)]
+    for header, rows in ("survived,Label,p_0,p_1", PYCARET), ("target,Label,Score", confident):
+        truth = header.split(",")[0]
+        assert f"any of Label, {truth}" in audit(header, rows, status=2)["err"]
+        assert figures(audit(header, rows, "--label-column", truth)) == (8, 0.75, 0)
+
+
+@pytest.mark.parametrize("names", ["prediction_label,prediction_score", "my_pred,probability"])
+def test_a_score_that_never_falls_below_a_half_is_the_predicted_class_s(audit, names):
+    rows = [("1,1,.9", 9), ("0,1,.9", 1), ("0,0,.8", 8), ("1,0,.8", 2)]
+    assert figures(audit(f"target,{names}", rows)) == (20, 0.85, 0)
+
+
+@pytest.mark.parametrize("flags", [(), ("--columns", "*_Yes,*_No")])
+def test_tidymodels_columns(audit, flags):
+    rows = [("Yes,Yes,.25,.75", 3), ("No,Yes,.25,.75", 1), ("No,No,.75,.25", 3)]
+    found = audit("truth,.pred_class,.pred_No,.pred_Yes", [*rows, ("Yes,No,.75,.25", 1)], *flags)
+    assert figures(found) == (8, 0.75, 0)
+
+
+@pytest.mark.parametrize("names", [".pred_1,.pred_0", "X1,X0", "rf 1 vote,rf 0 vote"])
+@pytest.mark.parametrize("are_named", [False, True])
+def test_each_column_goes_by_the_class_in_its_name(audit, names, are_named):
+    rows = [("1,.75,.25", 3), ("0,.75,.25", 1), ("0,.25,.75", 3), ("1,.25,.75", 1)]
+    found = audit(f"truth,{names}", rows, *["--columns", names] * are_named)
+    assert figures(found) == (8, 0.75, 0)
+
+
+@pytest.mark.parametrize(("right", "wrong"), [("1", "0"), ("TRUE", "FALSE")])
+def test_correctness_and_confidence(audit, right, wrong):
+    rows = [(f"{right},.9", 9), (f"{wrong},.9", 1), (f"{right},.3", 3), (f"{wrong},.3", 7)]
+    assert figures(audit("correct,confidence", rows)) == (20, 0.6, 0)
+
+
+@pytest.mark.parametrize(("name", "sign"), [("Risk (%)", ""), ("risk_pct", ""), ("Risk %", "%")])
+def test_percentages(audit, name, sign):
+    rows = [(f"1,80{sign}", 8), (f"0,80{sign}", 2), (f"1,10{sign}", 1), (f"0,10{sign}", 9)]
+    assert figures(audit(f"outcome,{name}", rows)) == (20, 0.85, 0)
+
+
+def test_a_label_that_the_model_lacks_counts_as_wrong_and_is_named(audit):
+    rows = [("a,.8,.8,.2,a", 8), ("b,.8,.2,.8,new", 2)]
+    found = audit("prediction,confidence,prob_a,prob_b,label", rows)
+    assert figures(found) == (10, 0.8, 0)
+    assert "no class new" in found["err"] and "lines 10, 11" in found["err"]
