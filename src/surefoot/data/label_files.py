@@ -133,12 +133,16 @@ def _fits_other_rows(given: Integers, positions: Integers, own: Integers) -> int
 def read_label_file(path: Path, corpus: Corpus) -> Integers:
     """A label for each of `labelled_ids`. A sample that the file does not name keeps its own."""
     table = read_table(path)
-    cells, dropped = table.text("label"), _marked_to_drop(table, corpus)
-    positions = sample_positions(table, corpus).tolist()
+    # In a file of checks, a row may be unanswered, repeated, or of a sample without a label.
+    are_checks = bool(table.find("drawn"))
+    positions = sample_positions(table, corpus, repeats=are_checks, unlabelled=are_checks).tolist()
+    cells, dropped, answers = table.text("label"), _marked_to_drop(table, corpus), dict[int, int]()
     classes, labels = Names(corpus.classes), original_labels(corpus)
     codes = {cell: classes.find(cell) for cell in set(cells)}
     for row, (position, cell) in enumerate(zip(positions, cells, strict=True)):
         code = codes[cell]
+        if are_checks and (position >= len(labels) or not (cell or dropped[row])):
+            continue
         if dropped[row] or (code is None and cell.lower() == DROP):
             code = DROPPED
         elif not cell:
@@ -148,6 +152,8 @@ def read_label_file(path: Path, corpus: Corpus) -> Integers:
                 f"{table.where(row)}: {cell!r} is not a class of this data. "
                 + suggest(cell, (*corpus.classes, DROP))
             )
+        if answers.setdefault(position, code) != code:
+            raise InputError(f"{table.where(row)}: this id has two different labels. Keep one row.")
         labels[position] = code
     return labels
 

@@ -20,7 +20,8 @@ from surefoot.files.cells import TEXT, decimal_mark, is_number
 from surefoot.files.limits import check_shape
 from surefoot.files.table import Table
 
-Line, Row = tuple[int, str], tuple[int, list[str]]  # each with its place in the file
+Line = tuple[int, str]  # with its place in the file
+Row = tuple[int, list[str]]
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "koi8_r", "cp932", "gb18030", "cp949", "cp950"]
 _ENCODINGS += [f"cp{page}" for page in range(1250, 1257)]
 SAMPLE_ROWS, _BLOCK_CELLS, _LONGEST_CELL = 200, 1 << 17, 1 << 26
@@ -108,8 +109,8 @@ def _rows(
 def _separator(sample: list[str]) -> tuple[str, int]:
     """The one that splits the most rows alike, and into how many cells. One column has none."""
     best, best_fit = "\x1f", (0.0, 1)
-    for separator, quoting in [*((s, csv.QUOTE_MINIMAL) for s in ",;\t|"), ("\t", csv.QUOTE_NONE)]:
-        parsed = csv.reader(sample, delimiter=separator, skipinitialspace=True, quoting=quoting)
+    for separator, quote in [*((s, '"') for s in ",;\t|"), ("\t", None)]:
+        parsed = csv.reader(sample, delimiter=separator, skipinitialspace=True, quotechar=quote)
         rows = [cells for cells in islice(parsed, SAMPLE_ROWS) if "".join(cells).strip()]
         for width, count in Counter(len(cells) for cells in rows if len(cells) > 1).most_common(1):
             fit = count / len(rows), width

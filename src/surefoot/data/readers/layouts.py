@@ -23,8 +23,8 @@ def split_tables(folder: Path, options: ReadingOptions) -> Splits | None:
     tables = _tables_in(folder)
     with_images = [path for path in folders if holds_pictures(path)]
     has_splits = any(path in named.values() for path in with_images)
-    is_meant = options.label_column or options.image_root
-    is_meant = is_meant or any(split_of(path.stem) == "train" for path in tables)
+    is_named = any(split_of(path.stem) == "train" for path in tables)
+    is_meant = is_named or options.label_column or options.image_root
     if tables and (is_meant or (len(with_images) < 2 and not has_splits)):
         return _by_split(folder, tables)
     # Beside the folders of several classes, a table counts only if it has classes of its own.
