@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from surefoot.errors import DivergedError as DivergedError
     from surefoot.errors import InputError as InputError
     from surefoot.errors import SurefootWarning as SurefootWarning
+    from surefoot.files.calibrator_files import fit_recalibrator as fit_recalibrator
+    from surefoot.files.calibrator_files import load_recalibrator as load_recalibrator
     from surefoot.integrations.sampler import Sampler as Sampler
     from surefoot.models.classifier import load as load
     from surefoot.studies.api import study as study
@@ -33,6 +35,8 @@ _HOMES = {
     "SurefootWarning": "errors",
     "audit": "calibration.audit",
     "fit_noise": "calibration.noise",
+    "fit_recalibrator": "files.calibrator_files",
+    "load_recalibrator": "files.calibrator_files",
     "fit_temperature": "calibration.scaling",
     "recalibrate": "training.checking",
     "load": "models.classifier",
@@ -44,8 +48,8 @@ __all__ += list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "metrics":
-        return import_module("surefoot.metrics")
+    if name in ("metrics", "sklearn"):
+        return import_module(f"surefoot.{name}")
     if name == "__version__":
         return import_module("importlib.metadata").version("surefoot")
     if name in _HOMES:

@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -53,7 +54,7 @@ def test_figures_agree_with_direct_computation(model):
         )
     wilson = stats.binomtest(correct.sum(), 1000).proportion_ci(method="wilson")
     assert audit.intervals["accuracy"] == pytest.approx(list(wilson))
-    for name in metrics.__all__:
+    for name in vars(audit).keys() & metrics.__all__:
         assert getattr(audit, name) == pytest.approx(getattr(metrics, name)(labels, logits=logits))
 
 
@@ -195,7 +196,8 @@ def test_groups_and_the_order_of_rows(model):
         surefoot.audit(labels[r], logits=logits[r], by=by[r], recalibrate="auto")
         for r in (slice(None), order)
     )
-    assert audit.groups["b"] == surefoot.audit(labels[::3], logits=logits[::3])
+    alone, group = surefoot.audit(labels[::3], logits=logits[::3]), audit.groups["b"]
+    assert group == replace(alone, confusion_matrix=None, adjusted_p_value=group.adjusted_p_value)
     for one, other in ((audit, shuffled), (audit.recalibrated, shuffled.recalibrated)):
         assert (one.ece, one.ece_floor, one.p_value) == pytest.approx(
             (other.ece, other.ece_floor, other.p_value)

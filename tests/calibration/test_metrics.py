@@ -9,6 +9,7 @@ from sklearn.metrics import brier_score_loss, log_loss
 
 import surefoot
 from surefoot import InputError, metrics
+from surefoot.calibration.result import Audit
 
 CASES = [
     ({"probs": [0.96, 1.0]}, [1, 0], {"ece": 0.48, "mce": 0.48}),
@@ -58,7 +59,7 @@ def test_proper_scores_agree_with_scikit_learn(sample):
     assert metrics.brier(labels, logits=logits) == pytest.approx(brier_score_loss(labels, probs))
 
 
-@pytest.mark.parametrize("name", metrics.__all__)
+@pytest.mark.parametrize("name", sorted(Audit.__dataclass_fields__.keys() & metrics.__all__))
 def test_row_order_relabelling_and_softmax_change_nothing(sample, name):
     labels, logits = sample
     metric, random = getattr(metrics, name), np.random.default_rng(1)

@@ -247,7 +247,7 @@ def test_the_report_keeps_names_as_text(cli, open_page):
     assert "=1+1" in ended.out
     page = open_page("o/report.html")
     assert all(name in page.inner_text("main") for name in NAMES)
-    assert (page.locator("script").count(), page.locator("svg").count()) == (0, 2)
+    assert (page.locator("script").count(), page.locator("svg").count()) == (0, 4)
     assert Path("o/reliability.png").read_bytes().startswith(b"\x89PNG")
     Path("o/audit.json").unlink()
     assert "no audit wrote" in cli("audit", "p.csv", "--out", "o").err

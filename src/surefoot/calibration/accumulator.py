@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats, as_array
-from surefoot.calibration.binary import Events
 from surefoot.calibration.bins import (
     DEFAULT_BINS,
     GRID_CELLS,
@@ -20,11 +19,12 @@ from surefoot.calibration.bins import (
     grid_odds,
 )
 from surefoot.calibration.classes import check_class_count, class_names, positive_index
+from surefoot.calibration.events import Events
 from surefoot.calibration.metrics import Tally
 from surefoot.calibration.odds import logit
 from surefoot.calibration.predictions import predictions
 from surefoot.calibration.result import Audit, assemble
-from surefoot.calibration.verdict import check_tolerance
+from surefoot.calibration.tolerance import Tolerance
 from surefoot.errors import InputError
 
 _WIDEST_CELL = 4 / GRID_CELLS
@@ -33,13 +33,22 @@ _WIDEST_CELL = 4 / GRID_CELLS
 class Accumulator:
     """Add batches with `update`, then take the `result`.
 
-    `classes` is their number or their names. Without it the first batch sets the number, so give
-    it where labels are text, or where a rank may see no batch. Of two classes, a flat column is
-    for `positive`: by default the one called 1, true or yes, else the second.
-
     The equal-width metrics and the proper scores are exact. Those that need the rows in order
     come from a fine grid, and the result's `approximation` bounds how far off each is.
 
+    Parameters
+    ----------
+    classes : int or list, optional
+        Their number or their names. Without it the first batch sets the number, so give it where
+        labels are text, or where a rank may see no batch.
+    bins : int
+        The number of bins.
+    positive : optional
+        Of two classes, the event, which a flat column is for. By default the one called 1, true or
+        yes, else the second.
+
+    Examples
+    --------
     >>> accumulator = Accumulator()
     >>> accumulator.update([1], probs=[0.96])
     >>> accumulator.update([0], probs=[1.0])
@@ -59,7 +68,15 @@ class Accumulator:
             self._sized(len(self._names))
 
     def update(self, labels: Any, *, probs: Any = None, logits: Any = None) -> None:
-        """Add a batch. One that is refused adds nothing."""
+        """Add a batch. One that is refused adds nothing.
+
+        Parameters
+        ----------
+        labels : array-like
+            Each row's true class.
+        probs, logits : array-like
+            Give one: samples × classes, or flat for the positive one of two.
+        """
         labels = as_array(labels, "labels")
         given = [values for values in (probs, logits) if values is not None]
         if labels.size == 0 and len(given) == 1 and len(given[0]) == 0:
@@ -95,19 +112,31 @@ class Accumulator:
         return self
 
     def reset(self) -> None:
+        """Forget every row."""
         for values in self._tally.sums.values() if self._tally else ():
             values.fill(0)
 
     def result(self, *, tolerance: float | None = None) -> Audit:
-        check_tolerance(tolerance)
+        """The audit of all rows so far.
+
+        Parameters
+        ----------
+        tolerance : float, optional
+            The largest ECE that is acceptable, as in `surefoot.audit`.
+
+        Returns
+        -------
+        Audit
+        """
+        limits = Tolerance.of(tolerance)
         if self._tally is None or not self._tally.binned.n:
             raise InputError("There are no rows yet. Call update() before result().")
         names, sums, events = self._class_names(), self._tally.sums, None
         grid = sums["confidence_grid"]
         if len(names) == 2:
             odds = grid_odds(sums["event_grid"][5], sums["event_grid"][0])
-            events = Events(names[self._positive], _curve(sums["event_grid"]), odds)
-        audit = assemble(self._tally, _curve(grid), events, names, tolerance=tolerance)
+            events = Events.of_cells(names[self._positive], _curve(sums["event_grid"]), odds)
+        audit = assemble(self._tally, _curve(grid), events, names, tolerance=limits)
         over, under = _opposed_residuals(grid)
         shift = float((over + under).sum()) * _WIDEST_CELL * math.sqrt(2 / math.pi)
         bounds = {
@@ -127,6 +156,7 @@ class Accumulator:
         return {name: s.copy() for name, s in self._tally.sums.items()} if self._tally else {}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Take the sums of `state_dict` in place of its own."""
         if not state:
             self.reset()
             return

@@ -1,26 +1,21 @@
 """The audit: of a model, of each group of its rows, of its recalibration, and against another."""
 
-import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from surefoot.arrays import Array
-from surefoot.calibration.binary import Events
-from surefoot.calibration.bins import DEFAULT_BINS, Curve, check_bins
-from surefoot.calibration.classes import (
-    distinct_names,
-    headed_classes,
-    in_order,
-    positive_index,
-)
+from surefoot.arrays import Array, Integers
+from surefoot.calibration.auditor import Auditor
+from surefoot.calibration.bins import DEFAULT_BINS, check_bins
+from surefoot.calibration.classes import headed_classes, positive_index
 from surefoot.calibration.comparison import differences
-from surefoot.calibration.inputs import one_a_row
-from surefoot.calibration.metrics import Tally
+from surefoot.calibration.design import checked_clusters, checked_weights
+from surefoot.calibration.events import checked_thresholds
+from surefoot.calibration.groups import groupings
 from surefoot.calibration.predictions import Predictions, predictions, top_label_predictions
 from surefoot.calibration.recalibrators import (
     Recalibrator,
@@ -29,14 +24,13 @@ from surefoot.calibration.recalibrators import (
     recalibrated,
 )
 from surefoot.calibration.result import Audit as Audit
-from surefoot.calibration.result import assemble
-from surefoot.calibration.verdict import check_tolerance
+from surefoot.calibration.tolerance import Tolerance
 from surefoot.errors import InputError, SurefootWarning, warn
 from surefoot.seeds import Stream, generator
 
 FOLDS = 5
 FEWEST_TO_CROSS_FIT = 20
-MAX_GROUPS = 1_000
+_FEW_CLUSTERS = 20
 
 
 def audit(
@@ -53,15 +47,55 @@ def audit(
     by: Any = None,
     against: Any = None,
     recalibrate: str | None = None,
-    calibrate_on: tuple[Any, Any] | None = None,
+    calibrate_on: tuple[Any, ...] | None = None,
+    weights: Any = None,
+    clusters: Any = None,
+    threshold: Any = None,
+    relative_tolerance: float | None = None,
 ) -> Audit:
     """Measure how well predictions are calibrated, and how sure that is.
 
-    Give `probs` or `logits` (samples × classes, or flat for the positive one of two), or else
-    `predicted` and `confidence`. `by` gives each row a group. `against` is another model's values
-    for the same rows, and `calibrate_on` is held-out (labels, values), both of the same kind.
-    `recalibrate` names a method, or is "auto"; without `calibrate_on` it is cross-fitted.
+    Parameters
+    ----------
+    labels : array-like
+        Each row's true class.
+    probs, logits : array-like
+        Give one: samples × classes, or flat for the positive one of two classes.
+    predicted, confidence : array-like
+        In their place: the most probable class, and its probability.
+    classes : list, optional
+        The columns' classes, in order.
+    positive : optional
+        Of two classes, the event. By default the one called 1, true or yes, else the second.
+    bins : int
+        The number of bins.
+    tolerance : float, optional
+        The largest ECE that is acceptable. An event must meet `relative_tolerance` as well.
+    by : array-like, mapping or DataFrame, optional
+        Each row's group, or several named columns of groups. Numbers are banded, and dates become
+        periods; a name such as "age:40,65", "seen:month" or "site:each" says how.
+    against : array-like, optional
+        Another model's values for the same rows, of the same kind.
+    recalibrate : str, optional
+        A method, or "auto". Without `calibrate_on` it is cross-fitted.
+    calibrate_on : tuple, optional
+        Held-out (labels, values) or (labels, values, weights), to fit the recalibrator on.
+    weights : array-like, optional
+        How many cases each row stands for, as in a survey or where negatives were sampled.
+    clusters : array-like, optional
+        Names that rows share where they are not independent, such as a patient's.
+    threshold : float or list of float, optional
+        Probabilities of the event at which to give sensitivity, specificity, PPV and NPV.
+    relative_tolerance : float, optional
+        Observed over expected events may lie from 1 / (1 + this) to 1 + this. Default: 0.25.
 
+    Returns
+    -------
+    Audit
+        The `verdict`, the figures and their `intervals`. An event's are in `binary`.
+
+    Examples
+    --------
     >>> audit([1, 0] * 50, probs=[0.9] * 100).verdict
     'too high'
     """
@@ -96,13 +130,14 @@ def audit(
 
     recalibrator = None
     if calibrate_on is not None:
-        if recalibrate == "none" or len(calibrate_on) != 2:
+        if recalibrate == "none" or len(calibrate_on) not in (2, 3):
             raise InputError(
                 "Give calibrate_on=(labels, values), with a method or with none named."
             )
-        recalibrator = fit_recalibrator(recalibrate or "auto", alike(*calibrate_on))
+        held_out = sampled(alike(*calibrate_on[:2]), *calibrate_on[2:])
+        recalibrator = fit_recalibrator(recalibrate or "auto", held_out)
     result = audit_predictions(
-        audited,
+        sampled(audited, weights, clusters),
         recalibrator,
         bins=bins,
         positive=positive,
@@ -110,9 +145,22 @@ def audit(
         by=by,
         against=None if against is None else alike(labels, against),
         cross_fit=None if recalibrator or recalibrate == "none" else recalibrate,
+        relative_tolerance=relative_tolerance,
+        threshold=threshold,
+        detailed=True,
     )
     warn_if_swapped(result)
     return result
+
+
+def sampled(rows: Predictions, weights: Any = None, clusters: Any = None) -> Predictions:
+    """With a user's weights and clusters, checked."""
+    n = len(rows.labels)
+    return replace(
+        rows,
+        weights=None if weights is None else checked_weights(weights, n),
+        clusters=None if clusters is None else checked_clusters(clusters, n),
+    )
 
 
 def warn_if_swapped(result: Audit) -> None:
@@ -120,9 +168,8 @@ def warn_if_swapped(result: Audit) -> None:
     for found, whose in ((result, "The"), (result.against, "The other model's")):
         if not (found and found.binary and found.binary["auroc"] is not None):
             continue
-        auroc, events = found.binary["auroc"], found.binary["observed_events"]
-        by_chance = math.sqrt((found.n + 1) / (12 * events * (found.n - events)))
-        if auroc < min(0.4, 0.5 - 3 * by_chance):
+        auroc, (_, highest) = found.binary["auroc"], found.binary["intervals"]["auroc"]
+        if auroc < 0.4 and auroc + 1.5 * (highest - auroc) < 0.5:
             warn(
                 f"{whose} probability of {found.binary['positive']!r} is lower where it happens "
                 f"(AUROC {auroc:.2f}), so the two classes may be swapped. Check `positive` and "
@@ -140,70 +187,63 @@ def audit_predictions(
     by: Any = None,
     against: Predictions | None = None,
     cross_fit: str | None = None,
+    relative_tolerance: float | None = None,
+    threshold: Any = None,
+    detailed: bool = False,
 ) -> Audit:
-    """`against` has the same rows and classes, in the same order."""
+    """`against` has the same rows and classes, in the same order.
+
+    `detailed` adds what only a full report needs: an event's curves, and the confusion matrix.
+    """
     check_bins(bins)
-    check_tolerance(tolerance)
+    limits, thresholds = Tolerance.of(tolerance, relative_tolerance), checked_thresholds(threshold)
     if positive is not None and not audited.complete:
         raise InputError("`positive` needs the probability of one of two classes. Drop it.")
     names, is_binary = audited.class_names, audited.complete and audited.classes == 2
     event = positive_index(names, positive) if is_binary or positive is not None else None
-    auditor = _Auditor(names, event, bins, tolerance)
+    for name, value in (("threshold", thresholds), ("relative_tolerance", relative_tolerance)):
+        if value and not is_binary:
+            raise InputError(f"`{name}` needs the probability of one of two classes. Drop it.")
+    kept: slice | Array = slice(None)
+    if audited.weights is not None and not audited.weights.all():
+        kept = audited.weights > 0
+    split = [] if by is None else groupings(by, len(audited.labels), kept)
+    audited = audited.take(kept)
+    _check_clusters(audited)
+
+    auditor = Auditor(names, event, bins, limits)
+    in_full = replace(auditor, thresholds=thresholds, detailed=detailed)
     extras: dict[str, Any] = {}
-    if by is not None:
-        extras["groups"] = {name: auditor.of(audited.take(r)) for name, r in _groups(by, audited)}
     if against is not None:
-        extras["against"] = auditor.of(against)
+        against = replace(against.take(kept), weights=audited.weights, clusters=audited.clusters)
+        extras["against"] = in_full.of(against)
         extras["differences"] = differences(audited, against, bins, event)
     if recalibrator:
         fit = recalibrator.to_dict()
-        mended = auditor.of(audited, partial(_mended_parts, recalibrator))
+        mended = in_full.of(audited, partial(_mended_parts, recalibrator))
         extras["recalibrated"] = replace(
             mended, method=fit["method"], temperature=fit.get("temperature")
         )
     elif cross_fit:
-        extras["recalibrated"] = _cross_fitted(auditor, audited, chosen_method(cross_fit, audited))
-    return replace(auditor.of(audited), **extras)
+        extras["recalibrated"] = _cross_fitted(in_full, audited, chosen_method(cross_fit, audited))
+    whole = replace(in_full.of(audited), **extras)
+    return auditor.with_groups(whole, audited, split) if split else whole
 
 
-@dataclass(frozen=True)
-class _Auditor:
-    names: tuple[str, ...]
-    positive: int | None
-    bins: int
-    tolerance: float | None
-
-    def of(
-        self,
-        audited: Predictions,
-        parts: Callable[[Predictions], Iterable[Predictions]] = Predictions.parts,
-    ) -> Audit:
-        """One pass over `parts`, which may give the rows changed, and in any order."""
-        n, start = len(audited.labels), 0
-        tally, confidence, correct = (
-            Tally(len(self.names), self.bins),
-            np.empty(n),
-            np.empty(n, bool),
+def _check_clusters(audited: Predictions) -> None:
+    if audited.clusters is None:
+        return
+    count = np.count_nonzero(np.bincount(audited.clusters))
+    if count == 1:
+        raise InputError(
+            "All rows are in a single cluster, so nothing shows how clusters differ, and no "
+            "interval can be given. Name a finer unit, such as the patient; or name none, if the "
+            "rows are independent."
         )
-        positive = self.positive if audited.complete else None
-        probs, odds, happened = np.empty((3, 0 if positive is None else n))
-        for part in parts(audited):
-            rows, top = slice(start, start + len(part.labels)), tally.add(part)
-            confidence[rows], correct[rows], start = top.confidence, top.correct, rows.stop
-            if positive is not None:
-                (probs[rows], odds[rows]), happened[rows] = (
-                    part.event(positive),
-                    part.labels == positive,
-                )
-        events = None
-        if positive is not None:
-            order = np.argsort(odds)
-            rising = np.maximum.accumulate(probs[order])  # rounding may swap neighbours
-            curve = Curve(rising, happened[order], np.broadcast_to(1.0, n))
-            events = Events(self.names[positive], curve, odds[order])
-        curve = Curve.of_rows(confidence, correct)
-        return assemble(
-            tally, curve, events, self.names, complete=audited.complete, tolerance=self.tolerance
+    if count < _FEW_CLUSTERS:
+        warn(
+            f"There are only {count} clusters, so the intervals are wide and rough. To judge the "
+            "model in these very clusters, give them as `by` instead."
         )
 
 
@@ -211,24 +251,18 @@ def _mended_parts(recalibrator: Recalibrator, audited: Predictions) -> Iterator[
     return (recalibrated(part, recalibrator) for part in audited.parts())
 
 
-def _cross_fitted(auditor: _Auditor, audited: Predictions, method: str) -> Audit:
-    """Each row is recalibrated by a fit that did not see it."""
+def _cross_fitted(auditor: Auditor, audited: Predictions, method: str) -> Audit:
+    """Each row is recalibrated by a fit that saw neither it nor its cluster."""
     n = len(audited.labels)
     if n < FEWEST_TO_CROSS_FIT:
         raise InputError(
             f"Cross-fitting needs {FEWEST_TO_CROSS_FIT} rows, and there are {n}. Give held-out "
             "predictions with `calibrate_on`, or drop `recalibrate`."
         )
-    # Folds follow the rows' content, so that their order in a file changes nothing.
-    tops = [part.top() for part in audited.parts()]
-    keys = [
-        np.concatenate([getattr(top, key) for top in tops]) for key in ("correct", "confidence")
-    ]
-    fold = np.empty(n, np.int8)
-    fold[np.lexsort(keys)] = generator(0, Stream.FOLDS).permutation(n) % FOLDS
+    fold = folds(audited)
 
     def parts(whole: Predictions) -> Iterator[Predictions]:
-        for held_out in range(FOLDS):
+        for held_out in range(int(fold.max()) + 1):
             with warnings.catch_warnings(action="ignore", category=SurefootWarning):
                 fit = fit_recalibrator(method, whole.take(fold != held_out))
             yield from _mended_parts(fit, whole.take(fold == held_out))
@@ -240,15 +274,16 @@ def _cross_fitted(auditor: _Auditor, audited: Predictions, method: str) -> Audit
     return replace(mended, method=method, temperature=temperature, cross_fitted=True)
 
 
-def _groups(by: Any, audited: Predictions) -> Iterator[tuple[str, Array]]:
-    """Rows whose group is missing form the group ""."""
-    found, inverse = distinct_names(one_a_row(by, len(audited.labels), "groups"), allow_empty=True)
-    if len(set(found)) > MAX_GROUPS:
-        raise InputError(
-            f"`by` makes {len(set(found)):,} groups, over the limit of {MAX_GROUPS:,}. Give a "
-            "column with fewer different values."
-        )
-    position = {name: index for index, name in enumerate(in_order(set(found)))}
-    codes = np.array([position[name] for name in found])[inverse]
-    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return zip(position, rows, strict=True)
+def folds(audited: Predictions) -> Integers:
+    """They follow the rows' content, so that the order of a file changes nothing."""
+    random = generator(0, Stream.FOLDS)
+    if audited.clusters is not None:
+        found, cluster = np.unique(audited.clusters, return_inverse=True)
+        return np.asarray(random.permutation(len(found))[cluster] % FOLDS, np.int8)
+    tops = [part.top() for part in audited.parts()]
+    keys = [
+        np.concatenate([getattr(top, key) for top in tops]) for key in ("correct", "confidence")
+    ]
+    fold = np.empty(len(audited.labels), np.int8)
+    fold[np.lexsort(keys)] = random.permutation(len(fold)) % FOLDS
+    return fold

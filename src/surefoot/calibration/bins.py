@@ -16,9 +16,26 @@ _CHUNK = 1 << 15
 _SMOOTHING_STEPS = 4096
 
 
+def ratio(top: Array, bottom: Array) -> Floats:
+    """0 where there is nothing to divide by, as in an empty bin."""
+    return np.asarray(top / np.where(bottom > 0, bottom, np.inf))
+
+
+@dataclass(frozen=True)
+class GapNoise:
+    """How weights and clusters change the chance variation of the bins' gaps."""
+
+    effect: Floats
+    """Each gap's variance if the probabilities are true, over that of plain rows."""
+    observed: Floats
+    """Each gap's variance, as observed."""
+    correlation: Floats
+    freedom: float
+
+
 @dataclass(frozen=True)
 class Bins:
-    """Each field has a sum for every bin."""
+    """Each array has a sum for every bin. Weights, if any, average 1."""
 
     count: Floats
     predicted: Floats
@@ -27,10 +44,12 @@ class Bins:
     """Of the probabilities."""
     products: Floats
     """Of probability and outcome."""
+    noise: GapNoise | None = None
+    """None for independent rows that count alike."""
 
     @property
     def n(self) -> int:
-        return int(self.count.sum())
+        return round(float(self.count.sum()))
 
     @property
     def gaps(self) -> Floats:
@@ -42,16 +61,18 @@ class Bins:
 
     @property
     def largest_gap(self) -> float:
-        return float((np.abs(self.gaps) / np.maximum(self.count, 1)).max())
+        return float(ratio(np.abs(self.gaps), self.count).max())
 
     @property
     def calibrated_variance(self) -> Floats:
-        """Of each gap, if the probabilities are true."""
+        """Of each gap, if the probabilities are true and the rows plain."""
         return np.maximum(self.predicted - self.squares, 0)
 
     @property
     def variance(self) -> Floats:
         """Of each gap: as observed, but at least as if calibrated: rare errors may be unseen."""
+        if self.noise:
+            return np.maximum(self.noise.observed, self.calibrated_variance * self.noise.effect)
         observed = self.squares - 2 * self.products + self.observed
         return np.maximum(observed, self.calibrated_variance)
 
@@ -68,10 +89,17 @@ def bin_index(probs: Floats, bins: int) -> Integers:
     return np.maximum(index, 0, out=index)
 
 
-def bin_sums(index: Integers, probs: Floats, outcomes: Array, bins: int) -> Floats:
-    """The fields of `Bins`, one a row."""
-    weights = (None, probs, outcomes, probs * probs, probs * outcomes)
-    return np.array([np.bincount(index, weight, bins) for weight in weights], np.float64)
+def sums_by(index: Integers, values: Array, length: int = 0) -> Floats:
+    return np.asarray(np.bincount(index, values, length), np.float64)
+
+
+def bin_sums(
+    index: Integers, probs: Floats, outcomes: Array, bins: int, weights: Floats | None = None
+) -> Floats:
+    """The sums of `Bins`, one a row."""
+    mass, hits = (probs, outcomes) if weights is None else (probs * weights, outcomes * weights)
+    terms = (weights, mass, hits, mass * probs, mass * outcomes)
+    return np.array([np.bincount(index, term, bins) for term in terms], np.float64)
 
 
 @dataclass(frozen=True)
@@ -83,8 +111,11 @@ class Curve:
     count: Array
 
     @classmethod
-    def of_rows(cls, probs: Floats, hits: Array) -> "Curve":
-        """Sorts in `probs`' own memory: a float from 0 up orders as its bits do."""
+    def of_rows(cls, probs: Floats, hits: Array, weights: Floats | None = None) -> "Curve":
+        """Without weights, sorts in `probs`' own memory: a float from 0 orders as its bits do."""
+        if weights is not None:
+            order = np.argsort(probs)
+            return cls(probs[order], (hits * weights)[order], weights[order])
         keys = probs.view(np.uint64)
         keys <<= 1
         keys |= hits
@@ -110,7 +141,9 @@ class Curve:
     def equal_mass_ends(self, bins: int) -> Integers:
         """Where each bin stops. It ends with the row of rank ⌈m·n/M⌉, and all rows tied with it."""
         ranks = np.cumsum(self.count)
-        last = np.searchsorted(ranks, np.ceil(np.arange(1, bins + 1) * ranks[-1] / bins))
+        # Sums of weights are rounded, and a row that ends a bin exactly must not slip out of it.
+        last = np.searchsorted(ranks, np.arange(1, bins + 1) * ranks[-1] / bins - 1e-7)
+        last[-1] = len(ranks) - 1
         return np.unique(np.searchsorted(self.probs, self.probs[last], side="right"))
 
     def equal_mass(self, bins: int) -> Bins:
@@ -162,7 +195,7 @@ def grid_cell(odds: Floats) -> Integers:
 
 def grid_odds(sums: Floats, count: Floats) -> Floats:
     """Each occupied cell's mean log-odds, from the sums of its finite ones."""
-    odds = sums / np.maximum(count, 1)
+    odds = ratio(sums, count)
     odds[[0, -1]] = -np.inf, np.inf
     return odds[count > 0]
 

@@ -5,14 +5,16 @@ and KS are also inflated by noise, and the interval widens by what that can be f
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.bins import Bins, Curve, bin_index, bin_sums
-from surefoot.calibration.intervals import Z
+from surefoot.calibration.design import Design
+from surefoot.calibration.events import Events, auroc_influence
+from surefoot.calibration.intervals import Z, student
 from surefoot.calibration.predictions import Predictions, Top
 
 _MEAN_BROWNIAN_MAXIMUM = math.sqrt(math.pi / 2)
@@ -29,45 +31,54 @@ def differences(
     one: Predictions, other: Predictions, bins: int, positive: int | None
 ) -> dict[str, dict[str, Any]]:
     """`one`'s figure less `other`'s, and which of them is better, where the interval tells."""
-    ours, theirs = _figures(one, bins, positive), _figures(other, bins, positive)
-    return {name: _difference(name, ours[name], theirs[name]) for name in ours if name in theirs}
+    design = Design.of(len(one.labels), one.weights, one.clusters)
+    ours, theirs = (_figures(model, design, bins, positive) for model in (one, other))
+    return {
+        name: _difference(name, ours[name], theirs[name], design) for name in ours if name in theirs
+    }
 
 
-def _difference(name: str, ours: _Figure, theirs: _Figure) -> dict[str, Any]:
-    if len(ours.by_row) < 2 or not np.isfinite([ours.by_row, theirs.by_row]).all():
+def _difference(name: str, ours: _Figure, theirs: _Figure, design: Design) -> dict[str, Any]:
+    if design.units < 2 or not np.isfinite([ours.by_row, theirs.by_row]).all():
         return {"difference": None, "interval": None, "better": None}
     by_row = ours.by_row - theirs.by_row
-    mean, n = float(by_row.mean()), len(by_row)
+    mean = design.mean(by_row)
+    error = design.error((by_row - mean) / design.total)
     # One more disagreement than was seen, so that a handful of them never looks decisive.
-    unseen = 1.0 if name == "accuracy" else 0.0
-    reach = Z * math.sqrt(n * by_row.var(ddof=1) + unseen) / n
+    unseen = design.unit(np.ones(len(by_row), bool)) / design.total if name == "accuracy" else 0.0
+    freedom = math.inf if design.is_plain and name != "auroc" else error.freedom
+    reach = student(Z, freedom) * math.hypot(error.size, unseen)
     low, high = mean - reach - ours.inflation, mean + reach + theirs.inflation
     higher, lower = ("this", "other") if name in ("accuracy", "auroc") else ("other", "this")
     better = higher if low > 1e-7 else lower if high < -1e-7 else None
     return {"difference": mean, "interval": [low, high], "better": better}
 
 
-def _figures(model: Predictions, bins: int, positive: int | None) -> dict[str, _Figure]:
+def _figures(
+    model: Predictions, design: Design, bins: int, positive: int | None
+) -> dict[str, _Figure]:
     top = model.rows if model.complete else model.top()
     figures = {
         "accuracy": _Figure(top.correct.astype(np.float64)),
-        "ece": _binned_error(bin_index(top.confidence, bins), top.confidence, top.correct),
-        "ks": _ks(top),
+        "ece": _binned_error(bin_index(top.confidence, bins), top.confidence, top.correct, design),
+        "ks": _ks(top, design),
     }
     if model.complete:
         figures |= {"nll": _Figure(model.rows.nll), "brier": _Figure(model.rows.brier)}
     if model.complete and positive is not None:
         (probs, odds), happened = model.event(positive), model.labels == positive
-        curve = Curve.of_rows(probs.copy(), happened)
+        curve = Curve.of_rows(probs, happened, design.weights)
         index = np.searchsorted(curve.probs[curve.equal_mass_ends(bins) - 1], probs)
-        figures["binary_ece"] = _binned_error(index, probs, happened)
+        figures["binary_ece"] = _binned_error(index, probs, happened, design)
         if 0 < happened.sum() < len(happened):
-            figures["auroc"] = _auroc(odds, happened)
+            figures["auroc"] = _auroc(probs, odds, happened, design)
     return figures
 
 
-def _binned_error(index: Integers, probs: Floats, outcomes: Array) -> _Figure:
-    bins = Bins(*bin_sums(index, probs, outcomes, int(index.max()) + 1))
+def _binned_error(index: Integers, probs: Floats, outcomes: Array, design: Design) -> _Figure:
+    bins = Bins(*bin_sums(index, probs, outcomes, int(index.max()) + 1, design.weights))
+    if not design.is_plain:
+        bins = replace(bins, noise=design.gap_noise(bins, index, probs, outcomes))
     noise = np.sqrt(bins.variance) + 1e-12
     # E|gap + noise| − |gap| for a gap one deviation smaller than the one seen.
     gaps = np.maximum(np.abs(bins.gaps) / noise - 1, 0)
@@ -78,23 +89,20 @@ def _binned_error(index: Integers, probs: Floats, outcomes: Array) -> _Figure:
     return _Figure(np.sign(bins.gaps)[index] * (probs - outcomes), float(noise @ excess) / bins.n)
 
 
-def _ks(top: Top) -> _Figure:
+def _ks(top: Top, design: Design) -> _Figure:
     residuals = top.confidence - top.correct
     _, rank = np.unique(top.confidence, return_inverse=True)
-    drift = np.cumsum(np.bincount(rank, residuals))
+    drift = np.cumsum(np.bincount(rank, design.weights * residuals))
     peak = int(np.abs(drift).argmax())
-    noise = math.sqrt(residuals @ residuals) / len(residuals)
+    noise = design.error(residuals - design.mean(residuals)).size / design.total
     return _Figure(
         np.sign(drift[peak]) * residuals * (rank <= peak), _MEAN_BROWNIAN_MAXIMUM * noise
     )
 
 
-def _auroc(odds: Floats, happened: Array) -> _Figure:
-    """DeLong's: each row's share of the other class that it is rightly ordered against."""
-    _, rank = np.unique(odds, return_inverse=True)
-    hits, misses = np.bincount(rank, happened), np.bincount(rank, ~happened)
-    below = (np.cumsum(misses) - misses / 2) / misses.sum()
-    above = 1 - (np.cumsum(hits) - hits / 2) / hits.sum()
-    area, rate = below[rank[happened]].mean(), happened.mean()
-    deviation = np.where(happened, (below[rank] - area) / rate, (above[rank] - area) / (1 - rate))
-    return _Figure(area + deviation)
+def _auroc(probs: Floats, odds: Floats, happened: Array, design: Design) -> _Figure:
+    order, by_row = np.argsort(odds), np.empty(len(odds))
+    events = Events("", probs[order], odds[order], happened[order], design.reordered(order))
+    area, influence = auroc_influence(events)
+    by_row[order] = area + influence * design.total
+    return _Figure(by_row)

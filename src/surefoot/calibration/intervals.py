@@ -1,6 +1,7 @@
 """95% intervals for a population's figure, in closed form. docs/methods.md derives them."""
 
 import math
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import TypeAlias
 
@@ -14,6 +15,22 @@ Interval: TypeAlias = list[float]
 Z = NormalDist().inv_cdf(0.975)
 _Z_HALVED = NormalDist().inv_cdf(1 - 0.025 / 2)
 _BROWNIAN_MAXIMUM = NormalDist().inv_cdf(1 - 0.025 / 4)
+
+
+def student(z: float, freedom: float) -> float:
+    """Student's quantile in place of the normal one `z`, by Fisher's series in 1 / `freedom`.
+
+    For a 95% interval it is 2% short at one degree of freedom, and 0.1% at two. SciPy's is exact,
+    but importing it takes longer than a whole audit.
+    """
+    terms = (
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+        (27 * z**11 + 339 * z**9 + 930 * z**7 - 1782 * z**5 - 765 * z**3 + 17955 * z) / 368640,
+    )
+    return z + sum(term / freedom**power for power, term in enumerate(terms, 1))
 
 
 def share_interval(hits: float, n: float) -> Interval:
@@ -45,29 +62,63 @@ def ece_interval(bins: Bins) -> Interval:
     The true error is at least the measured one less the summed noise of all bins, and at least
     the net gap less the noise of that one sum. Each bound spends half of the lower 2.5%.
     """
-    n, variance, net = bins.n, bins.variance, abs(float(bins.gaps.sum()))
-    by_bins = n * bins.error - _summed_noise(np.sqrt(variance))
-    by_net = net - _Z_HALVED * math.sqrt(max(0.0, variance.sum() - net**2 / n) + 1)
-    return [max(0.0, by_bins / n, by_net / n), _upper_end(bins.error, variance.sum(), n)]
+    noise, net = _Noise.of(bins), abs(float(bins.gaps.sum()))
+    by_bins = bins.n * bins.error - noise.summed()
+    variance = noise.variance_about(net) + noise.unit**2
+    by_net = net - student(_Z_HALVED, noise.freedom) * math.sqrt(variance)
+    return [max(0.0, by_bins / bins.n, by_net / bins.n), noise.upper_end(bins.error)]
 
 
 def ks_interval(ks: float, bins: Bins) -> Interval:
     """The noise of the cumulative gap is a random walk, whose largest excursion is known."""
-    variance = float(bins.variance.sum())
-    low = ks - _BROWNIAN_MAXIMUM * math.sqrt(variance) / bins.n
-    return [max(0.0, low), _upper_end(ks, variance, bins.n)]
+    noise = _Noise.of(bins)
+    low = ks - student(_BROWNIAN_MAXIMUM, noise.freedom) * math.sqrt(noise.variance) / bins.n
+    return [max(0.0, low), noise.upper_end(ks)]
 
 
-def _upper_end(error: float, variance: float, n: int) -> float:
-    """The measured error is at least a plain mean whose expectation is the true one."""
-    variance = max(0.0, variance - n * error**2)
-    return min(1.0, error + (Z**2 / 2 + Z * math.sqrt(variance + Z**2 / 4)) / n)
+@dataclass(frozen=True)
+class _Noise:
+    """Of a sum of the bins' gaps, with any signs."""
 
+    bins: Bins
+    variance: float
+    unit: float = 1.0
+    """What one more surprising row, or cluster, would add to a gap."""
+    freedom: float = math.inf
 
-def _summed_noise(deviations: Floats) -> float:
-    """The 98.75th percentile of Σ |normal noise|, as a gamma's (Wilson and Hilferty)."""
-    mean = math.sqrt(2 / math.pi) * float(deviations.sum())
-    if mean < 1e-100:
-        return 0.0
-    spread = math.sqrt((1 - 2 / math.pi) * float(deviations @ deviations)) / (3 * mean)
-    return mean * (1 - spread**2 + _Z_HALVED * spread) ** 3
+    @classmethod
+    def of(cls, bins: Bins) -> "_Noise":
+        apart = float(bins.variance.sum())
+        if bins.noise is None:
+            return cls(bins, apart)
+        deviations = np.sqrt(bins.variance)
+        signed = (deviations, deviations * np.sign(bins.gaps))
+        variance = max(apart, *(float(s @ bins.noise.correlation @ s) for s in signed))
+        effect = np.average(bins.noise.effect, weights=bins.variance + 1e-12 * bins.count)
+        return cls(
+            bins, variance, float(effect) * (variance / apart if apart else 1), bins.noise.freedom
+        )
+
+    def variance_about(self, total: float) -> float:
+        """That of plain rows is taken about 0, so it holds the square of their mean."""
+        return (
+            self.variance if self.bins.noise else max(0.0, self.variance - total**2 / self.bins.n)
+        )
+
+    def upper_end(self, error: float) -> float:
+        """The measured error is at least a plain mean whose expectation is the true one."""
+        n, z = self.bins.n, student(Z, self.freedom)
+        shift = Z**2 * self.unit / 2
+        reach = math.sqrt(z**2 * self.variance_about(n * error) + shift**2)
+        return min(1.0, error + (shift + reach) / n)
+
+    def summed(self) -> float:
+        """The 98.75th percentile of Σ |normal noise|, as a gamma's (Wilson and Hilferty)."""
+        deviations, noise = np.sqrt(self.bins.variance), self.bins.noise
+        mean = math.sqrt(2 / math.pi) * float(deviations.sum())
+        if mean < 1e-100:
+            return 0.0
+        linked = noise.correlation**2 @ deviations if noise else deviations
+        spread = math.sqrt((1 - 2 / math.pi) * float(deviations @ linked)) / (3 * mean)
+        widening = student(_Z_HALVED, self.freedom) / _Z_HALVED
+        return widening * mean * (1 - spread**2 + _Z_HALVED * spread) ** 3

@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Floats, Integers
-from surefoot.calibration.bins import DEFAULT_BINS, Bins, Curve, bin_index, bin_sums, check_bins
+from surefoot.calibration.bins import (
+    DEFAULT_BINS,
+    Bins,
+    Curve,
+    bin_index,
+    bin_sums,
+    check_bins,
+    ratio,
+)
 from surefoot.calibration.intervals import Interval, mean_interval, share_interval
 from surefoot.calibration.predictions import Predictions, Top, pick
 
@@ -31,23 +39,28 @@ class Tally:
         }
 
     def add(self, part: Predictions) -> Top:
+        """Weights must average 1 over all the parts."""
         sums, bins = self.sums, self.bins
+        weights = np.ones(len(part.labels)) if part.weights is None else part.weights
         if part.complete:
             rows, probs = part.scored()
-            add_classwise_gaps(sums["classwise_gaps"], part.labels, probs)
+            add_classwise_gaps(sums["classwise_gaps"], part.labels, probs, part.weights)
             for name, loss in (("nll", rows.nll), ("brier", rows.brier)):
                 with np.errstate(over="ignore"):
-                    sums[name] += loss.sum(), loss @ loss, (loss * loss) @ loss
+                    mass = weights * loss
+                    sums[name] += mass.sum(), mass @ loss, (mass * loss) @ loss
         top = rows if part.complete else part.top()
         confidence, correct = top.confidence, top.correct.astype(np.float64)
         index = bin_index(confidence, bins)
-        sums["bins"] += bin_sums(index, confidence, correct, bins)
-        np.add.at(sums["class_gaps"].reshape(-1), part.labels * bins + index, confidence - correct)
-        for total, values in zip(sums["classes"], (np.ones(1), correct, confidence), strict=False):
+        sums["bins"] += bin_sums(index, confidence, correct, bins, part.weights)
+        hits, mass = weights * correct, weights * confidence
+        np.add.at(sums["class_gaps"].reshape(-1), part.labels * bins + index, mass - hits)
+        for total, values in zip(sums["classes"], (weights, hits, mass), strict=False):
             np.add.at(total, part.labels, values)
-        np.add.at(sums["classes"][3], top.predicted, 1.0)
-        answered = confidence >= _THRESHOLDS[:, None]
-        sums["thresholds"] += answered.sum(axis=1), (answered & top.correct).sum(axis=1)
+        np.add.at(sums["classes"][3], top.predicted, weights)
+        passed = (confidence >= _THRESHOLDS[1:, None]).sum(axis=0, dtype=np.uint8)
+        for total, values in zip(sums["thresholds"], (weights, hits), strict=True):
+            total += np.cumsum(np.bincount(passed, values, len(total))[::-1])[::-1]
         return top
 
     @property
@@ -63,7 +76,7 @@ class Tally:
     def class_errors(self) -> Floats:
         """ECE among the rows of each true class; 0 for a class with none."""
         gaps = np.abs(self.sums["class_gaps"]).sum(axis=1)
-        return np.asarray(gaps / np.maximum(self.sums["classes"][0], 1))
+        return ratio(gaps, self.sums["classes"][0])
 
     def classwise_errors(self) -> Floats:
         return np.asarray(np.abs(self.sums["classwise_gaps"]).sum(axis=1) / self.binned.n)
@@ -100,7 +113,7 @@ class Tally:
                 "count": round(count),
                 "coverage": count / self.binned.n,
                 "accuracy": correct / count,
-                "interval": share_interval(correct, count),
+                "interval": share_interval(min(correct, count), count),
             }
             for threshold, count, correct in np.vstack(
                 [_THRESHOLDS, self.sums["thresholds"]]
@@ -109,7 +122,9 @@ class Tally:
         ]
 
 
-def add_classwise_gaps(gaps: Floats, labels: Integers, probs: Floats) -> None:
+def add_classwise_gaps(
+    gaps: Floats, labels: Integers, probs: Floats, weights: Floats | None = None
+) -> None:
     """Few of a row's probabilities can lie above the first bin, so only those are sorted out."""
     (classes, bins), cells = gaps.shape, gaps.reshape(-1)
     by_column = probs.flags.f_contiguous and len(probs) > classes
@@ -117,14 +132,18 @@ def add_classwise_gaps(gaps: Floats, labels: Integers, probs: Floats) -> None:
     large = np.flatnonzero(flat > 1 / bins)
     values = flat[large]
     column = large // len(probs) if by_column else large - large // classes * classes
-    np.add.at(cells, column * bins + bin_index(values, bins), values)
+    cell = column * bins + bin_index(values, bins)
+    if weights is not None:
+        values *= weights[large % len(probs) if by_column else large // classes]
+    np.add.at(cells, cell, values)
     if by_column:  # each class's values are then one run, which sums faster
         ends = np.searchsorted(column, np.arange(classes + 1)).tolist()
         gaps[:, 0] -= [values[a:b].sum() for a, b in pairwise(ends)]
     else:
         gaps[:, 0] -= np.bincount(column, values, classes)
-    gaps[:, 0] += np.einsum("ij->j", probs)
-    np.add.at(cells, labels * bins + bin_index(pick(probs, labels), bins), -1.0)
+    gaps[:, 0] += np.einsum("ij->j", probs) if weights is None else weights @ probs
+    own = labels * bins + bin_index(pick(probs, labels), bins)
+    np.add.at(cells, own, -1.0 if weights is None else -weights)
 
 
 def binned(predictions: Predictions, bins: int = DEFAULT_BINS) -> Bins:

@@ -99,17 +99,20 @@ def _mapped(logits: Floats, map_: Callable[[Floats], Floats]) -> Floats:
 
 def _points(fitted_on: Predictions) -> list[Floats]:
     """Rising log-odds, with how often each was given and came true; for many classes, on a grid."""
+    weights = fitted_on.fitting_weights()
     if fitted_on.classes == 2:
-        odds = log_odds(fitted_on.logits())[:, 1]
+        odds = fitted_on.event_odds(1)
         order = np.argsort(odds)
-        return without_ties(odds[order], np.ones(len(odds)), fitted_on.labels[order])
+        weights = weights[order]
+        return without_ties(odds[order], weights, weights * fitted_on.labels[order])
     sums, count, hits = np.zeros((3, GRID_CELLS))
-    for part in fitted_on.parts():
-        odds = log_odds(part.logits())
-        cell = grid_cell(odds)
-        sums += np.bincount(cell.ravel(), bounded(odds, 0).ravel(), GRID_CELLS)
-        count += np.bincount(cell.ravel(), minlength=GRID_CELLS)
-        hits += np.bincount(cell[np.arange(len(cell)), part.labels], minlength=GRID_CELLS)
+    for block in fitted_on.blocks():
+        odds = log_odds(fitted_on.logits(block))
+        cell, each = grid_cell(odds), np.repeat(weights[block], fitted_on.classes)
+        sums += np.bincount(cell.ravel(), bounded(odds, 0).ravel() * each, GRID_CELLS)
+        count += np.bincount(cell.ravel(), each, GRID_CELLS)
+        own = cell[np.arange(len(cell)), fitted_on.labels[block]]
+        hits += np.bincount(own, weights[block], GRID_CELLS)
     return [grid_odds(sums, count), count[count > 0], hits[count > 0]]
 
 

@@ -48,6 +48,10 @@ class Predictions:
     names: tuple[str, ...] | None = None
     predicted: Integers | None = None
     """Where only the top class and its confidence are known. `names` then lists the classes."""
+    weights: Floats | None = None
+    """How many cases each row stands for."""
+    clusters: Integers | None = None
+    """Rows with the same number, such as one patient's visits, are not independent."""
 
     @property
     def classes(self) -> int:
@@ -73,10 +77,23 @@ class Predictions:
         return (slice(start, start + rows) for start in range(0, len(self.labels), rows))
 
     def take(self, rows: slice | Array) -> "Predictions":
-        predicted = None if self.predicted is None else self.predicted[rows]
+        optional = (self.predicted, self.weights, self.clusters)
+        taken: list[Any] = [None if column is None else column[rows] for column in optional]
         return Predictions(
-            self.labels[rows], self.values[rows], self.are_logits, self.names, predicted
+            self.labels[rows], self.values[rows], self.are_logits, self.names, *taken
         )
+
+    def fitting_weights(self) -> Floats:
+        """Scaled so that 1 is about one row, which is the unit of the recalibrators' priors.
+
+        Where one of two classes was sampled, it is a row of the class that was kept whole.
+        """
+        if self.weights is None:
+            return np.broadcast_to(1.0, len(self.labels))
+        if self.classes > 2:
+            return np.asarray(self.weights / self.weights.mean())
+        mass, rows = np.bincount(self.labels, self.weights), np.bincount(self.labels)
+        return np.asarray(self.weights / (mass[mass > 0] / rows[mass > 0]).min())
 
     def parts(self) -> Iterator["Predictions"]:
         return map(self.take, self.blocks())
@@ -84,7 +101,7 @@ class Predictions:
     def right_or_wrong(self) -> "Predictions":
         """The question of two classes: is the top class the label?"""
         top = self.top()
-        return Predictions(top.correct.astype(np.intp), top.confidence, are_logits=False)
+        return Predictions(top.correct.astype(np.intp), top.confidence, False, weights=self.weights)
 
     def logits(self, block: slice = slice(None)) -> Floats:
         if self.are_logits:
@@ -105,7 +122,14 @@ class Predictions:
     def event(self, positive: int) -> tuple[Floats, Floats]:
         """The probability and the log-odds of one of two classes."""
         probs = self.probs()[:, positive]
-        return probs, log_odds(self.logits())[:, positive] if self.are_logits else logit(probs)
+        return probs, self.event_odds(positive) if self.are_logits else logit(probs)
+
+    def event_odds(self, positive: int) -> Floats:
+        if self.values.ndim == 2:
+            return log_odds(self.logits())[:, positive]
+        values = self.values.astype(np.float64)
+        odds = values if self.are_logits else logit(np.clip(values, 0, 1))
+        return odds if positive else -odds
 
     def top(self) -> Top:
         if self.predicted is not None:

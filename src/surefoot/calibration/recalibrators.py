@@ -32,12 +32,16 @@ def chosen_method(method: str, predictions: Predictions) -> str:
             f"{method.capitalize()} scaling needs every class's logit or probability, and there is "
             "only the confidence. Use platt or isotonic."
         )
+    if method == NoiseAware.method and predictions.weights is not None:
+        raise InputError("Noise-aware scaling takes no weights. Use another method, or drop them.")
     return method
 
 
 def fit_recalibrator(method: str, fitted_on: Predictions) -> Recalibrator:
     """Where only the confidence is known, the recalibrator is of that alone."""
     kind = RECALIBRATORS[chosen_method(method, fitted_on)]
+    if fitted_on.weights is not None and not fitted_on.weights.all():
+        fitted_on = fitted_on.take(fitted_on.weights > 0)
     return kind.fit(fitted_on if fitted_on.complete else fitted_on.right_or_wrong())
 
 

@@ -1,21 +1,51 @@
 """Everything that can be said of a set of predictions, in one object."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
-from surefoot.calibration.binary import Events, binary_view, reliability
-from surefoot.calibration.bins import Curve
-from surefoot.calibration.intervals import Interval, ece_interval, ks_interval, share_interval
+from surefoot.arrays import Array, Floats
+from surefoot.calibration.binary import binary_view, reliability
+from surefoot.calibration.bins import Curve, bin_index
+from surefoot.calibration.design import Design
+from surefoot.calibration.events import Events
+from surefoot.calibration.intervals import Interval, ece_interval, ks_interval
 from surefoot.calibration.metrics import Tally
-from surefoot.calibration.verdict import against_tolerance, top_label_test
+from surefoot.calibration.tolerance import Tolerance
+from surefoot.calibration.verdict import top_label_test
 
 
 @dataclass(frozen=True)
 class Audit:
-    """docs/audit.md describes each field. One that the input cannot give is None."""
+    """What `surefoot.audit` found. A figure that the input cannot give is None.
+
+    docs/audit.md describes every field.
+
+    Attributes
+    ----------
+    verdict : str
+        "overconfident", "underconfident", "too high", "too low", "miscalibrated" or "no evidence".
+    accuracy, ece, nll, brier : float
+        Of the most probable class, and of all the classes' probabilities.
+    intervals : dict
+        A 95% interval for each of the main figures.
+    binary : dict
+        Of two classes, the event's own figures: O/E, slope, AUROC, ECE and more.
+    tolerance : dict
+        Its `answer` is "within", "outside" or "too little data".
+    groups : dict
+        An audit for each group.
+    recalibrated, against : Audit
+        After recalibration; and of the other model.
+
+    Examples
+    --------
+    >>> import surefoot
+    >>> surefoot.audit([0, 0, 1, 1], probs=[0.1, 0.4, 0.35, 0.8]).binary["auroc"]
+    0.75
+    """
 
     n: int
     accuracy: float
@@ -48,8 +78,14 @@ class Audit:
     method: str | None = None
     temperature: float | None = None
     cross_fitted: bool = field(default=False, repr=False)
+    sampling: dict[str, Any] | None = field(default=None, repr=False)
+    confusion_matrix: list[list[float]] | None = field(default=None, repr=False)
+    groupings: list[dict[str, Any]] | None = field(default=None, repr=False)
+    adjusted_p_value: float | None = field(default=None, repr=False)
+    """For the number of groups tested, which outside `groups` is one."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Plain lists and dicts, as `surefoot audit --json` prints them."""
         return asdict(self)
 
     @classmethod
@@ -64,6 +100,16 @@ class Audit:
         return cls(**values)
 
 
+@dataclass(frozen=True)
+class SampledRows:
+    """What intervals need where rows have weights or clusters, so that sums are not enough."""
+
+    design: Design
+    confidence: Floats
+    correct: Array
+    losses: dict[str, Floats]
+
+
 def assemble(
     tally: Tally,
     curve: Curve,
@@ -71,21 +117,34 @@ def assemble(
     names: tuple[str, ...],
     *,
     complete: bool = True,
-    tolerance: float | None = None,
+    tolerance: Tolerance | None = None,
+    rows: SampledRows | None = None,
 ) -> Audit:
-    sums, bins = tally.binned, tally.bins
+    sums, bins, risk_coverage = tally.binned, tally.bins, tally.risk_coverage()
+    losses = {loss: tally.interval(loss) if complete else None for loss in ("nll", "brier")}
+    if rows:
+        design, index = rows.design, bin_index(rows.confidence, bins)
+        sums = replace(sums, noise=design.gap_noise(sums, index, rows.confidence, rows.correct))
+        for loss, values in rows.losses.items():
+            losses[loss] = design.mean_interval(values, 0, 2 if loss == "brier" else np.inf)
+        for entry in risk_coverage:
+            answered = rows.confidence >= entry["threshold"]
+            entry["count"] = int(np.count_nonzero(answered))
+            entry["interval"] = design.share_interval(rows.correct, answered)
     test, ks, correct = top_label_test(sums), curve.ks(), float(sums.observed.sum())
-    binary = binary_view(events, tally.mean("brier"), bins) if events else None
-    intervals = {
-        "accuracy": share_interval(correct, sums.n),
+    intervals: dict[str, Any] = {
+        "accuracy": list(risk_coverage[0]["interval"]),
         "ece": ece_interval(sums),
         "ks": ks_interval(ks, sums),
-        **{loss: tally.interval(loss) if complete else None for loss in ("nll", "brier")},
+        **losses,
     }
-    leading = binary or {"verdict": test.verdict, "p_value": test.p_value, "intervals": intervals}
+    binary, leading = None, test
+    if events:
+        binary, leading = binary_view(events, bins, tally.mean("brier"), losses["brier"])
+    error = (binary["intervals"] if binary else intervals)["ece"]
     return Audit(
         n=sums.n,
-        accuracy=correct / sums.n,
+        accuracy=min(1.0, correct / sums.n),
         ece=sums.error,
         mce=sums.largest_gap,
         ks=ks,
@@ -98,12 +157,13 @@ def assemble(
         balanced_accuracy=tally.balanced_accuracy(),
         confidence=float(sums.predicted.sum() / sums.n),
         ece_floor=test.floor,
-        verdict=leading["verdict"],
-        p_value=leading["p_value"],
-        tolerance=against_tolerance(leading["intervals"]["ece"], tolerance) if tolerance else None,
+        verdict=leading.verdict,
+        p_value=leading.p_value,
+        adjusted_p_value=leading.far_p_value,
+        tolerance=tolerance.judge(error, events) if tolerance else None,
         intervals=intervals,
         binary=binary,
         reliability=reliability(sums, test, np.arange(bins + 1) / bins, ("confidence", "accuracy")),
         per_class=tally.per_class(names, complete),
-        risk_coverage=tally.risk_coverage(),
+        risk_coverage=risk_coverage,
     )

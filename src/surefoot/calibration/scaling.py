@@ -64,6 +64,7 @@ class _Loss:
 
     def __init__(self, fitted_on: Predictions) -> None:
         self.fitted_on, values = fitted_on, fitted_on.values
+        self.row_weights = fitted_on.fitting_weights()
         self.large = values.size > _SMALL
         self.as_given = (
             self.large and fitted_on.are_logits and values.ndim == 2 and values.itemsize >= 4
@@ -77,7 +78,7 @@ class _Loss:
             own = logits[np.arange(len(logits)), fitted_on.labels[block]]
             behind = self.largest[block] - own.astype(np.float64)
             self.possible[block] = possible = behind < -_MASKED
-            self.behind += float(behind[possible].sum())
+            self.behind += float(behind[possible] @ self.row_weights[block][possible])
             self.any_masked |= float(logits.min()) - float(self.largest[block].max()) < _MASKED
         self.any_wrong = self.behind > 0
 
@@ -98,8 +99,8 @@ class _Loss:
             weights *= logits
             mean = (ones @ weights) * share
             weights *= logits
-            slope += float(mean.sum())
-            curvature += float((ones @ weights) @ share - mean @ mean)
+            slope += float(mean @ self.row_weights[block])
+            curvature += float(((ones @ weights) * share - mean**2) @ self.row_weights[block])
         return slope, curvature
 
     def minimum(self) -> float:
@@ -122,8 +123,22 @@ class _Loss:
 
 
 def fit_temperature(labels: Any, *, probs: Any = None, logits: Any = None) -> Temperature:
-    """Fit on held-out predictions.
+    """Fit temperature scaling on held-out predictions.
 
+    Parameters
+    ----------
+    labels : array-like
+        Each row's true class.
+    probs, logits : array-like
+        Give one: samples × classes, or flat for class 1 of two.
+
+    Returns
+    -------
+    Temperature
+        It has `temperature`, and `apply(logits)`, which divides by that.
+
+    Examples
+    --------
     >>> round(fit_temperature([1, 1, 1, 0], probs=[0.9] * 4).temperature, 6)
     2.0
     """
@@ -157,18 +172,21 @@ class Vector(Stage):
         if fitted_on.rows.correct.all():
             return cls([inverse] * classes, [0.0] * classes)
 
+        weights = fitted_on.fitting_weights()
+
         def loss(parameters: Floats) -> tuple[float, Floats]:
             log_scale, bias = parameters.reshape(2, classes)
             total = _PRIOR / 2 * float(parameters @ parameters)
             gradient = _PRIOR * parameters.reshape(2, classes)
-            for part in fitted_on.parts():
+            for block in fitted_on.blocks():
+                part = fitted_on.take(block)
                 scaled = log_softmax(part.logits()) * (inverse * np.exp(log_scale))
                 own = np.arange(len(scaled)), part.labels
                 possible, logs = scaled[own] > -1e20, log_softmax(scaled + bias)
-                total -= float(logs[own].sum(where=possible))
+                total -= float(logs[own][possible] @ weights[block][possible])
                 miss = np.exp(logs)
                 miss[own] -= 1
-                miss[~possible] = 0
+                miss *= (weights[block] * possible)[:, None]
                 gradient += np.einsum("ij,ij->j", miss, np.maximum(scaled, -1e20)), miss.sum(axis=0)
             return total, gradient.reshape(-1)
 

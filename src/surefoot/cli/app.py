@@ -40,7 +40,7 @@ def _main_options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exit with 0 when done, 2 on bad input, and 1 otherwise."""
+    """Exit with 0 when done, 2 on bad input, 3 where a gate was not passed, and 1 otherwise."""
     tolerate_any_letter()
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning

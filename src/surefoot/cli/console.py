@@ -17,6 +17,14 @@ _COMMAND_OPTIONS = (
     *("recipe", "out", "against", "bins", "by", "calibrate_on", "classes", "columns"),
     *("confidence_column", "fit_on", "id_column", "logits", "method", "positive"),
     *("prediction_column", "probs", "save", "target_accuracy", "tolerance", "using"),
+    *(
+        "cluster_column",
+        "figure_format",
+        "gate",
+        "relative_tolerance",
+        "threshold",
+        "weight_column",
+    ),
 )
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -83,7 +83,7 @@ def recalibrate(
     else:
         raise InputError("Give either `fit_on`, with held-out predictions, or `using`.")
     read = read_predictions(file, layout, labelled=False, usual_classes=calibrator.classes)
-    mended = calibrator.apply(read)
+    mended = calibrator.apply_to_file(read)
     with keeping(out):
         rewrite_predictions(out, read, mended)
     if save:

@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.calibration.classes import class_names
-from surefoot.calibration.predictions import Predictions
+from surefoot.arrays import Floats
+from surefoot.calibration import recalibrators
+from surefoot.calibration.audit import sampled
+from surefoot.calibration.classes import class_names, headed_classes, positive_index
+from surefoot.calibration.inputs import checked_values, warn_if_like_probabilities
+from surefoot.calibration.predictions import Predictions, predictions
 from surefoot.calibration.recalibrators import (
     Recalibrator,
-    fit_recalibrator,
     recalibrated,
     recalibrator_from_dict,
 )
-from surefoot.errors import InputError, check_format_version
+from surefoot.errors import InputError, check_format_version, listing
 from surefoot.files.atomic import write_json
 from surefoot.files.matching import with_classes
 from surefoot.files.npz import write_npz
@@ -23,6 +26,7 @@ from surefoot.files.prediction_columns import LABEL_NAMES
 from surefoot.files.prediction_files import PredictionFile
 from surefoot.files.table_writer import write_table
 from surefoot.files.tables import Table
+from surefoot.paths import user_path
 
 FORMAT_VERSION = 1
 _ROWS_A_CHUNK = 1 << 12
@@ -30,15 +34,18 @@ _ROWS_A_CHUNK = 1 << 12
 
 @dataclass(frozen=True)
 class Calibrator:
+    """A fitted recalibrator with its classes, from `fit_recalibrator` or `load_recalibrator`."""
+
     recalibrator: Recalibrator
     classes: tuple[str, ...] | None
     """None for a recalibrator of the top class's confidence alone."""
-    source: Path
+    source: Path | str
+    """For messages."""
 
     @classmethod
-    def fit(cls, method: str, fitted_on: Predictions, source: Path) -> "Calibrator":
+    def fit(cls, method: str, fitted_on: Predictions, source: Path | str) -> "Calibrator":
         classes = fitted_on.class_names if fitted_on.complete else None
-        return cls(fit_recalibrator(method, fitted_on), classes, source)
+        return cls(recalibrators.fit_recalibrator(method, fitted_on), classes, source)
 
     @classmethod
     def read(cls, path: Path) -> "Calibrator":
@@ -69,7 +76,9 @@ class Calibrator:
         classes = self.classes and list(self.classes)
         return {"format_version": FORMAT_VERSION, **self.recalibrator.to_dict(), "classes": classes}
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
+        """Write it as JSON, for `load_recalibrator` or `surefoot recalibrate --using`."""
+        path = user_path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         write_json(path, self.to_dict())
 
@@ -84,7 +93,7 @@ class Calibrator:
                 f"{self.source} is for every class's probability, and {path} has only the "
                 "confidence. Give both in the same form."
             )
-        moved = with_classes(given, self.classes, path, self.source)
+        moved = with_classes(given, self.classes, path, Path(self.source))
         unnamed = self.classes == tuple(map(str, range(given.classes)))
         return (
             replace(moved, names=given.names)
@@ -92,8 +101,120 @@ class Calibrator:
             else moved
         )
 
-    def apply(self, file: PredictionFile) -> Predictions:
+    def apply(self, *, probs: Any = None, logits: Any = None) -> Floats:
+        """Recalibrate new predictions.
+
+        Parameters
+        ----------
+        probs, logits : array-like
+            Give one: samples × `classes`, or flat for the second of two. A data frame's columns
+            are matched by name. A recalibrator of the confidence alone takes that as `probs`.
+
+        Returns
+        -------
+        numpy.ndarray
+            Probabilities, in the shape and order of the input.
+        """
+        if (probs is None) == (logits is None):
+            raise InputError("Give exactly one of probs= and logits=.")
+        given = logits if probs is None else probs
+        values = checked_values(given, are_logits=probs is None)
+        if probs is None:
+            warn_if_like_probabilities(values)
+        if self.classes is None and values.ndim != 1:
+            raise InputError("This recalibrator is of the confidence alone. Give one value a row.")
+        new = Predictions(np.zeros(len(values), np.intp), values, probs is None)
+        if self.classes and new.classes != len(self.classes):
+            raise InputError(
+                f"The recalibrator is for {len(self.classes):,} classes ({listing(self.classes)}), "
+                f"and these predictions have {new.classes:,}. Give a column for each."
+            )
+        if values.ndim == 1:
+            return recalibrated(new, self.recalibrator).probs()[:, 1]
+        headed = headed_classes(getattr(given, "columns", ()), self.classes or ())
+        # A frame is headed 0, 1, … by default, which says nothing about the classes.
+        order = np.arange(new.classes)
+        if headed and headed != new.class_names:
+            order = np.array([*map(headed.index, self.classes or ())])
+        mended = recalibrated(replace(new, values=values[:, order]), self.recalibrator)
+        return mended.probs()[:, np.argsort(order)]
+
+    def apply_to_file(self, file: PredictionFile) -> Predictions:
         return recalibrated(self.fitting(file.predictions, file.path), self.recalibrator)
+
+
+def fit_recalibrator(
+    labels: Any,
+    *,
+    probs: Any = None,
+    logits: Any = None,
+    method: str = "auto",
+    classes: Any = None,
+    positive: Any = None,
+    weights: Any = None,
+) -> Calibrator:
+    """Fit a recalibrator on held-out predictions.
+
+    Parameters
+    ----------
+    labels : array-like
+        Each row's true class.
+    probs, logits : array-like
+        Give one: samples × classes, or flat for the positive one of two classes.
+    method : {"auto", "temperature", "vector", "platt", "isotonic", "noise-aware"}
+        "auto" is Platt scaling for two classes, and temperature scaling for more.
+    classes : list, optional
+        The columns' classes, in order.
+    positive : optional
+        The class that a flat column is for. By default the one called 1, true or yes.
+    weights : array-like, optional
+        How many cases each row stands for.
+
+    Returns
+    -------
+    Calibrator
+        It has `apply(probs=...)` or `apply(logits=...)`, `save(path)` and `classes`.
+
+    Examples
+    --------
+    >>> fitted = fit_recalibrator([1, 1, 1, 0], probs=[0.9] * 4, method="temperature")
+    >>> fitted.apply(probs=[0.9, 0.5]).round(3).tolist()
+    [0.75, 0.5]
+    """
+    held_out = predictions(labels, probs=probs, logits=logits, classes=classes, positive=positive)
+    if held_out.values.ndim == 2 and positive is not None:
+        raise InputError("`positive` names the class of a flat column, and has no effect here.")
+    if (
+        held_out.values.ndim == 1
+        and held_out.names
+        and not positive_index(held_out.names, positive)
+    ):
+        # The column's class goes second, where `apply` looks for it.
+        values = -held_out.values if held_out.are_logits else 1 - held_out.values
+        held_out = Predictions(
+            1 - held_out.labels, values, held_out.are_logits, held_out.names[::-1]
+        )
+    return Calibrator.fit(method, sampled(held_out, weights), "The recalibrator")
+
+
+def load_recalibrator(path: str | Path) -> Calibrator:
+    """Read a recalibrator that `save`, `surefoot recalibrate --save` or `surefoot audit` wrote.
+
+    Parameters
+    ----------
+    path : str or Path
+        The JSON file.
+
+    Returns
+    -------
+    Calibrator
+        As from `fit_recalibrator`.
+
+    Examples
+    --------
+    >>> mended = load_recalibrator("audit/recalibrator.json").apply(probs=risks)  # doctest: +SKIP
+    """
+    return Calibrator.read(user_path(path))
 
 
 def rewrite_predictions(path: Path, file: PredictionFile, new: Predictions) -> None:

@@ -1,32 +1,52 @@
-"""What `surefoot audit --out` writes: a page, its figures as PNG, and the numbers as JSON."""
+"""What `surefoot audit --out` writes: a page, its figures and tables, and the numbers as JSON."""
 
+import hashlib
 import io
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from surefoot.calibration.audit import Audit
-from surefoot.errors import InputError
+from surefoot.errors import InputError, suggest
 from surefoot.files.atomic import write_bytes, write_json
 from surefoot.files.calibrator_files import Calibrator
+from surefoot.files.own_outputs import keeping, remove_own
+from surefoot.files.table_writer import write_table
 from surefoot.reports.audit_summary import AuditSummary
+from surefoot.reports.audit_tables import TABLES, all_tables
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
-REPORT, RESULT, CALIBRATOR = "report.html", "audit.json", "recalibrator.json"
+REPORT, RESULT, CALIBRATOR, TABLE_FOLDER = (
+    "report.html",
+    "audit.json",
+    "recalibrator.json",
+    "tables",
+)
+FIGURE_FORMATS = ("png", "svg", "pdf")
 
-_STAGES = {"": "As given", "-recalibrated": "Recalibrated", "-other": "The other model"}
-_FIGURES = [f"{kind}{stage}.png" for kind in ("events", "reliability") for stage in _STAGES]
-_OURS = (REPORT, CALIBRATOR, "risk-coverage.png", *_FIGURES)
+_FIGURE_FILE = re.compile(
+    r"((events|reliability)(-recalibrated|-other)?|risk-coverage|roc|precision-recall"
+    r"|decision-curve|confusion-matrix|groups-\d+)\.(png|svg|pdf)"
+)
 
 
-def check(folder: Path) -> None:
-    """Only an earlier audit's files are replaced."""
-    if any(place.is_file() for place in (folder, *folder.parents)):
+def check(folder: Path, formats: Sequence[str]) -> None:
+    if any(place.is_file() for place in (folder, *folder.parents, folder / TABLE_FOLDER)):
         raise InputError(f"{folder} is a file, or lies in one. Give `out` a folder.")
-    taken = [name for name in _OURS if (folder / name).exists()]
-    if taken and not (folder / RESULT).exists():
-        raise InputError(
-            f"{folder} has a {taken[0]} that no audit wrote. Give `out` another folder."
-        )
+    if (folder / REPORT).exists() and not (folder / RESULT).exists():
+        raise InputError(f"{folder} has a {REPORT} that no audit wrote. Give `out` another folder.")
+    for name in formats:
+        if name not in FIGURE_FORMATS:
+            raise InputError(f"`figure_format` is {name!r}. {suggest(name, FIGURE_FORMATS)}")
 
 
 def write(
@@ -35,35 +55,84 @@ def write(
     summary: AuditSummary,
     stored: dict[str, Any],
     calibrator: Calibrator | None,
+    *,
+    formats: Sequence[str],
+    sources: Mapping[str, Path],
+    cautions: Sequence[str],
 ) -> None:
+    """An earlier audit's files go, but no file that a person wrote or changed is lost."""
     # Imported here, so that an audit with no report does not wait for matplotlib.
-    from surefoot.reports.figures import inline_svg, styled
+    from surefoot.reports.audit_figures import all_figures
+    from surefoot.reports.figures import inline_svg
     from surefoot.reports.pages import write_page
-    from surefoot.reports.reliability import event_diagram, reliability_diagram, risk_coverage
 
-    stages = dict(zip(_STAGES, (audit, audit.recalibrated, audit.against), strict=True))
-    figures = {}
-    for kind, draw in (("events", event_diagram), ("reliability", reliability_diagram)):
-        for suffix, stage in stages.items():
-            if stage and (stage.binary or kind != "events"):
-                figures[f"{kind}{suffix}.png"] = draw(stage, _STAGES[suffix])
-    figures["risk-coverage.png"] = risk_coverage(audit)
-
-    folder.mkdir(parents=True, exist_ok=True)
-    write_json(folder / RESULT, stored)
-    for name in {*_FIGURES} - {*figures}:
-        (folder / name).unlink(missing_ok=True)
+    (folder / TABLE_FOLDER).mkdir(parents=True, exist_ok=True)
     if calibrator:
-        calibrator.save(folder / CALIBRATOR)
-    else:
-        (folder / CALIBRATOR).unlink(missing_ok=True)
+        with keeping(folder / CALIBRATOR):
+            calibrator.save(folder / CALIBRATOR)
+    with keeping(folder / RESULT):
+        write_json(folder / RESULT, stored)
+
+    tables = all_tables(audit)
+    for name in TABLES:
+        path, records = folder / TABLE_FOLDER / f"{name}.csv", tables.get(name)
+        if not records:
+            remove_own(path)
+            continue
+        with keeping(path):
+            write_table(path, [{k: np.array([r[k] for r in records], object) for k in records[0]}])
+
+    figures, svgs = all_figures(audit), {}
+    files = {f"{name}.{suffix}" for name in figures for suffix in formats}
+    for path in folder.iterdir():
+        if _FIGURE_FILE.fullmatch(path.name) and path.name not in files:
+            remove_own(path)
     for name, figure in figures.items():
-        with styled():
-            figure.savefig(png := io.BytesIO(), format="png", dpi=150)
-        write_bytes(folder / name, png.getvalue())
-    svgs = [
-        inline_svg(figure, figure.get_axes()[0].get_title("left")) for figure in figures.values()
-    ]
-    write_page(
-        folder / REPORT, "audit.html", summary=summary, figures=svgs, is_binary=bool(audit.binary)
-    )
+        description = ", ".join(filter(None, (axes.get_title("left") for axes in figure.axes)))
+        svgs[name] = inline_svg(figure, description)
+        figure.set_layout_engine(None)  # it is laid out by now, and that is the slow part
+        for suffix in formats:
+            with keeping(path := folder / f"{name}.{suffix}"):
+                write_bytes(path, _rendered(figure, suffix))
+    content = {"summary": summary, "figures": svgs, "record": _record(audit, sources)}
+    with keeping(folder / REPORT):
+        write_page(folder / REPORT, "audit.html", cautions=cautions, **content)
+
+
+def _is_the_last_audits(folder: Path) -> bool:
+    """Whether the recalibrator there is one that an audit wrote, not one that a user saved."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        ours, there = (json.loads((folder / name).read_bytes()) for name in (RESULT, CALIBRATOR))
+        return bool(ours["recalibrator"] == there)
+    return False
+
+
+def _rendered(figure: "Figure", suffix: str) -> bytes:
+    from matplotlib import rc_context
+
+    from surefoot.reports.figures import styled
+
+    undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix)
+    # Journals ask for TrueType fonts in a PDF.
+    with styled(), rc_context({"pdf.fonttype": 42}):
+        figure.savefig(stream := io.BytesIO(), format=suffix, dpi=150, metadata=undated)
+    return stream.getvalue()
+
+
+def _record(audit: Audit, sources: Mapping[str, Path]) -> dict[str, str]:
+    """What a reader needs to repeat the audit, and to know that it is of these files."""
+    from importlib.metadata import version
+
+    record = {"Made": f"{date.today()}, by Surefoot {version('surefoot')}"}
+    for role, path in sources.items():
+        with path.open("rb") as stream:
+            record[role] = f"{path} (SHA-256 {hashlib.file_digest(stream, 'sha256').hexdigest()})"
+    sampling = audit.sampling or {}
+    record["Intervals"] = "95%, for independent rows"
+    if clusters := sampling.get("clusters"):
+        record["Intervals"] = f"95%, for {clusters:,} independent clusters"
+    if total := sampling.get("total_weight"):
+        record["Weights"] = (
+            f"They sum to {total:,.6g}. All figures but counts of rows are weighted."
+        )
+    return record

@@ -1,30 +1,40 @@
 """An audit in words and tables, for the terminal and the page alike."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from surefoot.calibration.audit import Audit
-from surefoot.errors import counted
-from surefoot.reports.findings import (
-    METRIC_NAMES,
-    leading_view,
-    method_name,
-    points,
-    verdict_sentences,
-)
+import numpy as np
 
-_EVENT_NAMES = {
-    "ece": "ECE",
-    "predicted_events": "events expected",
+from surefoot.calibration.audit import Audit
+from surefoot.calibration.auditor import group_cautions
+from surefoot.errors import counted
+from surefoot.reports.audit_opening import audit_opening
+from surefoot.reports.findings import METRIC_NAMES, leading_view, method_name, points
+from surefoot.reports.opening import Opening, figure_text, interval_text
+
+EVENT_NAMES = {
     "observed_events": "events observed",
+    "predicted_events": "events expected",
+    "observed_expected": "O/E",
+    "intercept": "calibration in the large",
     "slope": "calibration slope",
-    "intercept": "calibration intercept",
+    "ece": "ECE",
     "auroc": "AUROC",
+    "average_precision": "average precision",
+    "brier": "Brier",
     "brier_skill": "Brier skill",
 }
+THRESHOLD_NAMES = {
+    "flagged": "rows flagged",
+    "sensitivity": "sensitivity (recall)",
+    "specificity": "specificity",
+    "ppv": "PPV (precision)",
+    "npv": "NPV",
+    "net_benefit": "net benefit",
+}
 _MOST_CLASSES = 200
+_MOST_CONFUSIONS = 10
 
 
 @dataclass(frozen=True)
@@ -32,15 +42,18 @@ class Section:
     heading: str
     header: list[str] = field(default_factory=list)
     rows: list[list[str]] = field(default_factory=list)
+    """A cell's second line is its interval."""
     findings: list[str] = field(default_factory=list)
     note: str = ""
+    figures: Sequence[str] = ()
+    """Names among those of `audit_figures.all_figures`. One that is not there is skipped."""
     in_terminal: bool = True
 
 
 @dataclass(frozen=True)
 class AuditSummary:
     title: str
-    findings: list[str]
+    opening: Opening
     sections: list[Section]
     assumptions: Sequence[str]
 
@@ -49,41 +62,35 @@ def summarize(
     audit: Audit,
     name: str,
     *,
+    recalibrate_command: str,
     against: str = "",
-    by: str | None = None,
     assumptions: Sequence[str] = (),
 ) -> AuditSummary:
-    sections = [_events(audit), _metrics(audit), _recalibration(audit)]
-    sections += [
-        _comparison(audit, against),
-        _groups(audit, by),
-        _abstention(audit),
-        _classes(audit),
-    ]
-    title = f"{name}: {counted(audit.n, 'row')}, {len(audit.per_class):,} classes"
-    return AuditSummary(title, verdict_sentences(audit), [s for s in sections if s], assumptions)
+    sections = [_events(audit) or _top_class(audit), *_groups(audit), *_decisions(audit)]
+    sections += _comparison(audit, against)
+    if audit.binary:
+        sections.append(_top_class(audit))
+    sections += [_abstention(audit), _classes(audit), *_confusions(audit)]
+    size, sampling = counted(audit.n, "row"), audit.sampling or {}
+    if sampling.get("total_weight"):
+        size = counted(audit.n, "weighted row")
+    if sampling.get("clusters"):
+        size += f" in {counted(sampling['clusters'], 'cluster')}"
+    title = f"{name}: {size}, {len(audit.per_class):,} classes"
+    return AuditSummary(title, audit_opening(audit, recalibrate_command), sections, assumptions)
 
 
-def _figure(name: str, value: float | None, sign: str = "") -> str:
-    if value is None or math.isinf(value):
-        return "–" if value is None else "∞"
-    if name.endswith("events"):
-        return f"{value:,.0f}"
-    return (
-        f"{value:{sign}.2%}" if name.endswith(("accuracy", "precision")) else f"{value:{sign}.4f}"
-    )
-
-
-def _interval(name: str, interval: list[float] | None, sign: str = "") -> str:
-    return " to ".join(_figure(name, end, sign) for end in interval or ())
+def _cell(name: str, view: dict[str, Any]) -> str:
+    interval = interval_text(name, view["intervals"].get(name))
+    return figure_text(name, view[name]) + (f"\n{interval}" if interval else "")
 
 
 def _table(
     names: dict[str, str], before: dict[str, Any], after: dict[str, Any] | None
 ) -> list[list[str]]:
     return [
-        [label, _figure(name, before[name]), _interval(name, before["intervals"].get(name))]
-        + ([_figure(name, after[name])] if after else [])
+        [label, figure_text(name, before[name]), interval_text(name, before["intervals"].get(name))]
+        + ([figure_text(name, after[name])] if after else [])
         for name, label in names.items()
         if before[name] is not None
     ]
@@ -96,39 +103,87 @@ def _header(audit: Audit, corner: str) -> list[str]:
 def _events(audit: Audit) -> Section | None:
     if not (binary := audit.binary):
         return None
-    findings = []
-    if binary["auroc"] is not None and binary["auroc"] < 0.5:
-        findings.append(
-            "Events get lower probabilities than other rows (AUROC is under 0.5). Check that the "
-            f"probabilities are those of {binary['positive']!r}."
+    note = (
+        "A calibrated model has O/E 1, calibration in the large 0 and slope 1. O/E under 1 means "
+        "probabilities too high; a slope under 1, too extreme. This Brier score is the event's, "
+        "as scikit-learn's is; always giving the base rate has Brier skill 0."
+    )
+    if curve := binary.get("smooth_curve"):
+        mean, most, largest = (points(curve[k]) for k in ("mean_error", "error_90", "max_error"))
+        note += (
+            f" The smooth curve is off the diagonal by {mean} points on average (ICI), by up to "
+            f"{most} for nine rows in ten (E90), and by {largest} at most (Emax)."
         )
     return Section(
         f"The probability of {binary['positive']!r}",
         _header(audit, f"probability of {binary['positive']!r}"),
-        _table(_EVENT_NAMES, binary, audit.recalibrated.binary if audit.recalibrated else None),
-        findings,
-        "A calibrated model has slope 1 and intercept 0. A slope under 1 means probabilities too "
-        "extreme; an intercept under 0, too high. Always giving the base rate has Brier skill 0.",
+        _table(EVENT_NAMES, binary, audit.recalibrated.binary if audit.recalibrated else None),
+        _recalibration(audit),
+        note,
+        ["events", "events-recalibrated"],
     )
 
 
-def _metrics(audit: Audit) -> Section:
+def _decisions(audit: Audit) -> Iterator[Section]:
+    if not (binary := audit.binary) or "thresholds" not in binary:
+        return
+    yield Section(
+        "Discrimination",
+        note="How well the probabilities rank events above other rows, whether or not they are "
+        "calibrated.",
+        figures=["roc", "precision-recall"],
+        in_terminal=False,
+    )
+    chosen = binary["thresholds"]
+    note = (
+        "A row is flagged if its probability, as given, is at the threshold or above. Net benefit "
+        "is true positives a row, less false ones weighted by the threshold's odds. The model is "
+        "worth acting on where its curve lies above both others."
+    )
+    if not chosen:
+        note += " For sensitivity, specificity, PPV and NPV, give --threshold."
+    yield Section(
+        "Acting on it",
+        ["threshold", *(f"{entry['threshold'] * 100:g}%" for entry in chosen)],
+        [
+            [label, *(_cell(name, entry) for entry in chosen)]
+            for name, label in THRESHOLD_NAMES.items()
+            if chosen
+        ],
+        note=note,
+        figures=["decision-curve"],
+    )
+
+
+def _top_class(audit: Audit) -> Section:
+    note = (
+        "Lower is better, accuracy aside. Noise adds to ECE and KS, so their intervals reach "
+        "farther down than up. CECE stays large for a calibrated model, and only compares models."
+    )
+    if audit.binary:
+        note = (
+            "These judge the confidence in the likelier class, which can look good while a rare "
+            "event's probability is far off. This Brier score sums over both classes, so it is "
+            f"twice scikit-learn's. {note}"
+        )
     return Section(
         "The most probable class",
-        _header(audit, "top class" if audit.binary else ""),
+        _header(audit, ""),
         _table(
             METRIC_NAMES | {"cece": "CECE (ideal is not 0)"},
             vars(audit),
             vars(audit.recalibrated) if audit.recalibrated else None,
         ),
-        note="Lower is better, accuracy aside. Noise adds to ECE and KS, so their intervals reach "
-        "farther down than up. CECE stays large for a calibrated model, and only compares models.",
+        [] if audit.binary else _recalibration(audit),
+        f"A calibrated model's bars end in the band 19 times in 20. {note}",
+        ["reliability", "reliability-recalibrated"],
+        in_terminal=not audit.binary,
     )
 
 
-def _recalibration(audit: Audit) -> Section | None:
+def _recalibration(audit: Audit) -> list[str]:
     if not (after := audit.recalibrated):
-        return None
+        return []
     name = method_name(after)
     how = "each row by a fit on other rows" if after.cross_fitted else "fitted on the held-out rows"
     before, now = leading_view(audit), leading_view(after)
@@ -141,12 +196,12 @@ def _recalibration(audit: Audit) -> Section | None:
     ]
     if after.nll is not None and audit.nll is not None and after.nll >= audit.nll:
         findings.append("NLL does not improve, so there is little to gain this way.")
-    return Section("Recalibration", findings=findings)
+    return findings
 
 
-def _comparison(audit: Audit, name: str) -> Section | None:
+def _comparison(audit: Audit, name: str) -> Iterator[Section]:
     if not (other := audit.against) or not audit.differences:
-        return None
+        return
 
     def value(model: Audit, metric: str) -> Any:
         if model.binary and metric in ("binary_ece", "auroc"):
@@ -155,37 +210,55 @@ def _comparison(audit: Audit, name: str) -> Section | None:
 
     names, rows = METRIC_NAMES | {"binary_ece": "event ECE", "auroc": "AUROC"}, []
     for metric, found in audit.differences.items():
-        both = (_figure(metric, value(model, metric)) for model in (audit, other))
-        gap = _figure(metric, found["difference"], "+"), _interval(metric, found["interval"], "+")
+        both = (figure_text(metric, value(model, metric)) for model in (audit, other))
+        gap = (
+            figure_text(metric, found["difference"], "+"),
+            interval_text(metric, found["interval"], "+"),
+        )
         rows.append([names[metric], *both, *gap, found["better"] or "unclear"])
-    return Section(
+    yield Section(
         "Against the other model",
         ["", "this", "other", "difference", "95% interval", "better"],
         rows,
         [f"Against {name}, on the same rows:"],
         "'Unclear' means that the interval holds 0, not that the models are equal.",
+        ["events-other" if audit.binary else "reliability-other"],
     )
 
 
-def _groups(audit: Audit, by: str | None) -> Section | None:
+def _groups(audit: Audit) -> Iterator[Section]:
     if not audit.groups:
-        return None
-    rows = []
-    for name, group in audit.groups.items():
-        view = leading_view(group)
-        rows.append(
-            [name or "(empty)", f"{group.n:,}", f"{group.accuracy:.1%}", f"{view['ece']:.3f}"]
-            + ["{:.3f} to {:.3f}".format(*view["intervals"]["ece"]), group.verdict or ""]
-            + ([group.tolerance["answer"]] if group.tolerance else [])
-        )
-    error = "event ECE" if audit.binary else "ECE"
-    return Section(
-        f"By {by or 'group'}",
-        [by or "group", "rows", "accuracy", error, "95% interval", "verdict"]
-        + (["tolerance"] if audit.tolerance else []),
-        rows,
-        [f"Each of {len(rows):,} groups is tested alone, so 1 in 20 may be flagged by chance."],
+        return
+    names = {"accuracy": "accuracy", "ece": "ECE"}
+    if audit.binary:
+        names = {"observed_events": "events", "observed_expected": "O/E", "slope": "slope"}
+        names |= {"auroc": "AUROC", "ece": "ECE"}
+    weighted = " Events are weighted." * bool(
+        audit.binary and (audit.sampling or {}).get("total_weight")
     )
+    for index, grouping in enumerate(audit.groupings or (), 1):
+        column = grouping["column"] or "group"
+        groups = {name or "(empty)": audit.groups[key] for name, key in grouping["groups"].items()}
+        note = (
+            f"The verdicts allow for testing {counted(len(audit.groups), 'group')} (Holm), so a "
+            f"calibrated model has any flagged 1 time in 20. Each interval stands alone.{weighted}"
+        )
+        yield Section(
+            f"By {column}",
+            [column, "rows", *names.values(), "verdict", *["tolerance"] * bool(audit.tolerance)],
+            [
+                [
+                    name,
+                    f"{group.n:,}",
+                    *(_cell(key, leading_view(group)) for key in names),
+                    group.verdict or "–",
+                    *([group.tolerance["answer"]] if group.tolerance else []),
+                ]
+                for name, group in groups.items()
+            ],
+            note=" ".join([*group_cautions(groups), note]),
+            figures=[f"groups-{index}"],
+        )
 
 
 def _abstention(audit: Audit) -> Section:
@@ -193,8 +266,8 @@ def _abstention(audit: Audit) -> Section:
         row["count"]: [
             f"{row['threshold'] * 100:g}%" if row["threshold"] else "never",
             f"{row['coverage']:.1%}",
-            _figure("accuracy", row["accuracy"]),
-            _interval("accuracy", row["interval"]),
+            figure_text("accuracy", row["accuracy"]),
+            interval_text("accuracy", row["interval"]),
         ]
         for row in reversed(audit.risk_coverage)
     }
@@ -203,6 +276,8 @@ def _abstention(audit: Audit) -> Section:
         ["abstain below", "answered", "accuracy", "95% interval"],
         list(reversed(rows.values())),
         note="The thresholds apply to the confidence as given.",
+        figures=["risk-coverage"],
+        in_terminal=not audit.binary,
     )
 
 
@@ -218,11 +293,31 @@ def _classes(audit: Audit) -> Section:
         note += f" These are {_MOST_CLASSES} of {len(worst):,}; audit.json has all."
     return Section(
         "By class",
-        ["class", "rows", *(METRIC_NAMES.get(key, key) for key in keys)],
+        ["class", "rows", "recall", *(METRIC_NAMES.get(key, key) for key in keys[1:])],
         [
-            [c["class"], f"{c['count']:,}", *(_figure(k, c[k]) for k in keys)]
+            [c["class"], f"{c['count']:,}", *(figure_text(k, c[k]) for k in keys)]
             for c in worst[:_MOST_CLASSES]
         ],
         note=note,
+        in_terminal=False,
+    )
+
+
+def _confusions(audit: Audit) -> Iterator[Section]:
+    if audit.binary or not audit.confusion_matrix:
+        return
+    matrix, names = np.array(audit.confusion_matrix), [entry["class"] for entry in audit.per_class]
+    wrong = matrix * (1 - np.eye(len(matrix)))
+    commonest = np.argsort(-wrong, axis=None, kind="stable")[:_MOST_CONFUSIONS]
+    yield Section(
+        "Confusions",
+        ["true class", "taken for", "cases", "share of the class"],
+        [
+            [names[true], names[said], f"{count:,.0f}", f"{count / matrix[true].sum():.1%}"]
+            for true, said in zip(*np.unravel_index(commonest, matrix.shape), strict=True)
+            if (count := wrong[true, said])
+        ],
+        note="The commonest mistakes. The whole matrix is in tables/confusion-matrix.csv.",
+        figures=["confusion-matrix"],
         in_terminal=False,
     )

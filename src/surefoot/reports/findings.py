@@ -3,6 +3,7 @@
 from typing import Any
 
 from surefoot.calibration.audit import Audit
+from surefoot.calibration.tolerance import UNDECIDED
 from surefoot.calibration.verdict import NO_EVIDENCE
 from surefoot.errors import counted
 
@@ -42,30 +43,45 @@ def verdict_sentences(audit: Audit) -> list[str]:
         return []
     view = leading_view(audit)
     low, high = view["intervals"]["ece"]
-    sentences = []
-    if audit.verdict == NO_EVIDENCE:
-        sentences.append(
-            f"No evidence of miscalibration. That is not proof of calibration: with "
-            f"{counted(audit.n, 'row')}, the true error could be up to {points(high)} points."
-        )
-    else:
-        sentences.append(f"{_OPENINGS[audit.verdict]}: {_example(audit)}.")
+    sentences = [verdict_sentence(audit)]
     if binary := audit.binary:
         expected = binary["predicted_events"]
         sentences.append(
             f"It expects {expected:,.{0 if expected >= 10 else 1}f} cases of "
-            f"{binary['positive']!r}, and there are {binary['observed_events']:,}."
+            f"{binary['positive']!r}, and there are {binary['observed_events']:,.0f}."
         )
     subject = "Its probabilities miss" if audit.binary else "Its confidence misses"
     sentences.append(
         f"{subject} by {points(view['ece'])} points on average (ECE; 95% interval {points(low)} to "
         f"{points(high)}), where chance alone would give {points(view['ece_floor'])}."
     )
-    if audit.verdict != NO_EVIDENCE and high < _small_error(audit):
+    if is_small(audit):
         sentences.append("That is small: it shows only because there are so many rows.")
-    if audit.tolerance:
-        sentences.append(_tolerance(audit.tolerance))
-    return sentences
+    return sentences + tolerance_sentences(audit)
+
+
+def verdict_sentence(audit: Audit) -> str:
+    if audit.verdict is None:
+        return f"Its ECE is {points(audit.ece)} points."
+    if audit.verdict != NO_EVIDENCE:
+        return f"{_OPENINGS[audit.verdict]}: {_example(audit)}."
+    clusters = (audit.sampling or {}).get("clusters")
+    size = counted(clusters, "cluster") if clusters else counted(audit.n, "row")
+    return (
+        f"No evidence of miscalibration. That is not proof of calibration: with {size}, the true "
+        f"error could be up to {points(leading_view(audit)['intervals']['ece'][1])} points."
+    )
+
+
+def is_small(audit: Audit) -> bool:
+    """Whether there is an error, but a slight one. For a rare event a point is not slight."""
+    if audit.verdict in (None, NO_EVIDENCE):
+        return False
+    limit = _SMALL_ERROR
+    if binary := audit.binary:
+        rate = binary.get("event_rate", binary["observed_events"] / audit.n)
+        limit = min(limit, 0.1 * min(rate, 1 - rate))
+    return bool(leading_view(audit)["intervals"]["ece"][1] < limit)
 
 
 def leading_view(audit: Audit) -> dict[str, Any]:
@@ -85,14 +101,6 @@ def recalibrator_name(method: str | None, temperature: float | None) -> str:
 
 def points(share: float) -> str:
     return f"{share * 100:.{2 if 0 < abs(share) < 0.00995 else 1}f}"
-
-
-def _small_error(audit: Audit) -> float:
-    """A point is no small error where the event itself has a chance of two."""
-    if not audit.binary:
-        return _SMALL_ERROR
-    rate = audit.binary["observed_events"] / audit.n
-    return min(_SMALL_ERROR, 0.1 * float(min(rate, 1 - rate)))
 
 
 def _example(audit: Audit) -> str:
@@ -119,8 +127,28 @@ def _percent(share: float, digits: int) -> str:
     return f"{share:.{digits}%}"
 
 
-def _tolerance(tolerance: dict[str, Any]) -> str:
-    limit = f"the tolerance of {tolerance['limit'] * 100:g} points"
-    if tolerance["answer"] == "too little data":
-        return f"There is too little data to tell whether the error is within {limit}."
-    return f"The error is {tolerance['answer']} {limit}."
+def tolerance_sentences(audit: Audit) -> list[str]:
+    """One for each criterion, about the rows as a whole."""
+    if not (tolerance := audit.tolerance):
+        return []
+    sentences = []
+    if tolerance["limit"]:
+        limit = f"the tolerance of {tolerance['limit'] * 100:g} points"
+        sentences.append(_against("ECE", tolerance.get("ece", tolerance["answer"]), limit))
+    if (relative := tolerance.get("relative")) and relative["errors_cancel"]:
+        rate = "event rate" if relative["of_event"] else "rate of non-events"
+        sentences.append(f"ECE is over {relative['limit']:.0%} of the {rate}, which is too much.")
+    elif relative:
+        most = 1 + relative["limit"]
+        subject = "O/E" if relative["of_event"] else "O/E of the non-events"
+        if relative["observed_expected"] is not None:
+            subject += f" ({relative['observed_expected']:.2f})"
+        limit = f"the relative tolerance of {1 / most:.3g} to {most:.3g}"
+        sentences.append(_against(subject, relative["answer"], limit))
+    return sentences
+
+
+def _against(subject: str, answer: str, limit: str) -> str:
+    if answer == UNDECIDED:
+        return f"There is too little data to tell whether {subject} is within {limit}."
+    return f"{subject} is {answer} {limit}."

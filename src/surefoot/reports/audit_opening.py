@@ -1,0 +1,130 @@
+"""An audit's one verdict, over the whole, its groups and the tolerance; and what to do next."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from surefoot.calibration.audit import Audit
+from surefoot.calibration.tolerance import OUTSIDE, UNDECIDED, WITHIN
+from surefoot.calibration.verdict import NO_EVIDENCE
+from surefoot.errors import listing
+from surefoot.reports.findings import (
+    is_small,
+    leading_view,
+    method_name,
+    points,
+    tolerance_sentences,
+    verdict_sentence,
+)
+from surefoot.reports.opening import Opening, Tone, calibration_figures, verdict_tone
+
+_TONES: dict[str, Tone] = {WITHIN: "good", UNDECIDED: "unsure", OUTSIDE: "bad"}
+
+
+def audit_opening(audit: Audit, recalibrate_command: str) -> Opening:
+    names = _group_names(audit)
+    groups = {names[key]: group for key, group in (audit.groups or {}).items()}
+    flagged = [
+        f"{name} ({group.verdict})"
+        for name, group in groups.items()
+        if group.verdict not in (None, NO_EVIDENCE)
+    ]
+    verdict, tone, reasons = verdict_sentence(audit), verdict_tone(audit), []
+    if audit.tolerance:
+        reasons = [*tolerance_sentences(audit), verdict]
+        verdict = _tolerance_verdict(audit.tolerance, names)
+        tone = _TONES[audit.tolerance["answer"]]
+    elif flagged and audit.verdict == NO_EVIDENCE:
+        reasons = ["As a whole there is no evidence of miscalibration."]
+        verdict, tone, flagged = f"Miscalibrated for {listing(flagged, 3)}.", "bad", []
+    elif is_small(audit):
+        reasons, tone = (
+            ["The error is small: it shows only because there are so many rows."],
+            "unsure",
+        )
+    if flagged:
+        reasons.append(f"Miscalibrated groups: {listing(flagged, 4)}.")
+    steps = [*_next_steps(audit, groups, recalibrate_command)]
+    return Opening(calibration_figures(audit), verdict, tone, reasons, steps)
+
+
+def _group_names(audit: Audit) -> dict[str, str]:
+    return {
+        key: f"{grouping['column'] or 'group'} {name or '(empty)'}"
+        for grouping in audit.groupings or ()
+        for name, key in grouping["groups"].items()
+    }
+
+
+def _tolerance_verdict(tolerance: dict[str, Any], names: dict[str, str]) -> str:
+    whole, groups = tolerance.get("whole", tolerance["answer"]), tolerance.get("groups", {})
+    outside, undecided = (
+        listing((names[key] for key in groups if groups[key] == answer), 3)
+        for answer in (OUTSIDE, UNDECIDED)
+    )
+    if whole == OUTSIDE:
+        return f"Outside the tolerance{f', as a whole and for {outside}' if outside else ''}."
+    if outside:
+        rest = "is within it" if whole == WITHIN else "is not shown to be within it"
+        return f"Outside the tolerance for {outside}. The whole {rest}."
+    if whole == UNDECIDED:
+        return "Not shown to be within the tolerance: there is too little data."
+    if undecided:
+        return f"Not shown to be within the tolerance for {undecided}. The whole is within it."
+    return f"Within the tolerance{', as a whole and in every group' * bool(groups)}."
+
+
+def _next_steps(audit: Audit, groups: dict[str, Audit], command: str) -> Iterator[str]:
+    tolerance, binary = audit.tolerance or {}, audit.binary
+    whole = tolerance.get("whole", tolerance.get("answer"))
+    if binary and (binary["intervals"]["auroc"] or [1, 1])[1] < 0.5:
+        yield (
+            f"Check that the probabilities are those of {binary['positive']!r}: events get lower "
+            "ones than other rows."
+        )
+    elif audit.verdict != NO_EVIDENCE and whole != WITHIN and (whole or not is_small(audit)):
+        yield _recalibration_step(audit, command)
+    faulty = {
+        name: group
+        for name, group in groups.items()
+        if group.verdict not in (None, NO_EVIDENCE)
+        and (group.tolerance or {}).get("answer") != WITHIN
+    }
+    if apart := [name for name, g in faulty.items() if whole == WITHIN or _differs(g, audit)]:
+        yield (
+            f"Find out what differs for {listing(apart, 3)}. One recalibrator for all rows will "
+            "not mend that."
+        )
+    if not tolerance:
+        yield "To learn if the error is small enough, give a limit: `--tolerance 0.02`."
+    elif tolerance["answer"] == UNDECIDED:
+        where = " in those groups, or merge them" if whole == WITHIN else ""
+        yield f"Gather more {'events' if binary else 'rows'}{where}, and audit again."
+    elif tolerance["answer"] == WITHIN:
+        yield "Use the probabilities as they are, and audit again when the data changes."
+    elif audit.verdict == NO_EVIDENCE and not faulty:
+        yield "Gather more rows, to see where the error lies."
+
+
+def _differs(group: Audit, whole: Audit) -> bool:
+    """Whether a group errs in another direction than the whole, or by clearly more."""
+    lowest = leading_view(group)["intervals"]["ece"][0]
+    if group.verdict != whole.verdict or lowest > leading_view(whole)["ece"]:
+        return True
+    if not (group.binary and whole.binary and whole.binary["observed_expected"]):
+        return False
+    low, high = group.binary["intervals"]["observed_expected"] or (0, math.inf)
+    return not low <= whole.binary["observed_expected"] <= high
+
+
+def _recalibration_step(audit: Audit, command: str) -> str:
+    if not (after := audit.recalibrated):
+        return "See what recalibration would gain: `--recalibrate auto`."
+    before, now = leading_view(audit)["ece"], leading_view(after)["ece"]
+    if now < before and (audit.nll is None or after.nll is None or after.nll < audit.nll):
+        return (
+            f"Recalibrate: {method_name(after)} takes the error from {points(before)} to "
+            f"{points(now)} points. `{command}`"
+        )
+    other = "try `--recalibrate isotonic`, or " * (after.method != "isotonic")
+    return f"Recalibration by {method_name(after)} does not mend this: {other}train again."
