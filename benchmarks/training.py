@@ -25,13 +25,13 @@ from plain_loops import lightning_loop, plain_loop
 
 from surefoot.learners.network.architectures import BUILT_IN
 from surefoot.learners.network.batches import Batch
+from surefoot.learners.network.loop import train_round
 from surefoot.learners.network.machine import using_machine
 from surefoot.learners.network.step import Step
+from surefoot.learners.network.trainer import Trainer
 from surefoot.recipe.resolve import request
+from surefoot.runs.job import prepare
 from surefoot.selection.selector import Selector
-from surefoot.training.job import prepare
-from surefoot.training.loop import train_rounds
-from surefoot.training.trainer import Trainer
 
 SPAWN = multiprocessing.get_context("spawn")
 
@@ -45,12 +45,18 @@ def seconds(work):
     return time.perf_counter() - began
 
 
+def train_rounds(trainer, options):
+    selector = Selector(trainer.samples.targets, options)
+    while not selector.is_done:
+        yield train_round(trainer, selector, lambda: None, None)
+
+
 def surefoot_loop(job):
     """A full round, a round on the 30% of highest stale entropy, the bare step and evaluation."""
     samples, options = job.data.train, job.options
     with using_machine(options) as machine:
-        trainer = Trainer(samples, len(job.data.classes), options, machine)
-        rounds = train_rounds(trainer, Selector(samples.labels, options), lambda: None)
+        trainer = Trainer(samples, options, machine)
+        rounds = train_rounds(trainer, options)
         for _ in range(options.warmup - 1):
             next(rounds)
         found = {name: seconds(lambda: next(rounds)) for name in ("Surefoot", "stale round")}
@@ -110,8 +116,8 @@ def timed_run(arguments):
     job = prepared(arguments)
     options = job.options.model_copy(update={"order": "none", "rounds": 9, "threads": 1})
     with using_machine(options) as machine:
-        trainer = Trainer(job.data.train, len(job.data.classes), options, machine)
-        rounds = train_rounds(trainer, Selector(job.data.train.labels, options), lambda: None)
+        trainer = Trainer(job.data.train, options, machine)
+        rounds = train_rounds(trainer, options)
         return [time.time() for _ in rounds]
 
 

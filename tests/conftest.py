@@ -7,25 +7,6 @@ from pathlib import Path
 
 import pytest
 
-# Tests run side by side, and threads that wait for a busy core are slower than none.
-for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-    os.environ[variable] = "1"
-# Most tests expect a CPU's exact repeats. benchmarks/gpu.sh runs the others.
-if not os.environ.get("SUREFOOT_TEST_CUDA"):
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-
-
-@pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SUREFOOT_CACHE", str(tmp_path_factory.mktemp("cache")))
-        yield
-
-
-@pytest.fixture(autouse=True)
-def in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
 
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
@@ -104,4 +85,4 @@ def open_page():
 @pytest.fixture
 def no_report(monkeypatch):
     """Drawing takes longer than these tests' training, and has tests of its own."""
-    monkeypatch.setattr("surefoot.training.finishing.write_run_report", lambda run: None)
+    monkeypatch.setattr("surefoot.runs.training.write_run_report", lambda run, path: None)

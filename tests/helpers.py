@@ -10,8 +10,8 @@ import torch
 import surefoot
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
-from surefoot.training.api import make_run
-from surefoot.training.job import prepare
+from surefoot.runs.job import prepare
+from surefoot.runs.training import make_run
 
 ROOT = Path(__file__).parent.parent
 

@@ -9,21 +9,26 @@ import json
 import sys
 from pathlib import Path
 
-from surefoot.learners.network.machine import using_machine
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
+from surefoot.runs.job import prepare
 from surefoot.runs.run import read_run
-from surefoot.training.job import prepare
-from surefoot.training.upfront import upfront_scores
+from surefoot.runs.score_sources import upfront_scores
+from surefoot.selection.selector import Selector
 
 
 def wrong_in_pools(data, out):
     job = prepare(data, request(out / "recipe.toml", {}))
     train = job.data.train
     is_wrong = train.labels != job.data.corpus.codes(train.part)[train.rows]
-    with using_machine(job.options) as machine:
-        selector = job.selector(upfront_scores(job, machine, Progress()))
-    pools = [selector.pool(round) for round in selector.schedule]
+    selector, pools = (
+        Selector(train.targets, job.options, upfront_scores(job, "auto", Progress())),
+        [],
+    )
+    while not selector.is_done:
+        selector.deal()
+        pools.append(selector.last_pool)
+        selector.move_to(selector.index + 1)
     assert [len(pool) for pool in pools] == [e["pool"]["size"] for e in read_run(out).history]
     return [float(is_wrong[pool].mean()) for pool in pools]
 

@@ -18,18 +18,18 @@ if TYPE_CHECKING:
     from surefoot.files.calibrator_files import fit_recalibrator as fit_recalibrator
     from surefoot.files.calibrator_files import load_recalibrator as load_recalibrator
     from surefoot.integrations.sampler import Sampler as Sampler
-    from surefoot.models.classifier import load as load
+    from surefoot.runs.job import plan as plan
+    from surefoot.runs.predicting import load as load
+    from surefoot.runs.recalibrating import recalibrate as recalibrate
+    from surefoot.runs.scoring import score as score
+    from surefoot.runs.training import train as train
     from surefoot.studies.api import study as study
-    from surefoot.training.api import train as train
-    from surefoot.training.checking import recalibrate as recalibrate
-    from surefoot.training.job import plan as plan
-    from surefoot.training.scoring import score as score
 
 _HOMES = {
     "Accumulator": "calibration.accumulator",
     "Sampler": "integrations.sampler",
     "study": "studies.api",
-    "score": "training.scoring",
+    "score": "runs.scoring",
     "DivergedError": "errors",
     "InputError": "errors",
     "SurefootWarning": "errors",
@@ -38,10 +38,10 @@ _HOMES = {
     "fit_recalibrator": "files.calibrator_files",
     "load_recalibrator": "files.calibrator_files",
     "fit_temperature": "calibration.scaling",
-    "recalibrate": "training.checking",
-    "load": "models.classifier",
-    "plan": "training.job",
-    "train": "training.api",
+    "recalibrate": "runs.recalibrating",
+    "load": "runs.predicting",
+    "plan": "runs.job",
+    "train": "runs.training",
 }
 __all__ = ["metrics"]
 __all__ += list(_HOMES)

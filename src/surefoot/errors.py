@@ -6,7 +6,8 @@ A message gives the cause, then the fix. It writes an option in backticks, as `r
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 
@@ -24,6 +25,20 @@ class SurefootWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, SurefootWarning, stacklevel=3)
+
+
+def quietly() -> AbstractContextManager[None]:
+    """For a fit that is not the last word, whose cautions would only confuse."""
+    return warnings.catch_warnings(action="ignore", category=SurefootWarning)
+
+
+@contextmanager
+def warnings_as_notes(notes: list[str], prefix: str) -> Iterator[None]:
+    """A note stays with the run; a warning would be gone when the finished run is read again."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", SurefootWarning)
+        yield
+    notes += [prefix + str(w.message) for w in caught if w.category is SurefootWarning]
 
 
 def machine_trouble(error: BaseException) -> str | None:

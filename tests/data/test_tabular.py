@@ -11,7 +11,7 @@ from surefoot import InputError
 from surefoot.data.corpus import Columns, Raw
 from surefoot.features.table_columns import TableFeatures
 from surefoot.recipe.resolve import request
-from surefoot.training.job import prepare
+from surefoot.runs.job import prepare
 
 pytestmark = pytest.mark.usefixtures("no_report")
 

@@ -19,9 +19,9 @@ import numpy as np
 import surefoot
 from surefoot.files.atomic import write_text
 from surefoot.reports import study_report
-from surefoot.training import finishing
+from surefoot.runs import training
 
-finishing.write_run_report = lambda run: write_text(run.out / "report.html", "drawing is slow")
+training.write_run_report = lambda run, path: write_text(path, "drawing is slow")
 study_report._figures = lambda *_: []
 
 LABELS = np.arange(400) % 3

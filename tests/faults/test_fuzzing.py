@@ -92,7 +92,9 @@ def with_other_values(toml):
             yield "\n".join([*lines[:number], changed, *lines[number + 1 :]]).encode()
 
 
-def survives(path, contents, read):
+def survives(path, whole, contents, read):
+    Path(path).write_bytes(whole)
+    read(Path(path))  # or a reader that refuses everything would pass
     faults = {}
     for content in contents:
         Path(path).write_bytes(content)
@@ -115,11 +117,16 @@ def survives(path, contents, read):
 def test_tables(name, content):
     def read(path):
         table = read_table(path)
+        is_whole = path.read_bytes() == content
+        assert not is_whole or (tuple(table.columns)[:3], len(table) > 1) == (
+            ("id", "label", "p"),
+            True,
+        )
         for column in table.columns:
             assert len(table.text(column)) == len(table)
             table.numbers_or_none(column)
 
-    survives(name, damaged(content), read)
+    survives(name, content, damaged(content), read)
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -132,17 +139,24 @@ def test_idx_files(which, pack):
     for name, content in files.items():
         Path(f"train-{name}-ubyte").write_bytes(content)
     contents = damaged(pack(files[which]), 150)
-    survives(f"train-{which}-ubyte", contents, lambda path: read_idx_corpus(Path.cwd()))
+    survives(
+        f"train-{which}-ubyte",
+        pack(files[which]),
+        contents,
+        lambda path: read_idx_corpus(Path.cwd()),
+    )
 
 
 def test_recipe_files():
     contents = [*damaged(RECIPE.encode()), *with_other_values(RECIPE)]
     defaults = builtin()["kinds"]["images"]
-    survives("recipe.toml", contents, lambda path: request(path, {}).resolve(defaults))
+    survives(
+        "recipe.toml", RECIPE.encode(), contents, lambda path: request(path, {}).resolve(defaults)
+    )
 
 
 def test_study_files():
     Path("study.toml").write_text(STUDY)
     assert len(read_spec("study.toml", {}).arms) == 2
     contents = [*damaged(STUDY.encode()), *with_other_values(STUDY)]
-    survives("study.toml", contents, lambda path: read_spec(path, {}))
+    survives("study.toml", STUDY.encode(), contents, lambda path: read_spec(path, {}))

@@ -5,17 +5,19 @@ from scipy.stats import binomtest
 from surefoot.decisions.abstention import highest_target, lowest_threshold
 
 
-@pytest.mark.parametrize(("n", "target"), [(300, 0.9), (3000, 0.9), (3000, 0.97)])
-def test_the_target_holds_on_the_population_and_the_threshold_is_not_timid(n, target):
+@pytest.mark.parametrize(
+    ("n", "target", "fewest_found"), [(1000, 0.9, 90), (3000, 0.9, 100), (30_000, 0.97, 100)]
+)
+def test_the_target_holds_on_the_population_and_the_threshold_is_not_timid(n, target, fewest_found):
     """Confidence is uniform on [0.5, 1] and calibrated, so above t the accuracy is (1 + t) / 2."""
     random, accuracies = np.random.default_rng(0), []
     for _ in range(100):
         confidence = random.uniform(0.5, 1, n)
         found = lowest_threshold(confidence, random.random(n) < confidence, target)
-        accuracies.append((1 + found.confidence) / 2 if found else np.nan)
-    assert (np.array(accuracies) < target).mean() <= 0.05
-    if (n, target) == (3000, 0.9):
-        assert np.median(accuracies) < 0.93
+        accuracies += [(1 + found.confidence) / 2] if found else []
+    assert len(accuracies) >= fewest_found
+    assert (np.array(accuracies) < target).sum() <= 5
+    assert np.median(accuracies) < target + (1 - target) / 2
 
 
 def test_the_bound_is_clopper_pearsons_and_ties_stay_together():

@@ -17,7 +17,7 @@ from surefoot import InputError
 from surefoot.features.backbone import Backbone
 from surefoot.learners.network.architectures import TwoStage
 from surefoot.recipe.resolve import request
-from surefoot.training.job import prepare
+from surefoot.runs.job import prepare
 
 pytestmark = pytest.mark.usefixtures("no_report")
 KINDS = ["table", "text", "images", "text frozen", "images frozen"]

@@ -124,3 +124,15 @@ def test_a_model_that_found_noise(exported, probabilities):
     )
     assert run.noise["wrong"] > 0.1
     assert_predicts(exported(run)[0](x), run, x)
+
+
+def test_a_linear_model_of_pixels_and_of_terms(own, exported):
+    x, _ = data = pictures()
+    run = train(data, "pixels", model="linear", recalibrate="none")
+    assert_predicts(exported(run)[0](x), run, x)
+    run = train(own("text")[0], "terms", model="linear", recalibrate="none")
+    probs, about = exported(run)
+    texts = ["my card was lost", "unheard of"]
+    known = {term: position for position, term in enumerate(about["vocabulary"])}
+    ids = [[known[term] for term in terms(text) if term in known] + [-1] * 99 for text in texts]
+    assert_predicts(probs([row[:99] for row in ids]), run, texts)

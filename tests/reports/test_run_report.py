@@ -24,7 +24,7 @@ def test_the_page_in_a_browser_with_hostile_class_names(open_page):
     for expected in ("<script>alert(1", "$\\frac$", "_猫", f"{run.test.accuracy:.1%}"):
         assert expected in text
     assert f"ECE {run.test.recalibrated.ece:.3f}" in text
-    assert "The recalibrator was fitted" in text
+    assert "recalibrated by a fit that did not see it" in text
 
 
 def test_a_page_without_a_recalibrator_speaks_of_none():

@@ -36,7 +36,7 @@ def test_the_curriculum_studys_round_counts(epochs, steps, counts):
     ],
 )
 def test_closed_forms_at_a_quarter_of_the_reach(name, right):
-    assert pacing.BUILT_IN[name](0.2, reach=0.8, start=0.2) == pytest.approx(right)
+    assert pacing.PACINGS[name].share(0.2, reach=0.8, start=0.2) == pytest.approx(right)
 
 
 def sizes(samples, recipe, **given):

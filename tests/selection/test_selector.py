@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from helpers import options
 
+from surefoot.labels.targets import Targets
 from surefoot.selection import scores
 from surefoot.selection.scores import ScoreTable
 from surefoot.selection.selector import Selector, describe_pool
@@ -10,12 +11,14 @@ from surefoot.selection.selector import Selector, describe_pool
 def selector(labels, table=None, **given):
     given = {"rounds": 3, "warmup": 0, **given}
     table = None if table is None else ScoreTable.fixed(np.array(table, float))
-    return Selector(np.array(labels), options("max-entropy", **given), table)
+    return Selector(
+        Targets(np.array(labels), max(labels) + 1), options("max-entropy", **given), table
+    )
 
 
 def next_pool(chooser):
-    pool = chooser.pool(chooser.round)
-    chooser.advance()
+    pool = chooser.deal().order
+    chooser.move_to(chooser.index + 1)
     return pool
 
 

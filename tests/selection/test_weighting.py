@@ -4,10 +4,11 @@ from helpers import options
 
 from surefoot import InputError
 from surefoot.labels.noise import Noise
-from surefoot.selection.schedule import Round, Schedule
+from surefoot.labels.targets import Targets
+from surefoot.selection.sampling import chances, drawn
+from surefoot.selection.schedule import Schedule
 from surefoot.selection.scores import ScoreTable, error
 from surefoot.selection.selector import Selector
-from surefoot.selection.weighting import chances, drawn
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -26,13 +27,13 @@ def test_a_draw_has_exactly_the_size_asked_for(seed):
 def test_hard_samples_come_more_often_and_the_weights_undo_that(stratify):
     scores, labels = np.linspace(0, 1, 40) ** 3, np.arange(40) % 3
     given = {"order": "weighted", "pacing": "constant", "keep": 0.5, "stratify": stratify}
-    selector = Selector(labels, options(rounds=1, **given), ScoreTable.fixed(scores))
+    selector = Selector(Targets(labels, 3), options(rounds=1500, **given), ScoreTable.fixed(scores))
     times, weighed = np.zeros(40), np.zeros(40)
     for index in range(1500):
-        round = Round(index, 0, 0.0, 20, 1)
-        pool = selector.pool(round)
-        times[pool] += 1 / 1500
-        weighed[pool] += selector.weights(round)[pool] / 20 / 1500
+        selector.move_to(index)
+        pool = selector.deal()
+        times[pool.order] += 1 / 1500
+        weighed[pool.order] += pool.targets.weights[pool.order] / 20 / 1500
     assert times[:10].max() < 0.2 < 0.95 < times[-5:].min()
     np.testing.assert_allclose(weighed, 1 / 40, rtol=0.3)
     assert weighed @ np.arange(40) == pytest.approx(19.5, rel=0.02)
@@ -52,6 +53,5 @@ def test_the_error_is_small_for_a_label_that_is_not_believed():
 
 def test_a_trusted_pool_is_a_share_of_the_right_labels_in_whole_batches():
     schedule = Schedule(1000, options("auto", epochs=4, keep=0.5, batch_size=20))
-    assert schedule.round_at(0, 0).pool_size == 500
-    schedule.wrong = 0.37
-    assert schedule.round_at(1, 25).pool_size == 320
+    assert next(iter(schedule)).pool_size == 500
+    assert next(schedule.rounds_from(1, 25, Noise(wrong=0.37))).pool_size == 320

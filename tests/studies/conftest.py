@@ -18,10 +18,10 @@ def shrinking(progress, keep):
 
 def model(shape, classes):
     import torch
-    from surefoot.training import finishing
+    from surefoot.runs import training
 
     if os.getpid() != TEST_PROCESS:  # drawing takes longer than these runs, and has its own tests
-        finishing.write_run_report = lambda run: None
+        training.write_run_report = lambda run, path: None
     with (HERE / "started").open("a") as log:
         print(os.getpid(), file=log)
     return torch.nn.Linear(shape[0], classes)

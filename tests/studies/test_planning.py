@@ -63,7 +63,7 @@ def test_an_edited_function_has_other_runs(own):
 
 
 def test_a_large_grid_is_planned_from_one_split(own, monkeypatch):
-    from surefoot.training import job
+    from surefoot.runs import job
 
     splits, split = [], job.make_dataset
     monkeypatch.setattr(job, "make_dataset", lambda *a: splits.append(1) or split(*a))

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -99,12 +100,18 @@ def test_the_weights_reach_the_loss(no_report):
     assert unweighted > 1.05 * of_all
 
 
-def test_the_likeliest_round_is_kept(noisy_run):
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_likeliest_round_is_kept(precision, no_report):
+    noisy_run = train(NOISY, precision=precision, **QUICK, **SPLITS)
     nll = {
         e["round"]: e["validation"]["noise_aware_nll"] for e in noisy_run.history if e["validation"]
     }
     assert noisy_run.best_round == min(nll, key=nll.get)
-    assert nll[noisy_run.best_round] == pytest.approx(noisy_run.validation.recalibrated.nll)
+    stored = np.load(noisy_run.out / "validation.npz")
+    fit = surefoot.fit_noise(stored["labels"], logits=stored["logits"])
+    through_noise = replace(fit, given_label=True).apply(stored["logits"])
+    as_saved = surefoot.metrics.nll(stored["labels"], logits=through_noise)
+    assert nll[noisy_run.best_round] == pytest.approx(as_saved)
 
 
 def test_a_run_that_found_noise_resumes_to_the_unbroken_result(noisy_run, no_report):

@@ -12,8 +12,8 @@ from surefoot import SurefootWarning
 from surefoot.learners.network.step import GraphedStep
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
-from surefoot.training.api import make_run
-from surefoot.training.job import prepare
+from surefoot.runs.job import prepare
+from surefoot.runs.training import make_run
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA and SUREFOOT_TEST_CUDA=1"),

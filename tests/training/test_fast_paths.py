@@ -5,6 +5,7 @@ import pytest
 import torch
 from helpers import assert_same_run, blobs, interrupt, linear, pictures, spy_on, train, weights
 
+from surefoot.files.tensor_files import read_tensors
 from surefoot.learners.network.machine import Machine
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -60,7 +61,7 @@ def test_a_run_whose_checkpoints_are_spaced_in_time_resumes_to_the_same_end(monk
     with monkeypatch.context() as patch:
         patch.setattr(Machine, "seconds_between_checkpoints", property(lambda _: next(waits)))
         interrupt(blobs(), "broken", after=unbroken.history[2]["steps"] + 1, **given)
-    assert len((tmp_path / "broken/history.jsonl").read_text().splitlines()) == 1
+    assert len(read_tensors(tmp_path / "broken/checkpoint.safetensors", "")[1]["history"]) == 1
     assert_same_run(train(blobs(), "broken", **given), unbroken)
     np.testing.assert_equal(
         *(np.load(f"{out}/scores.npz")["scores"] for out in ("broken", "unbroken"))

@@ -16,12 +16,11 @@ from PIL import Image
 import surefoot
 from surefoot.data.dataset import make_dataset
 from surefoot.data.readers.sources import read_corpus
-from surefoot.learners.network.machine import using_machine
+from surefoot.learners.cross_prediction import held_out_log_probs
 from surefoot.learners.network.network import Network
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
-from surefoot.training.cscores import cscores
-from surefoot.training.job import prepare
+from surefoot.runs.job import prepare
 
 FAST = {"model": linear, "epochs": 4, "batch_size": 20, "optimizer": "sgd", "precision": "fp32"}
 WRONG = [5, 50, 100]
@@ -118,8 +117,7 @@ def test_folds_keep_groups_whole(passes):
 
     def run(groups):
         grouped = replace(corpus, train=replace(corpus.train, groups=groups.astype(str)))
-        with using_machine(given) as machine:
-            cscores(make_dataset(grouped, given).train, 3, given, machine, Progress())
+        held_out_log_probs(make_dataset(grouped, given).train, given, Progress())
 
     run(np.arange(150) // 5)
     assert len(passes) == 4

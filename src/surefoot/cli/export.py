@@ -25,9 +25,9 @@ def export(
     read_run(run)  # a mistake should not wait for torch to load
     require_extra("onnx", "Export")
 
-    from surefoot.models.classifier import load_classifier
     from surefoot.models.export import export_onnx
     from surefoot.progress import ConsoleProgress
+    from surefoot.runs.predicting import load_classifier
 
     with ConsoleProgress().stage("Exporting"):
         result = export_onnx(load_classifier(run, model), out)

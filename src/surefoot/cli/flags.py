@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from surefoot.cli.console import flag
-from surefoot.recipe.options import doc
+from surefoot.recipe.options import Options
 from surefoot.recipe.reference import describe
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -48,7 +48,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parameter(name: str) -> inspect.Parameter:
-    about, repeats = describe(name), doc(name).is_repeatable
+    about, repeats = describe(name), Options.doc(name).is_repeatable
     option = typer.Option(
         f"{flag(name)}/{flag('no_' + name)}" if about.is_switch else flag(name),
         help=about.help,

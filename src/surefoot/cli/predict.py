@@ -7,7 +7,7 @@ from surefoot.cli.console import complain, print_json, say
 from surefoot.cli.flags import Json, RunFolder, RunsModel
 from surefoot.errors import InputError, counted, shown
 from surefoot.paths import user_path
-from surefoot.recipe.options import Options, parse_options
+from surefoot.recipe.options import Options
 
 _INPUT = "A table, a folder of images, one image or an npz file, like the data trained on."
 _DEFAULT_OUT = Path("predictions.csv")
@@ -30,35 +30,39 @@ def predict(
     json: Json = False,
 ) -> None:
     """Write a finished run's calibrated probabilities for new samples."""
+    from surefoot.decisions.abstention import check_target
     from surefoot.files.own_outputs import check_replaceable, mark_written
     from surefoot.files.table_writer import check_table_path
     from surefoot.runs.layout import CHECK
     from surefoot.runs.run import read_run
 
-    if target_accuracy is not None and not 0 < target_accuracy < 1:
-        raise InputError(
-            f"`target_accuracy` must lie between 0 and 1, as 0.98 does, not {target_accuracy:g}."
-        )
-    options = Options(**parse_options({"device": device}))
+    if target_accuracy is not None:
+        check_target(target_accuracy)
+    options = Options(**Options.parse({"device": device}))
     if out is None:
         check_replaceable(_DEFAULT_OUT, "predict")
     run, out = user_path(run), user_path(out or _DEFAULT_OUT)
     if out.resolve() == (run / CHECK).resolve():
         raise InputError(f"{shown(out)} is the run's sample to check. Give another `out`.")
     check_table_path(out)
-    noise = read_run(run).noise  # a mistake should not wait for torch to load
+    finished = read_run(run).to_dict()  # a mistake should not wait for torch to load
 
-    from surefoot.learners.network.machine import using_machine
-    from surefoot.models.classifier import load_classifier
-    from surefoot.models.prediction import write_predictions
+    from surefoot.learners.learner import learner_for
+    from surefoot.models.classifier import with_decisions
     from surefoot.progress import ConsoleProgress
+    from surefoot.runs.predicting import load_classifier, write_predictions
 
-    progress = ConsoleProgress()
-    with using_machine(options) as machine, progress.stage("Predicting"):
-        classifier = load_classifier(run, model, machine.device)
-        result = write_predictions(classifier, run, input, out, target_accuracy, id_column)
+    options = options.model_copy(
+        update={n: finished["options"].get(n) for n in ("model", "encoder")}
+    )
+    with learner_for(options).machine() as machine, ConsoleProgress().stage("Predicting"):
+        if "cuda" in device and machine["device"] == "cpu":
+            raise InputError(f"A run of {options.model} predicts on the CPU. Drop `device`.")
+        classifier = with_decisions(load_classifier(run, model, machine["device"]), target_accuracy)
+        result = write_predictions(classifier, input, out, id_column)
     if out.name == _DEFAULT_OUT.name:
         mark_written(out)
+    noise = finished.get("noise", {})
     if target_accuracy and noise.get("wrong") and not noise["checked"]:
         complain(
             "Note",

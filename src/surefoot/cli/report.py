@@ -31,7 +31,7 @@ def report(
             "or surefoot train wrote."
         )
     run = read_run(folder)
-    write_run_report(run)
+    write_run_report(run, folder / layout.REPORT)
     if json:
         print_json(run.to_dict())
     else:

@@ -111,8 +111,10 @@ def _print_plan(plan: dict[str, Any]) -> None:
     rows = [
         [
             arm["name"],
-            *(f"{count:,}" for count in (len(arm["seeds"]), arm["to_train"], arm["steps"])),
-            *(f"{arm[key]:.1f}" for key in ("epoch_equivalents", "upfront_epoch_equivalents")),
+            *(f"{count:,}" for count in (len(arm["seeds"]), arm["to_train"])),
+            "–" if arm["steps"] is None else f"{arm['steps']:,}",
+            "–" if arm["steps"] is None else f"{arm['epoch_equivalents']:.1f}",
+            f"{arm['upfront_epoch_equivalents']:.1f}",
         ]
         for arm in plan["arms"]
     ]

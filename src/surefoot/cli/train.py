@@ -67,6 +67,12 @@ def _print_plan(plan: dict[str, Any]) -> None:
     for role in ("numbers", "categories", "texts"):
         if names := data["columns"][role]:
             say(f"Columns of {role}: {listing(names, 20)}.")
+    if plan["steps"] is not None:
+        _print_rounds(plan)
+    say("Options: " + " ".join(f"{name}={value}" for name, value in plan["options"].items()))
+
+
+def _print_rounds(plan: dict[str, Any]) -> None:
     cost = f"{plan['epoch_equivalents']:.1f} epoch equivalents"
     if upfront := plan["upfront_epoch_equivalents"]:
         cost += f", and {upfront:.1f} more beforehand"
@@ -77,7 +83,6 @@ def _print_plan(plan: dict[str, Any]) -> None:
         say(f"{counted(plan['rounds'], 'round')}, {counted(plan['steps'], 'step')}, {cost}.")
         repeats = ((size, len(list(same))) for size, same in groupby(plan["pools"]))
         say("Pools: " + ", ".join(f"{size}×{n}" if n > 1 else str(size) for size, n in repeats))
-    say("Options: " + " ".join(f"{name}={value}" for name, value in plan["options"].items()))
 
 
 def print_run(run: "Run", as_json: bool) -> None:

@@ -11,8 +11,9 @@ from surefoot.data.label_files import DROPPED, labelled_ids, original_labels, re
 from surefoot.data.options import DataOptions
 from surefoot.data.splits import Groups, draws, held_out, stratified_sample
 from surefoot.errors import InputError, listing
+from surefoot.labels.targets import Targets
 from surefoot.seeds import Stream, generator
-from surefoot.selection.ordering import Strata
+from surefoot.selection.sampling import Strata
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,14 @@ class Samples:
 
     part: Part
     rows: Integers
-    labels: Integers
+    targets: Targets
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def labels(self) -> Integers:
+        return self.targets.labels
 
     @property
     def ids(self) -> Array:
@@ -35,7 +40,10 @@ class Samples:
         return None if self.part.groups is None else self.part.groups[self.rows]
 
     def take(self, which: Array) -> "Samples":
-        return Samples(self.part, self.rows[which], self.labels[which])
+        return Samples(self.part, self.rows[which], self.targets.take(which))
+
+    def relabelled(self, labels: Integers) -> "Samples":
+        return replace(self, targets=Targets(labels, self.targets.classes))
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,9 @@ class Dataset:
 
 def make_dataset(corpus: Corpus, options: DataOptions) -> Dataset:
     def whole(part: Part) -> Samples:
-        return Samples(part, np.arange(len(part.labels)), corpus.codes(part))
+        return Samples(
+            part, np.arange(len(part.labels)), Targets(corpus.codes(part), len(corpus.classes))
+        )
 
     # The split follows the original labels, so that no correction can move a sample.
     train = whole(corpus.train)
@@ -125,7 +135,7 @@ def _relabelled(samples: Samples, corrected: Integers, split: str) -> Samples:
     labels = corrected[samples.rows]
     if (labels == DROPPED).all():
         raise InputError(f"`label_file` drops every {split} sample. Keep more of them.")
-    return replace(samples, labels=labels).take(labels != DROPPED)
+    return samples.take(labels != DROPPED).relabelled(labels[labels != DROPPED])
 
 
 def _changes(corpus: Corpus, corrected: Integers) -> int:
@@ -173,4 +183,4 @@ def _with_noise(samples: Samples, classes: int, options: DataOptions, stream: St
     picked, redrawn = random.permutation(len(samples)), random.integers(classes, size=len(samples))
     labels = samples.labels.copy()
     labels[picked[:count]] = redrawn[:count]
-    return replace(samples, labels=labels)
+    return samples.relabelled(labels)

@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.selection.ordering import Strata, quotas
+from surefoot.selection.sampling import Strata, quotas
 
 
 def draws(ids: Array, random: np.random.Generator) -> Floats:

@@ -1,11 +1,15 @@
 """The confidence below which a prediction is left to a person, for a target accuracy."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import ClassVar
 
 import numpy as np
-from scipy.special import betaincinv
+from scipy.special import betaincinv, softmax
 
 from surefoot.arrays import Array, Floats
+from surefoot.calibration.predictions import Predictions
+from surefoot.calibration.stage import Stage
+from surefoot.errors import InputError
 
 RISK = 0.05
 _STARTS = 5
@@ -18,6 +22,39 @@ class Threshold:
     """The share of the held-out predictions that reach it."""
     accuracy: float
     lower_bound: float
+
+
+@dataclass(frozen=True)
+class Abstention(Stage):
+    method: ClassVar[str] = "abstention"
+    target_accuracy: float
+    validation: int
+    """The number of held-out predictions."""
+    threshold: dict[str, float] | None
+    """A `Threshold`'s fields. None where the target is out of reach, so that every row abstains."""
+    highest_target: float | None
+
+    @classmethod
+    def fit(cls, fitted_on: Predictions, *, target_accuracy: float = 0.95) -> "Abstention":
+        check_target(target_accuracy)
+        # As a model computes its confidence, so that a row at the threshold is answered.
+        probs = softmax(fitted_on.logits(), axis=1)
+        held_out = probs.max(axis=1), probs.argmax(axis=1) == fitted_on.labels
+        found = lowest_threshold(*held_out, target_accuracy)
+        return cls(
+            target_accuracy, len(probs), asdict(found) if found else None, highest_target(*held_out)
+        )
+
+    def decide(self, probs: Floats) -> dict[str, Array]:
+        least = self.threshold["confidence"] if self.threshold else np.inf
+        return {"abstain": probs.max(axis=1) < least}
+
+
+def check_target(target: float) -> None:
+    if not 0 < target < 1:
+        raise InputError(
+            f"`target_accuracy` must lie between 0 and 1, as 0.98 does, not {target:g}."
+        )
 
 
 def lowest_threshold(confidence: Floats, correct: Array, target: float) -> Threshold | None:

@@ -3,20 +3,27 @@
 All of it happens on first use, so planning a run neither fits an encoder nor fetches a model.
 """
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from surefoot.arrays import Array
 from surefoot.data.corpus import Part, Raw, as_tuples
 from surefoot.data.dataset import Dataset
 from surefoot.data.readers.pictures import Pixels
-from surefoot.features.hub import pin
+from surefoot.features.hub import Pinned, pin
 from surefoot.features.table_columns import TableFeatures
 from surefoot.features.terms import Terms
 from surefoot.files.array_cache import cached_array, scratch_array
+from surefoot.files.atomic import write_json
 from surefoot.files.cache import digest
+
+if TYPE_CHECKING:
+    from surefoot.features.pretrained import Pretrained
+
 
 _FITTED = (TableFeatures, Terms)
 
@@ -36,12 +43,12 @@ class Wanted:
     """The kind of inputs that a learner takes."""
 
     pretrained: str | None
-    frozen: bool
+    frozen: bool = True
     """Whether that model's features are wanted, or only its preprocessing."""
-    terms: bool
+    terms: bool = False
     """For text: the positions of its terms, in place of a table's flags."""
-    image_size: int | None
-    device: str
+    image_size: int | None = None
+    device: str = "auto"
 
 
 class Encoding:
@@ -50,6 +57,8 @@ class Encoding:
     def __init__(self, data: Dataset, wanted: Wanted) -> None:
         self._read = data
         self._wanted = wanted
+        self.versions: Path | None = None
+        """A file that holds a pretrained model to one version while a run is unfinished."""
 
     @cached_property
     def encoder(self) -> Encoder | None:
@@ -58,7 +67,7 @@ class Encoding:
         if wanted.pretrained:
             from surefoot.features.pretrained import Pretrained
 
-            pinned, frozen = pin(wanted.pretrained), wanted.frozen
+            pinned, frozen = self._pin(wanted.pretrained), wanted.frozen
             texts = corpus.columns.texts
             return Pretrained(pinned.name, pinned.version, frozen, texts, wanted.image_size)
         if corpus.kind == "images":
@@ -85,6 +94,15 @@ class Encoding:
         return replace(
             data, **{name: s and replace(s, part=parts[id(s.part)]) for name, s in splits.items()}
         )
+
+    def _pin(self, name: str) -> Pinned:
+        if self.versions and self.versions.is_file():
+            return Pinned(**json.loads(self.versions.read_bytes()))
+        pinned = pin(name)
+        # A folder is held by its content, which is part of the run's key.
+        if self.versions and not Path(name).is_absolute():
+            write_json(self.versions, asdict(pinned))
+        return pinned
 
     @property
     def _image_shape(self) -> tuple[int, ...]:
@@ -136,8 +154,8 @@ def encoded(
     """What depends on no split is kept in the cache, for every other run on that data."""
 
     def blocks() -> Iterator[Array]:
-        if move := getattr(encoder, "use_device", None):
-            move(device)
+        if pretrained := as_pretrained(encoder):
+            pretrained.use_device(device)
         for block in part.raw.blocks(encoder.block):
             yield encoder.encode(block)
             if on_block:
@@ -153,14 +171,21 @@ def encoder_to_dict(encoder: Any) -> dict[str, Any] | None:
 
 
 def encoder_from_dict(stored: Mapping[str, Any] | None) -> Encoder | None:
-    from surefoot.features.pretrained import Pretrained
-
     if stored is None:
         return None
-    kinds: dict[str, Any] = {kind.__name__: kind for kind in (*_FITTED, Pixels, Pretrained)}
     settings = as_tuples(stored)
-    encoder: Encoder = kinds[settings.pop("kind")](**settings)
+    kinds: dict[str, Any] = {kind.__name__: kind for kind in (*_FITTED, Pixels)}
+    if (name := settings.pop("kind")) == "Pretrained":  # only that one imports torch
+        from surefoot.features.pretrained import Pretrained
+
+        kinds[name] = Pretrained
+    encoder: Encoder = kinds[name](**settings)
     return encoder
+
+
+def as_pretrained(encoder: Any) -> "Pretrained | None":
+    """The encoder if it is a pretrained model's. Unlike isinstance, this imports no torch."""
+    return encoder if type(encoder).__name__ == "Pretrained" else None
 
 
 def _key(encoder: Encoder, part: Part) -> str:

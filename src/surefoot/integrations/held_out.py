@@ -7,10 +7,9 @@ import numpy as np
 
 from surefoot.arrays import Floats, Integers
 from surefoot.calibration.predictions import predictions
-from surefoot.data.splits import fold_numbers
 from surefoot.errors import InputError
 from surefoot.integrations.settings import checked_labels, whole_number
-from surefoot.seeds import Stream, generator
+from surefoot.learners.cross_prediction import Fold, cross_predict, make_folds
 
 FitAndPredict = Callable[[Integers, Integers], Any]
 
@@ -26,8 +25,25 @@ def cscores(
 ) -> Floats:
     """Each sample's mean loss under models that did not train on it; higher is harder.
 
-    The function takes two arrays of indices. It trains a new model on the first, and returns its
-    predictions for the second. Give it as `logits` or as `probs`, according to what it returns.
+    Parameters
+    ----------
+    labels : array-like
+        Each sample's class, as a number from 0.
+    logits, probs : callable
+        Exactly one, according to what the function returns. It takes two arrays of indices, trains
+        a new model on the first, and returns its predictions for the second.
+    folds, repeats, seed : int
+        The number of stratified folds, how often they are redrawn, and what draws them.
+
+    Returns
+    -------
+    ndarray
+        A difficulty a sample, for a Sampler's `score`.
+
+    Examples
+    --------
+    >>> cscores([0, 1] * 4, probs=lambda train, held: [[0.5, 0.5]] * len(held)).round(2)
+    array([0.69, 0.69, 0.69, 0.69, 0.69, 0.69, 0.69, 0.69])
     """
     labels = checked_labels(labels)
     folds, repeats = whole_number("folds", folds, 2), whole_number("repeats", repeats, 1)
@@ -40,18 +56,16 @@ def cscores(
         )
     if folds > len(labels):
         raise InputError(f"`folds={folds}` is more than the {len(labels)} samples. Lower it.")
-    total = np.zeros(len(labels))
-    for repeat in range(repeats):
-        draw = generator(seed, Stream.FOLDS, repeat).random(len(labels))
-        numbers = fold_numbers(labels, folds, draw)
-        for fold in range(folds):
-            is_held = numbers == fold
-            returned = function(np.flatnonzero(~is_held), np.flatnonzero(is_held))
-            try:
-                total[is_held] += predictions(labels[is_held], **{kind: returned}).rows.nll
-            except InputError as error:
-                raise InputError(
-                    f"The {kind} for the {is_held.sum():,} held-out samples of fold {fold + 1} "
-                    f"cannot be used: {error}"
-                ) from error
-    return total / repeats
+
+    def held_out_loss(fold: Fold) -> Floats:
+        held = np.flatnonzero(fold.is_held)
+        returned = function(np.flatnonzero(~fold.is_held), held)
+        try:
+            return predictions(labels[held], **{kind: returned}).rows.nll[:, None]
+        except InputError as error:
+            raise InputError(
+                f"The {kind} for the {len(held):,} held-out samples of fold {fold.number} cannot "
+                f"be used: {error}"
+            ) from error
+
+    return cross_predict(held_out_loss, make_folds(labels, folds, seed, repeats))[:, 0]

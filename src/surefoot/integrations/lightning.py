@@ -9,10 +9,9 @@ from torch.utils.data import DistributedSampler
 
 from surefoot.calibration.accumulator import Accumulator
 from surefoot.errors import InputError
-from surefoot.integrations import logbook
-from surefoot.integrations.frameworks import begin_round, missing_extra, refuse
-from surefoot.integrations.indexed import Indexed
-from surefoot.integrations.sampler import Sampler, driver_of
+from surefoot.integrations import history
+from surefoot.integrations.coordinator import begin_round, missing_extra, refuse
+from surefoot.integrations.sampler import Indexed, Sampler, coordinator_of
 
 try:
     from lightning.pytorch import Callback, LightningModule
@@ -39,11 +38,11 @@ class Selection(Callback):
         if not isinstance(sampler, Sampler):
             raise InputError(f"Selection takes a surefoot.Sampler, not a {type(sampler).__name__}.")
         self.sampler = sampler
-        self._driver = driver_of(sampler)
+        self._coordinator = coordinator_of(sampler)
         self._has_started = False
         self._validation: Accumulator | None = None
         self._held_out: list[tuple[Tensor, Tensor]] = []
-        self._losses = logbook.MeanLoss()
+        self._losses = history.MeanLoss()
 
     def setup(self, trainer: _Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage != "fit":
@@ -51,29 +50,29 @@ class Selection(Callback):
         sampler, loop = self.sampler, trainer.fit_loop
         refuse(_conflicts(trainer, pl_module, sampler))
         if trainer.global_step == 0:
-            self._driver.restart()
-        self._has_started, self._losses = False, logbook.MeanLoss()
+            self._coordinator.restart()
+        self._has_started, self._losses = False, history.MeanLoss()
         trainer.reload_dataloaders_every_n_epochs = 1
         if not trainer.fast_dev_run:
             loop.max_epochs = sampler.total_rounds
             # `estimated_stepping_batches` is the lesser of `max_steps` and so many epochs of the
             # loader's length. Until the optimizers are made, these two make it exact.
             loop.epoch_loop.max_steps = sampler.total_steps
-        course = self._driver.course
-        self._driver.stated_length = max(map(course.batches, course.rounds))
+        tracker = self._coordinator.tracker
+        self._coordinator.stated_length = max(map(tracker.batches, tracker.rounds))
 
     def on_fit_start(self, trainer: _Trainer, pl_module: LightningModule) -> None:
         if not trainer.fast_dev_run:
             trainer.fit_loop.epoch_loop.max_steps = -1
         self._has_started = True
-        self._begin(trainer, pl_module, self._driver.course.next_index)
+        self._begin(trainer, pl_module, self._coordinator.tracker.next_index)
 
     def on_train_start(self, trainer: _Trainer, pl_module: LightningModule) -> None:
         self._check_loader(trainer)
-        if trainer.current_epoch != self._driver.course.index:
+        if trainer.current_epoch != self._coordinator.tracker.index:
             raise InputError(
                 f"The Trainer resumes at epoch {trainer.current_epoch}, and the Sampler is at "
-                f"round {self._driver.course.index}. Give a `ckpt_path` saved with Selection."
+                f"round {self._coordinator.tracker.index}. Give a `ckpt_path` saved with Selection."
             )
 
     def on_train_epoch_start(self, trainer: _Trainer, pl_module: LightningModule) -> None:
@@ -89,21 +88,21 @@ class Selection(Callback):
         batch: Any,
         batch_idx: int,
     ) -> None:
-        course = self._driver.course
-        course.trained = batch_idx + 1
+        tracker = self._coordinator.tracker
+        tracker.trained = batch_idx + 1
         if not isinstance(outputs, Mapping) or not outputs:
             return
         if "loss" in outputs:
             # Lightning has divided it by the number of batches that it accumulates.
             self._losses.add(outputs["loss"] * trainer.accumulate_grad_batches)
-        if not course.selector.wants_training_logits:
+        if not tracker.selector.wants_training_logits:
             return
         loader = trainer.train_dataloader
         if "logits" in outputs and isinstance(getattr(loader, "dataset", None), Indexed):
             self.sampler.observe(batch[0], outputs["logits"])
-        if not course.observed:
+        if not tracker.observed:
             raise InputError(
-                f"`score={course.options.score}` needs each batch's logits. Give the DataLoader "
+                f"`score={tracker.options.score}` needs each batch's logits. Give the DataLoader "
                 "`sampler.indexed(dataset)`, and let training_step return "
                 '{"loss": loss, "logits": logits} or call `sampler.observe(indices, logits)`.'
             )
@@ -133,29 +132,29 @@ class Selection(Callback):
         seen = self._validation
         if seen is None or trainer.sanity_checking:
             return
-        course = self._driver.course
+        tracker = self._coordinator.tracker
         if _is_sharded(trainer.val_dataloaders):
-            seen = logbook.merged("validation", seen, course.layout)
+            seen = history.merged("validation", seen, tracker.layout)
         audit = seen.result()
         pl_module.log("val_ece", audit.ece, sync_dist=True)
         if trainer.state.fn == "fit":
-            logbook.note_audit(course, "validation", audit)
+            history.note_audit(tracker, "validation", audit)
         if self._held_out:
             self.sampler.estimate_noise(*map(torch.cat, zip(*self._held_out, strict=True)))
 
     def on_train_epoch_end(self, trainer: _Trainer, pl_module: LightningModule) -> None:
-        course = self._driver.course
-        self._losses.note(course)
-        pl_module.log_dict(logbook.pool_figures(course), sync_dist=True)
+        tracker = self._coordinator.tracker
+        self._losses.note(tracker)
+        pl_module.log_dict(history.pool_figures(tracker), sync_dist=True)
         # Lightning measures the next epoch's loader before any hook of that epoch runs.
         if not trainer.fast_dev_run:
-            self._begin(trainer, pl_module, course.index + 1)
+            self._begin(trainer, pl_module, tracker.index + 1)
 
     def teardown(self, trainer: _Trainer, pl_module: LightningModule, stage: str) -> None:
-        self._driver.stated_length = None
+        self._coordinator.stated_length = None
 
     def state_dict(self) -> dict[str, Any]:
-        self._losses.note(self._driver.course)
+        self._losses.note(self._coordinator.tracker)
         self.sampler.synchronize()
         return self.sampler.state_dict()
 
@@ -167,24 +166,24 @@ class Selection(Callback):
         if state is None or trainer.state.fn != "fit":
             return
         self.sampler.load_state_dict(state)
-        course = self._driver.course
-        course.trained = course.position
-        if not course.first_batch:
-            _resume_between_epochs(checkpoint["loops"]["fit_loop"], course.next_index)
+        tracker = self._coordinator.tracker
+        tracker.trained = tracker.position
+        if not tracker.first_batch:
+            _resume_between_epochs(checkpoint["loops"]["fit_loop"], tracker.next_index)
         if self._has_started:  # Sharded strategies restore late.
-            self._begin(trainer, pl_module, course.next_index)
+            self._begin(trainer, pl_module, tracker.next_index)
 
     def _begin(self, trainer: _Trainer, module: nn.Module, index: int) -> None:
         if not trainer.fast_dev_run:
             trainer.fit_loop.max_epochs = self.sampler.total_rounds
         if index < self.sampler.total_rounds:
-            begin_round(self._driver, index, module)
+            begin_round(self._coordinator, index, module)
         trainer.fit_loop._last_train_dl_reload_epoch = float("-inf")
 
     def _estimates_noise(self, trainer: _Trainer) -> bool:
-        course = self._driver.course
+        tracker = self._coordinator.tracker
         is_training = trainer.state.fn == "fit" and not trainer.sanity_checking
-        return is_training and course.selector.schedule.fits_noise_after(course.round)
+        return is_training and tracker.selector.wants_noise
 
     def _check_loader(self, trainer: _Trainer) -> None:
         if getattr(trainer.train_dataloader, "batch_sampler", None) is not self.sampler:
@@ -195,8 +194,8 @@ class Selection(Callback):
 
 
 def _conflicts(trainer: _Trainer, module: LightningModule, sampler: Sampler) -> list[str]:
-    course, found = driver_of(sampler).course, []
-    layout, rounds, steps = course.layout, sampler.total_rounds, sampler.total_steps
+    tracker, found = coordinator_of(sampler).tracker, []
+    layout, rounds, steps = tracker.layout, sampler.total_rounds, sampler.total_steps
     connector = trainer._accelerator_connector
     if connector.use_distributed_sampler and connector.is_distributed:
         found.append(
@@ -242,7 +241,7 @@ def _conflicts(trainer: _Trainer, module: LightningModule, sampler: Sampler) -> 
                 f"`{name}={limit}` would stop before the Sampler's {rounds:,} rounds and "
                 f"{steps:,} steps are done. Use `{name}=-1`: the Sampler's budget ends training."
             )
-    interval, shortest = trainer.val_check_interval, min(map(course.batches, course.rounds))
+    interval, shortest = trainer.val_check_interval, min(map(tracker.batches, tracker.rounds))
     if isinstance(interval, int) and interval > shortest and trainer.check_val_every_n_epoch:
         found.append(
             f"`val_check_interval={interval}` is more than the {shortest} batches of the shortest "

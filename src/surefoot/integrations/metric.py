@@ -10,7 +10,7 @@ from torchmetrics import Metric
 from surefoot import metrics
 from surefoot.calibration.accumulator import Accumulator
 from surefoot.errors import InputError, suggest
-from surefoot.integrations.logbook import merged
+from surefoot.integrations.history import merged
 from surefoot.integrations.ranks import Layout, process_group
 
 

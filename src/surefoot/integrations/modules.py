@@ -11,7 +11,7 @@ from surefoot.errors import InputError
 from surefoot.labels.noise import Noise
 from surefoot.learners.network.objectives import Objective, mix
 from surefoot.learners.network.optimizers import ADAMW, hidden_weights, muon
-from surefoot.recipe.options import parse_options
+from surefoot.learners.options import NetworkOptions
 from surefoot.seeds import Stream, generator
 
 
@@ -25,7 +25,7 @@ class Loss(nn.Module):
     def __init__(self, *, label_smoothing: float = 0.0, focal: float = 0.0) -> None:
         super().__init__()
         self._objective = Objective(
-            **parse_options({"label_smoothing": label_smoothing, "focal": focal})
+            **NetworkOptions.parse({"label_smoothing": label_smoothing, "focal": focal})
         )
         self._on_device: tuple[Noise, Tensor] | None = None
 
@@ -77,7 +77,7 @@ class Mixup(nn.Module):
 
     def __init__(self, alpha: float, *, seed: int = 0) -> None:
         super().__init__()
-        values = parse_options({"mixup": alpha, "seed": seed})
+        values = NetworkOptions.parse({"mixup": alpha, "seed": seed})
         self.alpha, self.seed = values["mixup"], values["seed"]
         self._calls = 0
 
@@ -120,7 +120,9 @@ class Muon(torch.optim.Optimizer):
         known = set(hidden)
         others = [p for p in model.parameters() if p.requires_grad and p not in known]
         groups = [{"params": hidden, "hidden": True}, {"params": others, "weight_decay": 0.0}]
-        settings = parse_options({"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+        settings = NetworkOptions.parse(
+            {"lr": lr, "momentum": momentum, "weight_decay": weight_decay}
+        )
         super().__init__([group for group in groups if group["params"]], settings)
 
     @torch.no_grad()

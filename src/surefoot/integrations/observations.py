@@ -10,7 +10,7 @@ from surefoot.arrays import Floats, Integers, as_array
 from surefoot.errors import InputError, warn
 from surefoot.integrations.ranks import Layout
 from surefoot.labels.noise import Noise
-from surefoot.recipe.options import Options
+from surefoot.selection.options import SelectionOptions
 from surefoot.selection.scores import difficulties
 
 # Logits wait on their device until there are this many, so that a step never waits for the host.
@@ -21,7 +21,7 @@ _MOST_BATCHES = 1024
 class Observations:
     """The scores of one round. They reach the selector when it ends, so its pool stands still."""
 
-    def __init__(self, labels: Integers, options: Options, noise: Noise) -> None:
+    def __init__(self, labels: Integers, options: SelectionOptions, noise: Noise) -> None:
         self._noise = noise
         self._labels = labels
         self._options = options

@@ -3,23 +3,60 @@
 import copy
 import itertools
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 import torch.utils.data
-from torch.utils.data import DataLoader
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from surefoot.arrays import as_array
 from surefoot.calibration.noise import quietly_fitted
 from surefoot.calibration.predictions import predictions
 from surefoot.errors import InputError, warn
-from surefoot.integrations import logbook
-from surefoot.integrations.driver import Driver
-from surefoot.integrations.indexed import Indexed, IndexedCollate
+from surefoot.integrations import history
+from surefoot.integrations.coordinator import Coordinator
 from surefoot.integrations.ranks import Layout, process_group
 from surefoot.integrations.settings import Predict, checked_labels, settle, whole_number
 from surefoot.labels.noise import Noise
+
+
+class Indexed(Dataset[tuple[int, Any]]):
+    """Item i is `(i, dataset[i])`."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def __getitem__(self, index: int) -> tuple[int, Any]:
+        if isinstance(index, list):
+            raise InputError(
+                "The Sampler yields whole batches. Give it to the DataLoader as "
+                "`batch_sampler=sampler`, in place of `sampler` and `batch_size`."
+            )
+        return index, self.dataset[index]
+
+    def __getitems__(self, indices: list[int]) -> list[tuple[int, Any]]:
+        at_once = getattr(self.dataset, "__getitems__", None)
+        if at_once and not isinstance(indices[0], list):
+            return list(zip(indices, at_once(indices), strict=True))
+        return [self[index] for index in indices]
+
+
+@dataclass(frozen=True)
+class IndexedCollate:
+    """Lets a collate function that knows nothing of indices serve an `Indexed` data set."""
+
+    collate: Callable[[list[Any]], Any]
+
+    def __call__(self, items: Sequence[tuple[int, Any]]) -> list[Tensor | Any]:
+        indices, samples = zip(*items, strict=True)
+        return [torch.tensor(indices), self.collate(list(samples))]
 
 
 class Sampler(torch.utils.data.Sampler[list[int]]):
@@ -54,7 +91,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         labels = checked_labels(labels)
         settings = settle(len(labels), recipe, options, predict, teacher)
         accumulation = whole_number("accumulation", accumulation, 1)
-        self._driver = Driver(
+        self._coordinator = Coordinator(
             labels,
             settings,
             Layout(settings.options.batch_size, accumulation, bool(drop_last)),
@@ -65,23 +102,23 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
     @property
     def total_rounds(self) -> int:
         """Under `pacing=trusted` it grows as noise is found, and a budget in steps stays."""
-        return len(self._driver.promised_course().rounds)
+        return len(self._coordinator.promised_tracker().rounds)
 
     @property
     def total_steps(self) -> int:
         """The optimizer steps of the whole run, for a learning-rate schedule."""
-        course = self._driver.promised_course()
-        return sum(map(course.steps, course.rounds))
+        tracker = self._coordinator.promised_tracker()
+        return sum(map(tracker.steps, tracker.rounds))
 
     @property
     def history(self) -> list[dict[str, Any]]:
         """An entry a round so far, as in a run's history.jsonl."""
-        return copy.deepcopy(self._driver.course.history())
+        return copy.deepcopy(self._coordinator.tracker.history())
 
     def indexed(self, dataset: Any) -> Indexed:
         """`dataset` with item i as `(i, dataset[i])`, so that a batch is `indices, batch`."""
         dataset = dataset.dataset if isinstance(dataset, Indexed) else dataset
-        self._driver.check_dataset(dataset)
+        self._coordinator.check_dataset(dataset)
         return Indexed(dataset)
 
     def loader(self, dataset: Any, **settings: Any) -> DataLoader[Any]:
@@ -92,81 +129,82 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     def rounds(self) -> Iterator[int]:
         """The rounds that are left, each after `set_epoch`."""
-        if self._driver.course.has_run_out:
+        if self._coordinator.tracker.has_run_out:
             warn("The Sampler's budget is spent. To train again, make a new Sampler.")
-        for index in itertools.count(self._driver.course.next_index):
+        for index in itertools.count(self._coordinator.tracker.next_index):
             if index >= self.total_rounds:
                 break
             self.set_epoch(index)
             yield index
-            if not self._driver.course.drawn:
+            if not self._coordinator.tracker.drawn:
                 warn(
                     "A round passed without a batch from the Sampler, so nothing was selected. "
                     "Make the DataLoader with `batch_sampler=sampler`."
                 )
-        self._driver.course.has_run_out = True
+        self._coordinator.tracker.has_run_out = True
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the pool of this round, counted from 0. Every rank must call it."""
         epoch = whole_number("epoch", epoch, 0)
         # A loader that Accelerate prepared counts its passes from 0, in a resumed run too.
-        if not (_called_by_accelerate() and epoch < self._driver.course.index):
-            self._driver.go_to(epoch)
+        if not (_called_by_accelerate() and epoch < self._coordinator.tracker.index):
+            self._coordinator.go_to(epoch)
 
     def observe(self, indices: Any, logits: Any) -> None:
         """Take a training batch's logits. A recipe that needs none only counts the batch."""
-        course = self._driver.course
-        course.observe(indices, logits)
-        if self._driver.stated_length is None and course.share is not None:
-            is_last = course.observed >= len(course.share)
-            was_last = course.trained == course.batches(course.round)
-            course.trained = course.observed // course.layout.batch_size
+        tracker = self._coordinator.tracker
+        tracker.observe(indices, logits)
+        if self._coordinator.stated_length is None and tracker.share is not None:
+            is_last = tracker.observed >= len(tracker.share)
+            was_last = tracker.trained == tracker.batches(tracker.round)
+            tracker.trained = tracker.observed // tracker.layout.batch_size
             if is_last:
-                course.trained = course.batches(course.round)
+                tracker.trained = tracker.batches(tracker.round)
             # Merging now lets one rank alone save a checkpoint between rounds.
             if is_last and not was_last and process_group():
                 self.synchronize()
 
     def weights(self, indices: Any) -> torch.Tensor:
         """The factor for each of these samples' losses: 1, unless `order=weighted`."""
-        course, rows = self._driver.course, as_array(indices, "indices")
-        if rows.dtype.kind not in "iu" or ((rows < 0) | (rows >= len(course.labels))).any():
+        tracker, rows = self._coordinator.tracker, as_array(indices, "indices")
+        if rows.dtype.kind not in "iu" or ((rows < 0) | (rows >= len(tracker.labels))).any():
             raise InputError("Give the batch's indices, as `sampler.indexed(dataset)` yields them.")
-        course.was_weighed = True
-        if course.weights is None:
+        tracker.was_weighed = True
+        if tracker.weights is None:
             return torch.ones(rows.shape)
-        return torch.tensor(course.weights[rows], dtype=torch.float32)
+        return torch.tensor(tracker.weights[rows], dtype=torch.float32)
 
     @property
     def noise(self) -> Noise | None:
         """What `Loss` is to correct for in this round; None without `denoise`."""
-        course = self._driver.course
-        course.was_denoised = True
-        return course.noise if course.options.denoise else None
+        tracker = self._coordinator.tracker
+        tracker.was_denoised = True
+        return tracker.noise if tracker.options.denoise else None
 
     def estimate_noise(self, labels: Any, logits: Any) -> Noise:
         """Fit the label noise on validation predictions, for the rounds after this one.
 
         Every rank must call it, and all take rank 0's estimate.
         """
-        course = self._driver.course
-        if not course.options.fits_noise:
+        tracker = self._coordinator.tracker
+        if not tracker.options.fits_noise:
             raise InputError(
                 "This Sampler has no use for an estimate of the noise. Give it `denoise=True` or "
                 "`pacing=trusted`, or call `surefoot.fit_noise`."
             )
         own = quietly_fitted(predictions(labels, logits=logits), uniform=True)
-        noise: Noise = course.layout.gather(own)[0]
-        course.expect(noise)
-        if course.is_open:
-            course.facts["scored"] += len(labels)
+        noise: Noise = tracker.layout.gather(own)[0]
+        tracker.selector.expect(noise)
+        tracker.was_estimated = True
+        if tracker.is_open:
+            tracker.facts["scored"] += len(labels)
         return noise
 
     def synchronize(self) -> None:
         """Merge the ranks' scores, for a checkpoint within a round. Every rank must call it."""
-        course = self._driver.course
-        if course.selector.wants_training_logits:
-            course.observations.merge(course.layout)
+        tracker = self._coordinator.tracker
+        if tracker.selector.wants_training_logits:
+            tracker.observations.merge(tracker.layout)
 
     def record(
         self,
@@ -180,57 +218,72 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
         Those of all ranks are merged, so every rank must call it.
         """
-        course = self._driver.course
+        tracker = self._coordinator.tracker
         for name, own in (("validation", validation), ("test", test)):
             if own is not None:
-                logbook.note_audit(course, name, logbook.merged(name, own, course.layout).result())
+                history.note_audit(
+                    tracker, name, history.merged(name, own, tracker.layout).result()
+                )
         numbers = {"loss": loss, "lr": lr}
-        course.facts |= {n: _one_number(n, v) for n, v in numbers.items() if v is not None}
+        tracker.facts |= {n: _one_number(n, v) for n, v in numbers.items() if v is not None}
 
     def write_report(self, out: str | Path, classes: Sequence[str] | None = None) -> None:
         """Write history.jsonl and report.html into the folder `out`, on rank 0."""
-        driver = self._driver
-        if driver.course.layout.rank == 0:
-            logbook.write(Path(out), driver.course, driver.settings.recipe, driver.setup, classes)
+        coordinator = self._coordinator
+        if coordinator.tracker.layout.rank == 0:
+            history.write(
+                Path(out),
+                coordinator.tracker,
+                coordinator.settings.recipe,
+                coordinator.setup,
+                classes,
+            )
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and plain values, which `torch.load` reads with `weights_only`."""
-        return self._driver.state_dict()
+        return self._coordinator.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._driver.load_state_dict(state)
+        self._coordinator.load_state_dict(state)
 
     def __len__(self) -> int:
-        course = self._driver.course
-        return self._driver.stated_length or course.batches(course.round) - course.first_batch
+        tracker = self._coordinator.tracker
+        return (
+            self._coordinator.stated_length or tracker.batches(tracker.round) - tracker.first_batch
+        )
 
     def __iter__(self) -> Iterator[list[int]]:
-        course = self._driver.course
-        if course.layout.ranks > 1 and _called_by_accelerate():
+        tracker = self._coordinator.tracker
+        if tracker.layout.ranks > 1 and _called_by_accelerate():
             raise InputError(
                 "The Sampler gives each rank its share already, and Accelerate would split that "
                 "again. Leave this DataLoader out of `accelerator.prepare`."
             )
-        if not course.is_open:
-            if self._driver.stated_length is not None:
+        if not tracker.is_open:
+            if self._coordinator.stated_length is not None:
                 return  # The framework is only looking, and will ask again.
-            self.set_epoch(course.index)
-        share, size, batches = course.share, course.layout.batch_size, course.batches(course.round)
+            self.set_epoch(tracker.index)
+        share, size, batches = (
+            tracker.share,
+            tracker.layout.batch_size,
+            tracker.batches(tracker.round),
+        )
         assert share is not None
-        if course.drawn == batches and self._driver.stated_length is None:
+        if tracker.drawn == batches and self._coordinator.stated_length is None:
             warn(
-                f"Round {course.index} is being drawn again, with the same pool in the same order. "
-                "Loop over `sampler.rounds()`, or call `sampler.set_epoch(epoch)` before each "
-                "pass. Under Lightning, add the callback surefoot.integrations.lightning.Selection."
+                f"Round {tracker.index} is being drawn again, with the same pool in the same "
+                "order. Loop over `sampler.rounds()`, or call `sampler.set_epoch(epoch)` before "
+                "each pass. Under Lightning, add the callback "
+                "surefoot.integrations.lightning.Selection."
             )
-        for batch in range(course.first_batch, batches):
-            course.drawn = max(course.drawn, batch + 1)
+        for batch in range(tracker.first_batch, batches):
+            tracker.drawn = max(tracker.drawn, batch + 1)
             yield share[batch * size : (batch + 1) * size].tolist()
 
 
-def driver_of(sampler: Sampler) -> Driver:
+def coordinator_of(sampler: Sampler) -> Coordinator:
     """For the integrations with frameworks, which steer the sampler in the loop's place."""
-    return sampler._driver
+    return sampler._coordinator
 
 
 def _one_number(name: str, value: Any) -> float:

@@ -13,6 +13,7 @@ from surefoot.errors import InputError
 from surefoot.files.tables import read_table
 from surefoot.recipe.options import Options, neutral
 from surefoot.recipe.resolve import Request, request
+from surefoot.selection.options import SelectionOptions
 
 Predict = Callable[[Tensor], Any]
 """From sample indices to their logits."""
@@ -33,11 +34,7 @@ _ELSEWHERE = {
     "teacher_scores": _RECORDING,
     "teacher": "Give the Sampler `teacher=`, a function from sample indices to logits.",
 }
-OPTIONS = (
-    *("epochs", "rounds", "batch_size", "seed"),
-    *("score", "order", "pacing", "reach", "start", "keep", "warmup", "stratify", "refresh"),
-    "denoise",
-)
+OPTIONS = [name for name in SelectionOptions.model_fields if name not in _ELSEWHERE]
 
 
 @dataclass(frozen=True)

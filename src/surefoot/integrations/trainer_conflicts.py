@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from surefoot.integrations.sampler import Sampler, driver_of
+from surefoot.integrations.sampler import Sampler, coordinator_of
 
 
 def conflicts(trainer: Any, sampler: Sampler) -> list[str]:
@@ -11,7 +11,7 @@ def conflicts(trainer: Any, sampler: Sampler) -> list[str]:
 
 
 def _of_layout(trainer: Any, sampler: Sampler) -> Iterator[str]:
-    args, layout = trainer.args, driver_of(sampler).course.layout
+    args, layout = trainer.args, coordinator_of(sampler).tracker.layout
     batch_size, accumulation = trainer._train_batch_size, args.gradient_accumulation_steps
     ranks = trainer.get_total_train_batch_size(args) // (batch_size * accumulation)
     for theirs, their_value, ours, our_value in (
@@ -30,7 +30,7 @@ def _of_layout(trainer: Any, sampler: Sampler) -> Iterator[str]:
 def _of_budget(args: Any, sampler: Sampler) -> Iterator[str]:
     from transformers import TrainingArguments
 
-    options, default = driver_of(sampler).course.options, TrainingArguments.num_train_epochs
+    options, default = coordinator_of(sampler).tracker.options, TrainingArguments.num_train_epochs
     if options.fits_noise:
         yield (
             "The Trainer has its own loss and a fixed number of epochs, so it cannot follow the "

@@ -16,11 +16,9 @@ from surefoot.arrays import Integers, as_array
 from surefoot.calibration.accumulator import Accumulator
 from surefoot.errors import InputError
 from surefoot.files.atomic import write_bytes
-from surefoot.integrations import logbook
-from surefoot.integrations.driver import Driver
-from surefoot.integrations.frameworks import begin_round, missing_extra, refuse
-from surefoot.integrations.indexed import Indexed
-from surefoot.integrations.sampler import Sampler, driver_of
+from surefoot.integrations import history
+from surefoot.integrations.coordinator import Coordinator, begin_round, missing_extra, refuse
+from surefoot.integrations.sampler import Indexed, Sampler, coordinator_of
 from surefoot.integrations.trainer_conflicts import conflicts
 
 try:
@@ -55,13 +53,13 @@ class Trainer(transformers.Trainer):
             )
         super().__init__(*arguments, **keywords)
         self.sampler = sampler
-        self._losses = logbook.MeanLoss()
+        self._losses = history.MeanLoss()
         self._evaluated: Accumulator | None = None
         refuse(conflicts(self, self.sampler))
 
     @property
-    def _driver(self) -> Driver:
-        return driver_of(self.sampler)
+    def _coordinator(self) -> Coordinator:
+        return coordinator_of(self.sampler)
 
     def get_train_dataloader(self) -> DataLoader[Any]:
         """It is not prepared by Accelerate, which would split each rank's share again."""
@@ -85,19 +83,19 @@ class Trainer(transformers.Trainer):
 
     def set_initial_training_values(self, args: Any, dataloader: Any) -> Any:
         sampler = self.sampler
-        self._driver.restart()
-        self._losses = logbook.MeanLoss()
-        course = self._driver.course
+        self._coordinator.restart()
+        self._losses = history.MeanLoss()
+        tracker = self._coordinator.tracker
         trained = sum(
-            course.layout.used(course.selector.schedule.trained(r)) for r in course.rounds
+            tracker.layout.used(tracker.selector.schedule.trained(r)) for r in tracker.rounds
         )
         return (
             sampler.total_rounds,
-            course.steps(course.round),
-            len(course.labels),
+            tracker.steps(tracker.round),
+            len(tracker.labels),
             trained,
-            course.layout.step_size,
-            course.batches(course.round),
+            tracker.layout.step_size,
+            tracker.batches(tracker.round),
             sampler.total_steps,
         )
 
@@ -107,14 +105,14 @@ class Trainer(transformers.Trainer):
 
     def training_step(self, model: nn.Module, inputs: Any, *rest: Any, **named: Any) -> Tensor:
         """A hook finds the logits, so that a subclass may compute the loss as it likes."""
-        course, indices = self._driver.course, inputs.pop(_INDICES)
-        if course.trained == course.first_batch:
-            _check_labels(inputs.get("labels"), indices, course.labels)
+        tracker, indices = self._coordinator.tracker, inputs.pop(_INDICES)
+        if tracker.trained == tracker.first_batch:
+            _check_labels(inputs.get("labels"), indices, tracker.labels)
         outputs: list[Any] = []
 
         def take(module: nn.Module, arguments: Any, output: Any) -> None:
             outputs.append(output)
-            if course.weights is not None:
+            if tracker.weights is not None:
                 # Scaling a sample's gradient is scaling its loss, whatever that is.
                 weights = self.sampler.weights(indices)[:, None]
                 _logits(output).register_hook(lambda grad: grad * weights.to(grad))
@@ -124,9 +122,9 @@ class Trainer(transformers.Trainer):
             loss: Tensor = super().training_step(model, inputs, *rest, **named)
         finally:
             hook.remove()
-        if course.selector.wants_training_logits:
+        if tracker.selector.wants_training_logits:
             self.sampler.observe(indices, _logits(outputs[0] if outputs else None))
-        course.trained = (course.trained or 0) + 1
+        tracker.trained = (tracker.trained or 0) + 1
         self._losses.add(loss * self.current_gradient_accumulation_steps)
         return loss
 
@@ -156,8 +154,12 @@ class Trainer(transformers.Trainer):
             output.metrics.setdefault(f"{metric_key_prefix}_ece", audit.ece)
             several = isinstance(self.eval_dataset, dict)
             first = f"eval_{next(iter(self.eval_dataset))}" if several else "eval"
-            if self.is_in_train and metric_key_prefix == first and self._driver.course.is_open:
-                logbook.note_audit(self._driver.course, "validation", audit)
+            if (
+                self.is_in_train
+                and metric_key_prefix == first
+                and self._coordinator.tracker.is_open
+            ):
+                history.note_audit(self._coordinator.tracker, "validation", audit)
         return output
 
     def _init_training_state(
@@ -173,22 +175,22 @@ class Trainer(transformers.Trainer):
         )
         if resume_from_checkpoint is not None:
             self.sampler.load_state_dict(_read_state(Path(resume_from_checkpoint) / _STATE_FILE))
-        return self._driver.course.next_index, self._driver.course.first_batch
+        return self._coordinator.tracker.next_index, self._coordinator.tracker.first_batch
 
     def _run_epoch(self, *, epoch: int, **rest: Any) -> None:  # type: ignore[override]
-        sampler, course = self.sampler, self._driver.course
-        begin_round(self._driver, epoch, self.model_wrapped, self._logits_of)
-        if not course.first_batch and self.optimizer is not None:
-            self.log(logbook.pool_figures(course))
+        sampler, tracker = self.sampler, self._coordinator.tracker
+        begin_round(self._coordinator, epoch, self.model_wrapped, self._logits_of)
+        if not tracker.first_batch and self.optimizer is not None:
+            self.log(history.pool_figures(tracker))
             sampler.record(lr=self.optimizer.param_groups[0]["lr"])
-        rest["steps_in_epoch"] = course.batches(course.round)
-        rest["num_update_steps_per_epoch"] = course.steps(course.round)
+        rest["steps_in_epoch"] = tracker.batches(tracker.round)
+        rest["num_update_steps_per_epoch"] = tracker.steps(tracker.round)
         super()._run_epoch(epoch=epoch, **rest)  # type: ignore[no-untyped-call]
-        self._losses.note(course)
+        self._losses.note(tracker)
 
     def _save_checkpoint(self, model: nn.Module, trial: Any) -> None:
         self.sampler.synchronize()
-        self._losses.note(self._driver.course)
+        self._losses.note(self._coordinator.tracker)
         if self.args.should_save:
             name = f"{PREFIX_CHECKPOINT_DIR}-{self.state.global_step}"
             folder = Path(self._get_output_dir(trial=trial)) / name

@@ -1,10 +1,12 @@
 """What a learner is to fit."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
+from surefoot.labels.noise import Noise
 
 NO_LABEL = -1
 
@@ -27,6 +29,8 @@ class Targets:
     """A factor for each sample's loss."""
     checked: Array | None = None
     """Whether a person has checked the sample."""
+    noise: Noise | None = None
+    """How true classes became these labels, where a network's loss is to be corrected for it."""
 
     def __post_init__(self) -> None:
         if self.soft is None and (self.given == NO_LABEL).any():
@@ -46,10 +50,9 @@ class Targets:
         return np.equal.outer(self.given, np.arange(self.classes)).astype(np.float64)
 
     def take(self, which: Array | slice) -> "Targets":
-        arrays = (self.soft, self.weights, self.checked)
-        return Targets(
-            self.given[which], self.classes, *(a if a is None else a[which] for a in arrays)
-        )
+        arrays = {name: v for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        taken: dict[str, Any] = {name: array[which] for name, array in arrays.items()}
+        return replace(self, **taken)
 
     def weighted(self, factors: Floats | None) -> "Targets":
         if factors is None:

@@ -1,7 +1,7 @@
 """The options that choose a learner, and those of the network and of cross-prediction."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -15,20 +15,29 @@ from surefoot.options.declaring import (
     Doc,
     IdleRule,
     OptionGroup,
+    Seeded,
 )
 from surefoot.options.plugins import Plugin
 from surefoot.selection.options import SelectionOptions
 
 CONVOLUTIONAL = ("small", "resnet18", "resnet34", "resnet50")
-MODELS = (*CONVOLUTIONAL, "mlp", "bag")
+NETWORKS = (*CONVOLUTIONAL, "mlp", "bag")
+LEARNERS = {"linear": "linear.Linear"}
+"""The learners that are no network, each with its class in this package. It is imported on use."""
+MODELS = (*NETWORKS, *LEARNERS)
 
 
 class ModelOptions(OptionGroup):
     model: Annotated[
         str | Plugin,
         Accepts(MODELS, function=True, pretrained=True),
-        Doc(MODEL, "The network. hf:NAME is a pretrained one, which photos get by default."),
+        Doc(MODEL, "What to train. hf:NAME is a pretrained network, which photos get by default."),
     ] = "small"
+    encoder: Annotated[
+        str | None,
+        Accepts(("none",), pretrained=True),
+        Doc(MODEL, "A pretrained model that gives linear its features. Default: one for photos."),
+    ] = None
     finetune: Annotated[
         bool,
         Doc(
@@ -54,14 +63,28 @@ class ModelOptions(OptionGroup):
     ] = None
 
     @property
+    def is_network(self) -> bool:
+        return self.model not in LEARNERS
+
+    @property
     def pretrained(self) -> str | None:
         """The pretrained model's name on the hub, or its folder."""
-        is_pretrained = isinstance(self.model, str) and self.model.startswith(PRETRAINED)
-        return str(self.model).removeprefix(PRETRAINED) if is_pretrained else None
+        name = str(self.model if self.is_network else self.encoder)
+        return name.removeprefix(PRETRAINED) if name.startswith(PRETRAINED) else None
 
     def idle_rules(self) -> Iterator[IdleRule]:
-        # Until the data has had its say, the model is not known.
-        if self.pretrained is None and "model" in self.model_fields_set:
+        if "model" not in self.model_fields_set:  # the data has yet to choose it
+            return
+        if not self.is_network:
+            others = ModelOptions.model_fields.keys() | Seeded.model_fields.keys()
+            yield (
+                ("finetune", *(NetworkOptions.model_fields.keys() - others)),
+                f"with `model={self.model}`, which is no network and is not trained in rounds. "
+                "Drop it, or choose a network as `model`.",
+            )
+            return
+        yield ("encoder",), "on a network. Use `model=linear`, or give it as `model=hf:NAME`."
+        if self.pretrained is None:
             yield (
                 ("finetune",),
                 "on a model that is not pretrained. Drop it, or use `model=hf:NAME`.",
@@ -147,7 +170,7 @@ class LearnerOptions(NetworkOptions):
     cscore_model: Annotated[
         str | Plugin | None,
         Accepts(MODELS, function=True),
-        Doc(SELECTION, "Each fold's network. Default: the run's."),
+        Doc(SELECTION, "Each fold's model. Default: the run's."),
     ] = None
 
     def idle_rules(self) -> Iterator[IdleRule]:
@@ -156,3 +179,27 @@ class LearnerOptions(NetworkOptions):
             yield own, self._reads_no_score
         if self.score != "cscore":
             yield own, "unless c-scores are computed. Drop it, or use `score=cscore`."
+        if self.cscore_model in LEARNERS:
+            yield ("cscore_epochs",), f"with `cscore_model={self.cscore_model}`. Drop it."
+
+    @property
+    def needs_cscores(self) -> bool:
+        return self.ranks_by_score and self.score == "cscore"
+
+    @property
+    def fold_epochs(self) -> float:
+        return self.cscore_epochs or max(2, (self.epochs or self.rounds or 0) / 4)
+
+    def of_folds(self) -> "LearnerOptions":
+        """The run's model and optimizer, with no selection and plain cross-entropy."""
+        values: dict[str, Any] = {
+            name: value
+            for name, value in self.active.items()
+            if name in LearnerOptions.model_fields and self.doc(name).heading in (MODEL, MACHINE)
+        }
+        values |= {
+            "model": self.cscore_model or self.model,
+            "epochs": self.fold_epochs,
+            "rounds": None,
+        }
+        return LearnerOptions.model_construct(**values)

@@ -1,101 +1,139 @@
-"""A finished model: its encoder, network, classes and recalibrator, in one file."""
+"""A finished model: its reader, encoder, learnt model and stages, in one file."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 from scipy.special import softmax
 
 from surefoot.arrays import Array, Floats
 from surefoot.calibration.inputs import ROWS_FOR_A_PATTERN
-from surefoot.calibration.recalibrators import Recalibrator, recalibrator_from_dict
+from surefoot.calibration.predictions import Predictions
+from surefoot.calibration.stage import Stage
 from surefoot.data.corpus import Columns, Raw, as_tuples
 from surefoot.data.readers.new_samples import Block, Reader
+from surefoot.decisions.abstention import Abstention
+from surefoot.decisions.stages import passed_through, stage_from_dict
 from surefoot.errors import InputError, shown, warn
-from surefoot.features.encoding import Encoder, encoder_from_dict, encoder_to_dict
+from surefoot.features.encoding import Encoder, as_pretrained, encoder_from_dict, encoder_to_dict
 from surefoot.features.hub import pin
-from surefoot.features.pretrained import Pretrained
 from surefoot.features.table_columns import StrangeCells, TableFeatures
-from surefoot.files.cache import cache_folder, digest, file_digest
-from surefoot.learners.network.network import Network
-from surefoot.models.tensor_files import read_tensors, write_tensors
-from surefoot.options import plugins
-from surefoot.options.declaring import PRETRAINED
-from surefoot.paths import user_path
-from surefoot.recipe.options import Options, parse_options
-from surefoot.runs import layout
-from surefoot.runs.run import Run, finished_file
+from surefoot.files.tensor_files import read_tensors, write_tensors
+from surefoot.learners.learner import Model, Stored, learner_class
+from surefoot.learners.options import ModelOptions
 
-_VALUES_A_BATCH = 1 << 19
+if TYPE_CHECKING:
+    import pandas
+
+IF_DAMAGED = "Copy it again, or train into a new folder."
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Classifier:
-    """What `surefoot.load` returns."""
+    """A finished run's model, as `surefoot.load` returns it.
 
-    def __init__(
-        self,
-        reader: Reader,
-        encoder: Encoder | None,
-        network: Network,
-        recalibrator: Recalibrator | None,
-    ) -> None:
-        self.classes = reader.classes
-        """The class of each column of `predict`'s answer."""
-        self._reader = reader
-        self._encoder = encoder
-        self._network = network
-        self._recalibrator = recalibrator
+    Attributes
+    ----------
+    classes : list of str
+        The class of each column of `predict`'s answer.
+    stages : tuple
+        What the logits pass through, in order, such as the run's recalibrator. Each has a
+        `to_dict()`.
+    """
+
+    _reader: Reader
+    _encoder: Encoder | None
+    _model: Model
+    stages: tuple[Stage, ...] = ()
+    _held_out: Callable[[], Predictions] | None = None
+    """Reads the model's logits on validation, on which a further stage is fitted."""
+
+    @property
+    def classes(self) -> list[str]:
+        return self._reader.classes
 
     def predict(self, samples: Any) -> Floats:
-        """Calibrated probabilities, samples × classes, for samples like those trained on.
+        """Calibrated probabilities for samples like those trained on.
 
-        They may be an array, a DataFrame, a list of texts, of paths or of Pillow images, or the
-        path of a table, an image or a folder of images.
+        Parameters
+        ----------
+        samples
+            An array, a DataFrame, a list of texts, of paths or of Pillow images; or the path of a
+            table, an image or a folder of images.
+
+        Returns
+        -------
+        ndarray
+            Samples × classes, in the order of `classes`.
+
+        Examples
+        --------
+        >>> run = surefoot.train("digits", model="linear", progress=False)
+        >>> blank_images = [[[0] * 8] * 8] * 3
+        >>> surefoot.load(run).predict(blank_images).shape
+        (3, 10)
         """
         return np.concatenate([probs for _, probs in predicted_blocks(self, samples)])
 
-    def _probs(self, raw: Raw, is_first: bool) -> Floats:
-        if self._encoder is None:
-            assert raw.array is not None
-            blocks: Iterable[Array] = [raw.array]
-        else:
-            blocks = map(self._encoder.encode, raw.blocks(self._encoder.block))
-        logits: list[Floats] = []
-        for inputs in blocks:
-            if is_first and not logits:
-                self._warn_of_scale(self._conform(inputs)[:256])
-            logits.append(calibrated_logits(self, inputs))
-        return np.asarray(softmax(np.concatenate(logits), axis=1))
+    def decide(self, samples: Any, *, target_accuracy: float | None = None) -> "pandas.DataFrame":
+        """The table that `surefoot predict` writes.
 
-    def _warn_of_scale(self, inputs: Array) -> None:
-        scale = self._network.scale.cpu().numpy()
-        if inputs.ndim == 4 and not isinstance(self._encoder, Pretrained):
-            ratio = float(inputs.std() / scale.mean())
-            what, fix = "pixels", "on the same scale, such as 0 to 255, and not normalized"
-        elif self._encoder is None and len(inputs) >= ROWS_FOR_A_PATTERN:
-            ratio = float(np.median(inputs.std(axis=0) / scale))
-            what, fix = "features", "on the same scale"
-        else:
-            return
-        if ratio > 10 or (0 < ratio < 0.1 and inputs.dtype != np.uint8):
-            warn(
-                f"These {what} vary {ratio:.2g} times as much as those trained on. Give them {fix}."
-            )
+        Parameters
+        ----------
+        samples
+            As for `predict`.
+        target_accuracy : float, optional
+            Adds the column `abstain`, so that the other rows are at least this accurate. The
+            threshold is fitted on the run's validation data.
 
-    def _conform(self, inputs: Array) -> Array:
-        shape = self._network.sample_shape
-        if inputs.shape[1:] == (math.prod(shape),) and shape[-1] == 1:
-            inputs = inputs.reshape(-1, *shape)
-        if inputs.shape[1:] != shape:
-            raise InputError(
-                f"The model takes samples of shape {shape}, and these have {inputs.shape[1:]}. "
-                "Give an array whose first axis runs over the samples, even for one."
-            )
-        return inputs
+        Returns
+        -------
+        DataFrame
+            The columns `id`, `prediction`, `confidence`, those that stages add, `prob_` and each
+            class, and `label` if the samples have labels.
+
+        Examples
+        --------
+        >>> run = surefoot.train("digits", model="linear", progress=False)
+        >>> table = surefoot.load(run).decide([[[0] * 8] * 8], target_accuracy=0.9)
+        >>> list(table.columns[:5])
+        ['id', 'prediction', 'confidence', 'abstain', 'prob_0']
+        """
+        import pandas
+
+        chunks = answers(with_decisions(self, target_accuracy), samples)
+        return pandas.concat(map(pandas.DataFrame, chunks), ignore_index=True)
+
+
+def with_decisions(classifier: Classifier, target_accuracy: float | None) -> Classifier:
+    """The same model with the stages that these settings ask for, fitted on validation."""
+    if target_accuracy is None:
+        return classifier
+    assert classifier._held_out
+    held_out = classifier._held_out()
+    calibrated = replace(held_out, values=passed_through(classifier.stages, held_out.logits()))
+    stage = Abstention.fit(calibrated, target_accuracy=target_accuracy)
+    return replace(classifier, stages=(*classifier.stages, stage))
+
+
+def answers(
+    classifier: Classifier, samples: Any, id_column: str | None = None
+) -> Iterator[dict[str, Array]]:
+    """The columns of the table of predictions, a block of rows at a time."""
+    classes, has_labels = np.array(classifier.classes), None
+    for block, probs in predicted_blocks(classifier, samples, id_column):
+        prediction, confidence = classes[probs.argmax(axis=1)], probs.max(axis=1)
+        chunk = {"id": block.ids, "prediction": prediction, "confidence": confidence}
+        for stage in classifier.stages:
+            chunk |= stage.decide(probs)
+        chunk |= {f"prob_{name}": p for name, p in zip(classes, probs.T, strict=True)}
+        # In JSON lines, a later block may lack the key.
+        if has_labels := (block.labels is not None if has_labels is None else has_labels):
+            chunk["label"] = np.full(len(probs), "") if block.labels is None else block.labels
+        yield chunk
 
 
 def predicted_blocks(
@@ -106,110 +144,111 @@ def predicted_blocks(
     for index, block in enumerate(replace(classifier._reader, id_column=id_column).blocks(samples)):
         if strange:
             strange.add(block.raw)
-        yield block, classifier._probs(block.raw, is_first=index == 0)
+        logits: list[Floats] = []
+        for inputs in _encoded(encoder, block.raw):
+            if index == 0 and not logits:
+                warn_of_scale(classifier, inputs[:256])
+            logits.append(calibrated_logits(classifier, inputs))
+        yield block, np.asarray(softmax(np.concatenate(logits), axis=1))
     for note in strange.notes() if strange else ():
         warn(note)
 
 
 def calibrated_logits(classifier: Classifier, inputs: Array) -> Floats:
     """For inputs that are encoded already."""
-    network, recalibrator = classifier._network, classifier._recalibrator
-    size = int(np.clip(_VALUES_A_BATCH // math.prod(network.sample_shape), 8, 256))
-    if isinstance(classifier._encoder, Pretrained) and not classifier._encoder.frozen:
-        size = min(size, 32)
-    batches = torch.from_numpy(np.require(classifier._conform(inputs), requirements="W")).split(
-        size
-    )
-    logits = network.logits(batch.to(network.mean.device) for batch in batches).astype(np.float64)
-    return recalibrator.apply(logits) if recalibrator else logits
+    model, inputs = classifier._model, _conformed(classifier._model, inputs)
+    logits = [model.logits(inputs[s : s + model.block]) for s in range(0, len(inputs), model.block)]
+    return passed_through(classifier.stages, np.concatenate(logits).astype(np.float64))
 
 
-def save(classifier: Classifier, model: str | plugins.Plugin, out: Path) -> None:
-    recalibrator = classifier._recalibrator
+def warn_of_scale(classifier: Classifier, inputs: Array) -> None:
+    inputs, spread = _conformed(classifier._model, inputs), classifier._model.statistics()[1]
+    if inputs.ndim == 4 and not as_pretrained(classifier._encoder):
+        ratio = float(inputs.std() / spread.mean())
+        what, fix = "pixels", "on the same scale, such as 0 to 255, and not normalized"
+    elif classifier._encoder is None and len(inputs) >= ROWS_FOR_A_PATTERN:
+        ratio = float(np.median(inputs.std(axis=0) / spread))
+        what, fix = "features", "on the same scale"
+    else:
+        return
+    if ratio > 10 or (0 < ratio < 0.1 and inputs.dtype != np.uint8):
+        warn(f"These {what} vary {ratio:.2g} times as much as those trained on. Give them {fix}.")
+
+
+def _encoded(encoder: Encoder | None, raw: Raw) -> Iterator[Array]:
+    if encoder is None:
+        assert raw.array is not None
+        return iter([raw.array])
+    return map(encoder.encode, raw.blocks(encoder.block))
+
+
+def _conformed(model: Model, inputs: Array) -> Array:
+    shape = model.sample_shape
+    if inputs.shape[1:] == (math.prod(shape),) and shape[-1] == 1:
+        inputs = inputs.reshape(-1, *shape)
+    if inputs.shape[1:] != shape:
+        raise InputError(
+            f"The model takes samples of shape {shape}, and these have {inputs.shape[1:]}. "
+            "Give an array whose first axis runs over the samples, even for one."
+        )
+    return inputs
+
+
+def write_classifier(path: Path, classifier: Classifier, name: object) -> None:
+    """`name` is the option `model`, which tells the learner that can load it."""
+    arrays, own = classifier._model.stored()
     about = {
-        "model": str(model),
-        "model_is_users": isinstance(model, plugins.Plugin),
-        "sample_shape": classifier._network.sample_shape,
+        "model": str(name),
+        "sample_shape": classifier._model.sample_shape,
         "classes": classifier.classes,
         "kind": classifier._reader.kind,
         "columns": classifier._reader.columns.to_dict(),
         "encoder": encoder_to_dict(classifier._encoder),
-        "recalibrator": recalibrator and recalibrator.to_dict(),
     }
-    write_tensors(out / layout.MODEL, classifier._network.state_dict(), about)
-    if mark := _trust_mark(str(model)):
-        mark.touch()
+    write_tensors(path, arrays, about | own | _stored_stages(classifier.stages))
 
 
-def load(run: str | Path | Run, *, model: str | Callable[..., Any] | None = None) -> Classifier:
-    """The model of a finished run, on the CPU.
-
-    A run that used your own model function needs it again as `model`, unless it is in a file that
-    was trained with on this machine and has not changed since. A pretrained model whose
-    folder has moved is given again as `model="hf:FOLDER"`.
-    """
-    return load_classifier(run.out if isinstance(run, Run) else user_path(run), model)
+def copy_with_stages(source: Path, path: Path, stages: Sequence[Stage]) -> None:
+    """The model is not built, so a user's own needs no code."""
+    arrays, about = read_tensors(source, IF_DAMAGED)
+    write_tensors(path, arrays, about | _stored_stages(stages))
 
 
-def load_classifier(out: Path, model: Any = None, device: torch.device | None = None) -> Classifier:
-    path = finished_file(out, layout.MODEL)
-    tensors, about = read_tensors(path, "Copy it again, or train into a new folder.")
-    encoder, finetunes = encoder_from_dict(about["encoder"]), None
-    if isinstance(encoder, Pretrained):
-        encoder, model = _moved(encoder, model) if model else encoder, None
-        finetunes = None if encoder.frozen else encoder.pinned
-    with torch.random.fork_rng(devices=[]):
-        shape = tuple(about["sample_shape"])
-        network = Network(_model(about, model, out), shape, len(about["classes"]), finetunes)
-    try:
-        network.load_state_dict(tensors)
-    except RuntimeError as error:
+def _stored_stages(stages: Sequence[Stage]) -> dict[str, Any]:
+    """The first stands under the key at which the first release reads its one recalibrator."""
+    stored = [stage.to_dict() for stage in stages]
+    return {"recalibrator": stored[0] if stored else None, "later_stages": stored[1:]}
+
+
+def read_classifier(path: Path, given: Any = None, device: str = "cpu") -> Classifier:
+    """`given` is the user's own model function, or where the pretrained model is now."""
+    arrays, about = read_tensors(path, IF_DAMAGED)
+    encoder = encoder_from_dict(about["encoder"])
+    if pretrained := as_pretrained(encoder):
+        if given is not None:
+            pretrained.name, given = _moved_to(given, pretrained.name, pretrained.version), None
+        pretrained.use_device(device)
+    if given is not None and not about.get("model_is_users"):
         raise InputError(
-            f"The weights in {shown(path)} do not fit the model. Give the function that the run "
-            f"was trained with, {about['model']}."
-        ) from error
-    recalibrator = about["recalibrator"] and recalibrator_from_dict(about["recalibrator"])
-    if isinstance(encoder, Pretrained) and device:
-        encoder.use_device(str(device))
+            f"`model` has no effect on a run of the built-in {about['model']}. Drop it."
+        )
+    try:
+        model = learner_class(about["model"]).load(
+            Stored(path, arrays, about, encoder, given, device)
+        )
+    except KeyError as error:
+        raise InputError(f"{shown(path)} is damaged ({error!r}). {IF_DAMAGED}") from error
+    stages = filter(None, [about["recalibrator"], *about.get("later_stages", ())])
     reader = Reader(about["kind"], Columns(**as_tuples(about["columns"])), about["classes"])
-    return Classifier(reader, encoder, network.to(device), recalibrator)
+    return Classifier(reader, encoder, model, tuple(map(stage_from_dict, stages)))
 
 
-def _moved(encoder: Pretrained, given: Any) -> Pretrained:
-    name = Options(**parse_options({"model": given})).pretrained
-    found = pin(name) if name else None
-    if found is None or found.version != encoder.version:
+def _moved_to(given: Any, name: str, version: str) -> str:
+    new_name = ModelOptions(**ModelOptions.parse({"model": given})).pretrained
+    found = pin(new_name) if new_name else None
+    if found is None or found.version != version:
         raise InputError(
             f"`model`: {given} is not the pretrained model that the run was trained with, "
-            f"{encoder.name}. Give an unchanged copy of that as hf:FOLDER, or drop it."
+            f"{name}. Give an unchanged copy of that as hf:FOLDER, or drop it."
         )
-    return replace(encoder, name=found.name)
-
-
-def _model(about: dict[str, Any], given: Any, out: Path) -> str | plugins.Plugin:
-    """A run folder may come from anyone, so code that it names does not run on its word alone."""
-    name = about["model"]
-    if not about["model_is_users"]:
-        if given is not None:
-            raise InputError(f"`model` has no effect on a run of the built-in {name}. Drop it.")
-        if plugins.is_reference(name):
-            raise InputError(f"The model in {shown(out)} is damaged. Copy the run again.")
-        if name.startswith(PRETRAINED):
-            return str(name)
-    elif given is None:
-        mark = _trust_mark(name)
-        if mark is None or not mark.exists():
-            raise InputError(
-                f"The run in {shown(out)} used its own model, {name}, and a run holds no code. "
-                "Give that function: surefoot.load(run, model=...)."
-            )
-    model: str | plugins.Plugin = parse_options({"model": given or name})["model"]
-    return model
-
-
-def _trust_mark(model: str) -> Path | None:
-    """Where this machine notes that its user has trained with this very file."""
-    file = Path(model.rpartition(":")[0])
-    if not (plugins.is_reference(model) and file.is_file()):
-        return None
-    return cache_folder("trusted-models") / digest(model, file_digest(file))
+    return found.name

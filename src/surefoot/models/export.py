@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import reduce
 from io import StringIO
 from itertools import pairwise
 from pathlib import Path
@@ -15,8 +16,9 @@ import torch
 from scipy.special import softmax
 from torch import Tensor, nn
 
+from surefoot.decisions.stages import passed_through
 from surefoot.errors import InputError
-from surefoot.features.encoding import encoder_to_dict
+from surefoot.features.encoding import as_pretrained, encoder_to_dict
 from surefoot.features.pretrained import Pretrained
 from surefoot.features.terms import PADDING, Terms
 from surefoot.files.atomic import write_bytes
@@ -31,15 +33,14 @@ _SHORTEST_STRETCH = 1e-6
 class _Whole(nn.Module):
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
-        encoder, recalibrator = classifier._encoder, classifier._recalibrator
-        is_frozen = isinstance(encoder, Pretrained) and encoder.frozen
-        self.backbone = getattr(encoder, "backbone") if is_frozen else nn.Identity()  # noqa: B009
-        self.network = classifier._network
-        self._recalibrator = recalibrator.to_dict() if recalibrator else None
+        pretrained = as_pretrained(classifier._encoder)
+        self.backbone = pretrained.backbone if pretrained and pretrained.frozen else nn.Identity()
+        self.model = classifier._model.in_torch()
+        self._stages = [stage.to_dict() for stage in classifier.stages]
 
     def forward(self, samples: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.network(self.backbone(samples))
-        return recalibrate(logits, self._recalibrator).softmax(dim=1), logits
+        logits = self.model(self.backbone(samples))
+        return reduce(recalibrate, self._stages, logits).softmax(dim=1), logits
 
 
 def export_onnx(classifier: Classifier, out: Path) -> dict[str, Any]:
@@ -94,7 +95,7 @@ def _trace(whole: _Whole, name: str, example: Tensor) -> Any:
 
 def _example(classifier: Classifier, rows: int, width: int) -> tuple[str, Tensor]:
     """The input's name, and random samples in its usual range."""
-    encoder, network = classifier._encoder, classifier._network
+    encoder, model = classifier._encoder, classifier._model
     random = torch.Generator().manual_seed(rows)
     if isinstance(encoder, Pretrained) and not encoder.columns:
         return "pixels", 255 * torch.rand(rows, encoder.side, encoder.side, 3, generator=random)
@@ -104,8 +105,9 @@ def _example(classifier: Classifier, rows: int, width: int) -> tuple[str, Tensor
         ids = torch.randint(max(1, known), (rows, width), generator=random, dtype=torch.int32)
         ids[1:, width // 2 :] = PADDING
         return "terms" if is_bag else "tokens", ids
-    noise = torch.randn(rows, *network.sample_shape, generator=random)
-    return "pixels" if noise.ndim == 4 else "features", network.mean + network.scale * noise
+    noise = torch.randn(rows, *model.sample_shape, generator=random)
+    mean, spread = (torch.tensor(values, dtype=torch.float32) for values in model.statistics())
+    return "pixels" if noise.ndim == 4 else "features", mean + spread * noise
 
 
 def _preprocessing(classifier: Classifier) -> dict[str, Any]:
@@ -121,13 +123,13 @@ def _check(content: bytes, whole: _Whole, classifier: Classifier) -> float:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = torch.get_num_threads(), 3
     session = onnxruntime.InferenceSession(content, settings, providers=["CPUExecutionProvider"])
-    recalibrator, differences = classifier._recalibrator, []
+    differences = []
     for rows in (1, 5):
         name, samples = _example(classifier, rows, width=9)
         probs, logits = session.run(_OUTPUTS, {name: samples.numpy()})
         with torch.no_grad():
-            own_logits = whole(samples)[1].numpy()
-        own_probs = softmax(recalibrator.apply(logits) if recalibrator else logits, axis=1)
+            own_logits = classifier._model.logits(whole.backbone(samples).numpy())
+        own_probs = softmax(passed_through(classifier.stages, logits), axis=1)
         differences += [probs - own_probs, softmax(logits, axis=1) - softmax(own_logits, axis=1)]
     largest = float(np.abs(np.concatenate(differences)).max())
     if not largest <= _TOLERANCE:
@@ -155,9 +157,8 @@ def _quiet() -> Iterator[None]:
         logging.disable(level)
 
 
-def recalibrate(logits: Tensor, stored: Mapping[str, Any] | None) -> Tensor:
-    if stored is None:
-        return logits
+def recalibrate(logits: Tensor, stored: Mapping[str, Any]) -> Tensor:
+    """A stored stage as torch operations."""
     match stored["method"]:
         case "temperature":
             return logits / float(stored["temperature"])
@@ -170,7 +171,7 @@ def recalibrate(logits: Tensor, stored: Mapping[str, Any] | None) -> Tensor:
             return _mapped(logits, lambda odds: stored["slope"] * odds + stored["intercept"])
         case "isotonic":
             return _mapped(logits, lambda odds: _interpolate(odds, stored))
-    raise NotImplementedError(stored["method"])
+    raise InputError(f"The stage {stored['method']} has no form in ONNX. Use surefoot predict.")
 
 
 def _noise_aware(scaled: Tensor, stored: Mapping[str, Any]) -> Tensor:

@@ -5,21 +5,30 @@ What a run gets when the user says nothing is in `recipe/builtin.toml`, which ma
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, GetCoreSchemaHandler, ValidationInfo
-from pydantic_core import CoreSchema, core_schema
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    ValidationError,
+    ValidationInfo,
+)
+from pydantic_core import CoreSchema, ErrorDetails, core_schema
 
-from surefoot.errors import suggest
+from surefoot.errors import InputError, suggest
 from surefoot.options import plugins
 from surefoot.paths import user_path
 
 PRETRAINED = "hf:"
 DATA, MODEL, SELECTION = "Data", "Model and budget", "Selection"
 CALIBRATION, MACHINE = "Calibration", "Machine"
+
+NUMBERS = (int, float, int | None, float | None)
 
 IdleRule = tuple[tuple[str, ...], str]
 """Options that have no effect, with the end of the sentence "It has no effect ..." and the fix."""
@@ -48,6 +57,39 @@ class OptionGroup(BaseModel):
         defer_build=True,
     )
 
+    @classmethod
+    def doc(cls, name: str) -> Doc:
+        return next(part for part in cls.model_fields[name].metadata if isinstance(part, Doc))
+
+    @classmethod
+    def parse(
+        cls, values: Mapping[str, Any], base: Path = Path(), where: str = ""
+    ) -> dict[str, Any]:
+        """`values` in their types, with paths taken from `base`; or every mistake at once."""
+        known = cls.model_fields
+        values = {
+            name: value
+            for name, value in values.items()
+            if not (value is None and name in known and known[name].default is None)
+        }
+        mistakes = [
+            f"`{name}` takes a number, not {value}."
+            for name, value in values.items()
+            if isinstance(value, bool) and name in known and known[name].annotation in NUMBERS
+        ]
+        try:
+            options = cls.model_validate(values, context={"base": base})
+        except ValidationError as error:
+            found = sorted(
+                error.errors(), key=lambda mistake: list(values).index(str(mistake["loc"][0]))
+            )
+            mistakes += [_explain(mistake, known) for mistake in found]
+        if values.keys() >= {"epochs", "rounds"}:
+            mistakes.append("`epochs` and `rounds` are two kinds of budget. Give one of them.")
+        if mistakes:
+            raise InputError(where + "\n".join(mistakes))
+        return options.active
+
     @property
     def active(self) -> dict[str, Any]:
         return {name: value for name, value in self if name in self.model_fields_set}
@@ -67,7 +109,7 @@ class Seeded(OptionGroup):
 class Accepts:
     """What an option takes: built-in names, and perhaps a user's function, a path or arrays."""
 
-    names: tuple[str, ...] = ()
+    names: Collection[str] = ()
     pattern: str | None = None
     function: bool = False
     path: bool = False
@@ -134,3 +176,16 @@ def _pretrained(name: str, base: Path) -> str:
             "hf:facebook/dinov2-small."
         )
     return name
+
+
+def _explain(mistake: ErrorDetails, known: Iterable[str]) -> str:
+    name = str(mistake["loc"][0])
+    if mistake["type"] == "extra_forbidden":
+        fix = suggest(name, known)
+        if fix.startswith("Choose"):
+            fix = "For a list of them, run surefoot train --help."
+        return f"There is no option {name!r}. {fix}"
+    if mistake["type"] == "value_error":
+        return f"`{name}`: {mistake['ctx']['error']}"
+    demand = mistake["msg"].removeprefix("Input should be ").partition(",")[0]
+    return f"`{name}` must be {demand}, not {mistake['input']}."

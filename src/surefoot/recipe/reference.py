@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from surefoot.recipe.options import ALL_OPTIONS, Options, accepts, doc, neutral
+from surefoot.recipe.options import ALL_OPTIONS, Options, accepts, neutral
 from surefoot.recipe.resolve import builtin
 
 
@@ -25,13 +25,13 @@ def describe(name: str) -> Description:
         placeholder = "PATH"
     elif kind == str | None:
         placeholder = "NAME"
-    about = doc(name)
+    about = Options.doc(name)
     text = " ".join(filter(None, (about.text, choices, _default(name), _default_of_auto(name))))
     return Description(about.heading, text, placeholder, kind is bool)
 
 
 def _default(name: str) -> str:
-    if "Default" in doc(name).text:
+    if "Default" in Options.doc(name).text:
         return ""
     if any(name in recipe for recipe in builtin()["recipes"].values()):
         return "Default: the recipe's."

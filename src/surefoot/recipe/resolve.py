@@ -15,8 +15,8 @@ from surefoot.learners.options import CONVOLUTIONAL
 from surefoot.options.declaring import DATA, MACHINE, MODEL
 from surefoot.options.plugins import Plugin, parameters
 from surefoot.paths import user_path
-from surefoot.recipe.options import Options, doc, neutral, parse_options, under
-from surefoot.selection.options import pacing_settings
+from surefoot.recipe.options import Options, neutral, under
+from surefoot.selection.pacing import pacing_settings
 
 if TYPE_CHECKING:
     from surefoot.data.corpus import Corpus
@@ -66,11 +66,18 @@ class Request:
         refused = [
             f"`{name}` has no effect {idle[name]}"
             for name, value in demanded.items()
-            if name in idle and not (doc(name).is_switch and value == neutral(name))
+            if name in idle and not (Options.doc(name).is_switch and value == neutral(name))
         ]
         whole = _pool_is_everything(Options.model_construct(**layered(base, self.given)))
         if defaults and whole and "pacing" in self.stated and whole not in self.stated:
             refused.append(f"`pacing` has no effect with the recipe's `{whole}=1`. Lower that too.")
+        selects = self.inherited.get("order", "none") != "none" and not self.by_network
+        if selects and not options.is_network:
+            refused.append(
+                f"The recipe {self.recipe} chooses each round's samples, and "
+                f"`model={options.model}` is not trained in rounds. Drop `recipe`, or choose a "
+                "network as `model`."
+            )
         if refused:
             raise InputError("\n".join(refused))
         _check_warmup(options)
@@ -109,7 +116,7 @@ def request(recipe: str | Path | None, given: Mapping[str, Any]) -> Request:
         parent, from_file = _read_recipe_file(path)
         name = path.resolve().parent.name if path.stem == "recipe" else path.stem
     added = builtin()["by-network"].get(parent, {})
-    asked = Request(name, _builtin_recipe(parent), from_file, parse_options(given), added)
+    asked = Request(name, _builtin_recipe(parent), from_file, Options.parse(given), added)
     asked.resolve()
     return asked
 
@@ -140,7 +147,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def _builtin_recipe(name: str) -> dict[str, Any]:
     values = dict(builtin()["recipes"][name])
     parent = values.pop("recipe", None)
-    return layered(_builtin_recipe(parent) if parent else {}, parse_options(values))
+    return layered(_builtin_recipe(parent) if parent else {}, Options.parse(values))
 
 
 def _read_recipe_file(path: Path) -> tuple[str, dict[str, Any]]:
@@ -154,7 +161,7 @@ def _read_recipe_file(path: Path) -> tuple[str, dict[str, Any]]:
     parent = values.pop("recipe", "standard")
     if not isinstance(parent, str) or parent not in names:
         raise InputError(f"In {path}: {parent!r} is no built-in recipe. {suggest(parent, names)}")
-    return parent, parse_options(values, base=path.parent, where=f"In {path}: ")
+    return parent, Options.parse(values, base=path.parent, where=f"In {path}: ")
 
 
 def _pacings_defaults(pacing: str | Plugin | None) -> dict[str, Any]:
@@ -163,7 +170,7 @@ def _pacings_defaults(pacing: str | Plugin | None) -> dict[str, Any]:
         return {}
     settings = [parameters(pacing.function)[name] for name in pacing_settings(pacing)]
     values = {s.name: s.default for s in settings if isinstance(s.default, Real)}
-    return parse_options(values, where=f"In the defaults of the pacing {pacing.name}: ")
+    return Options.parse(values, where=f"In the defaults of the pacing {pacing.name}: ")
 
 
 def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -183,6 +190,8 @@ def _settle(values: dict[str, Any]) -> tuple[Options, dict[str, str]]:
     options = Options.model_construct(**values)
     whole = _pool_is_everything(options)
     if whole:
+        options = options.model_copy(update={"order": "none"})
+    if not options.is_network:  # so that the options which only serve selection are idle too
         options = options.model_copy(update={"order": "none"})
     idle = options.idle
     active = {name: value for name, value in options if name not in idle and value is not None}
@@ -216,7 +225,7 @@ def score_request(options: Mapping[str, Any]) -> Request:
     """Standard training with these options. Check all that can be checked without the data."""
     if "recipe" in options:
         raise InputError("`recipe` has no effect on scoring, which trains on all data. Drop it.")
-    given = parse_options(options)
+    given = Options.parse(options)
     refused = [
         f"`{name}` has no effect on scoring. "
         + (f"Use `{_INSTEAD[name]}`." if name in _INSTEAD else "Drop it.")
@@ -239,5 +248,5 @@ def fold_options(resolved: Options, options: Mapping[str, Any]) -> Options:
     if epochs and options.get("epochs") is None and resolved.augment == "none":
         # Without augmentation, the second half of a run goes into learning wrong labels by heart.
         epochs /= 2
-    of_folds = parse_options({name: options[name] for name in _OF_FOLDS if name in options})
+    of_folds = Options.parse({name: options[name] for name in _OF_FOLDS if name in options})
     return resolved.model_copy(update={**of_folds, "cscore_epochs": epochs})

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surefoot.calibration.audit import Audit
 from surefoot.reports.figures import (
@@ -22,13 +22,15 @@ from surefoot.reports.run_summary import (
     judged,
     summarize,
 )
-from surefoot.runs import layout
-from surefoot.runs.run import Run
+
+if TYPE_CHECKING:
+    from surefoot.runs.run import Run
+
 
 _COLUMNS = ("ece", "ks", "nll")
 
 
-def write_run_report(run: Run) -> None:
+def write_run_report(run: "Run", path: Path) -> None:
     result, history, judging = run.to_dict(), run.history, judged(run)
     split = "test" if run.test else "validation"
     audit = run.test or run.validation
@@ -41,14 +43,18 @@ def write_run_report(run: Run) -> None:
         for title, stage in stages.items()
         if stage
     ]
-    course = {
-        "Accuracy by round": metric_by_round(history, "accuracy", "Accuracy", run.best_round),
-        "ECE by round": metric_by_round(history, "ece", "ECE, as trained", run.best_round),
-        "Pool size by round": pool_by_round(history, result["data"]["train"]),
-        "Class shares by round": class_shares_by_round(history, result["data"]["classes"]),
-    }
+    course = (
+        {
+            "Accuracy by round": metric_by_round(history, "accuracy", "Accuracy", run.best_round),
+            "ECE by round": metric_by_round(history, "ece", "ECE, as trained", run.best_round),
+            "Pool size by round": pool_by_round(history, result["data"]["train"]),
+            "Class shares by round": class_shares_by_round(history, result["data"]["classes"]),
+        }
+        if "checkpoint" in result["options"]
+        else {}
+    )
     write_page(
-        run.out / layout.REPORT,
+        path,
         "run.html",
         summary=summarize(run),
         result=result,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from surefoot.calibration.audit import Audit
 from surefoot.calibration.intervals import share_interval
@@ -16,13 +16,15 @@ from surefoot.reports.findings import (
     points,
     verdict_sentences,
 )
-from surefoot.runs import layout
-from surefoot.runs.run import Run
+
+if TYPE_CHECKING:
+    from surefoot.runs.run import Run
+
 
 CLASS_HEADER = ("class", "samples", "found", "right when named", "mean confidence")
 _METRICS = ("ece", "mce", "ks", "cece", "nll", "brier")
 _ENOUGH_TO_SEE_NOISE = 300
-_SURE_WAY = f"To be sure, fill in the run's {layout.CHECK} and recalibrate on it."
+_SURE_WAY = "To be sure, fill in the run's check.csv and recalibrate on it."
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class RunSummary:
     """Of the saved model, the weakest class first."""
 
 
-def summarize(run: Run) -> RunSummary:
+def summarize(run: "Run") -> RunSummary:
     result = run.to_dict()
     audits = {"validation": run.validation, **({"test": run.test} if run.test else {})}
     stages = []
@@ -73,8 +75,10 @@ def summarize(run: Run) -> RunSummary:
 
 def run_title(described: dict[str, Any]) -> str:
     """Of a result or a plan. Another order is another method, whatever the recipe's name."""
-    recipe, order = described["recipe"], described["options"]["order"]
-    if recipe in builtin()["recipes"] and builtin()["recipes"][recipe]["order"] != order:
+    recipe, order = described["recipe"], described["options"].get("order")
+    if order is None:
+        recipe = described["options"]["model"]
+    elif recipe in builtin()["recipes"] and builtin()["recipes"][recipe]["order"] != order:
         recipe += f" with order {order}"
     return f"{recipe} on {described['data']['name']}"
 
@@ -135,12 +139,15 @@ def _percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.1%}"
 
 
-def _facts(run: Run) -> list[str]:
+def _facts(run: "Run") -> list[str]:
     result, cost = run.to_dict(), run.cost
     data, options = result["data"], result["options"]
     trained = f"Trained on {data['train']:,} samples of {len(data['classes']):,} classes"
     if options["label_noise"]:
         trained += f"; the noise changed {data['labels_changed']:.1%} of their labels"
+    if "checkpoint" not in options:
+        chosen = [f"Cross-validation chose the {n} {v:.3g}." for n, v in result["chosen"].items()]
+        return [f"{trained}, in {duration(cost.seconds)}.", *chosen]
     why = "the last" if options["checkpoint"] == "last" else "the best on validation"
     spent = f"Cost: {counted(cost.steps, 'step')}, {cost.epoch_equivalents:.1f} epoch equivalents"
     spent += f", {duration(cost.seconds)}"
@@ -157,31 +164,31 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
 
 
-def judged(run: Run) -> Audit:
+def judged(run: "Run") -> Audit:
     """The audit from which the verdict on the saved model is taken."""
     audit = run.test or run.validation
     return with_test_noise(run) or audit.recalibrated or audit
 
 
-def with_test_noise(run: Run) -> Audit | None:
+def with_test_noise(run: "Run") -> Audit | None:
     """Where the test labels look noisy, the saved model's audit with that noise put back."""
     stored = (run.noise.get("test") or {}).get("given_label")
     return Audit.from_dict(stored) if stored else None
 
 
-def is_through_noise(run: Run) -> bool:
+def is_through_noise(run: "Run") -> bool:
     """Whether validation's recalibrated figures are not those of the saved probabilities."""
     noise, audit = run.noise, run.validation.recalibrated
     is_aware = audit is not None and audit.method == "noise-aware"
     return is_aware and noise["wrong"] > 0 and noise["probabilities"] == "true-class"
 
 
-def is_judged_with_noise(run: Run) -> bool:
+def is_judged_with_noise(run: "Run") -> bool:
     """Whether `judged` has the estimated noise put back."""
     return with_test_noise(run) is not None or (run.test is None and is_through_noise(run))
 
 
-def noise_findings(run: Run) -> Iterator[str]:
+def noise_findings(run: "Run") -> Iterator[str]:
     if not run.noise:
         return
     yield " ".join(_estimate(run.noise, run.validation.n))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,7 +20,10 @@ from surefoot.reports.figures import (
     styled,
 )
 from surefoot.reports.study_summary import Question, cost, metric_name
-from surefoot.runs.run import Run
+
+if TYPE_CHECKING:
+    from surefoot.runs.run import Run
+
 
 _WIDE, _ROW = 9.6, 0.24
 _MARKERS = "os^Dv<>"
@@ -45,7 +48,7 @@ class Course:
     )
     curves: Mapping[str, list[tuple[int, float]]]
     """Under "test ece" and so on, each round and its mean over the seeds."""
-    example: Run
+    example: "Run"
     seed: int
 
 

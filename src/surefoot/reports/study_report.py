@@ -19,7 +19,6 @@ from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import reliability_diagram
 from surefoot.reports.study_figures import Course, short
 from surefoot.reports.study_summary import Question, Record, questions, results_table
-from surefoot.runs import layout
 
 _MOST_DRAWN = 60
 _CLOSE_UPS = 2
@@ -50,7 +49,7 @@ def write_study_report(out: Path, summary: Record, course: Callable[[str], Cours
         if _OURS.fullmatch(path.name):
             path.unlink()
     write_page(
-        out / layout.REPORT,
+        out / "report.html",
         "study.html",
         summary=summary,
         questions=list(zip(questions, figures, strict=True)),

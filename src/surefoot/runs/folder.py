@@ -141,6 +141,7 @@ class RunFolder:
 
 def drop_working_files(run: Path) -> None:
     """A kill just after the result was written leaves them in a finished run, perhaps read-only."""
-    with suppress(OSError):
-        (run / layout.CHECKPOINT).unlink()
+    for name in (layout.CHECKPOINT, layout.VERSIONS):
+        with suppress(OSError):
+            (run / name).unlink()
     shutil.rmtree(run / layout.ROUND_SCORES, ignore_errors=True)

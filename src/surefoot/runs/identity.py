@@ -6,8 +6,9 @@ from typing import Any
 
 from surefoot.features.hub import model_folder_digest
 from surefoot.files.cache import digest, file_digest
+from surefoot.options.declaring import PRETRAINED
 from surefoot.options.plugins import Plugin
-from surefoot.recipe.options import Options, doc, neutral
+from surefoot.recipe.options import Options, neutral
 from surefoot.runs.run import read_run
 
 
@@ -18,11 +19,14 @@ def identity(options: Options, data: str, teacher_key: str | None = None) -> dic
     """
     identifying: dict[str, Any] = {"data": data}
     for name, value in options:
-        if not doc(name).in_key or value == neutral(name):
+        if not Options.doc(name).in_key or value == neutral(name):
             continue
         if name == "teacher":
             value = f"run {teacher_key or read_run(value).key}"
-        elif name == "model" and (folder := Path(options.pretrained or "")).is_absolute():
+        elif (
+            value == f"{PRETRAINED}{options.pretrained}"
+            and (folder := Path(options.pretrained or "")).is_absolute()
+        ):
             value = f"folder {model_folder_digest(folder)}"
         elif isinstance(value, Path):
             value = f"file {file_digest(value)}"

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from surefoot import errors
-
-FORMAT_VERSION = 1
+from surefoot.files.tensor_files import FORMAT_VERSION as FORMAT_VERSION
 
 RECIPE = "recipe.toml"
 HISTORY = "history.jsonl"
@@ -19,6 +18,7 @@ RESULT = "result.json"
 DIVERGED = "diverged.json"
 CHECKPOINT = "checkpoint.safetensors"
 ROUND_SCORES = "scores-in-progress"
+VERSIONS = "pretrained-version.json"
 LOCK = ".lock"
 
 

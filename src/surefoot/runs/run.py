@@ -6,8 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from surefoot.arrays import Array
 from surefoot.calibration.audit import Audit
+from surefoot.calibration.predictions import Predictions
 from surefoot.errors import InputError, shown
+from surefoot.files.npz import read_npz, write_npz
 from surefoot.runs import layout
 
 
@@ -20,7 +25,26 @@ class Cost:
 
 
 class Run:
-    """What `surefoot.train` returns. `surefoot.load(run.out)` gives its model."""
+    """A finished run, as `surefoot.train` returns it. `surefoot.load(run)` gives its model.
+
+    Attributes
+    ----------
+    out : Path
+        Its folder.
+    validation, test : Audit
+        Of the model as trained, with the figures after recalibration in `recalibrated`. `test` is
+        None without test data.
+    noise : dict
+        What the run found of wrong labels.
+    cost
+        Its `steps`, `epoch_equivalents`, `upfront_epoch_equivalents` and `seconds`.
+    history : list of dict
+        An entry a round.
+    rounds, best_round : int
+        How many there were, and the one whose model was kept, counted from 0.
+    key : str
+        Equal for runs with the same data and options.
+    """
 
     def __init__(self, out: Path, result: dict[str, Any], history: list[dict[str, Any]]) -> None:
         self.out = out
@@ -35,7 +59,7 @@ class Run:
         self._result = result
 
     def to_dict(self) -> dict[str, Any]:
-        """The content of result.json."""
+        """The content of result.json, with the folder as `out`."""
         return {**copy.deepcopy(self._result), "out": str(self.out)}
 
     def __repr__(self) -> str:
@@ -67,3 +91,15 @@ def read_run(out: Path) -> Run:
         raise InputError(
             f"The run in {shown(out)} is damaged ({error!r}). Restore it, or train it anew."
         ) from error
+
+
+def write_predictions(path: Path, predictions: Predictions, ids: Array) -> None:
+    classes = np.array(predictions.class_names)
+    write_npz(path, logits=predictions.values, labels=predictions.labels, ids=ids, classes=classes)
+
+
+def read_predictions(out: Path, name: str) -> tuple[Predictions, Array]:
+    """A split's logits before recalibration, and its samples' ids."""
+    stored = read_npz(finished_file(out, name), ("logits", "labels", "ids", "classes"))
+    classes = tuple(stored["classes"].tolist())
+    return Predictions(stored["labels"], stored["logits"], True, classes), stored["ids"]

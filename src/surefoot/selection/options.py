@@ -15,23 +15,15 @@ from surefoot.options.declaring import (
     IdleRule,
     Seeded,
 )
-from surefoot.options.plugins import Plugin, parameters
+from surefoot.options.plugins import Plugin
+from surefoot.selection.pacing import PACINGS, SETTINGS, pacing_settings
+from surefoot.selection.policies import POLICIES
+from surefoot.selection.scores import SCORES
 
-MODEL_SCORES = ("entropy", "loss", "margin", "error")
-PACINGS = ("linear", "quad", "root", "step", "exp", "log", "constant", "trusted")
-ORDERS = ("none", "easy-first", "hard-first", "random", "resample", "weighted")
-_PACING_SETTINGS = ("reach", "start", "keep")
 _SCORES_ARE_FIXED = (
     "with scores that are fixed beforehand. Drop it, or score with a model: `score=entropy`, "
     "`score=loss` or `score=margin`."
 )
-
-
-def pacing_settings(pacing: str | Plugin) -> list[str]:
-    """The options that a pacing reads: for a user's function, those that it has as parameters."""
-    if isinstance(pacing, Plugin):
-        return [name for name in _PACING_SETTINGS if name in parameters(pacing.function)]
-    return ["keep"] if pacing in ("constant", "trusted") else ["reach", "start"]
 
 
 class SelectionOptions(Seeded):
@@ -48,12 +40,12 @@ class SelectionOptions(Seeded):
     batch_size: Annotated[int, Field(ge=1), Doc(MODEL, "Samples a step.")] = 128
     score: Annotated[
         str | Path | Plugin,
-        Accepts(("cscore", *MODEL_SCORES), function=True, path=True),
+        Accepts(("cscore", *SCORES), function=True, path=True),
         Doc(SELECTION, "How a sample's difficulty is measured, or a file of difficulties."),
     ] = "cscore"
     order: Annotated[
         str,
-        Accepts(ORDERS),
+        Accepts(POLICIES),
         Doc(SELECTION, "Which samples go first. weighted draws by score, and reweights the loss."),
     ] = "none"
     pacing: Annotated[
@@ -99,12 +91,12 @@ class SelectionOptions(Seeded):
 
     @property
     def ranks_by_score(self) -> bool:
-        return self.order in ("easy-first", "hard-first", "weighted")
+        return POLICIES[self.order].reads_scores
 
     @property
     def paces_by_noise(self) -> bool:
         """Whether the pools' sizes are open until training has estimated the label noise."""
-        return self.pacing == "trusted"
+        return isinstance(self.pacing, str) and PACINGS[self.pacing].follows_noise
 
     @property
     def fits_noise(self) -> bool:
@@ -114,17 +106,17 @@ class SelectionOptions(Seeded):
     @property
     def scores_with_model(self) -> bool:
         """Whether the score is a function of logits, be they this run's or a teacher's."""
-        return self.score in MODEL_SCORES or isinstance(self.score, Plugin)
+        return self.score in SCORES or isinstance(self.score, Plugin)
 
     def idle_rules(self) -> Iterator[IdleRule]:
-        if self.order == "none":
+        if not POLICIES[self.order].selects:
             yield (
-                ("pacing", *_PACING_SETTINGS, "warmup", "stratify"),
+                ("pacing", *SETTINGS, "warmup", "stratify"),
                 "with `order=none`, which trains on all data. Drop it, or select samples, as with "
                 "`recipe=curriculum` or `recipe=max-entropy`.",
             )
         read = pacing_settings(self.pacing)
-        unread = tuple(name for name in _PACING_SETTINGS if name not in read)
+        unread = tuple(name for name in SETTINGS if name not in read)
         if isinstance(self.pacing, Plugin):
             cause = f"because the pacing {self.pacing.name} has no parameter of that name"
             yield unread, f"{cause}. Drop it, or add the parameter."

@@ -10,10 +10,17 @@ Below, b is `start` and u is progress / reach. A result above 1 means all data.
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
 from surefoot.errors import InputError
-from surefoot.options.plugins import Plugin
-from surefoot.selection.options import SelectionOptions, pacing_settings
+from surefoot.labels.noise import Noise
+from surefoot.options.plugins import Plugin, parameters
+
+if TYPE_CHECKING:
+    from surefoot.selection.options import SelectionOptions
+
+SETTINGS = ("reach", "start", "keep")
 
 
 def linear(progress: float, *, reach: float, start: float) -> float:
@@ -51,25 +58,59 @@ def constant(progress: float, *, keep: float) -> float:
     return keep
 
 
-BUILT_IN: dict[str, Callable[..., float]] = {
-    "linear": linear,
-    "quad": quad,
-    "root": root,
-    "step": step,
-    "exp": exp,
-    "log": log,
-    "constant": constant,
-    "trusted": constant,  # of the labels that are estimated to be right
+@dataclass(frozen=True)
+class Pacing:
+    """Turns a share of the data into the size of a pool. A growing pool starts with a batch."""
+
+    share: Callable[..., float]
+    batch_size: int = 1
+    follows_noise: ClassVar[bool] = False
+
+    def size(self, samples: int, progress: float, noise: Noise) -> int:
+        paced = math.floor(samples * min(1.0, self.share(progress)) + 1e-9)
+        return min(samples, max(self.batch_size, paced))
+
+
+class Constant(Pacing):
+    """Its pool may be smaller than a batch."""
+
+    def size(self, samples: int, progress: float, noise: Noise) -> int:
+        return Pacing(self.share).size(samples, progress, noise)
+
+
+class Trusted(Pacing):
+    """A share of the labels that are estimated to be right."""
+
+    follows_noise = True
+
+    def size(self, samples: int, progress: float, noise: Noise) -> int:
+        wanted = samples * (1 - noise.wrong) * self.share(progress)
+        # Whole batches, because a short one would cost a step of the budget too.
+        whole = max(1, round(wanted / self.batch_size)) * self.batch_size
+        return samples if wanted == samples else min(samples, whole)
+
+
+PACINGS: dict[str, Pacing] = {
+    **{share.__name__: Pacing(share) for share in (linear, quad, root, step, exp, log)},
+    "constant": Constant(constant),
+    "trusted": Trusted(constant),
 }
 
 
-def pacing_function(options: SelectionOptions) -> Callable[[float], float]:
+def pacing_settings(pacing: str | Plugin) -> list[str]:
+    """The options that a pacing reads: those that its function has as parameters."""
+    function = pacing.function if isinstance(pacing, Plugin) else PACINGS[pacing].share
+    return [name for name in SETTINGS if name in parameters(function)]
+
+
+def pacing_for(options: "SelectionOptions") -> Pacing:
     """The run's pacing, with its settings bound."""
     pacing = options.pacing
     settings = {name: getattr(options, name) for name in pacing_settings(pacing)}
     if isinstance(pacing, Plugin):
-        return functools.partial(_checked_share, pacing, settings)
-    return functools.partial(BUILT_IN[pacing], **settings)
+        return Pacing(functools.partial(_checked_share, pacing, settings), options.batch_size)
+    kind = PACINGS[pacing]
+    return type(kind)(functools.partial(kind.share, **settings), options.batch_size)
 
 
 def _checked_share(pacing: Plugin, settings: dict[str, float], progress: float) -> float:

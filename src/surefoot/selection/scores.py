@@ -9,45 +9,40 @@ array([-0.8, -0.2])
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import entr, log_softmax, softmax
+import scipy
 
 from surefoot.arrays import Floats, Integers, as_array
 from surefoot.errors import InputError
+from surefoot.labels.noise import Noise
 from surefoot.options.plugins import Plugin
-from surefoot.selection.options import SelectionOptions
+
+if TYPE_CHECKING:
+    from surefoot.selection.options import SelectionOptions
+
 
 Score = Callable[[Floats, Integers], Floats]
 
 
-class LabelNoise(Protocol):
-    @property
-    def wrong(self) -> float:
-        """The share of the labels that are wrong."""
-
-    def posterior(self, logits: Floats, labels: Integers) -> Floats:
-        """Each class's probability of being the true one, given the label too."""
-
-
 def entropy(logits: Floats, labels: Integers) -> Floats:
     """−Σ p log p"""
-    return np.asarray(entr(softmax(logits, axis=1)).sum(axis=1))
+    return np.asarray(scipy.special.entr(scipy.special.softmax(logits, axis=1)).sum(axis=1))
 
 
 def loss(logits: Floats, labels: Integers) -> Floats:
     """−log p of the sample's own label"""
-    return np.asarray(-log_softmax(logits, axis=1)[np.arange(len(labels)), labels])
+    return np.asarray(-scipy.special.log_softmax(logits, axis=1)[np.arange(len(labels)), labels])
 
 
 def margin(logits: Floats, labels: Integers) -> Floats:
     """The second-largest probability minus the largest"""
-    top = np.partition(softmax(logits, axis=1), -2, axis=1)
+    top = np.partition(scipy.special.softmax(logits, axis=1), -2, axis=1)
     return np.asarray(top[:, -2] - top[:, -1])
 
 
-def error(logits: Floats, labels: Integers, noise: LabelNoise | None = None) -> Floats:
+def error(logits: Floats, labels: Integers, noise: Noise | None = None) -> Floats:
     """Half the L1 norm of the loss's gradient in the logits: without noise, 1 − p of the label.
 
     Under the corrected loss it is near 0 both for a sample that is learnt and for a label that
@@ -55,15 +50,15 @@ def error(logits: Floats, labels: Integers, noise: LabelNoise | None = None) -> 
     """
     if noise is None:
         return np.asarray(-np.expm1(-loss(logits, labels)))
-    gradient = softmax(logits, axis=1) - noise.posterior(logits, labels)
+    gradient = scipy.special.softmax(logits, axis=1) - noise.posterior(logits, labels)
     return np.asarray(np.abs(gradient).sum(axis=1) / 2)
 
 
-BUILT_IN: dict[str, Score] = {"entropy": entropy, "loss": loss, "margin": margin, "error": error}
+SCORES: dict[str, Score] = {"entropy": entropy, "loss": loss, "margin": margin, "error": error}
 
 
 def difficulties(
-    options: SelectionOptions, logits: Floats, labels: Integers, noise: LabelNoise | None = None
+    options: "SelectionOptions", logits: Floats, labels: Integers, noise: Noise | None = None
 ) -> Floats:
     """The run's score of these samples; in float64, where confident ones do not all tie."""
     logits = logits.astype(np.float64)
@@ -71,7 +66,7 @@ def difficulties(
         return _checked_scores(options.score, logits, labels)
     if options.score == "error" and options.denoise and noise and noise.wrong:
         return error(logits, labels, noise)
-    return BUILT_IN[str(options.score)](logits, labels)
+    return SCORES[str(options.score)](logits, labels)
 
 
 def _checked_scores(score: Plugin, logits: Floats, labels: Integers) -> Floats:

@@ -1,42 +1,67 @@
-"""The one selector, behind the built-in trainer and the drop-in sampler alike."""
+"""A policy's way through its rounds, for the built-in loop and the Sampler alike."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
+from surefoot.labels.noise import Noise
+from surefoot.labels.targets import Targets
 from surefoot.seeds import Stream, generator
 from surefoot.selection.options import SelectionOptions
-from surefoot.selection.ordering import Strata, first, quotas
-from surefoot.selection.schedule import Round, Schedule
-from surefoot.selection.scores import LabelNoise, ScoreTable, difficulties
-from surefoot.selection.weighting import chances, drawn
+from surefoot.selection.policies import Choice, Known
+from surefoot.selection.schedule import Round, Schedule, epoch_equivalents
+from surefoot.selection.scores import ScoreTable, difficulties
+
+
+@dataclass(frozen=True)
+class Pool:
+    round: Round
+    order: Integers
+    """The samples to train on, shuffled: the whole pool, unless the budget ends first."""
+    targets: Targets
+    """Those of all samples, with the policy's weights and any correction for noise."""
+    scores: Floats
+    """The difficulties by which it was chosen."""
+    description: dict[str, Any]
 
 
 class Selector:
-    """Chooses each round's pool: a function of the seed, the round and the scores so far.
+    """Keeps the round, the scores and the noise estimate, and asks the policy for each pool.
 
-    Scores come from `table` where there is one (c-scores, a file, a teacher), and otherwise from
-    the logits given to `observe`.
+    A loop calls `deal`, trains, passes on the logits that the selector `wants`, and calls
+    `move_to` the next round. Scores come from `table` where there is one: c-scores, a file or a
+    teacher. A pool is a function of the seed, the round and the state, so a resumed run repeats it.
     """
 
     def __init__(
         self,
-        labels: Integers,
+        targets: Targets,
         options: SelectionOptions,
         table: ScoreTable | None = None,
         held_out: int = 0,
     ) -> None:
-        self.labels = labels
+        self.targets, self.labels = targets, targets.labels
         self.options = options
-        self.schedule = Schedule(len(labels), options, held_out)
-        self.round: Round | None = self.schedule.round_at(0, 0)
-        """The round to train next; None once the budget is spent."""
-        self.noise: LabelNoise | None = None
-        self._table = table
-        self._strata = Strata(labels) if options.stratify else None
-        self._observes = table is None and options.scores_with_model
-        self._observed = np.full(len(labels) if self._observes else 0, np.nan)
+        self.table = table
+        self.schedule = Schedule(len(targets), options, held_out)
+        self.policy = self.schedule.policy
+        self.rounds = list(self.schedule)
+        """Those after the current one are a forecast where the pacing follows the noise."""
+        self.index = 0
+        self.noise = Noise()
+        self.last_pool: Integers | None = None
+        self.observed = np.full(len(targets) if self._observes else 0, np.nan)
+
+    @property
+    def round(self) -> Round:
+        return self.rounds[self.index]
+
+    @property
+    def is_done(self) -> bool:
+        return self.index >= len(self.rounds)
 
     @property
     def wants_training_logits(self) -> bool:
@@ -44,85 +69,93 @@ class Selector:
 
     def wants_fresh_logits(self, round: Round) -> bool:
         """Whether every sample must be rescored before `round`. A full pool needs no ranking."""
-        ranks = self.options.ranks_by_score and round.pool_size < len(self.labels)
+        ranks = self.policy.reads_scores and round.pool_size < len(self.targets)
         fresh = self._observes and self.options.refresh == "fresh"
         return fresh and (ranks or self.options.record_scores)
 
+    @property
+    def wants_noise(self) -> bool:
+        """Whether `expect` is due after this round, with an estimate from held-out logits."""
+        return self.schedule.fits_noise_after(self.round)
+
+    @property
+    def planned_cost(self) -> float:
+        schedule, samples = self.schedule, len(self.targets)
+        passes = sum(map(self.wants_fresh_logits, self.rounds))
+        fits = sum(map(schedule.fits_noise_after, self.rounds))
+        trained = sum(map(schedule.trained, self.rounds))
+        return epoch_equivalents(trained, passes * samples + fits * schedule.held_out, samples)
+
+    @property
+    def known(self) -> Known:
+        scores = self.table.at(self.round.progress) if self.table else self.observed
+        return Known(self.targets, scores, self.noise)
+
     def observe(self, indices: Integers, logits: Floats) -> None:
-        self.remember(indices, difficulties(self.options, logits, self.labels[indices], self.noise))
+        labels = self.labels[indices]
+        self.observed[indices] = difficulties(self.options, logits, labels, self.noise)
 
-    def expect(self, noise: LabelNoise | None) -> None:
-        """Score and pace by this estimate from now on."""
-        self.noise = noise
-        self.schedule.wrong = noise.wrong if noise else 0.0
+    def expect(self, noise: Noise) -> None:
+        """Score by this estimate from now on, and plan the rounds after this one by it."""
+        self.noise, round = noise, self.round
+        following = self.schedule.rounds_from(
+            round.index + 1, round.first_step + round.steps, noise
+        )
+        self.rounds[self.index + 1 :] = following
 
-    def remember(self, indices: Integers, scores: Floats) -> None:
-        """Take scores that were computed elsewhere, as on another rank."""
-        self._observed[indices] = scores
-
-    def scores(self, round: Round) -> Floats:
-        """The difficulties that rank `round`; NaN for a sample never scored."""
-        return self._table.at(round.progress) if self._table else self._observed
-
-    def pool(self, round: Round) -> Integers:
-        """The round's samples, shuffled."""
-        members = np.sort(self._members(round))
+    def deal(self) -> Pool:
+        round, known, targets = self.round, self.known, self.targets
+        if round.pool_size < len(targets):
+            choice = self.policy.choose(round, known)
+        else:
+            weights = np.ones(len(targets)) if self.policy.gives_weights else None
+            choice = Choice(np.arange(len(targets)), weights)
+        members = np.sort(choice.members)
         generator(self.options.seed, Stream.SHUFFLE, round.index).shuffle(members)
-        return members
+        description = describe_pool(members, self.last_pool, self.labels, targets.classes)
+        self.last_pool, targets = members, targets.weighted(choice.weights)
+        if self.options.denoise:
+            targets = replace(targets, noise=self.noise)
+        order = members[: self.schedule.trained(round)]
+        return Pool(round, order, targets, known.scores.copy(), description)
 
-    def weights(self, round: Round) -> Floats | None:
-        """A weight for each sample's loss, by which the pool's mean estimates that of all data."""
-        if self.options.order != "weighted":
-            return None
-        weights = np.ones(len(self.labels))
-        if round.pool_size < len(self.labels):
-            for members, _, chance in self._draws(round):
-                weights[members] = round.pool_size / len(self.labels) / chance
-        return weights
+    def move_to(self, index: int, *, trained: bool = True) -> None:
+        """End this round. A Sampler may skip rounds, and leave one that it never `trained`."""
+        if trained and self.last_pool is not None:
+            self.policy.update(self.round, self.last_pool, self.known)
+        self.index = index
 
-    def advance(self) -> None:
-        self.round = self.round and self.schedule.after(self.round)
+    def resume(
+        self, rounds: Sequence[Round], index: int, noise: Noise, policy: Mapping[str, Array]
+    ) -> None:
+        """Stand before round `index`. `rounds` are the ones that had been begun, or more."""
+        self.rounds[:], self.index = rounds, len(rounds) - 1
+        self.expect(noise)
+        self.index, self.policy.state = index, dict(policy)
 
-    def state_dict(self) -> dict[str, Array]:
-        position = [self.round.index, self.round.first_step] if self.round else []
-        return {"position": np.array(position, np.int64), "scores": self._observed.copy()}
-
-    def load_state_dict(self, state: Mapping[str, Array]) -> None:
-        position = state["position"].tolist()
-        self.round = self.schedule.round_at(*position) if position else None
-        self._observed = np.array(state["scores"], np.float64)
-
-    def _members(self, round: Round) -> Integers:
-        samples, order = len(self.labels), self.options.order
-        if round.pool_size == samples:
-            return np.arange(samples)
-        if order == "weighted":
-            random = generator(self.options.seed, Stream.RANKING, round.index)
-            return np.concatenate([m[drawn(n, p, random)] for m, n, p in self._draws(round)])
-        # One draw for the whole run, so that ties do not churn a pool whose scores stand still.
-        redraws = round.index if order == "resample" else 0
-        draw = generator(self.options.seed, Stream.RANKING, redraws).random(samples)
-        keys: Floats = draw
-        if self.options.ranks_by_score:
-            keys = self.scores(round) * (1.0 if order == "easy-first" else -1.0)
-            keys[np.isnan(keys)] = -np.inf
-        if self._strata:
-            return self._strata.first(quotas(round.pool_size, self._strata.sizes), keys, draw)
-        return first(round.pool_size, keys, draw)
-
-    def _draws(self, round: Round) -> Iterator[tuple[Integers, int, Floats]]:
-        """For each stratum: its members, how many are drawn, and each one's chance."""
-        groups = self._strata.members if self._strata else [np.arange(len(self.labels))]
-        counts = quotas(round.pool_size, np.array([len(members) for members in groups]))
-        for members, count in zip(groups, counts.tolist(), strict=True):
-            if count:
-                yield members, count, chances(count, self.scores(round)[members])
+    @property
+    def _observes(self) -> bool:
+        return self.table is None and self.options.scores_with_model
 
 
 def describe_pool(
     pool: Integers, previous: Integers | None, labels: Integers, classes: int
-) -> dict[str, object]:
+) -> dict[str, Any]:
     """A pool's size, class shares, and the share of it that the last pool held too."""
     overlap = None if previous is None else float(np.isin(pool, previous, kind="table").mean())
     shares = np.bincount(labels[pool], minlength=classes) / len(pool)
     return {"size": len(pool), "class_shares": shares.round(6).tolist(), "overlap": overlap}
+
+
+def history_entry(
+    history: Sequence[Mapping[str, Any]], round: Round, steps: int, cost: float, **facts: Any
+) -> dict[str, Any]:
+    """The line of history.jsonl that follows `history`, for a round that took `steps`."""
+    before = history[-1] if history else {"steps": 0, "epoch_equivalents": 0.0}
+    return {
+        "round": round.index,
+        "progress": round.progress,
+        "steps": before["steps"] + steps,
+        "epoch_equivalents": before["epoch_equivalents"] + cost,
+        **{key: facts.get(key) for key in ("lr", "loss", "pool", "validation", "test")},
+    }

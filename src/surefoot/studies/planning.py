@@ -6,22 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from surefoot.errors import InputError
+from surefoot.learners.learner import learner_for
 from surefoot.options.declaring import DATA, MACHINE, MODEL, SELECTION
 from surefoot.recipe.options import under
 from surefoot.recipe.resolve import defaults_for
 from surefoot.runs.identity import at_seed, identity, run_key
-from surefoot.selection.selector import Selector
+from surefoot.runs.job import Job
+from surefoot.runs.score_sources import upfront_cost
+from surefoot.selection.schedule import epoch_equivalents
 from surefoot.studies.arms import Arm, Variants, expand
 from surefoot.studies.sources import Sources, hashable
 from surefoot.studies.spec import Spec, TeacherArm
-from surefoot.training.cost import (
-    cscore_epochs,
-    epoch_equivalents,
-    needs_cscores,
-    planned_cost,
-    upfront_cost,
-)
-from surefoot.training.job import Job
 
 _SELECTING = frozenset(under(SELECTION))
 _MACHINE = under(MACHINE)
@@ -33,12 +28,12 @@ _DECIDING_CSCORES = [
 
 @dataclass(frozen=True)
 class Work:
-    """What one run of an arm takes. Costs are in epoch equivalents."""
+    """What one run of an arm takes. Costs are in epoch equivalents; None is not known yet."""
 
     example: Job
-    steps: int
+    steps: int | None
     evaluations: int
-    cost: float
+    cost: float | None
     upfront: float
     cscores: Hashable | None
     """Equal for arms that share their c-scores at each seed."""
@@ -153,25 +148,22 @@ class Plan:
                 f"the metric {self.spec.metric} needs two classes, and its data has {classes}. "
                 "Choose another."
             )
-        unstratified = options.model_copy(update={"stratify": False})
-        selector = Selector(labels, unstratified, held_out=len(example.noise_sample))
-        selector.schedule.check_selects()
-        rounds = list(selector.schedule)
+        forecast = learner_for(options).forecast(example.data.train, example.data.val)
         if arm.teacher:
             teachers = self.work(arm.teacher)
-            trained = (teachers.cost + teachers.upfront) * len(teachers.example.data.train)
+            trained = ((teachers.cost or 0) + teachers.upfront) * len(teachers.example.data.train)
             scored = len(labels) if options.teacher_scores == "final" else 0
             upfront = epoch_equivalents(trained, scored, len(labels))
         else:
             upfront = upfront_cost(options, len(labels))
-        deciding = [arm.data, cscore_epochs(options), *map(arm.value, _DECIDING_CSCORES)]
+        deciding = [arm.data, options.fold_epochs, *map(arm.value, _DECIDING_CSCORES)]
         return Work(
             example=example,
-            steps=sum(round.steps for round in rounds),
-            evaluations=-(-len(rounds) // options.eval_every),
-            cost=planned_cost(selector),
+            steps=forecast.steps,
+            evaluations=-(-forecast.rounds // options.eval_every),
+            cost=forecast.epoch_equivalents,
             upfront=upfront,
-            cscores=hashable(deciding) if needs_cscores(options) else None,
+            cscores=hashable(deciding) if options.needs_cscores else None,
         )
 
     def _add_controls(self) -> None:
@@ -196,7 +188,7 @@ class Plan:
         plain = {n: v for n, v in unscored.items() if n not in _SELECTING and n != "rounds"}
         kinds = {
             "random pool": unscored | {"order": "random" if is_fixed else "resample"},
-            "equal cost": plain | {"epochs": max(0.01, round(work.cost + work.upfront, 2))},
+            "equal cost": plain | {"epochs": max(0.01, round((work.cost or 0) + work.upfront, 2))},
         }
         controls = []
         for kind, values in kinds.items():

@@ -6,15 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.data.corpus import Corpus
+from surefoot.data.options import DataOptions, ReadingOptions
 from surefoot.data.readers.sources import read_corpus
-from surefoot.options.declaring import DATA
-from surefoot.recipe.options import Options, under
+from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import Request
-from surefoot.training.job import Job, prepare_on
+from surefoot.runs.job import Job, prepare_on
 
-_SPLITTING = ("val_fraction", "train_size", "imbalance", "label_noise", "noisy_validation")
-_READING = (*(name for name in under(DATA) if name not in _SPLITTING), "model", "finetune")
-_SUITING = (*_SPLITTING, "model", "cscore_model", "cscore_folds", "augment", "score", "teacher")
+_SPLITTING = [
+    name for name in DataOptions.model_fields if name not in (*ReadingOptions.model_fields, "seed")
+]
+_SUITING = (
+    *_SPLITTING,
+    "model",
+    "encoder",
+    "finetune",
+    "cscore_model",
+    "cscore_folds",
+    "augment",
+    "score",
+    "teacher",
+)
 
 
 def hashable(value: Any) -> Hashable:
@@ -35,7 +46,7 @@ class Sources:
 
     def corpus(self, data: Any, asked: Request) -> Corpus:
         stated = {**asked.inherited, **asked.stated}
-        key = hashable([data, *map(stated.get, _READING)])
+        key = hashable([data, *map(stated.get, ReadingOptions.model_fields)])
         if key not in self._corpora:
             self._corpora[key] = read_corpus(data, asked.resolve())
         return self._corpora[key]

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 from surefoot.data.readers.published import NAMES
 from surefoot.errors import InputError, shown, suggest
 from surefoot.paths import user_path
-from surefoot.recipe.options import Options, parse_options
+from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import builtin, layered, read_toml
 from surefoot.studies.measures import COMPARABLE, DEFAULT_METRIC, WINNING
 from surefoot.studies.preset_files import preset_names, with_preset
@@ -266,7 +266,7 @@ def _settings(
             own[name] = _recipe(value, base, where)
         elif name == "teacher" and _means_arm(value, base, file):
             own[name] = TeacherArm(_arm_name(value, file, where + "teacher"))
-    options = parse_options({n: v for n, v in table.items() if n not in own}, base, where)
+    options = Options.parse({n: v for n, v in table.items() if n not in own}, base, where)
     return {name: value for name in table if (value := (own | options).get(name)) is not None}
 
 

@@ -16,10 +16,10 @@ import cloudpickle  # type: ignore[import-untyped]
 from surefoot.errors import DivergedError, InputError, machine_trouble
 from surefoot.recipe.resolve import Request
 from surefoot.runs.identity import run_key
+from surefoot.runs.job import prepare_on
 from surefoot.studies.folder import DONE, StudyFolder
 from surefoot.studies.planning import Plan
 from surefoot.studies.sources import Sources, hashable
-from surefoot.training.job import prepare_on
 
 # torch's generators and thread count belong to the process, so its runs must take turns.
 _TURN = threading.Lock()
@@ -94,7 +94,7 @@ def perform(task: Task) -> None:
 
 def _train(task: Task) -> None:
     from surefoot.progress import Progress
-    from surefoot.training.api import make_run
+    from surefoot.runs.training import make_run
 
     asked: Request = pickle.loads(task.asked)
     given = {**asked.given, "seed": task.seed}

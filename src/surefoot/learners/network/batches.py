@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surefoot.arrays import Array, Floats, Integers
+from surefoot.arrays import Array, Integers
 from surefoot.data.dataset import Samples
 from surefoot.files.array_cache import gather, is_in_file
 from surefoot.learners.options import NetworkOptions
 from surefoot.seeds import Stream, generator
+from surefoot.selection.selector import Pool
 
 _MOST_MAPPED_BYTES = 160 << 20
 _SHARE_OF_FREE_GPU_MEMORY = 0.4
@@ -25,6 +26,7 @@ class Batch(NamedTuple):
 
     inputs: Tensor
     labels: Tensor
+    """A class a sample, or a distribution a sample."""
     draws: Tensor | None = None
     mixing: Tensor | None = None
     weights: Tensor | None = None
@@ -37,18 +39,13 @@ class Batches:
         self._device = device
         self._resident: dict[int, Tensor | None] = {}
 
-    def for_training(
-        self,
-        samples: Samples,
-        order: Integers,
-        round_index: int,
-        weights: Floats | None = None,
-        transitions: Floats | None = None,
-    ) -> Iterator[Batch]:
+    def for_training(self, samples: Samples, pool: Pool) -> Iterator[Batch]:
         """The round's random draws go to the device at once, so no step waits for the host."""
-        options, inputs = self._options, samples.part.inputs
-        labels = self._on_device(samples.labels[order]).split(options.batch_size)
-        draws = mixings = weighings = None
+        options, inputs, order = self._options, samples.part.inputs, pool.order
+        targets, round_index = pool.targets.take(order), pool.round.index
+        given = targets.given if targets.soft is None else targets.soft.astype(np.float32)
+        labels = self._on_device(given).split(options.batch_size)
+        draws = mixings = weighings = noise = None
         if augment := augmentation(options, inputs.shape[1:], self._device):
             random = generator(options.seed, Stream.AUGMENT, round_index)
             draws = augment.draw(len(order), random).split(options.batch_size)
@@ -56,9 +53,12 @@ class Batches:
             random = generator(options.seed, Stream.MIXUP, round_index)
             shares = random.beta(options.mixup, options.mixup, len(labels))
             mixings = self._on_device(shares.astype(np.float32)).unbind()
-        if weights is not None:
-            weighings = self._on_device(weights[order].astype(np.float32)).split(options.batch_size)
-        noise = None if transitions is None else self._on_device(transitions.astype(np.float32))
+        if targets.weights is not None:
+            weighings = self._on_device(targets.weights.astype(np.float32)).split(
+                options.batch_size
+            )
+        if targets.noise is not None:
+            noise = self._on_device(targets.noise.transitions(targets.classes).astype(np.float32))
         for step, batch in enumerate(self._cut(inputs, samples.rows[order], options.batch_size)):
             draw, mixing, weight = (p[step] if p else None for p in (draws, mixings, weighings))
             yield Batch(batch, labels[step], draw, mixing, weight, noise)

@@ -53,7 +53,7 @@ class Machine:
 @contextmanager
 def using_machine(options: NetworkOptions) -> Iterator[Machine]:
     """Set torch up for a run, and leave its threads and generators as they were found."""
-    device = _device(options.device)
+    device = device_named(options.device)
     precision = options.precision
     if precision == "auto":
         precision = "bf16" if _has_bf16(device) else "fp32"
@@ -85,7 +85,7 @@ def autotuning(is_on: bool) -> Iterator[None]:
         torch.backends.cudnn.benchmark = was_on
 
 
-def _device(name: str) -> torch.device:
+def device_named(name: str) -> torch.device:
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
         return torch.device("cpu")
     cards = torch.cuda.device_count()

@@ -1,17 +1,22 @@
 """A model together with its preprocessing: from stored samples to logits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from surefoot.arrays import Floats
+from surefoot.arrays import Array, Floats, as_array
 from surefoot.data.dataset import Samples
-from surefoot.errors import InputError
+from surefoot.errors import InputError, shown
 from surefoot.features.backbone import Backbone
-from surefoot.features.hub import Pinned, pin
-from surefoot.files.array_cache import gather
+from surefoot.features.encoding import as_pretrained
+from surefoot.features.hub import Pinned
+from surefoot.files.cache import cache_folder, digest, file_digest
+from surefoot.learners.learner import Stored, evenly_sampled, mean_and_spread
 from surefoot.learners.network.architectures import (
     BUILT_IN,
     Mix,
@@ -22,11 +27,12 @@ from surefoot.learners.network.architectures import (
     head_on_features,
     with_new_head,
 )
-from surefoot.learners.options import NetworkOptions
+from surefoot.learners.network.machine import device_named
+from surefoot.learners.options import NETWORKS, NetworkOptions
 from surefoot.options.declaring import PRETRAINED
-from surefoot.options.plugins import Plugin
+from surefoot.options.plugins import Plugin, is_reference
 
-_VALUES_FOR_STATISTICS = 1 << 22
+_VALUES_A_BATCH = 1 << 19
 _CONTRACT = "A model takes shape and classes, and returns a torch module that gives logits."
 
 
@@ -61,9 +67,10 @@ class Network(nn.Module):
         self.channels_last = len(shape) == 3 and not finetunes and self._takes_channels_last(model)
 
     @classmethod
-    def for_training(cls, train: Samples, classes: int, options: NetworkOptions) -> "Network":
-        finetunes = pin(options.pretrained) if options.pretrained and options.finetune else None
-        network = cls(options.model, train.part.inputs.shape[1:], classes, finetunes)
+    def for_training(cls, train: Samples, options: NetworkOptions) -> "Network":
+        pretrained = as_pretrained(getattr(train.part, "encoder", None))
+        finetunes = pretrained.pinned if pretrained and options.finetune else None
+        network = cls(options.model, train.part.inputs.shape[1:], train.targets.classes, finetunes)
         network.fit_preprocessing(train)
         return network
 
@@ -80,18 +87,11 @@ class Network(nn.Module):
         return logits
 
     def fit_preprocessing(self, train: Samples) -> None:
-        """Standardize each channel or feature by an even sample of the training split."""
-        stride = max(1, len(train) * int(np.prod(self.sample_shape)) // _VALUES_FOR_STATISTICS)
-        values = gather(train.part.inputs, train.rows[::stride]).reshape(-1, len(self.mean))
-        if isinstance(self.body, TwoStage):
-            if isinstance(self.body.features, TermBag):
-                self.body.features.fit_rarity(values)
-            return
-        spread = values.std(axis=0, dtype=np.float64)
-        if train.part.cells is not None and 0 <= values.min() <= values.max() <= 1:
-            spread[:] = 0.5  # a table's flags: their own spread would make the rare ones huge
-        self.mean.copy_(torch.from_numpy(values.mean(axis=0, dtype=np.float64)))
-        self.scale.copy_(torch.from_numpy(np.where(spread > 0, spread, 1)))
+        if not isinstance(self.body, TwoStage):
+            for buffer, values in zip((self.mean, self.scale), mean_and_spread(train), strict=True):
+                buffer.copy_(torch.from_numpy(values))
+        elif isinstance(self.body.features, TermBag):
+            self.body.features.fit_rarity(evenly_sampled(train))
 
     @torch.no_grad()
     def logits(self, batches: Iterable[Tensor]) -> Floats:
@@ -109,6 +109,87 @@ class Network(nn.Module):
                     tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
                 return False
         return True
+
+
+@dataclass(frozen=True)
+class NetworkModel:
+    network: Network
+    name: str | Plugin
+
+    @property
+    def sample_shape(self) -> Shape:
+        return self.network.sample_shape
+
+    @property
+    def block(self) -> int:
+        is_pretrained = isinstance(getattr(self.network.body, "features", None), Backbone)
+        most = 32 if is_pretrained else 128
+        return int(np.clip(_VALUES_A_BATCH // np.prod(self.sample_shape), 8, most))
+
+    def logits(self, inputs: Array) -> Floats:
+        batch = torch.from_numpy(np.require(inputs, requirements=["C", "W"]))
+        return self.network.logits([batch.to(self.network.mean.device)])
+
+    def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
+        if mark := _trust_mark(str(self.name)):
+            mark.touch()
+        return as_arrays(self.network.state_dict()), {
+            "model_is_users": isinstance(self.name, Plugin)
+        }
+
+    def statistics(self) -> tuple[Floats, Floats]:
+        return self.network.mean.cpu().numpy(), self.network.scale.cpu().numpy()
+
+    def in_torch(self) -> Network:
+        return self.network
+
+
+def load_network(stored: Stored) -> NetworkModel:
+    about, pretrained, name = stored.about, as_pretrained(stored.encoder), _stored_name(stored)
+    finetunes = pretrained.pinned if pretrained and not pretrained.frozen else None
+    with torch.random.fork_rng(devices=[]):
+        network = Network(name, tuple(about["sample_shape"]), len(about["classes"]), finetunes)
+    try:
+        network.load_state_dict(as_tensors(stored.arrays))
+    except RuntimeError as error:
+        raise InputError(
+            f"The weights in {shown(stored.path)} do not fit the model. Give the function that the "
+            f"run was trained with, {about['model']}."
+        ) from error
+    return NetworkModel(network.to(device_named(stored.device)), name)
+
+
+def as_arrays(tensors: Mapping[str, Tensor]) -> dict[str, Array]:
+    """Copies that share no memory with the tensors."""
+    return {name: np.array(as_array(tensor, name), order="C") for name, tensor in tensors.items()}
+
+
+def as_tensors(arrays: Mapping[str, Array]) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def _stored_name(stored: Stored) -> str | Plugin:
+    """A run folder may come from anyone, so code that it names does not run on its word alone."""
+    name, out = stored.about["model"], shown(stored.path.parent)
+    if not stored.about["model_is_users"]:
+        if name not in NETWORKS and not name.startswith(PRETRAINED):
+            raise InputError(f"The model in {out} is damaged. Copy the run again.")
+        return str(name)
+    if stored.given is None and not ((mark := _trust_mark(name)) and mark.exists()):
+        raise InputError(
+            f"The run in {out} used its own model, {name}, and a run holds no code. Give that "
+            "function: surefoot.load(run, model=...)."
+        )
+    model: str | Plugin = NetworkOptions.parse({"model": stored.given or name})["model"]
+    return model
+
+
+def _trust_mark(model: str) -> Path | None:
+    """Where this machine notes that its user has trained with this very file."""
+    file = Path(model.rpartition(":")[0])
+    if not (is_reference(model) and file.is_file()):
+        return None
+    return cache_folder("trusted-models") / digest(model, file_digest(file))
 
 
 def _users_module(model: Plugin, shape: Shape, classes: int) -> nn.Module:

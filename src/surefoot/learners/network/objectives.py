@@ -25,7 +25,7 @@ class Objective:
         weights: Tensor | None = None,
         transitions: Tensor | None = None,
     ) -> Tensor:
-        """`mixing` is the weight that `mix` gave each sample against its partner.
+        """`labels` are classes or distributions. `mixing` is the weight that `mix` was given.
 
         With `transitions`, true class × given label, p is the probability of the given label.
         """
@@ -43,7 +43,8 @@ class Objective:
         return loss.mean()
 
     def _against(self, losses: Tensor, labels: Tensor, weights: Tensor | None) -> Tensor:
-        loss = losses.gather(1, labels[:, None])
+        is_soft = labels.ndim == 2
+        loss = (losses * labels).sum(1, True) if is_soft else losses.gather(1, labels[:, None])
         if self.label_smoothing:
             loss = torch.lerp(loss, losses.mean(dim=1, keepdim=True), self.label_smoothing)
         return loss if weights is None else loss * weights[:, None]

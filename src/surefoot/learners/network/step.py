@@ -17,7 +17,7 @@ from surefoot.learners.network.machine import Machine, autotuning
 from surefoot.learners.network.network import Network
 from surefoot.learners.network.objectives import Objective, mix
 from surefoot.learners.network.optimizers import Optimizer
-from surefoot.learners.options import MODELS, NetworkOptions
+from surefoot.learners.options import NETWORKS, NetworkOptions
 
 _MOMENTUM = 0.1
 _Work = Callable[..., tuple[Tensor, ...]]
@@ -67,16 +67,9 @@ class Step:
             ) from error
 
     def _update(
-        self,
-        forward: Callable[..., Tensor],
-        share: float,
-        inputs: Tensor,
-        labels: Tensor,
-        draws: Tensor | None,
-        mixing: Tensor | None,
-        weights: Tensor | None,
-        transitions: Tensor | None,
+        self, forward: Callable[..., Tensor], share: float, *tensors: Any
     ) -> tuple[Tensor, ...]:
+        inputs, labels, draws, mixing, weights, transitions = tensors
         if self._augment and draws is not None:
             inputs = self._augment(inputs, draws)
         mix_features = None
@@ -98,7 +91,7 @@ class BatchNorms:
     def __init__(self, network: nn.Module, options: NetworkOptions) -> None:
         self._layers = [layer for layer in network.modules() if isinstance(layer, _BatchNorm)]
         # Any other network may bring statistics and a momentum of its own.
-        self._is_built_in = options.model in MODELS
+        self._is_built_in = options.model in NETWORKS
 
     def prepare(self, samples: int, share: float, step: int) -> bool:
         """Set the layers up for a step, and say whether they are as they usually are.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from surefoot.calibration.predictions import pick
 from surefoot.calibration.suspects import Scores, find_suspects
 from surefoot.data.dataset import Dataset, Samples
 from surefoot.data.label_files import DROP, labelled_ids
@@ -14,15 +15,14 @@ from surefoot.data.readers.pictures import read_picture
 from surefoot.errors import listing, warn
 from surefoot.files.own_outputs import check_replaceable, mark_written
 from surefoot.files.table_writer import check_table_path, write_table
-from surefoot.learners.network.machine import using_machine
+from surefoot.labels.targets import Targets
+from surefoot.learners.cross_prediction import held_out_log_probs
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import fold_options, score_request
 from surefoot.reports.suspects import THUMBNAIL, Shown, page_path, write_suspects_page
-from surefoot.training.cscores import CrossValidation
-from surefoot.training.job import prepare
-from surefoot.training.suitability import check_folds
+from surefoot.runs.job import check_folds, prepare
 
 
 def score(
@@ -30,8 +30,25 @@ def score(
 ) -> Scores:
     """Score every training and validation sample with models that did not train on it.
 
-    `data` and `options` are as for `train`; `model` and `epochs` describe each fold's training.
-    With `out`, the scores go to that table, and a page of the worst samples beside it.
+    Parameters
+    ----------
+    data, progress
+        As for `train`.
+    out : str or Path, optional
+        A table to write the scores to. A page of the worst samples goes beside it.
+    **options
+        The options of data, model and machine, with `cscore_folds` and `cscore_repeats`. `model`
+        and `epochs` describe each fold's training.
+
+    Returns
+    -------
+    Scores
+
+    Examples
+    --------
+    >>> scores = surefoot.score("digits", model="linear", label_noise=0.1, progress=False)
+    >>> 100 < int(scores.suspect.sum()) < 200
+    True
     """
     asked = score_request(options)
     table = None if out is None else user_path(out)
@@ -43,27 +60,24 @@ def score(
     dataset, of_folds = job.data, fold_options(job.options, options)
     samples, outside = _in_data_order(dataset)
     check_folds(of_folds, len(samples))
-    with using_machine(of_folds) as machine:
+    with job.learner.machine():
         replace(job, data=replace(dataset, test=None)).encode(reporter)
         mirror = "flip" in of_folds.augment
-        held_out = CrossValidation(
-            samples, len(dataset.classes), of_folds, machine, reporter, outside, mirror
-        ).held_out()
-
+        log_probs = held_out_log_probs(samples, of_folds, reporter, outside=outside, mirror=mirror)
     labels, positions = samples.labels, samples.rows
     if outside:
         labels = np.concatenate([labels, outside.labels])
         positions = np.concatenate([positions, len(dataset.corpus.train.ids) + outside.rows])
-    names, guesses = np.array(dataset.classes), held_out.log_probs.argmax(axis=1)
+    names, guesses = np.array(dataset.classes), log_probs.argmax(axis=1)
     scores = Scores(
         name=dataset.corpus.name,
         classes=dataset.classes,
         ids=labelled_ids(dataset.corpus)[positions],
         labels=names[labels],
-        difficulty=held_out.loss,
+        difficulty=-pick(log_probs, labels),
         suggested_labels=names[guesses],
-        suspect=find_suspects(labels, held_out.log_probs),
-        log_probs=held_out.log_probs,
+        suspect=find_suspects(labels, log_probs),
+        log_probs=log_probs,
         notes=(*job.notes, *_cautions(labels, guesses, dataset.classes, of_folds)),
     )
     if table is not None:
@@ -80,7 +94,9 @@ def _in_data_order(data: Dataset) -> tuple[Samples, Samples | None]:
         return data.train, data.val
     rows = np.concatenate([data.train.rows, data.val.rows])
     labels = np.concatenate([data.train.labels, data.val.labels])
-    return Samples(data.train.part, rows, labels).take(np.argsort(rows)), None
+    return Samples(data.train.part, rows, Targets(labels, len(data.classes))).take(
+        np.argsort(rows)
+    ), None
 
 
 def _cautions(
@@ -90,7 +106,7 @@ def _cautions(
     if np.count_nonzero(guesses == labels) <= sizes.max():
         yield (
             "The models do no better than always naming the commonest class, so their scores say "
-            "little. Try more `epochs` or another `model`."
+            f"little. Try {'more `epochs` or ' * options.is_network}another `model`."
         )
     rare = np.flatnonzero((sizes > 0) & (sizes < options.cscore_folds))
     if len(rare):

@@ -13,8 +13,8 @@ from surefoot.calibration.accumulator import Accumulator
 from surefoot.calibration.audit import Audit
 from surefoot.errors import InputError, shown
 from surefoot.files.atomic import json_text, write_json_lines
-from surefoot.integrations.course import Course
 from surefoot.integrations.ranks import Layout
+from surefoot.integrations.tracker import RoundTracker
 from surefoot.runs import layout as files
 
 METRICS = ("accuracy", "ece", "mce", "ks", "cece", "nll", "brier")
@@ -32,15 +32,15 @@ def merged(name: str, own: Any, layout: Layout) -> Accumulator:
     return total
 
 
-def note_audit(course: Course, split: str, audit: Audit) -> None:
+def note_audit(tracker: RoundTracker, split: str, audit: Audit) -> None:
     # Through JSON, so that a checkpoint holds plain values only.
     plain = json.loads(json_text(replace(audit, per_class=[], risk_coverage=[]).to_dict()))
-    course.facts[split] = {name: plain[name] for name in METRICS}
-    course.latest[split] = {"round": course.index, **plain}
+    tracker.facts[split] = {name: plain[name] for name in METRICS}
+    tracker.latest[split] = {"round": tracker.index, **plain}
 
 
-def pool_figures(course: Course) -> dict[str, float]:
-    pool = course.facts["pool"]
+def pool_figures(tracker: RoundTracker) -> dict[str, float]:
+    pool = tracker.facts["pool"]
     return {"pool_size": float(pool["size"]), "pool_overlap": pool["overlap"] or 0.0}
 
 
@@ -55,10 +55,10 @@ class MeanLoss:
         self._total = self._total + loss.detach().float().mean()
         self._batches += 1
 
-    def note(self, course: Course) -> None:
+    def note(self, tracker: RoundTracker) -> None:
         """Add to the round's mean so far, which a checkpoint keeps. Every rank must call it."""
         if self._batches:
-            totals, facts = course.layout.gather(float(self._total)), course.facts
+            totals, facts = tracker.layout.gather(float(self._total)), tracker.facts
             before = facts.get("loss_batches", 0)
             total = before * facts.get("loss", 0.0) + sum(totals) / len(totals)
             facts["loss_batches"] = before + self._batches
@@ -67,12 +67,16 @@ class MeanLoss:
 
 
 def write(
-    out: Path, course: Course, recipe: str, setup: Mapping[str, Any], classes: Sequence[str] | None
+    out: Path,
+    tracker: RoundTracker,
+    recipe: str,
+    setup: Mapping[str, Any],
+    classes: Sequence[str] | None,
 ) -> None:
     from surefoot.reports.run_report import write_loop_report  # matplotlib is slow to import
 
-    history, count = course.history(), int(course.labels.max()) + 1
-    if not history:
+    rounds, count = tracker.history(), int(tracker.labels.max()) + 1
+    if not rounds:
         raise InputError(
             "No round has begun, so there is nothing to report. Train first. Where training "
             "spawns processes, as `ddp_spawn` does, write the report from within them."
@@ -85,7 +89,13 @@ def write(
     if (out / files.RECIPE).exists() or out.is_file():
         raise InputError(f"{shown(out)} is a file, or holds a run. Give another folder.")
     out.mkdir(parents=True, exist_ok=True)
-    write_json_lines(out / files.HISTORY, history)
+    write_json_lines(out / files.HISTORY, rounds)
     write_loop_report(
-        out / files.REPORT, recipe, history, len(course.rounds), course.latest, setup, names[:count]
+        out / files.REPORT,
+        recipe,
+        rounds,
+        len(tracker.rounds),
+        tracker.latest,
+        setup,
+        names[:count],
     )

@@ -1,5 +1,6 @@
-"""A network in training: one pass over given samples, and its logits on any."""
+"""A network in training: one pass over a pool, and its logits on any samples."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 
@@ -7,56 +8,52 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surefoot.arrays import Floats, Integers
+from surefoot.arrays import Floats
 from surefoot.data.dataset import Samples
 from surefoot.errors import DivergedError
-from surefoot.labels.noise import Noise
 from surefoot.learners.network.batches import Batches
 from surefoot.learners.network.machine import Machine
 from surefoot.learners.network.network import Network
+from surefoot.learners.network.optimizers import learning_rate
 from surefoot.learners.network.step import Step
-from surefoot.recipe.options import Options
-from surefoot.recipe.resolve import builtin
+from surefoot.learners.options import NetworkOptions
 from surefoot.seeds import Stream, integer_seed
 from surefoot.selection.schedule import Round
+from surefoot.selection.selector import Pool
+
+_TIMING_SECONDS = 0.3
+_SAFE_RATES = {"sgd": 0.1, "muon": 0.02, "adamw": 2e-3}
 
 
 class Trainer:
-    def __init__(self, samples: Samples, classes: int, options: Options, machine: Machine) -> None:
+    def __init__(self, samples: Samples, options: NetworkOptions, machine: Machine) -> None:
         self.samples = samples
-        self.noise = Noise()
-        """What the loss is corrected for, under `denoise`."""
-        self._classes = classes
         self._options = options
         self._machine = machine
         machine.seed(integer_seed(options.seed, Stream.WEIGHTS))
-        self.network = Network.for_training(samples, classes, options).to(machine.device)
+        self.network = Network.for_training(samples, options).to(machine.device)
         self._batches = Batches(options, machine.device)
         self._step = Step(self.network, options, machine)
 
+    def rate(self, progress: float) -> float:
+        return learning_rate(self._options, progress)
+
     def train(
-        self,
-        order: Integers,
-        round: Round,
-        rates: Sequence[float],
-        keep_logits: bool,
-        on_step: Callable[[], None],
-        weights: Floats | None = None,
+        self, pool: Pool, rates: Sequence[float], keep_logits: bool, on_step: Callable[[], None]
     ) -> tuple[float, Floats | None]:
-        """Pass over the samples in `order`, a step a rate. Returns mean loss and logits."""
-        self._machine.seed(integer_seed(self._options.seed, Stream.DROPOUT, round.index))
+        """Pass over the pool, a step a rate. Returns the mean loss, and the logits if asked."""
+        self._machine.seed(integer_seed(self._options.seed, Stream.DROPOUT, pool.round.index))
         self.network.train()
         total = torch.zeros((), device=self._machine.device)
-        kept, full = [], min(len(order), self._options.batch_size)
-        transitions = self.noise.transitions(self._classes) if self._options.denoise else None
-        batches = self._batches.for_training(self.samples, order, round.index, weights, transitions)
-        for step, (batch, rate) in enumerate(zip(batches, rates, strict=True), round.first_step):
+        kept, full = [], min(len(pool.order), self._options.batch_size)
+        steps = zip(self._batches.for_training(self.samples, pool), rates, strict=True)
+        for step, (batch, rate) in enumerate(steps, pool.round.first_step):
             loss, logits = self._step(batch, rate, step, len(batch.labels) / full)
             total.add_(loss, alpha=len(logits))
             if keep_logits:
                 kept.append(logits)
             on_step()
-        mean_loss = total.item() / len(order)
+        mean_loss = total.item() / len(pool.order)
         self._refuse_divergence(np.array(mean_loss), f"The loss is {mean_loss}")
         return mean_loss, torch.cat(kept).float().cpu().numpy() if kept else None
 
@@ -66,6 +63,23 @@ class Trainer:
             logits = self.network.logits(self._batches.for_evaluation(samples))
         self._refuse_divergence(logits.max(axis=1), "The predictions are not finite")
         return logits
+
+    def seconds_a_sample(self) -> float:
+        samples, size = self.samples, self._options.batch_size
+
+        def timed(steps: int) -> float:
+            order = np.resize(np.arange(len(samples)), (steps - 1) * size + min(size, len(samples)))
+            pool = Pool(
+                Round(0, 0, 0.0, len(order), steps), order, samples.targets, np.empty(0), {}
+            )
+            began = time.perf_counter()
+            self.train(pool, [0.0] * steps, False, lambda: None)
+            return (time.perf_counter() - began) / len(order)
+
+        timed(1)  # the first step pays for allocation and tuning
+        rate = timed(1)
+        steps = int(_TIMING_SECONDS / (rate * size))
+        return timed(steps) if steps > 1 else rate
 
     def state_dict(self) -> dict[str, dict[str, Tensor]]:
         return {
@@ -79,8 +93,8 @@ class Trainer:
 
     def _refuse_divergence(self, values: Floats, symptom: str) -> None:
         if not np.isfinite(values).all():
-            usual = builtin()["optimizers"][self._options.optimizer]["lr"]
+            lower = min(self._options.lr / 10, _SAFE_RATES[self._options.optimizer])
             raise DivergedError(
                 f"{symptom}: training diverged, and there is no result. Lower the learning rate, "
-                f"as with `lr={min(self._options.lr / 10, usual):g}`."
+                f"as with `lr={lower:g}`."
             )

@@ -1,4 +1,4 @@
-"""What a Sampler and the framework around it both steer by."""
+"""The state that a Sampler shares with the Lightning callback or the Transformers Trainer."""
 
 import copy
 import functools
@@ -7,21 +7,23 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch import nn
 from torch.utils.data import IterableDataset
 
 from surefoot.arrays import Integers
 from surefoot.errors import InputError, check_format_version, listing, warn
+from surefoot.extras import install_hint
 from surefoot.files.cache import digest
-from surefoot.integrations.course import Course
 from surefoot.integrations.ranks import Layout, process_group
 from surefoot.integrations.settings import OPTIONS, Predict, Settings
+from surefoot.integrations.tracker import RoundTracker
 from surefoot.options.plugins import Plugin
 
 FORMAT_VERSION = 1
 
 
-class Driver:
-    """Keeps a Course that suits the ranks, moves it from round to round, and saves it."""
+class Coordinator:
+    """Holds the round tracker: remakes it when ranks join, moves it on, and saves it."""
 
     def __init__(
         self,
@@ -40,14 +42,14 @@ class Driver:
         self._join()
         self.restart()
 
-    def promised_course(self) -> Course:
+    def promised_tracker(self) -> RoundTracker:
         """For totals that the loop will rely on, so that the ranks may no longer change."""
-        course = self.course
+        tracker = self.tracker
         self._totals_were_read = True
-        return course
+        return tracker
 
     @property
-    def course(self) -> Course:
+    def tracker(self) -> RoundTracker:
         """Frameworks set up torch.distributed after the user's script has made the sampler."""
         if not self._has_joined and process_group():
             before, used = self._layout, self._current
@@ -66,32 +68,32 @@ class Driver:
 
     def go_to(self, epoch: int, fallback: Predict | None = None) -> None:
         """Open this round. `fallback` serves where the user gave no `predict`."""
-        course, predict = self.course, self.settings.predict or fallback
-        if epoch >= len(course.rounds):
+        tracker, predict = self.tracker, self.settings.predict or fallback
+        if epoch >= len(tracker.rounds):
             raise InputError(
-                f"The budget ends after {len(course.rounds)} rounds, so there is no round {epoch}. "
-                "Loop over `sampler.rounds()`, or raise the budget."
+                f"The budget ends after {len(tracker.rounds)} rounds, so there is no round "
+                f"{epoch}. Loop over `sampler.rounds()`, or raise the budget."
             )
-        if predict is None and course.options.refresh == "fresh":
+        if predict is None and tracker.options.refresh == "fresh":
             raise InputError(
                 "`refresh=fresh` rescores every sample before a round. Give the Sampler "
                 "`predict=`, a function from sample indices to their logits."
             )
         if not self._ranks_agree:
             self._agree()
-        if epoch != course.index:
-            course.move_to(epoch)
-        if not course.is_open:
-            course.open(predict, self.settings.teacher)
+        if epoch != tracker.index:
+            tracker.move_to(epoch)
+        if not tracker.is_open:
+            tracker.open(predict, self.settings.teacher)
 
     def restart(self) -> None:
-        self._current = Course(self._labels, self.settings, self._layout)
+        self._current = RoundTracker(self._labels, self.settings, self._layout)
         self._ranks_agree = False
 
     @property
     def setup(self) -> dict[str, Any]:
         """What decides the pools and batches, in plain values."""
-        layout, active = self.course.layout, self.settings.options.active
+        layout, active = self.tracker.layout, self.settings.options.active
         options = {
             n: v.name if isinstance(v, Plugin) else v for n, v in active.items() if n in OPTIONS
         }
@@ -127,13 +129,13 @@ class Driver:
             )
 
     def state_dict(self) -> dict[str, Any]:
-        course = self.course
-        if course.layout.ranks > 1 and not course.observations.is_merged:
+        tracker = self.tracker
+        if tracker.layout.ranks > 1 and not tracker.observations.is_merged:
             warn(
                 "This state lacks the scores that the other ranks saw in this round. Within a "
                 "round, call `sampler.synchronize()` on every rank first."
             )
-        state = {"format_version": FORMAT_VERSION, "setup": self.setup, **course.state_dict()}
+        state = {"format_version": FORMAT_VERSION, "setup": self.setup, **tracker.state_dict()}
         return {k: v if isinstance(v, torch.Tensor) else copy.deepcopy(v) for k, v in state.items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -145,7 +147,7 @@ class Driver:
                 f"The state is from another Sampler: {differences}. Make this one the same way."
             )
         self.restart()
-        self.course.load_state_dict(state)
+        self.tracker.load_state_dict(state)
 
     def _join(self) -> None:
         group, ranks, rank = process_group(), self._stated_ranks, self._stated_rank
@@ -165,10 +167,10 @@ class Driver:
 
     def _agree(self) -> None:
         """The ranks must be set up alike. Scores that each computed for itself may differ a bit."""
-        course = self.course
-        if course.layout.ranks > 1 and process_group():
-            scores = course.fixed_scores if course.layout.rank == 0 else None
-            everyone = course.layout.gather(({**self.setup, "round": course.index}, scores))
+        tracker = self.tracker
+        if tracker.layout.ranks > 1 and process_group():
+            scores = tracker.fixed_scores if tracker.layout.rank == 0 else None
+            everyone = tracker.layout.gather(({**self.setup, "round": tracker.index}, scores))
             (first, scores), *others = everyone
             for rank, (other, _) in enumerate(others, 1):
                 if differences := _differences(first, other, "on rank 0", f"on rank {rank}"):
@@ -177,7 +179,7 @@ class Driver:
                         "state on every rank."
                     )
             if scores is not None:
-                course.use_scores(scores)
+                tracker.use_scores(scores)
         self._ranks_agree = True
 
     @functools.cached_property
@@ -191,3 +193,29 @@ def _differences(one: Mapping[str, Any], other: Mapping[str, Any], here: str, th
         for name in {**one, **other}
         if one.get(name) != other.get(name)
     )
+
+
+def missing_extra(extra: str, error: ModuleNotFoundError) -> ModuleNotFoundError:
+    message = f"This integration needs the extra {extra!r}. {install_hint(extra)}"
+    return ModuleNotFoundError(message, name=error.name)
+
+
+def refuse(conflicts: list[str]) -> None:
+    if conflicts:
+        raise InputError("\n".join(conflicts))
+
+
+def begin_round(
+    coordinator: Coordinator, index: int, model: nn.Module, predict: Predict | None = None
+) -> None:
+    """Choose the pool with the model in evaluation mode; from here the framework keeps count."""
+    modes = [(module, module.training) for module in model.modules()]
+    model.eval()
+    try:
+        coordinator.go_to(index, predict)
+    finally:
+        for module, mode in modes:
+            module.training = mode
+    tracker = coordinator.tracker
+    tracker.trained = tracker.first_batch
+    coordinator.stated_length = tracker.batches(tracker.round)

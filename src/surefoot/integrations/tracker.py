@@ -1,4 +1,4 @@
-"""A selector's way through its rounds in someone else's loop: the state behind a Sampler."""
+"""The current round, pool and step count of a Sampler in someone else's loop."""
 
 import time
 from collections.abc import Mapping
@@ -9,40 +9,42 @@ import numpy as np
 import torch
 
 from surefoot.arrays import Floats, Integers, as_array
-from surefoot.calibration.noise import NoiseAware as Noise
+from surefoot.calibration.noise import NoiseAware
 from surefoot.errors import InputError, warn
 from surefoot.integrations.observations import Observations
 from surefoot.integrations.ranks import Layout, process_group
 from surefoot.integrations.settings import Predict, Settings
-from surefoot.selection.schedule import Round
+from surefoot.labels.noise import Noise
+from surefoot.labels.targets import Targets
+from surefoot.selection.schedule import Round, epoch_equivalents
 from surefoot.selection.scores import ScoreTable
-from surefoot.selection.selector import Selector, describe_pool
-from surefoot.training.cost import epoch_equivalents
+from surefoot.selection.selector import Pool, Selector, history_entry
+
+_POLICY = "policy/"
 
 
-class Course:
+class RoundTracker:
+    """Deals a selector's pools into batches and ranks, and counts how far the loop has come."""
+
     def __init__(self, labels: Integers, settings: Settings, layout: Layout) -> None:
         self.labels = labels
         self.layout = layout
         self.options = settings.options.model_copy(update={"batch_size": layout.step_size})
-        self.noise = Noise()
-        """The estimate that this round goes by."""
-        self.next_noise: Noise | None = None
-        self.was_estimated = self.was_weighed = self.was_denoised = False
-        self.use_scores(settings.fixed_scores)
+        self.selector = Selector(Targets(labels, int(labels.max()) + 1), self.options)
         self.selector.schedule.check_selects()
-        self.rounds = list(self.selector.schedule)
-        self.index = 0
+        self.use_scores(settings.fixed_scores)
+        self.was_estimated = self.was_weighed = self.was_denoised = False
         self.has_run_out = False
         """Whether a loop here has used the rounds up. Resuming a finished run is no mistake."""
         self.closed: list[dict[str, Any]] = []
         """The history of the rounds before this one."""
         self.latest: dict[str, dict[str, Any]] = {}
         """By split, all figures of its last evaluation."""
-        self._pool: Integers | None = None
-        self._reset_round()
+        self._reset_round(self.selector.noise)
 
-    def _reset_round(self) -> None:
+    def _reset_round(self, noise: Noise) -> None:
+        self.noise = noise
+        """The estimate that this round goes by. The selector may hold a newer one."""
         self.share: Integers | None = None
         """This rank's samples, in order; None until the pool is chosen."""
         self.weights: Floats | None = None
@@ -61,21 +63,19 @@ class Course:
 
     def use_scores(self, fixed: Floats | None) -> None:
         self.fixed_scores = fixed
-        table = None if fixed is None else ScoreTable.fixed(fixed)
-        self.selector = Selector(self.labels, self.options, table)
-        self.selector.expect(self.noise)
+        self.selector.table = None if fixed is None else ScoreTable.fixed(fixed)
 
-    def expect(self, noise: Noise) -> None:
-        """Go by this estimate from the next round on, and plan the rounds to come by it."""
-        self.next_noise, self.was_estimated = noise, True
-        self.selector.expect(noise)
-        del self.rounds[self.index + 1 :]
-        while following := self.selector.schedule.after(self.rounds[-1]):
-            self.rounds.append(following)
+    @property
+    def index(self) -> int:
+        return self.selector.index
 
     @property
     def round(self) -> Round:
-        return self.rounds[self.index]
+        return self.selector.round
+
+    @property
+    def rounds(self) -> list[Round]:
+        return self.selector.rounds
 
     @property
     def is_open(self) -> bool:
@@ -109,11 +109,10 @@ class Course:
             indices, scores = self._score_everyone(teacher)
             self.use_scores(scores[np.unique(indices, return_index=True)[1]])
         elif predict and self.selector.wants_fresh_logits(self.round):
-            self.selector.remember(*self._score_everyone(predict))
+            indices, scores = self._score_everyone(predict)
+            self.selector.observed[indices] = scores
             scored = len(self.labels)
-        previous, pool = self._pool, self._deal()
-        described = describe_pool(pool, previous, self.labels, int(self.labels.max()) + 1)
-        self.facts |= {"scored": scored, "pool": described}
+        self.facts |= {"scored": scored, "pool": self._deal().description}
 
     def observe(self, indices: Any, logits: Any) -> None:
         if self.selector.wants_training_logits:
@@ -142,9 +141,8 @@ class Course:
         if self.drawn:
             self._check_loop()
         self.closed = [entry for entry in self.history() if entry["round"] < index]
-        self.index = index
-        self.noise, self.next_noise = self.next_noise or self.noise, None
-        self._reset_round()
+        self.selector.move_to(index, trained=bool(self.drawn))
+        self._reset_round(self.selector.noise)
 
     def history(self) -> list[dict[str, Any]]:
         """A line a round, in the run folder's format; this one as far as it has come."""
@@ -152,74 +150,71 @@ class Course:
         if not batches:
             return list(self.closed)
         layout, facts = self.layout, self.facts
-        before = self.closed[-1] if self.closed else {"steps": 0, "epoch_equivalents": 0.0}
         whole = layout.used(self.selector.schedule.trained(self.round))
         trained = min(whole, batches * layout.batch_size * layout.ranks)
         cost = epoch_equivalents(trained, facts["scored"], len(self.labels))
-        entry = {
-            "round": self.index,
-            "progress": self.round.progress,
-            "steps": before["steps"] + layout.steps(trained),
-            "epoch_equivalents": before["epoch_equivalents"] + cost,
-            **{key: facts.get(key) for key in ("lr", "loss", "pool", "validation", "test")},
-            "seconds": self._seconds(),
-        }
-        return [*self.closed, entry]
+        entry = history_entry(self.closed, self.round, layout.steps(trained), cost, **facts)
+        return [*self.closed, entry | {"seconds": self._seconds()}]
 
     def state_dict(self) -> dict[str, Any]:
-        indices, scores = self.observations.arrays()
-        return {
+        selector, (indices, scores) = self.selector, self.observations.arrays()
+        state = {
             "round": self.index,
             "batches": self.position,
             "history": self.closed,
             "latest": self.latest,
-            **self._noise_state(),
             "facts": {**self.facts, "seconds": self._seconds()} if self.is_open else None,
-            "scores": torch.tensor(self.selector.scores(self.round)),
+            "scores": torch.tensor(selector.known.scores),
             "scores_are_fixed": self.fixed_scores is not None,
             "observed_indices": torch.from_numpy(indices),
             "observed_scores": torch.from_numpy(scores),
+            **{
+                _POLICY + name: torch.tensor(array) for name, array in selector.policy.state.items()
+            },
         }
+        if self.was_estimated:
+            rounds = [list(astuple(round)) for round in self.rounds]
+            state["noise"] = {
+                "current": asdict(self.noise),
+                "next": asdict(selector.noise),
+                "rounds": rounds,
+            }
+        return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.index, self.closed = state["round"], list(state["history"])
-        self.latest = dict(state["latest"])
-        self.was_weighed = self.was_denoised = True
-        if noise := state.get("noise"):
-            self.noise = Noise(**noise["current"])
-            self.next_noise = noise["next"] and Noise(**noise["next"])
-            self.rounds = [Round(*round) for round in noise["rounds"]]
-            self.was_estimated = True
-        self._reset_round()
+        selector, stored = self.selector, state.get("noise", {})
+        arrays = {
+            name: as_array(v, name) for name, v in state.items() if isinstance(v, torch.Tensor)
+        }
+        current = NoiseAware(**stored.get("current", {}))
+        selector.resume(
+            [Round(*round) for round in stored["rounds"]] if stored else self.rounds,
+            state["round"],
+            NoiseAware(**stored["next"]) if stored.get("next") else current,
+            {n.removeprefix(_POLICY): a.copy() for n, a in arrays.items() if n.startswith(_POLICY)},
+        )
+        self.closed, self.latest = list(state["history"]), dict(state["latest"])
+        self.was_estimated, self.was_weighed, self.was_denoised = bool(stored), True, True
+        self._reset_round(current)
         if state["facts"] is None:
             return
-        scores = state["scores"].cpu().numpy()
         if state["scores_are_fixed"]:
-            self.use_scores(scores)
+            self.use_scores(arrays["scores"])
         else:
-            self.selector.remember(np.arange(len(scores)), scores)
+            selector.observed = arrays["scores"].astype(np.float64)
         self._deal()
         self.facts = dict(state["facts"])
-        self.observations.restore(
-            state["observed_indices"].cpu().numpy(), state["observed_scores"].cpu().numpy()
-        )
+        self.observations.restore(arrays["observed_indices"], arrays["observed_scores"])
         self.drawn = state["batches"]
         self.first_batch = self.drawn % self.batches(self.round)
         self.observed = self.first_batch * self.layout.batch_size
 
-    def _noise_state(self) -> dict[str, Any]:
-        if not self.was_estimated:
-            return {}
-        following = self.next_noise and asdict(self.next_noise)
-        rounds = [list(astuple(round)) for round in self.rounds]
-        return {"noise": {"current": asdict(self.noise), "next": following, "rounds": rounds}}
-
     def _check_loop(self) -> None:
         """A loop that leaves out its part of these options would train on, wrongly."""
-        if self.options.order == "weighted" and not self.was_weighed:
+        if self.selector.policy.gives_weights and not self.was_weighed:
             raise InputError(
-                "`order=weighted` draws hard samples more often, and the loss must undo that. "
-                "Multiply each sample's loss by `sampler.weights(indices)`."
+                f"`order={self.options.order}` draws hard samples more often, and the loss must "
+                "undo that. Multiply each sample's loss by `sampler.weights(indices)`."
             )
         if self.options.denoise and not self.was_denoised:
             raise InputError(
@@ -235,11 +230,10 @@ class Course:
     def _seconds(self) -> float:
         return float(self.facts.get("seconds", 0) + time.time() - self._began)
 
-    def _deal(self) -> Integers:
-        self._pool = self.selector.pool(self.round)
-        self.weights = self.selector.weights(self.round)
-        self.share = self.layout.share(self._pool[: self.selector.schedule.trained(self.round)])
-        return self._pool
+    def _deal(self) -> Pool:
+        pool = self.selector.deal()
+        self.weights, self.share = pool.targets.weights, self.layout.share(pool.order)
+        return pool
 
     def _take_scores(self, skips: bool) -> None:
         if self.drawn or process_group():
@@ -257,7 +251,7 @@ class Course:
                 "Rounds were skipped, so the Sampler lacks their scores. To resume a run, call "
                 "`sampler.load_state_dict` first."
             )
-        self.selector.remember(indices, scores)
+        self.selector.observed[indices] = scores
 
     def _score_everyone(self, predict: Predict) -> tuple[Integers, Floats]:
         """Ranks share the work evenly, since a wrapped model may expect them all to call it."""

@@ -1,4 +1,4 @@
-"""Drawing a pool at random, hard samples more often, and weighting that preference away again."""
+"""Taking a pool: the first samples of an ordering, in linear time, or a weighted draw."""
 
 import numpy as np
 
@@ -7,6 +7,45 @@ from surefoot.errors import InputError
 
 _EVEN_SHARE = 0.1
 """So much of the draw ignores the scores. It bounds the weights, and renews stale scores."""
+
+
+def first(count: int, keys: Floats, draw: Floats) -> Integers:
+    """Positions of the `count` lowest keys. Equal keys go by `draw`, never by position."""
+    if count >= len(keys):
+        return np.arange(len(keys))
+    if count == 0:
+        return np.arange(0)
+    threshold = np.partition(keys, count - 1)[count - 1]
+    below = np.flatnonzero(keys < threshold)
+    tied = np.flatnonzero(keys == threshold)
+    wanted = count - len(below)
+    return np.concatenate([below, tied[np.argpartition(draw[tied], wanted - 1)[:wanted]]])
+
+
+def quotas(count: int, sizes: Integers) -> Integers:
+    """`count` shared in proportion to `sizes`, each part within one of its exact share."""
+    whole, remainder = np.divmod(count * sizes.astype(np.int64), sizes.sum())
+    whole[np.argsort(-remainder, kind="stable")[: count - whole.sum()]] += 1
+    return np.asarray(whole)
+
+
+class Strata:
+    """The samples of each class."""
+
+    def __init__(self, labels: Integers) -> None:
+        self.sizes = np.bincount(labels)
+        # NumPy sorts narrow integers by radix, several times faster.
+        narrow = labels.astype(np.min_scalar_type(len(self.sizes)))
+        self.members = np.split(np.argsort(narrow, kind="stable"), np.cumsum(self.sizes)[:-1])
+
+    def first(self, counts: Integers, keys: Floats, draw: Floats) -> Integers:
+        """Positions of each class's `counts[k]` lowest keys."""
+        return np.concatenate(
+            [
+                members[first(int(count), keys[members], draw[members])]
+                for count, members in zip(counts, self.members, strict=True)
+            ]
+        )
 
 
 def chances(count: int, scores: Floats) -> Floats:

@@ -1,0 +1,31 @@
+"""What the tests and the examples in docstrings share."""
+
+import os
+
+import pytest
+
+import surefoot
+
+# Tests run side by side, and threads that wait for a busy core are slower than none.
+for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    os.environ[variable] = "1"
+# Most tests expect a CPU's exact repeats. benchmarks/gpu.sh runs the others.
+if not os.environ.get("SUREFOOT_TEST_CUDA"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SUREFOOT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def examples_know_the_package(doctest_namespace):
+    doctest_namespace["surefoot"] = surefoot

@@ -1,0 +1,197 @@
+"""The protocols of a learner, and of the model that it gives."""
+
+import os
+import platform
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from surefoot.arrays import Array, Floats
+from surefoot.calibration.metrics import point_metrics
+from surefoot.calibration.predictions import Predictions
+from surefoot.data.dataset import Samples
+from surefoot.features.encoding import Encoder, Wanted
+from surefoot.files.array_cache import gather
+from surefoot.learners.options import LEARNERS, LearnerOptions
+from surefoot.progress import Progress
+from surefoot.selection.schedule import Round
+from surefoot.selection.scores import ScoreTable
+from surefoot.selection.selector import describe_pool, history_entry
+
+_VALUES_FOR_STATISTICS = 1 << 22
+
+
+class Model(Protocol):
+    """Maps encoded samples to logits."""
+
+    @property
+    def sample_shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def block(self) -> int:
+        """How many samples `logits` likes to get at once."""
+
+    def logits(self, inputs: Array) -> Floats: ...
+
+    def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
+        """Arrays and plain JSON, from which its learner's `load` makes it again."""
+
+    def statistics(self) -> tuple[Floats, Floats]:
+        """The training inputs' mean and spread, along their last axis."""
+
+    def in_torch(self) -> Callable[[Any], Any]:
+        """`logits` as torch operations, which are traced for the export to ONNX."""
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a learner may use beside its training samples. A fold has only the progress bar."""
+
+    progress: Progress = field(default_factory=Progress)
+    title: str = "Training"
+    validation: Samples | None = None
+    test: Samples | None = None
+    """For the history alone."""
+    scores: ScoreTable | None = None
+    """Difficulties that were known beforehand."""
+    checkpoint: Path | None = None
+    """A file in which to keep unfinished work, and from which to resume it."""
+    after_round: Callable[[list[dict[str, Any]], Floats], None] | None = None
+    """Takes the history so far, and the scores that chose the round's pool."""
+    chosen: Mapping[str, Any] = field(default_factory=dict)
+    """An earlier fit's `chosen`, to be taken as it is."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    history: list[dict[str, Any]]
+    kept_round: int = 0
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """What the learner chose by itself, such as a penalty."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What a fit will take. None is not known beforehand."""
+
+    rounds: int = 1
+    steps: int | None = None
+    pools: list[int] | None = None
+    epoch_equivalents: float | None = None
+    is_open: bool = False
+    """Whether the rounds and pools will change if training finds label noise."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A model as its file holds it, with what the user who loads it has said."""
+
+    path: Path
+    arrays: Mapping[str, Array]
+    about: Mapping[str, Any]
+    encoder: Encoder | None
+    given: Any = None
+    """The user's own model function."""
+    device: str = "cpu"
+
+
+class Learner:
+    """Fits samples to their targets. A subclass needs `fit`, `load`, and a line in `LEARNERS`."""
+
+    def __init__(self, options: LearnerOptions) -> None:
+        self.options = options
+
+    def fit(self, train: Samples, context: Context) -> Fit:
+        raise NotImplementedError
+
+    @classmethod
+    def load(cls, stored: Stored) -> Model:
+        raise NotImplementedError
+
+    def wanted(self, kind: str) -> Wanted:
+        """The inputs that it takes, for this kind of data."""
+        return Wanted(self.options.pretrained, terms=kind == "text")
+
+    def forecast(
+        self, train: Samples, validation: Samples, scores: ScoreTable | None = None
+    ) -> Forecast:
+        """Also refuses options that cannot work on these samples."""
+        return Forecast()
+
+    def seconds_a_sample(self, train: Samples) -> float:
+        """From a short timing: for each forecast epoch equivalent, or else for the whole fit."""
+        some = train.take(np.arange(0, len(train), 1 + len(train) // 1000))
+        history = self.fit(some, Context()).history
+        return float(sum(entry["seconds"] for entry in history)) / len(some)
+
+    @contextmanager
+    def machine(self) -> Iterator[dict[str, Any]]:
+        """Set up the threads and the device, and describe them."""
+        from threadpoolctl import threadpool_limits
+
+        threads = self.options.threads
+        about = {"device": "cpu", "hardware": platform.machine(), "precision": "fp32"}
+        with ExitStack() as stack:
+            found = about | {"threads": threads or os.cpu_count(), "compile": False, "torch": None}
+            if self.options.pretrained:
+                from surefoot.learners.network.machine import using_machine
+
+                in_fp32 = self.options.model_copy(update={"precision": "fp32"})
+                found = stack.enter_context(using_machine(in_fp32)).to_dict()
+            stack.enter_context(threadpool_limits(threads))
+            yield found
+
+
+def learner_class(model: object) -> type[Learner]:
+    """Any model that `LEARNERS` does not name is a network."""
+    home = LEARNERS.get(str(model), "network.learner.NetworkLearner")
+    module, _, name = home.rpartition(".")
+    found: type[Learner] = getattr(import_module(f"surefoot.learners.{module}"), name)
+    return found
+
+
+def learner_for(options: LearnerOptions) -> Learner:
+    return learner_class(options.model)(options)
+
+
+def logits_of(model: Model, samples: Samples, *, mirrored: bool = False) -> Floats:
+    starts = range(0, len(samples), model.block)
+    blocks = (gather(samples.part.inputs, samples.rows[s : s + model.block]) for s in starts)
+    return np.concatenate([model.logits(x[:, :, ::-1] if mirrored else x) for x in blocks])
+
+
+def evenly_sampled(samples: Samples) -> Array:
+    """The inputs of enough samples to give their statistics."""
+    values = len(samples) * int(np.prod(samples.part.inputs.shape[1:]))
+    return gather(samples.part.inputs, samples.rows[:: max(1, values // _VALUES_FOR_STATISTICS)])
+
+
+def mean_and_spread(samples: Samples) -> tuple[Floats, Floats]:
+    """Of each channel or feature, for standardizing it."""
+    values = evenly_sampled(samples)
+    values = values.reshape(-1, values.shape[-1])
+    spread = values.std(axis=0, dtype=np.float64)
+    if samples.part.cells is not None and 0 <= values.min() <= values.max() <= 1:
+        spread[:] = 0.5  # a table's flags: their own spread would make the rare ones huge
+    return values.mean(axis=0, dtype=np.float64), np.where(spread > 0, spread, 1)
+
+
+def one_round(
+    model: Model, train: Samples, context: Context, *, steps: int, cost: float, seconds: float
+) -> list[dict[str, Any]]:
+    """The history of a learner that has no rounds."""
+    everyone = np.arange(len(train))
+    facts = {
+        name: point_metrics(Predictions(samples.labels, logits_of(model, samples), True))
+        for name, samples in (("validation", context.validation), ("test", context.test))
+        if samples
+    }
+    facts["pool"] = describe_pool(everyone, None, train.labels, train.targets.classes)
+    entry = history_entry([], Round(0, 0, 0.0, len(train), steps), steps, cost, **facts)
+    return [entry | {"seconds": seconds}]

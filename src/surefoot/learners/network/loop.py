@@ -1,0 +1,162 @@
+"""The training loop. Every recipe is this loop with another policy and objective."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surefoot.arrays import Array
+from surefoot.calibration.metrics import point_metrics
+from surefoot.calibration.noise import NoiseAware, quietly_fitted
+from surefoot.calibration.predictions import Predictions
+from surefoot.data.dataset import Samples
+from surefoot.files.tensor_files import read_tensors, write_tensors
+from surefoot.labels.noise import noise_aware_nll
+from surefoot.learners.learner import Context, Fit
+from surefoot.learners.network.machine import Machine
+from surefoot.learners.network.network import NetworkModel, as_arrays, as_tensors
+from surefoot.learners.network.trainer import Trainer
+from surefoot.learners.options import NetworkOptions
+from surefoot.selection.schedule import Round, epoch_equivalents
+from surefoot.selection.selector import Pool, Selector, history_entry
+
+
+def train_round(
+    trainer: Trainer, selector: Selector, on_step: Callable[[], None], held_out: Samples | None
+) -> tuple[Pool, dict[str, Any]]:
+    """Train on the next pool, and give the selector the logits that it asks for."""
+    samples, round, scored = trainer.samples, selector.round, 0
+    if selector.wants_fresh_logits(round):
+        selector.observe(np.arange(len(samples)), trainer.logits(samples))
+        scored += len(samples)
+    pool = selector.deal()
+    steps = range(round.first_step, round.first_step + round.steps)
+    rates = [trainer.rate(selector.schedule.progress(round.index, step)) for step in steps]
+    loss, logits = trainer.train(pool, rates, selector.wants_training_logits, on_step)
+    if held_out and selector.wants_noise:
+        predicted = Predictions(held_out.labels, trainer.logits(held_out), are_logits=True)
+        selector.expect(quietly_fitted(predicted, uniform=True))
+        scored += len(held_out)
+    if logits is not None:
+        selector.observe(pool.order, logits)
+    selector.move_to(round.index + 1)
+    cost = epoch_equivalents(len(pool.order), scored, len(samples))
+    return pool, {"cost": cost, "lr": rates[0], "loss": loss, "pool": pool.description}
+
+
+def train_network(
+    train: Samples,
+    selector: Selector,
+    held_out: Samples | None,
+    options: NetworkOptions,
+    machine: Machine,
+    context: Context,
+) -> Fit:
+    """Train until the budget is spent, from the checkpoint if there is one."""
+    progress, checkpoint = context.progress, context.checkpoint
+    training = _Training(Trainer(train, options, machine), selector, options, context)
+    history, steps = training.history, sum(round.steps for round in selector.rounds)
+    of_all = "" if options.paces_by_noise else f" of {len(selector.rounds)}"
+    if checkpoint and checkpoint.exists():
+        training.load(checkpoint)
+        progress.say(f"Resuming after round {len(history)}{of_all}.")
+    with progress.stage(context.title, steps, history[-1]["steps"] if history else 0):
+        began = saved = time.perf_counter()
+        while not selector.is_done:
+            pool, facts = train_round(training.trainer, selector, progress.step, held_out)
+            entry = training.record(pool.round, facts)
+            now = time.perf_counter()
+            entry["seconds"], began = now - began, now
+            if context.after_round:
+                context.after_round(history, pool.scores)
+            if checkpoint and now - saved >= machine.seconds_between_checkpoints:
+                training.save(checkpoint)
+                saved = time.perf_counter()
+            if context.validation:
+                progress.status(_status(entry, of_all))
+    if training.best_weights:
+        training.trainer.network.load_state_dict(as_tensors(training.best_weights))
+    return Fit(NetworkModel(training.trainer.network, options.model), history, training.kept_round)
+
+
+def _status(entry: dict[str, Any], of_all: str) -> str:
+    text = f"round {entry['round'] + 1}{of_all}, pool {entry['pool']['size']:,}"
+    if figures := entry["validation"]:
+        text += f", val {figures['accuracy']:.1%}, ECE {figures['ece']:.3f}"
+    return text
+
+
+class _Training:
+    """All the state of an unfinished run: saved in one file, so never half of two rounds."""
+
+    def __init__(
+        self, trainer: Trainer, selector: Selector, options: NetworkOptions, context: Context
+    ) -> None:
+        self.trainer = trainer
+        self.history: list[dict[str, Any]] = []
+        self.best_weights: Mapping[str, Array] = {}
+        self._selector = selector
+        self._options = options
+        self._context = context
+
+    def record(self, round: Round, facts: dict[str, Any]) -> dict[str, Any]:
+        options, validation, test = self._options, self._context.validation, self._context.test
+        if validation and (self._selector.is_done or (round.index + 1) % options.eval_every == 0):
+            # In float32, as the saved model will be, since these figures choose the round to keep.
+            logits = self.trainer.logits(validation, exact=True)
+            facts["validation"] = point_metrics(Predictions(validation.labels, logits, True))
+            if options.checkpoint == "likeliest":
+                facts["validation"]["noise_aware_nll"] = noise_aware_nll(logits, validation.labels)
+            if test:
+                logits = self.trainer.logits(test)
+                facts["test"] = point_metrics(Predictions(test.labels, logits, True))
+        entry = history_entry(self.history, round, round.steps, **facts)
+        if options.fits_noise:
+            entry["wrong_labels"] = self._selector.noise.wrong
+        self.history.append(entry)
+        if options.checkpoint != "last" and entry["validation"] and self.kept_round == round.index:
+            self.best_weights = as_arrays(self.trainer.network.state_dict())
+        return entry
+
+    @property
+    def kept_round(self) -> int:
+        """Among rounds of equal validation accuracy, the best has the lowest NLL."""
+        judged = {e["round"]: e["validation"] for e in self.history if e["validation"]}
+        if self._options.checkpoint == "last" or not judged:
+            return len(self.history) - 1
+        if self._options.checkpoint == "likeliest":
+            return int(min(judged, key=lambda round: judged[round]["noise_aware_nll"]))
+        return int(max(judged, key=lambda r: (judged[r]["accuracy"], -judged[r]["nll"])))
+
+    def save(self, path: Path) -> None:
+        selector = self._selector
+        groups: dict[str, Mapping[str, Any]] = {
+            **{name: as_arrays(state) for name, state in self.trainer.state_dict().items()},
+            "best": self.best_weights,
+            "pool": {"last": selector.last_pool},
+            "selector": {"scores": selector.observed},
+            "policy": selector.policy.state,
+        }
+        arrays = {f"{g}/{name}": array for g in groups for name, array in groups[g].items()}
+        write_tensors(path, arrays, {"history": self.history, "noise": asdict(selector.noise)})
+
+    def load(self, path: Path) -> None:
+        arrays, about = read_tensors(path, "Delete that file to train this run from the start.")
+        groups: dict[str, dict[str, Array]] = defaultdict(dict)
+        for key, array in arrays.items():
+            group, name = key.split("/", 1)
+            groups[group][name] = array
+        self.trainer.load_state_dict({g: as_tensors(groups[g]) for g in ("network", "optimizer")})
+        self.history[:], self.best_weights = about["history"], groups["best"]
+        starts = [0, *(entry["steps"] for entry in self.history)]
+        done = [
+            Round(e["round"], start, e["progress"], e["pool"]["size"], e["steps"] - start)
+            for e, start in zip(self.history, starts, strict=False)
+        ]
+        selector, noise = self._selector, NoiseAware(**about.get("noise", {}))
+        selector.resume(done, len(done), noise, groups["policy"])
+        selector.last_pool, selector.observed = groups["pool"]["last"], groups["selector"]["scores"]

@@ -1,0 +1,211 @@
+"""A run, checked and ready to train. Nothing here trains, writes a run or imports torch."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surefoot.data.cautions import cautions
+from surefoot.data.corpus import Corpus
+from surefoot.data.dataset import Dataset, make_dataset
+from surefoot.data.readers.sources import read_corpus
+from surefoot.errors import InputError, listing
+from surefoot.extras import install_hint, require_extra
+from surefoot.features.encoding import EncodedPart, Encoding
+from surefoot.learners.learner import Learner, learner_for
+from surefoot.learners.options import CONVOLUTIONAL, LEARNERS
+from surefoot.options.declaring import MACHINE
+from surefoot.progress import Progress
+from surefoot.recipe.options import Options, neutral, plain, under
+from surefoot.recipe.resolve import Request, defaults_for, request
+from surefoot.runs.identity import identity
+from surefoot.runs.score_sources import stored_scores, upfront_cost
+from surefoot.selection.scores import ScoreTable
+
+_SAMPLES = {"features": "rows of features", "table": "rows of a table", "text": "texts"}
+
+
+@dataclass(frozen=True)
+class Job:
+    recipe: str
+    options: Options
+    data: Dataset
+    identity: Mapping[str, Any]
+    stored_scores: ScoreTable | None
+    """From a score file or a teacher's record."""
+    notes: tuple[str, ...]
+    encoding: Encoding
+
+    @property
+    def learner(self) -> Learner:
+        return learner_for(self.options)
+
+    def encode(self, progress: Progress, versions: Path | None = None) -> None:
+        """Encode the inputs now and show how far that is. Otherwise their first use does it."""
+        self.encoding.versions = versions
+        for name, samples in (
+            ("training", self.data.train),
+            ("validation", self.data.val),
+            ("test", self.data.test),
+        ):
+            part = samples and samples.part
+            if isinstance(part, EncodedPart) and not part.is_encoded:
+                steps = math.ceil(len(part.labels) / part.encoder.block)
+                with progress.stage(f"Encoding the {name} data", steps):
+                    part.encode(progress.step)
+
+    def describe(self) -> dict[str, Any]:
+        """The part of a result, or of a plan, that says what the run is."""
+        data, machine = self.data, under(MACHINE)
+        return {
+            "recipe": self.recipe,
+            "options": {n: plain(v) for n, v in self.options.active.items() if n not in machine},
+            "data": {
+                "name": data.corpus.name,
+                "kind": data.corpus.kind,
+                "fingerprint": data.corpus.fingerprint,
+                "columns": data.corpus.columns.to_dict(),
+                "classes": list(data.classes),
+                "train": len(data.train),
+                "validation": len(data.val),
+                "test": len(data.test) if data.test else 0,
+                "labels_changed": data.labels_changed,
+            },
+        }
+
+
+def plan(data: Any, *, recipe: str | Path | None = None, **options: Any) -> dict[str, Any]:
+    """Show what `train` would do, and train nothing.
+
+    Parameters
+    ----------
+    data, recipe, **options
+        As for `train`.
+
+    Returns
+    -------
+    dict
+        The resolved `options`, the `data` as read, `rounds`, `steps`, each round's pool size in
+        `pools`, `epoch_equivalents` and `notes`. What only training can tell is None.
+
+    Examples
+    --------
+    >>> surefoot.plan("digits", recipe="max-entropy", rounds=4)["pools"]
+    [1294, 1294, 388, 388]
+    """
+    job = prepare(data, request(recipe, options))
+    forecast = job.learner.forecast(job.data.train, job.data.val, job.stored_scores)
+    return {
+        **job.describe(),
+        "rounds": job.options.rounds if forecast.is_open else forecast.rounds,
+        "steps": forecast.steps,
+        "pools": None if forecast.is_open else forecast.pools,
+        "epoch_equivalents": forecast.epoch_equivalents,
+        "upfront_epoch_equivalents": upfront_cost(job.options, len(job.data.train)),
+        "notes": list(job.notes),
+    }
+
+
+def prepare(data: Any, asked: Request) -> Job:
+    return prepare_on(read_corpus(data, asked.resolve()), asked)
+
+
+def prepare_on(corpus: Corpus, asked: Request) -> Job:
+    options = asked.resolve(defaults_for(corpus))
+    data = make_dataset(corpus, options)
+    _check_suits_data(options, data)
+    learner = learner_for(options)
+    learner.forecast(data.train, data.val)
+    stored, of_scores = stored_scores(options, data)
+    notes = (*_notes_on_defaults(asked, options, corpus), *cautions(data), *data.notes, *of_scores)
+    wanted = learner.wanted(corpus.kind)
+    encoding = Encoding(data, replace(wanted, image_size=options.image_size, device=options.device))
+    identifying = identity(options, corpus.fingerprint)
+    return Job(asked.recipe, options, encoding.data, identifying, stored, notes, encoding)
+
+
+def _check_suits_data(options: Options, data: Dataset) -> None:
+    corpus, samples = data.corpus, len(data.train)
+    if corpus.kind != "images":
+        for name in ("augment", "image_size"):
+            if getattr(options, name) != neutral(name):
+                raise InputError(f"`{name}` has no effect on data that is not images. Drop it.")
+    _check_models(options, corpus)
+    if corpus.mirrors is False and "flip" in options.augment:
+        raise InputError(
+            f"`augment={options.augment}` would mirror {corpus.name}, which changes what an image "
+            "shows. Use `augment=crop` or `augment=none`."
+        )
+    if options.recalibrate == "platt" and len(data.classes) != 2:
+        raise InputError(
+            f"`recalibrate=platt` is for two classes, and the data has {len(data.classes):,}. Use "
+            "`recalibrate=vector` or `recalibrate=temperature`."
+        )
+    if options.needs_cscores:
+        check_folds(options, samples)
+    if "cuda" in options.device and not (options.is_network or options.pretrained):
+        raise InputError(f"`model={options.model}` runs on the CPU. Drop `device`.")
+    if len(np.unique(data.train.labels)) < 2:
+        raise InputError("The training split holds one class only. Train on more samples.")
+
+
+def check_folds(options: Options, samples: int) -> None:
+    if options.cscore_folds > samples:
+        raise InputError(
+            f"`cscore_folds={options.cscore_folds}` is more than the {samples:,} samples. Lower it."
+        )
+
+
+def _notes_on_defaults(asked: Request, options: Options, corpus: Corpus) -> Iterator[str]:
+    if not corpus.are_photos or ("model" if options.is_network else "encoder") in asked.stated:
+        return
+    if not options.pretrained:
+        yield (
+            "These are photos, on which a pretrained model usually does far better than `model="
+            f"{options.model}`. {install_hint('transformers')}"
+        )
+    else:
+        role = "the model is" if options.is_network else "the features come from"
+        yield (
+            f"These are photos, so {role} the pretrained {options.pretrained}, fetched from "
+            "Hugging Face on first use. `model=small` trains one from scratch."
+        )
+
+
+def _check_models(options: Options, corpus: Corpus) -> None:
+    kind, default = corpus.kind, defaults_for(corpus)["model"]
+    if options.pretrained:
+        if kind not in ("images", "text"):
+            beside = listing((*corpus.columns.numbers, *corpus.columns.categories))
+            fix = f", or remove the columns beside the text: {beside}" * bool(corpus.columns.texts)
+            name, instead = (
+                ("model", "Use `model=mlp`") if options.is_network else ("encoder", "Drop it")
+            )
+            raise InputError(
+                f"`{name}={getattr(options, name)}` takes images or text, and these samples are "
+                f"{_SAMPLES[kind]}. {instead}{fix}."
+            )
+        require_extra("transformers", "A pretrained model")
+    for name in ("model", "cscore_model"):
+        model = getattr(options, name)
+        takes = "text" if model == "bag" else "images" if model in CONVOLUTIONAL else kind
+        if takes != kind:
+            raise InputError(
+                f"`{name}={model}` takes {takes}, and these samples are "
+                f"{_SAMPLES.get(kind, kind)}. Use `{name}={default}`"
+                + (", or give samples × height × width." if kind == "features" else ".")
+            )
+    other = options.cscore_model
+    reads_other_inputs = (
+        options.finetune
+        or (other not in LEARNERS and (options.model == "bag") != (other == "bag"))
+        or (options.pretrained and other in CONVOLUTIONAL)
+    )
+    if other is not None and reads_other_inputs:
+        raise InputError(
+            f"`cscore_model={other}` cannot read the inputs of `model={options.model}`. Drop it, "
+            "or write its scores with surefoot score and give that file as `score`."
+        )

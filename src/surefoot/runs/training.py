@@ -1,0 +1,156 @@
+"""`surefoot.train`, and the line that a run goes down."""
+
+from pathlib import Path
+from typing import Any
+
+from surefoot.arrays import Floats
+from surefoot.calibration.predictions import Predictions
+from surefoot.data.dataset import Samples
+from surefoot.data.readers.new_samples import Reader
+from surefoot.errors import shown, warn
+from surefoot.files.tensor_files import read_tensors
+from surefoot.learners.learner import Context, Fit, logits_of
+from surefoot.models.classifier import IF_DAMAGED, Classifier, write_classifier
+from surefoot.paths import user_path
+from surefoot.progress import ConsoleProgress, Progress
+from surefoot.recipe.resolve import request
+from surefoot.reports.run_report import write_run_report
+from surefoot.runs import layout
+from surefoot.runs.folder import RunFolder, drop_working_files
+from surefoot.runs.identity import run_key
+from surefoot.runs.job import Job, prepare
+from surefoot.runs.labelling import Calibration, calibrate, labelled, write_check_file
+from surefoot.runs.run import Run, finished_file, read_run, write_predictions
+from surefoot.runs.score_sources import gather_rounds, record_round, upfront_cost, upfront_scores
+
+
+def train(
+    data: Any,
+    *,
+    recipe: str | Path | None = None,
+    out: str | Path | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Run:
+    """Train a classifier, and leave its model, predictions and report in a folder.
+
+    The same call again resumes an unfinished run, or returns a finished one.
+
+    Parameters
+    ----------
+    data
+        The name of a data set, a path, a DataFrame, or a pair (x, y).
+    recipe : str or Path, optional
+        A built-in recipe or a TOML file. Default: "auto".
+    out : str or Path, optional
+        The run's folder. Default: runs/ and the data's name.
+    progress : bool
+        Whether to show progress on standard error.
+    **options
+        Any of the options, which override the recipe. One that would have no effect is refused.
+
+    Returns
+    -------
+    Run
+
+    Examples
+    --------
+    >>> run = surefoot.train("digits", model="linear", out="runs/first", progress=False)
+    >>> run.test.accuracy > 0.9
+    True
+    """
+    asked = request(recipe, options)
+    reporter = ConsoleProgress() if progress else Progress()
+    with reporter.stage("Reading the data"):
+        job = prepare(data, asked)
+    folder = Path("runs", job.data.corpus.name) if out is None else user_path(out)
+    run = make_run(job, folder, reporter)
+    for note in run.to_dict()["notes"]:
+        warn(note)
+    return run
+
+
+def make_run(job: Job, out: Path, progress: Progress) -> Run:
+    """Start, resume or merely read the job's run, as the folder requires."""
+    folder = RunFolder(out, job.options, job.identity)
+    if folder.is_finished():
+        read_tensors(finished_file(out, layout.MODEL), IF_DAMAGED)
+        progress.say(f"The run in {shown(out)} is finished already.")
+        drop_working_files(out)
+    else:
+        with job.learner.machine() as machine, folder.claimed():
+            if not folder.is_finished():
+                _run(job, folder, machine, progress)
+    return read_run(out)
+
+
+def _run(job: Job, folder: RunFolder, machine: dict[str, Any], progress: Progress) -> None:
+    """data → features → labels → learner, with selection → calibration → run folder → report"""
+    job.encode(progress, versions=folder.path / layout.VERSIONS)
+    job = labelled(job, progress)
+    fit = job.learner.fit(job.data.train, _context(job, folder, machine, progress))
+    with progress.stage("Writing the model and the report"):
+        validation = _predict(fit, job.data.val, job, folder.path / layout.VALIDATION)
+        test = (
+            _predict(fit, job.data.test, job, folder.path / layout.TEST) if job.data.test else None
+        )
+        calibration = calibrate(job, validation, test)
+        _write_model(job, fit, calibration, folder)
+        result = _result(job, fit, calibration, machine)
+        write_run_report(Run(folder.path, result, fit.history), folder.path / layout.REPORT)
+        folder.finish(result)
+
+
+def _context(job: Job, folder: RunFolder, machine: dict[str, Any], progress: Progress) -> Context:
+    def after_round(history: list[dict[str, Any]], scores: Floats) -> None:
+        if job.options.record_scores:
+            record_round(folder.path, len(history) - 1, scores)
+        folder.write_history(history)
+
+    return Context(
+        progress,
+        validation=job.data.val,
+        test=job.data.test,
+        scores=upfront_scores(job, machine["device"], progress),
+        checkpoint=folder.path / layout.CHECKPOINT,
+        after_round=after_round,
+    )
+
+
+def _predict(fit: Fit, samples: Samples, job: Job, path: Path) -> Predictions:
+    predictions = Predictions(samples.labels, logits_of(fit.model, samples), True, job.data.classes)
+    write_predictions(path, predictions, samples.ids)
+    return predictions
+
+
+def _write_model(job: Job, fit: Fit, calibration: Calibration, folder: RunFolder) -> None:
+    data, out = job.data, folder.path
+    reader = Reader(data.corpus.kind, data.corpus.columns, list(data.classes))
+    classifier = Classifier(reader, job.encoding.encoder, fit.model, calibration.stages)
+    write_classifier(out / layout.MODEL, classifier, job.options.model)
+    write_check_file(out / layout.CHECK, data.val, data.classes, job.options.seed)
+    if job.options.record_scores:
+        gather_rounds(out, [entry["progress"] for entry in fit.history], data.train.ids)
+    folder.write_history(fit.history)
+
+
+def _result(
+    job: Job, fit: Fit, calibration: Calibration, machine: dict[str, Any]
+) -> dict[str, Any]:
+    return {
+        "format_version": layout.FORMAT_VERSION,
+        "key": run_key(job.identity),
+        **job.describe(),
+        "machine": machine,
+        "chosen": fit.chosen,
+        "rounds": len(fit.history),
+        "best_round": fit.kept_round,
+        **calibration.figures,
+        "cost": {
+            "steps": fit.history[-1]["steps"],
+            "epoch_equivalents": fit.history[-1]["epoch_equivalents"],
+            "upfront_epoch_equivalents": upfront_cost(job.options, len(job.data.train)),
+            "seconds": sum(entry["seconds"] for entry in fit.history),
+        },
+        "notes": [*job.notes, *calibration.notes],
+    }
