@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Integers
-from surefoot.calibration.auditor import Auditor
+from surefoot.calibration.auditor import Auditor, with_groups
 from surefoot.calibration.bins import DEFAULT_BINS, check_bins
 from surefoot.calibration.classes import headed_classes, positive_index
 from surefoot.calibration.comparison import differences
@@ -119,7 +120,7 @@ def audit(
         headed = headed_classes(getattr(values, "columns", ()), names)
         if classes is None and headed and len(headed) == len(names):
             values = np.asarray(values)[:, [*map(headed.index, names)]]
-        known = names if audited.classes == 2 else audited.names
+        known = names if audited.classes == 2 and positive is not None else audited.names
         other = predictions(labels, **{kind: values}, classes=known, positive=positive)
         if other.classes != audited.classes:
             raise InputError(
@@ -213,21 +214,37 @@ def audit_predictions(
 
     auditor = Auditor(names, event, bins, limits)
     in_full = replace(auditor, thresholds=thresholds, detailed=detailed)
-    extras: dict[str, Any] = {}
     if against is not None:
         against = replace(against.take(kept), weights=audited.weights, clusters=audited.clusters)
-        extras["against"] = in_full.of(against)
-        extras["differences"] = differences(audited, against, bins, event)
+    if not split:
+        return _of_all_rows(in_full, audited, against, recalibrator, cross_fit)
+    # NumPy lets go of the interpreter's lock, so a second core can audit the groups meanwhile.
+    with ThreadPoolExecutor(1) as beside:
+        groups = beside.submit(auditor.of_groups, audited, split)
+        whole = _of_all_rows(in_full, audited, against, recalibrator, cross_fit)
+    return with_groups(whole, split, groups.result())
+
+
+def _of_all_rows(
+    auditor: Auditor,
+    audited: Predictions,
+    against: Predictions | None,
+    recalibrator: Recalibrator | None,
+    cross_fit: str | None,
+) -> Audit:
+    extras: dict[str, Any] = {}
+    if against is not None:
+        extras["against"] = auditor.of(against)
+        extras["differences"] = differences(audited, against, auditor.bins, auditor.positive)
     if recalibrator:
         fit = recalibrator.to_dict()
-        mended = in_full.of(audited, partial(_mended_parts, recalibrator))
+        mended = auditor.of(audited, partial(_mended_parts, recalibrator))
         extras["recalibrated"] = replace(
             mended, method=fit["method"], temperature=fit.get("temperature")
         )
     elif cross_fit:
-        extras["recalibrated"] = _cross_fitted(in_full, audited, chosen_method(cross_fit, audited))
-    whole = replace(in_full.of(audited), **extras)
-    return auditor.with_groups(whole, audited, split) if split else whole
+        extras["recalibrated"] = _cross_fitted(auditor, audited, chosen_method(cross_fit, audited))
+    return replace(auditor.of(audited), **extras)
 
 
 def _check_clusters(audited: Predictions) -> None:

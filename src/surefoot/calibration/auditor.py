@@ -16,7 +16,7 @@ from surefoot.calibration.groups import Grouping
 from surefoot.calibration.metrics import Tally
 from surefoot.calibration.predictions import Predictions, Rows
 from surefoot.calibration.result import Audit, SampledRows, assemble
-from surefoot.calibration.tolerance import OUTSIDE, UNDECIDED, Tolerance, with_groups
+from surefoot.calibration.tolerance import OUTSIDE, UNDECIDED, Tolerance, over_groups
 from surefoot.calibration.verdict import LEVEL, NO_EVIDENCE
 from surefoot.errors import listing, warn
 
@@ -98,22 +98,8 @@ class Auditor:
             found = replace(found, binary=found.binary | event_curves(events, self.thresholds))
         return found
 
-    def with_groups(self, whole: Audit, audited: Predictions, split: list[Grouping]) -> Audit:
-        """With several columns, a group's key is `column=name`."""
-        groups, described = {}, []
-        for grouping in split:
-            prefix = f"{grouping.column}=" if len(split) > 1 else ""
-            keys = {name: prefix + name for name in grouping.rows}
-            described.append({"column": grouping.column, "kind": grouping.kind, "groups": keys})
-            for name, rows in grouping.rows.items():
-                groups[keys[name]] = self._of_group(audited.take(rows))
-        groups = _allowing_for_their_number(groups)
-        _warn_of_unjudged(groups)
-        tolerance = whole.tolerance and with_groups(
-            whole.tolerance,
-            {key: g.tolerance["answer"] for key, g in groups.items() if g.tolerance},
-        )
-        return replace(whole, groups=groups, groupings=described, tolerance=tolerance)
+    def of_groups(self, audited: Predictions, split: list[Grouping]) -> list[Audit]:
+        return [self._of_group(audited.take(r)) for each in split for r in each.rows.values()]
 
     def _of_group(self, group: Predictions) -> Audit:
         if group.clusters is None or np.ptp(group.clusters):
@@ -134,6 +120,22 @@ class Auditor:
             binary=binary,
             tolerance=found.tolerance and found.tolerance | undecided,
         )
+
+
+def with_groups(whole: Audit, split: list[Grouping], audits: list[Audit]) -> Audit:
+    """With several columns, a group's key is `column=name`."""
+    described: list[dict[str, Any]] = []
+    for grouping in split:
+        prefix = f"{grouping.column}=" if len(split) > 1 else ""
+        keys = {name: prefix + name for name in grouping.rows}
+        described.append({"column": grouping.column, "kind": grouping.kind, "groups": keys})
+    every_key = (key for grouping in described for key in grouping["groups"].values())
+    groups = _allowing_for_their_number(dict(zip(every_key, audits, strict=True)))
+    for caution in group_cautions(groups):
+        warn(caution)
+    answers = {key: group.tolerance["answer"] for key, group in groups.items() if group.tolerance}
+    tolerance = whole.tolerance and over_groups(whole.tolerance, answers)
+    return replace(whole, groups=groups, groupings=described, tolerance=tolerance)
 
 
 def _with_sampling(found: Audit, audited: Predictions, design: Design, mean_weight: float) -> Audit:
@@ -180,8 +182,3 @@ def group_cautions(groups: dict[str, Audit]) -> list[str]:
         f"{'have' if len(keys) > 1 else 'has'} {what}. Merge small groups, or gather more rows."
         for what, keys in lacking.items()
     ]
-
-
-def _warn_of_unjudged(groups: dict[str, Audit]) -> None:
-    for caution in group_cautions(groups):
-        warn(caution)

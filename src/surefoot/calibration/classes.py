@@ -12,6 +12,8 @@ from surefoot.calibration.inputs import RowError
 from surefoot.errors import InputError, listing, suggest, warn
 
 MAX_CLASSES = 100_000
+NO_NAME = frozenset(("", "NA", "N/A", "#N/A", "NaN", "nan", "NaT", "null", "NULL", "?", ".", "-"))
+"""How programs write a missing id, number or date. A class may have such a name."""
 
 _POSITIVE = ("1", "+1", "true", "yes", "y", "t", "positive", "pos")
 _OPPOSITE = {"1": "0", "true": "false", "yes": "no", "positive": "negative"}
@@ -21,6 +23,8 @@ _BITS = {"0": "0", "1": "1", "false": "0", "true": "1"}
 
 def name_of(value: Any) -> str:
     """A label as text. 3, 3.0 and "3.0" are one class; "007" is another than "7"."""
+    if type(value) is int or (type(value) is str and value.isascii() and "." not in value):
+        return str(value)
     if value is None or type(value).__name__ == "NAType" or value != value:
         return ""
     text = unicodedata.normalize("NFC", value.decode() if isinstance(value, bytes) else str(value))
@@ -53,8 +57,9 @@ def shared_codes(*columns: Array) -> tuple[tuple[str, ...], list[Integers]]:
 def distinct_names(column: Array, *, allow_empty: bool = False) -> tuple[list[str], Integers]:
     """A column's values as names, and which of them each row has. A name may come twice."""
     if column.dtype.kind == "O":
-        seen: dict[Any, int] = {}
-        inverse = np.array([seen.setdefault(value, len(seen)) for value in column.tolist()])
+        cells = column.tolist()
+        seen = {value: index for index, value in enumerate(dict.fromkeys(cells))}
+        inverse = np.fromiter(map(seen.__getitem__, cells), np.intp, len(cells))
         found = [*map(name_of, seen)]
     else:
         values, inverse = np.unique(column, return_inverse=True)

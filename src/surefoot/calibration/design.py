@@ -13,7 +13,7 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.bins import Bins, GapNoise, ratio, sums_by
-from surefoot.calibration.classes import distinct_names
+from surefoot.calibration.classes import NO_NAME, distinct_names
 from surefoot.calibration.inputs import RowError, one_a_row
 from surefoot.calibration.intervals import Interval, Z, share_interval, student
 from surefoot.errors import InputError
@@ -100,7 +100,9 @@ class Design:
 
     def error(self, influence: Floats) -> StandardError:
         """Of an estimate that errs by the weighted sum of `influence`, which is 0 as observed."""
-        totals = influence if self.are_counts else self.totals(influence)
+        return self._error_of(influence if self.are_counts else self.totals(influence))
+
+    def _error_of(self, totals: Floats) -> StandardError:
         largest, units = float(np.abs(totals).max()), self.units
         if not 0 < largest < math.inf or units < 2:
             return StandardError(0.0 if largest < math.inf else math.inf, self.freedom, 0.0)
@@ -151,16 +153,21 @@ class Design:
         `unseen` is what a cluster of the outcome that did not occur would weigh, if that is more
         than these rows show.
         """
-        hit, total = float(self.weights @ (hits & among)), float(self.weights @ among)
+        weights, hits = self.weights[among], hits[among]
+        hit, total = float(weights @ hits), float(weights.sum())
         if self.is_plain:
             return share_interval(hit, total)
-        share, sizes = min(1.0, hit / total), self.totals(among)
+        share = min(1.0, hit / total)
+        sizes = weights
+        deviations = totals = weights * (hits - share)
+        if self.clusters is not None:
+            clusters = self.clusters[among]
+            sizes, totals = sums_by(clusters, weights), sums_by(clusters, deviations)
         effective = total / max(float(sizes @ sizes) / total, unseen)
         freedom = math.inf if self.clusters is None else _effective_count(sizes**2) - 1
-        deviations = (hits - share) * among
         if 1e-12 < share < 1 - 1e-12 and (units := np.count_nonzero(sizes)) > 1:
-            error = self.error(deviations)
-            variance = max(error.size**2 * units / (units - 1), self.variance_by_row(deviations))
+            error = self._error_of(totals)
+            variance = max(error.size**2 * units / (units - 1), float(deviations @ deviations))
             effective = share * (1 - share) * total**2 / variance
             # Wilson's form allows for a rare outcome itself, but not for its uneven weights.
             freedom = min(freedom, max(error.freedom, _FREEDOM_OF_A_RARE_SHARE))
@@ -234,9 +241,9 @@ def checked_weights(given: Any, rows: int) -> Floats:
 def checked_clusters(given: Any, rows: int) -> Integers:
     """Numbered in the order of their names, so that the order of the rows changes nothing."""
     found, inverse = distinct_names(one_a_row(given, rows, "clusters"), allow_empty=True)
-    if "" in found:
+    if missing := [index for index, name in enumerate(found) if name in NO_NAME]:
         raise RowError(
-            int((inverse == found.index("")).argmax()),
+            int(np.isin(inverse, missing).argmax()),
             "the cluster is missing. Fill it in; a row that stands alone needs a name of its own.",
         )
     position = {name: index for index, name in enumerate(sorted(set(found)))}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.calibration.classes import distinct_names, in_order
+from surefoot.calibration.classes import NO_NAME, distinct_names, in_order
 from surefoot.calibration.inputs import one_a_row
 from surefoot.errors import InputError, listing
 
@@ -21,7 +21,6 @@ PERIOD_NAMES = ("day", "week", "month", "quarter", "year")
 MOST_UNBANDED = 20
 _BANDS = 5
 _MOST_PERIODS = 12
-_MISSING = {"", "NA", "N/A", "NaN", "nan", "NaT", "null", "NULL"}
 _NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][+-]?\d{1,2})?")
 _DATE = re.compile(r"(\d{4})[-/](\d\d)[-/](\d\d)([T ]\d.*)?")
 _ID_COLUMN = re.compile(r"(^|[\W_])(id|code|zip)$", re.IGNORECASE)
@@ -87,17 +86,20 @@ def _grouping(column: str | None, cut: str, values: Array) -> Grouping:
             raise _too_many(len(set(names)))
         position = {name: index for index, name in enumerate(in_order(set(names)))}
         names, codes = [*position], np.array([position[name] for name in names])[inverse]
-    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    rows = np.split(
+        np.argsort(codes.astype(np.uint16 if len(names) < 1 << 16 else np.intp), kind="stable"),
+        np.cumsum(np.bincount(codes))[:-1],
+    )
     return Grouping(column, kind, {name: r for name, r in zip(names, rows, strict=False) if len(r)})
 
 
 def _typed(names: list[str]) -> Array | None:
     """The names as numbers or as dates, if all are. 007 is a code, and no number."""
-    if all(name in _MISSING or _NUMBER.fullmatch(name) for name in names):
-        return np.array([np.nan if name in _MISSING else float(name) for name in names])
+    if all(name in NO_NAME or _NUMBER.fullmatch(name) for name in names):
+        return np.array([np.nan if name in NO_NAME else float(name) for name in names])
     days = []
     for name in names:
-        if not (date := _DATE.fullmatch(name)) and name not in _MISSING:
+        if not (date := _DATE.fullmatch(name)) and name not in NO_NAME:
             return None
         days.append("-".join(date.groups()[:3]) if date else "NaT")
     try:
@@ -139,7 +141,8 @@ def _bands(values: Floats, cut: str) -> tuple[list[str], Integers]:
 
 def _periods(days: Array, period: str) -> tuple[list[str], Integers]:
     """Unless it is given, the period is the shortest that makes a dozen at most."""
-    different, inverse = np.unique(days, return_inverse=True)
+    different = np.unique(days)
+    inverse = np.searchsorted(different, days)
     for length in (period,) if period else PERIOD_NAMES:
         names = [_period_name(day, length) for day in different]
         if len({*names} - {""}) <= _MOST_PERIODS:

@@ -127,10 +127,12 @@ def assemble(
         sums = replace(sums, noise=design.gap_noise(sums, index, rows.confidence, rows.correct))
         for loss, values in rows.losses.items():
             losses[loss] = design.mean_interval(values, 0, 2 if loss == "brier" else np.inf)
+        by_count: dict[int, Interval] = {}
         for entry in risk_coverage:
             answered = rows.confidence >= entry["threshold"]
-            entry["count"] = int(np.count_nonzero(answered))
-            entry["interval"] = design.share_interval(rows.correct, answered)
+            if (count := int(np.count_nonzero(answered))) not in by_count:
+                by_count[count] = design.share_interval(rows.correct, answered)
+            entry |= {"count": count, "interval": by_count[count]}
     test, ks, correct = top_label_test(sums), curve.ks(), float(sums.observed.sum())
     intervals: dict[str, Any] = {
         "accuracy": list(risk_coverage[0]["interval"]),

@@ -63,7 +63,7 @@ def worst(answers: Iterable[str | None]) -> str:
     return max(filter(None, answers), key=(WITHIN, UNDECIDED, OUTSIDE).index)
 
 
-def with_groups(whole: Mapping[str, Any], groups: Mapping[str, str]) -> dict[str, Any]:
+def over_groups(whole: Mapping[str, Any], groups: Mapping[str, str]) -> dict[str, Any]:
     """The `answer` becomes that for the whole and every group together."""
     answer = worst([whole["answer"], *groups.values()])
     return {**whole, "answer": answer, "whole": whole["answer"], "groups": dict(groups)}

@@ -75,7 +75,7 @@ def audit(
     from surefoot.calibration.auditor import group_cautions
     from surefoot.calibration.classes import conventional_event
     from surefoot.calibration.tolerance import WITHIN
-    from surefoot.files import audit_columns
+    from surefoot.data import audit_columns
     from surefoot.files.calibrator_files import Calibrator
     from surefoot.files.matching import paired, with_classes
     from surefoot.files.prediction_files import read_predictions

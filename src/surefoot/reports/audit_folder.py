@@ -68,7 +68,7 @@ def write(
 
     (folder / TABLE_FOLDER).mkdir(parents=True, exist_ok=True)
     if calibrator:
-        with keeping(folder / CALIBRATOR):
+        with keeping(folder / CALIBRATOR, always=not _is_the_last_audits(folder)):
             calibrator.save(folder / CALIBRATOR)
     with keeping(folder / RESULT):
         write_json(folder / RESULT, stored)

@@ -10,7 +10,9 @@ from surefoot.calibration.audit import sampled
 from surefoot.calibration.groups import MOST_UNBANDED, column_and_cut
 from surefoot.calibration.inputs import RowError
 from surefoot.calibration.predictions import Predictions
+from surefoot.data.readers import dates
 from surefoot.errors import InputError, warn
+from surefoot.files.cells import MISSING
 from surefoot.files.prediction_files import PredictionFile
 from surefoot.files.tables import Table
 
@@ -20,6 +22,7 @@ _PEOPLE = (
 _NAMES_AN_INDIVIDUAL = re.compile(
     rf"({_PEOPLE})[\W_]?(id|no|nr|number)?|ids?|mrn|pid", re.IGNORECASE
 )
+_YEAR_FIRST = re.compile(r"\d{4}-\d\d($|-\d\d)")
 _NAMES_SOMETHING = re.compile(r".+[\W_]id", re.IGNORECASE)
 
 
@@ -27,10 +30,11 @@ def with_sampling(
     rows: Predictions, file: PredictionFile, weights: str | None, clusters: str | None = None
 ) -> Predictions:
     """`rows` are those of `file`, in its order."""
-    numbers = file.source.numbers if isinstance(file.source, Table) else file.column
     try:
         return sampled(
-            rows, numbers(weights) if weights else None, file.column(clusters) if clusters else None
+            rows,
+            file.numbers(weights) if weights else None,
+            file.column(clusters) if clusters else None,
         )
     except RowError as error:
         raise InputError(f"{file.where(error.row)}: {error.cause}") from None
@@ -42,16 +46,31 @@ def group_columns(file: PredictionFile, by: Sequence[str]) -> dict[str, Array]:
         if given in columns:
             raise InputError(f"`by` names {given!r} twice. Give each column once.")
         name, cut = column_and_cut(given)
-        # The table knows its decimal mark, but only the text tells the code 007 from the number 7.
-        numbers = file.source.numbers_or_none(name) if isinstance(file.source, Table) else None
-        is_measured = (
-            numbers is not None
-            and cut != "each"
-            and (numbers[np.isfinite(numbers)] % 1).any()
-            and (cut or len(np.unique(numbers)) > MOST_UNBANDED)
+        cells = file.column(name)
+        columns[given] = (
+            cells if cut == "each" or cells.dtype != object else _typed(file, name, cut, cells)
         )
-        columns[given] = numbers if numbers is not None and is_measured else file.column(name)
     return columns
+
+
+def _typed(file: PredictionFile, name: str, cut: str, cells: Array) -> Array:
+    """Fractions and dates in a local form, which need the table to read them."""
+    different = [cell for cell in dict.fromkeys(cells.tolist()) if cell.lower() not in MISSING]
+    if different and all(map(dates.looks_like_date, different)):
+        if all(_YEAR_FIRST.match(cell) for cell in different):
+            return cells
+        day_first = dates.proven_day_first(different)
+        if day_first is None and any(map(dates.needs_an_order, different)):
+            raise InputError(
+                f"{file.path}: in column {name!r}, {different[0]!r} could have the day or the "
+                f"month first. Write the dates as 2024-03-31, or give `by={name}:each`."
+            )
+        return np.floor(dates.days(cells, bool(day_first))).astype("M8[D]")
+    if any("," in cell or "." in cell or "%" in cell for cell in different[:1000]):
+        numbers = file.numbers_or_none(name)
+        if numbers is not None and (cut or len(different) > MOST_UNBANDED):
+            return numbers
+    return cells
 
 
 def warn_of_repeated_ids(file: PredictionFile, by: Sequence[str]) -> None:
