@@ -268,7 +268,8 @@ from surefoot.cli.app import main
 try:
     main(["audit", "{saved("p.csv", PREDICTED)}"])
 finally:
-    print(sorted({{"torch", "pandas", "matplotlib", "scipy", "sklearn"}} & set(sys.modules)))
+    slow = {{"torch", "pandas", "matplotlib", "scipy.special", "scipy.linalg", "sklearn"}}
+    print(sorted(slow & set(sys.modules)))
 """
     assert python(code).endswith("[]\n")
 

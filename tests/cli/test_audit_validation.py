@@ -119,7 +119,7 @@ def test_the_report_its_figures_and_its_tables(cli, open_page):
     page = open_page("o/report.html")
     names = page.locator(".key-figures span").all_inner_texts()
     assert names == ["O/E", "Calibration slope", "Event ECE", "AUROC"]
-    assert "site east" in page.inner_text(".verdict strong")
+    assert "site east" in page.inner_text(".conclusion strong")
     assert page.locator("ul.next").bounding_box()["y"] < 700
     text = page.inner_text("main")
     assert all(
@@ -182,6 +182,7 @@ from surefoot.cli.app import main
 try:
     main(["audit", "v.csv", "--threshold", "0.3", *{SAMPLING + BY}])
 finally:
-    print(sorted({{"torch", "pandas", "matplotlib", "scipy", "sklearn"}} & set(sys.modules)))
+    slow = {{"torch", "pandas", "matplotlib", "scipy.special", "scipy.linalg", "sklearn"}}
+    print(sorted(slow & set(sys.modules)))
 """
     assert python(code).endswith("[]\n")

@@ -33,7 +33,8 @@ def test_a_loop_writes_its_history_and_report(open_page):
     assert history[3]["validation"]["nll"] == pytest.approx(metrics.nll(LABELS, logits=logits))
     page = open_page("out/a/report.html")
     text = page.inner_text("main")
-    assert f"right on {metrics.accuracy(LABELS, logits=logits):.1%} of 100 validation" in text
+    assert f"Accuracy\n{metrics.accuracy(LABELS, logits=logits):.1%}" in text
+    assert "of 100 validation samples" in text
     assert "Overconfident" in text
     assert "19 steps, 1.9 epoch equivalents" in text
     assert page.locator("svg[role=img]").count() == 5

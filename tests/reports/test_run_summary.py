@@ -39,7 +39,14 @@ def test_two_classes_lead_with_the_event_and_notes_show_options_as_code(open_pag
     event = run.test.recalibrated.binary
     low, high = event["intervals"]["ece"]
     page = open_page(run.out / "report.html")
-    lead = " ".join(page.locator(".lead").all_inner_texts())
+    lead = " ".join(page.locator(".finding").all_inner_texts())
+    names, values = (page.locator(f".key-figures {tag}").all_inner_texts() for tag in ("span", "b"))
+    spam = run.test.recalibrated.per_class[1]
+    assert names == ["Accuracy", "Recall", "Precision", "Event ECE"]
+    assert [float(value.strip("%")) for value in values[1:3]] == pytest.approx(
+        [100 * spam["accuracy"], 100 * spam["precision"]], abs=0.05
+    )
+    assert "surefoot predict run NEW" in page.inner_text("ul.next")
     assert "of the 100 cases of 'spam'" in lead
     assert f"expects {event['predicted_events']:.0f} cases of 'spam', and there are 100" in lead
     assert f"to {high * 100:.1f}), where chance alone would give" in lead and low < high

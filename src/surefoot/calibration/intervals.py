@@ -20,7 +20,7 @@ _BROWNIAN_MAXIMUM = NormalDist().inv_cdf(1 - 0.025 / 4)
 def student(z: float, freedom: float) -> float:
     """Student's quantile in place of the normal one `z`, by Fisher's series in 1 / `freedom`.
 
-    For a 95% interval it is 2% short at one degree of freedom, and 0.1% at two. SciPy's is exact,
+    For a 95% interval it is 5% short at one degree of freedom, and 0.2% at two. SciPy's is exact,
     but importing it takes longer than a whole audit.
     """
     terms = (

@@ -6,6 +6,7 @@ import typer
 
 from surefoot.cli.console import complain, print_json, print_table, say
 from surefoot.cli.flags import Json, given, with_options
+from surefoot.cli.opening import print_opening
 from surefoot.errors import counted, listing, shown
 from surefoot.recipe.options import ALL_OPTIONS
 from surefoot.recipe.resolve import DEFAULT_RECIPE, builtin, request
@@ -94,7 +95,8 @@ def print_run(run: "Run", as_json: bool) -> None:
         return
     summary = summarize(run)
     say(summary.title, "bold")
-    for finding in summary.findings:
+    print_opening(summary.opening)
+    for finding in summary.of_labels:
         say(finding)
     say()
     print_table(summary.header, summary.rows)

@@ -38,10 +38,7 @@ def audit_opening(audit: Audit, recalibrate_command: str) -> Opening:
         reasons = ["As a whole there is no evidence of miscalibration."]
         verdict, tone, flagged = f"Miscalibrated for {listing(flagged, 3)}.", "bad", []
     elif is_small(audit):
-        reasons, tone = (
-            ["The error is small: it shows only because there are so many rows."],
-            "unsure",
-        )
+        reasons = ["The error is small: it shows only because there are so many rows."]
     if flagged:
         reasons.append(f"Miscalibrated groups: {listing(flagged, 4)}.")
     steps = [*_next_steps(audit, groups, recalibrate_command)]

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from surefoot.calibration.audit import Audit
 from surefoot.calibration.intervals import Interval
 from surefoot.calibration.verdict import NO_EVIDENCE
+from surefoot.reports.findings import is_small
 
 Tone: TypeAlias = Literal["good", "unsure", "bad"]
 
@@ -87,4 +88,4 @@ def calibration_figures(audit: Audit) -> list[KeyFigure]:
 
 def verdict_tone(audit: Audit) -> Tone:
     """No evidence against a model is not evidence for it."""
-    return "unsure" if audit.verdict in (None, NO_EVIDENCE) else "bad"
+    return "unsure" if audit.verdict in (None, NO_EVIDENCE) or is_small(audit) else "bad"

@@ -12,9 +12,10 @@ from surefoot.reports.figures import (
     metric_by_round,
     pool_by_round,
 )
-from surefoot.reports.findings import METRIC_NAMES, verdict_sentences
+from surefoot.reports.findings import METRIC_NAMES
 from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import event_diagram, reliability_diagram
+from surefoot.reports.run_opening import loop_opening
 from surefoot.reports.run_summary import (
     CLASS_HEADER,
     is_judged_with_noise,
@@ -78,14 +79,10 @@ def write_loop_report(
 ) -> None:
     """`latest` holds each split's last audit, with the `round` of it."""
     audits = {split: Audit.from_dict(stored) for split, stored in sorted(latest.items())}
-    findings, figures = [], {}
+    opening, figures = None, {}
     if audits:
         split, audit = next(iter(audits.items()))
-        findings = [
-            f"After round {latest[split]['round'] + 1}, the model is right on {audit.accuracy:.1%} "
-            f"of {audit.n:,} {split} samples.",
-            " ".join(verdict_sentences(audit)),
-        ]
+        opening = loop_opening(audit, split, latest[split]["round"] + 1)
         figures["Accuracy by round"] = metric_by_round(history, "accuracy", "Accuracy", None)
         figures["ECE by round"] = metric_by_round(history, "ece", "ECE", None)
     figures["Pool size by round"] = pool_by_round(history, setup["samples"])
@@ -94,7 +91,7 @@ def write_loop_report(
         path,
         "loop.html",
         recipe=recipe,
-        findings=findings,
+        opening=opening,
         rounds=len(history),
         planned_rounds=planned_rounds,
         last=history[-1],

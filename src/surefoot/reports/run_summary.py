@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from surefoot.calibration.audit import Audit
 from surefoot.calibration.intervals import share_interval
 from surefoot.calibration.verdict import NO_EVIDENCE
-from surefoot.errors import counted, listing
+from surefoot.errors import counted, listing, shown
 from surefoot.recipe.resolve import builtin
 from surefoot.reports.findings import (
     METRIC_NAMES,
@@ -16,12 +16,14 @@ from surefoot.reports.findings import (
     points,
     verdict_sentences,
 )
+from surefoot.reports.opening import Opening
+from surefoot.reports.run_opening import run_opening
 
 if TYPE_CHECKING:
     from surefoot.runs.run import Run
 
 
-CLASS_HEADER = ("class", "samples", "found", "right when named", "mean confidence")
+CLASS_HEADER = ("class", "samples", "recall", "precision", "mean confidence")
 _METRICS = ("ece", "mce", "ks", "cece", "nll", "brier")
 _ENOUGH_TO_SEE_NOISE = 300
 _SURE_WAY = "To be sure, fill in the run's check.csv and recalibrate on it."
@@ -30,12 +32,19 @@ _SURE_WAY = "To be sure, fill in the run's check.csv and recalibrate on it."
 @dataclass(frozen=True)
 class RunSummary:
     title: str
-    findings: list[str]
+    opening: Opening
+    of_classes: str
+    of_labels: list[str]
+    of_confidence: list[str]
     header: list[str]
     rows: list[list[str]]
     facts: list[str]
     class_rows: list[list[str]]
     """Of the saved model, the weakest class first."""
+
+    @property
+    def findings(self) -> list[str]:
+        return [self.of_classes, *self.of_labels, *self.of_confidence]
 
 
 def summarize(run: "Run") -> RunSummary:
@@ -53,15 +62,13 @@ def summarize(run: "Run") -> RunSummary:
         stages.append(("  with noise", _figures(judging)))
     split, audit = list(audits.items())[-1]
     saved = audit.recalibrated or audit
-    findings = [" ".join(_accuracy(split, saved)), *noise_findings(run)]
-    findings += _calibration(judging, audit, is_judged_with_noise(run))
-    if split == "validation":
-        findings.append(
-            "There is no test data, and validation guided the run, so these figures flatter it."
-        )
+    noisy = is_judged_with_noise(run)
     return RunSummary(
         title=run_title(result),
-        findings=findings,
+        opening=run_opening(saved, judging, split, shown(run.out), run.noise, with_noise=noisy),
+        of_classes=" ".join(_accuracy(split, saved)),
+        of_labels=[*noise_findings(run)],
+        of_confidence=[*_calibration(judging, audit, noisy)],
         header=["", *stages[0][1]],
         rows=[[name, *figures.values()] for name, figures in stages],
         facts=_facts(run),
@@ -107,13 +114,13 @@ def _accuracy(split: str, audit: Audit) -> Iterator[str]:
         yield f"It finds no sample of {listing(missed, 4)}."
     elif event:
         yield (
-            f"It finds {event['accuracy']:.1%} of the {event['count']:,} cases of "
-            f"{event['class']!r}, and is right {event['precision']:.1%} of the times it says so."
+            f"Recall is {event['accuracy']:.1%} of the {event['count']:,} cases of "
+            f"{event['class']!r}, and precision {event['precision']:.1%}."
         )
     elif (weakest := present[0])["accuracy"] < 1:
         yield (
-            f"Its weakest class is {weakest['class']!r}, with {weakest['accuracy']:.1%} of "
-            f"{weakest['count']:,}."
+            f"Its weakest class is {weakest['class']!r}, with a recall of "
+            f"{weakest['accuracy']:.1%} on {weakest['count']:,}."
         )
     if absent := [repr(entry["class"]) for entry in audit.per_class if not entry["count"]]:
         yield f"There is no {split} sample of {listing(absent, 4)} to judge it by."
@@ -197,7 +204,7 @@ def noise_findings(run: "Run") -> Iterator[str]:
     elif run.test is None and is_through_noise(run):
         yield (
             "Wrong labels lower the accuracy above. They can judge the probabilities only with the "
-            "noise put back, as is done below."
+            "noise put back, as the verdict does."
         )
 
 
@@ -240,5 +247,5 @@ def _noisy_test(test: Mapping[str, Any]) -> Iterator[str]:
     if test["given_label"]:
         yield (
             "They also make right probabilities look overconfident in the table, so the verdict "
-            "below is with their noise put back, and only as good as that estimate."
+            "is with their noise put back, and only as good as that estimate."
         )

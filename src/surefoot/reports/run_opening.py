@@ -1,0 +1,110 @@
+"""How the report of a run, or of a user's own loop, opens."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from surefoot.calibration.audit import Audit
+from surefoot.calibration.intervals import share_interval
+from surefoot.calibration.verdict import NO_EVIDENCE
+from surefoot.errors import counted, listing
+from surefoot.reports.findings import is_small, verdict_sentence
+from surefoot.reports.opening import (
+    KeyFigure,
+    Opening,
+    error_figure,
+    figure_text,
+    interval_text,
+    key_figure,
+    verdict_tone,
+)
+
+_MUCH_NOISE = 0.05
+
+
+def run_opening(
+    saved: Audit,
+    judging: Audit,
+    split: str,
+    folder: str,
+    noise: dict[str, Any],
+    *,
+    with_noise: bool,
+) -> Opening:
+    """`saved` is the audit of the model as saved, and `judging` the one that gives the verdict."""
+    reasons = [*_reasons(saved, judging)]
+    if with_noise:
+        reasons.append("That allows for the labels that look wrong, and rests on their estimate.")
+    if split == "validation":
+        reasons.append("There is no test data, and validation guided the run, so this flatters it.")
+    steps = [*_next_steps(saved, judging, shlex.quote(folder), noise)]
+    figures = _key_figures(saved, judging, split)
+    return Opening(figures, verdict_sentence(judging), verdict_tone(judging), reasons, steps)
+
+
+def loop_opening(audit: Audit, split: str, after_round: int) -> Opening:
+    reasons = [*_reasons(audit, audit), f"That is after round {after_round}, not recalibrated."]
+    step = "Audit predictions that training did not see, with `surefoot.audit`."
+    if _needs_recalibration(audit):
+        step = "Fit a recalibrator on held-out predictions, with `surefoot.fit_recalibrator`."
+    figures = _key_figures(audit, audit, split)
+    return Opening(figures, verdict_sentence(audit), verdict_tone(audit), reasons, [step])
+
+
+def _key_figures(saved: Audit, judging: Audit, split: str) -> list[KeyFigure]:
+    samples = f"of {counted(saved.n, f'{split} sample')}"
+    figures = [key_figure(saved, "accuracy", "Accuracy", samples)]
+    present = [entry for entry in saved.per_class if entry["count"]]
+    if saved.binary and present:
+        event = saved.binary["positive"]
+        rarer = min(present, key=lambda entry: (entry["count"], entry["class"] != event))
+        figures += _recall_and_precision(rarer, "Recall")
+    elif present:
+        weakest = min(present, key=lambda entry: (entry["accuracy"], -entry["count"]))
+        figures += _recall_and_precision(weakest, "Lowest recall")[:1]
+    return [*figures, error_figure(judging)]
+
+
+def _recall_and_precision(entry: dict[str, Any], recall_name: str) -> list[KeyFigure]:
+    def share(name: str, count: float, meaning: str) -> KeyFigure:
+        interval = interval_text("recall", share_interval(found, count))
+        return KeyFigure(name, figure_text("recall", found / count), interval, meaning)
+
+    found, name = round(entry["accuracy"] * entry["count"]), repr(entry["class"])
+    figures = [share(recall_name, entry["count"], f"{found:,} of {entry['count']:,} {name}")]
+    if entry["precision"]:
+        predicted = round(found / entry["precision"])
+        figures.append(share("Precision", predicted, f"{found:,} of {predicted:,} called {name}"))
+    return figures
+
+
+def _never_found(audit: Audit) -> str:
+    missed = [e["class"] for e in audit.per_class if e["count"] and not e["accuracy"]]
+    return listing(map(repr, missed), 4)
+
+
+def _needs_recalibration(audit: Audit) -> bool:
+    return audit.verdict not in (None, NO_EVIDENCE) and not is_small(audit)
+
+
+def _reasons(saved: Audit, judging: Audit) -> Iterator[str]:
+    if is_small(judging):
+        yield "The error is small: it shows only because there are so many samples."
+    if missed := _never_found(saved):
+        yield f"Recall is 0 for {missed}."
+
+
+def _next_steps(saved: Audit, judging: Audit, folder: str, noise: dict[str, Any]) -> Iterator[str]:
+    if noise and not noise["checked"] and noise["wrong"] >= _MUCH_NOISE:
+        yield f"About {noise['wrong']:.0%} of the labels look wrong. Check some, as told below."
+    if missed := _never_found(saved):
+        yield f"Add samples of {missed}, or merge rare classes, and train again."
+    if _needs_recalibration(judging):
+        if saved.method is None:
+            yield "Train again with a recalibrator: `--recalibrate temperature`."
+        else:
+            yield (
+                "See if another recalibrator does better: "
+                f"`surefoot audit {folder}/validation.npz --recalibrate isotonic`"
+            )
+    yield f"Predict for new samples: `surefoot predict {folder} NEW`"
