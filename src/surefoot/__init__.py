@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from surefoot.runs.job import plan as plan
     from surefoot.runs.predicting import load as load
     from surefoot.runs.recalibrating import recalibrate as recalibrate
+    from surefoot.runs.reviewing import review as review
     from surefoot.runs.scoring import score as score
     from surefoot.runs.training import train as train
     from surefoot.studies.api import study as study
@@ -29,6 +30,7 @@ _HOMES = {
     "Accumulator": "calibration.accumulator",
     "Sampler": "integrations.sampler",
     "study": "studies.api",
+    "review": "runs.reviewing",
     "score": "runs.scoring",
     "DivergedError": "errors",
     "InputError": "errors",

@@ -60,8 +60,10 @@ class Scores:
     suggested_labels: Array
     suspect: Array
     log_probs: Floats
-    """Samples × classes: the mean log-probabilities of those models."""
+    """Samples × classes: those models' mean, or what checks, votes or neighbours make of it."""
     notes: tuple[str, ...] = ()
+    checks: int = 0
+    """How many checks the suggestions and flags rest on."""
 
     def __repr__(self) -> str:
         return f"<Scores of {self.name}: {self.suspect.sum():,} of {len(self.ids):,} suspect>"
@@ -91,6 +93,7 @@ class Scores:
             "suspects": len(flagged),
             "suspect_rate": len(flagged) / len(labels),
             "agreement": float((labels == suggested).mean()),
+            "checks": self.checks,
             "classes": by_class,
             "notes": list(self.notes),
         }

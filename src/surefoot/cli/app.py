@@ -13,13 +13,14 @@ from surefoot.cli.export import export
 from surefoot.cli.predict import predict
 from surefoot.cli.recalibrate import recalibrate
 from surefoot.cli.report import report
+from surefoot.cli.review import review
 from surefoot.cli.score import score
 from surefoot.cli.study import study
 from surefoot.cli.train import train
 from surefoot.errors import DivergedError, InputError, machine_trouble
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (train, predict, audit, recalibrate, score, study, report, export):
+for _command in (train, review, predict, audit, recalibrate, score, study, report, export):
     app.command()(_command)
 
 

@@ -136,7 +136,7 @@ def read_label_file(path: Path, corpus: Corpus) -> Integers:
     # In a file of checks, a row may be unanswered, repeated, or of a sample without a label.
     are_checks = bool(table.find("drawn"))
     positions = sample_positions(table, corpus, repeats=are_checks, unlabelled=are_checks).tolist()
-    cells, dropped, answers = table.text("label"), _marked_to_drop(table, corpus), dict[int, int]()
+    cells, dropped, answers = table.text("label"), marked_to_drop(table, corpus), dict[int, int]()
     classes, labels = Names(corpus.classes), original_labels(corpus)
     codes = {cell: classes.find(cell) for cell in set(cells)}
     for row, (position, cell) in enumerate(zip(positions, cells, strict=True)):
@@ -212,7 +212,7 @@ def id_positions(
     return list(row_of)
 
 
-def _marked_to_drop(table: Table, corpus: Corpus) -> Array:
+def marked_to_drop(table: Table, corpus: Corpus) -> Array:
     """The marks in a column `drop`, which also serves where a class has that name."""
     if DROP not in map(str.lower, corpus.classes):
         _refuse_misplaced_marks(table)

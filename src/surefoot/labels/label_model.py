@@ -142,7 +142,7 @@ def _at_most(checks: Checks, count: int) -> Checks:
 def _standardized(block: Any) -> Any:
     """Rows of length 1 on average, and centred unless that would fill a sparse matrix."""
     if sparse.issparse(block):
-        block = sparse.csr_array(block, dtype=np.float32)
+        block = block.tocsr().astype(np.float32)
         squares = float(block.data @ block.data)
     else:
         block = np.asarray(block - block.mean(axis=0), np.float32)

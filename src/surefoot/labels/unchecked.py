@@ -4,13 +4,11 @@ An uncertain outcome looks like a wrong label. A model that takes one for the ot
 of what nobody can know, so everything here waits for `are_mistakes`.
 """
 
-import warnings
-
 import numpy as np
 from scipy.special import log_softmax, softmax
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.errors import SurefootWarning
+from surefoot.errors import quietly
 from surefoot.labels.noise import Noise, estimate_noise
 from surefoot.seeds import Stream, generator
 
@@ -47,26 +45,43 @@ def are_mistakes(noise: Noise, logits: Floats, labels: Integers) -> bool:
     return bool(least > 0 and least >= _FLATNESS * (lower_half - least))
 
 
+def evident_noise(labels: Integers, logits: Floats) -> Noise | None:
+    """The noise that held-out logits show, if it is more than uncertain outcomes."""
+    with quietly():
+        noise = estimate_noise(logits, labels)
+    return noise if are_mistakes(noise, logits, labels) else None
+
+
 def relabelled(labels: Integers, log_probs: Floats, features: Array | None) -> Floats | None:
     """Each sample's distribution over true classes, or None without evidence of mistakes.
 
-    `log_probs` are cross-predicted. Where `features` are so strong that neighbours mostly get the
-    same prediction, the neighbours' verdict is taken for the true class. That also finds mistakes
-    that favour look-alike classes. On weaker features it would blur the classes' borders.
+    `log_probs` are cross-predicted.
     """
-    with warnings.catch_warnings(action="ignore", category=SurefootWarning):
-        noise = estimate_noise(log_probs, labels)
-    if not are_mistakes(noise, log_probs, labels):
+    noise = evident_noise(labels, log_probs)
+    if noise is None:
         return None
-    if features is not None:
-        probs, guesses = softmax(log_probs, axis=1), log_probs.argmax(axis=1)
-        neighbours = _neighbours(features, probs.shape[1])
-        if (guesses[neighbours] == guesses[:, None]).mean() >= _STRONG_AGREEMENT:
-            pooled = sum(probs[column] for column in neighbours.T)
-            verdicts = np.eye(probs.shape[1])[np.argmax(pooled, axis=1)]
-            logits = _VERDICT_POWER * np.log(pooled + 1e-12)
-            return noise_between(verdicts, labels).posterior(logits, labels)
-    return noise.posterior(log_probs / noise.temperature, labels)
+    verdict = neighbours_verdict(labels, log_probs, features)
+    return noise.posterior(log_probs / noise.temperature, labels) if verdict is None else verdict
+
+
+def neighbours_verdict(
+    labels: Integers, log_probs: Floats, features: Array | None
+) -> Floats | None:
+    """The same from the predictions for a sample's neighbours, and its own label.
+
+    That also finds mistakes that favour look-alike classes. On weak features it would blur the
+    classes' borders, so it is None unless neighbours mostly get the same prediction.
+    """
+    if features is None:
+        return None
+    probs, guesses = softmax(log_probs, axis=1), log_probs.argmax(axis=1)
+    neighbours = _neighbours(features, probs.shape[1])
+    if (guesses[neighbours] == guesses[:, None]).mean() < _STRONG_AGREEMENT:
+        return None
+    pooled = sum(probs[column] for column in neighbours.T)
+    verdicts = np.eye(probs.shape[1])[np.argmax(pooled, axis=1)]
+    logits = _VERDICT_POWER * np.log(pooled + 1e-12)
+    return noise_between(verdicts, labels).posterior(logits, labels)
 
 
 def noise_between(true: Floats, labels: Integers) -> Noise:

@@ -138,6 +138,11 @@ def features_of(model: LinearModel, samples: Samples) -> Matrix:
     return sparse.vstack(parts, format="csr") if len(model.rarity) else np.concatenate(parts)
 
 
+def matrices(samples: Samples) -> list[Matrix]:
+    """The samples as a linear model sees them: a dense or sparse matrix for each kind of input."""
+    return [features_of(LinearModel.untrained(samples), samples)[:, :-1]]
+
+
 def choose_penalty(
     features: Matrix,
     targets: Targets,

@@ -83,6 +83,7 @@ class ModelOptions(OptionGroup):
                 "Drop it, or choose a network as `model`.",
             )
             return
+        yield ("relabel",), "on a network. Drop it, or use `denoise`."
         yield ("encoder",), "on a network. Use `model=linear`, or give it as `model=hf:NAME`."
         if self.pretrained is None:
             yield (

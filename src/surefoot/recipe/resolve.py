@@ -32,6 +32,11 @@ SCORE_OPTIONS = [
     *_OF_FOLDS,
     *under(MACHINE),
 ]
+REVIEW_OPTIONS = [
+    *(name for name in under(DATA) if name not in ("test", "checked")),
+    *("model", "encoder", "seed"),
+    *under(MACHINE),
+]
 
 
 @functools.cache

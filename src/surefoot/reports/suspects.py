@@ -11,6 +11,7 @@ from PIL import Image
 
 from surefoot.arrays import Array
 from surefoot.calibration.suspects import Scores
+from surefoot.errors import counted
 from surefoot.reports.pages import write_page
 
 Shown: TypeAlias = Array | Mapping[str, str]
@@ -28,11 +29,17 @@ def page_path(table: Path) -> Path:
 
 def findings(scores: Scores) -> list[str]:
     about = scores.to_dict()
+    basis = (
+        f"The flags rest on {counted(scores.checks, 'check')}."
+        if scores.checks
+        else "Without checks, a mistake that is repeated on similar samples goes unseen: surefoot "
+        "review chooses labels to check."
+    )
     return [
         f"{about['suspects']:,} of {about['n']:,} labels ({about['suspect_rate']:.1%}) are "
-        f"suspect. Models that did not train on a sample agree with {about['agreement']:.1%} of "
-        "the labels.",
+        f"suspect. The suggested class agrees with {about['agreement']:.1%} of the labels.",
         "A flag is a reason to look: a rare or ambiguous sample can earn one with the right label.",
+        basis,
     ]
 
 
@@ -88,12 +95,17 @@ def _content(sample: Shown) -> dict[str, Any]:
     return {"cells": cells, "hidden": len(sample) - len(cells)}
 
 
-def _picture(pixels: Array) -> str:
-    """A data address. Values that do not span a byte's range, as digits' 0 to 16, are stretched."""
+def as_picture(pixels: Array) -> Image.Image:
+    """Values that do not span a byte's range, as digits' 0 to 16, are stretched."""
     pixels = pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0]
     if pixels.dtype != np.uint8 or (pixels.ndim == 2 and pixels.max() < 64):
         pixels = (255 * (pixels - pixels.min()).astype(float) / (np.ptp(pixels) or 1)).round()
-    image = Image.fromarray(pixels.astype(np.uint8))
+    return Image.fromarray(pixels.astype(np.uint8))
+
+
+def _picture(pixels: Array) -> str:
+    """A data address."""
+    image = as_picture(pixels)
     image.thumbnail((THUMBNAIL, THUMBNAIL))
     stream, kind = io.BytesIO(), "png" if max(image.size) <= 64 else "jpeg"
     image.save(stream, kind, quality=85)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from surefoot.data.annotations import Annotations, with_annotations, with_unlabelled
 from surefoot.data.cautions import cautions
 from surefoot.data.corpus import Corpus
 from surefoot.data.dataset import Dataset, make_dataset
@@ -38,6 +39,8 @@ class Job:
     """From a score file or a teacher's record."""
     notes: tuple[str, ...]
     encoding: Encoding
+    annotations: Annotations | None = None
+    """Checks, votes and unlabelled rows, where the job uses any."""
 
     @property
     def learner(self) -> Learner:
@@ -109,22 +112,33 @@ def plan(data: Any, *, recipe: str | Path | None = None, **options: Any) -> dict
     }
 
 
-def prepare(data: Any, asked: Request) -> Job:
-    return prepare_on(read_corpus(data, asked.resolve()), asked)
+def prepare(data: Any, asked: Request, *, annotate: bool = False) -> Job:
+    return prepare_on(read_corpus(data, asked.resolve()), asked, annotate=annotate)
 
 
-def prepare_on(corpus: Corpus, asked: Request) -> Job:
+def prepare_on(corpus: Corpus, asked: Request, *, annotate: bool = False) -> Job:
+    """With `annotate`, the job has annotations even without checks and votes."""
     options = asked.resolve(defaults_for(corpus))
-    data = make_dataset(corpus, options)
+    annotate = annotate or bool(options.checked or options.votes)
+    corpus = with_unlabelled(corpus, options, are_used=annotate)
+    as_read = make_dataset(corpus, options)
+    data, annotations = with_annotations(as_read, options) if annotate else (as_read, None)
     _check_suits_data(options, data)
     learner = learner_for(options)
     learner.forecast(data.train, data.val)
     stored, of_scores = stored_scores(options, data)
-    notes = (*_notes_on_defaults(asked, options, corpus), *cautions(data), *data.notes, *of_scores)
+    notes = (
+        *_notes_on_defaults(asked, options, corpus),
+        *cautions(as_read),
+        *data.notes,
+        *of_scores,
+    )
     wanted = learner.wanted(corpus.kind)
     encoding = Encoding(data, replace(wanted, image_size=options.image_size, device=options.device))
     identifying = identity(options, corpus.fingerprint)
-    return Job(asked.recipe, options, encoding.data, identifying, stored, notes, encoding)
+    return Job(
+        asked.recipe, options, encoding.data, identifying, stored, notes, encoding, annotations
+    )
 
 
 def _check_suits_data(options: Options, data: Dataset) -> None:

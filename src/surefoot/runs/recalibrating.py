@@ -9,7 +9,9 @@ import numpy as np
 
 from surefoot.arrays import Array, Integers
 from surefoot.calibration.audit import audit_predictions
+from surefoot.calibration.intervals import share_interval
 from surefoot.calibration.recalibrators import fit_recalibrator
+from surefoot.data.check_files import ANSWER
 from surefoot.data.label_files import Names, id_positions
 from surefoot.errors import InputError, shown, suggest, warn, warnings_as_notes
 from surefoot.files.atomic import new_folder, write_json
@@ -19,7 +21,7 @@ from surefoot.models.classifier import copy_with_stages
 from surefoot.paths import user_path
 from surefoot.reports.run_report import write_run_report
 from surefoot.runs import layout
-from surefoot.runs.labelling import ANSWER, cross_fitted_audit, describe_test_noise
+from surefoot.runs.calibrating import cross_fitted_audit, describe_test_noise
 from surefoot.runs.run import Run, finished_file, read_predictions, read_run, write_predictions
 
 _FEWEST = 30
@@ -64,8 +66,8 @@ def recalibrate(
         raise InputError(f"{shown(out)} exists already. Give a new folder as `out`.")
     if source.noise.get("checked"):
         raise InputError(
-            f"The run in {shown(source.out)} is recalibrated on checked labels already. Give the "
-            "run that it was copied from."
+            f"The run in {shown(source.out)} is calibrated on checked labels already. Give the "
+            "run that it was copied from, or train again with more checks in `checked`."
         )
     if method == "noise-aware":
         raise InputError("`method=noise-aware` is for labels that are not checked. Drop it.")
@@ -79,9 +81,13 @@ def recalibrate(
         fitted_on = replace(validation.take(rows), labels=labels)
         recalibrator = fit_recalibrator(method, fitted_on)
     old = {name: value for name, value in source.to_dict().items() if name != "out"}
+    wrong = float((labels != validation.labels[rows]).mean())
     noise = {
+        "basis": "checked",
+        "wrong": wrong,
+        "interval": share_interval(wrong * len(rows), len(rows)),
         "probabilities": "true-class",
-        "checked": {"rows": len(rows), "wrong": float((labels != validation.labels[rows]).mean())},
+        "checked": {"rows": len(rows), "wrong": wrong},
         "test": test and describe_test_noise(test, recalibrator, of_true_class=True),
     }
     result = old | {

@@ -7,22 +7,29 @@ from typing import Any
 
 import numpy as np
 
+from surefoot.arrays import Floats
 from surefoot.calibration.predictions import pick
 from surefoot.calibration.suspects import Scores, find_suspects
+from surefoot.data.corpus import Corpus
 from surefoot.data.dataset import Dataset, Samples
 from surefoot.data.label_files import DROP, labelled_ids
 from surefoot.data.readers.pictures import read_picture
 from surefoot.errors import listing, warn
 from surefoot.files.own_outputs import check_replaceable, mark_written
 from surefoot.files.table_writer import check_table_path, write_table
-from surefoot.labels.targets import Targets
+from surefoot.labels.correcting import Corrections
+from surefoot.labels.targets import NO_LABEL, Targets
+from surefoot.labels.unchecked import evident_noise, neighbours_verdict
 from surefoot.learners.cross_prediction import held_out_log_probs
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import fold_options, score_request
 from surefoot.reports.suspects import THUMBNAIL, Shown, page_path, write_suspects_page
-from surefoot.runs.job import check_folds, prepare
+from surefoot.runs.job import Job, check_folds, prepare
+from surefoot.runs.labelling import embeddings, gather_clues
+
+_LEAST_PROBABILITY = 1e-12
 
 
 def score(
@@ -58,27 +65,37 @@ def score(
     with reporter.stage("Reading the data"):
         job = prepare(data, asked)
     dataset, of_folds = job.data, fold_options(job.options, options)
-    samples, outside = _in_data_order(dataset)
+    samples, outside = _in_data_order(job)
     check_folds(of_folds, len(samples))
     with job.learner.machine():
         replace(job, data=replace(dataset, test=None)).encode(reporter)
         mirror = "flip" in of_folds.augment
-        log_probs = held_out_log_probs(samples, of_folds, reporter, outside=outside, mirror=mirror)
+        held_out = held_out_log_probs(samples, of_folds, reporter, outside=outside, mirror=mirror)
+        if job.annotations:
+            log_probs = _with_annotations(job, held_out, reporter)
+            held_out = held_out[: len(samples)]
+        else:
+            log_probs = _by_neighbours(job, samples, held_out)
     labels, positions = samples.labels, samples.rows
-    if outside:
+    if outside and not job.annotations:
         labels = np.concatenate([labels, outside.labels])
         positions = np.concatenate([positions, len(dataset.corpus.train.ids) + outside.rows])
-    names, guesses = np.array(dataset.classes), log_probs.argmax(axis=1)
+    if log_probs is None:
+        log_probs, suspect = held_out, find_suspects(labels, held_out)
+    else:
+        suspect = log_probs.argmax(axis=1) != labels
+    names, guesses = np.array(dataset.classes), held_out.argmax(axis=1)
     scores = Scores(
         name=dataset.corpus.name,
         classes=dataset.classes,
         ids=labelled_ids(dataset.corpus)[positions],
         labels=names[labels],
-        difficulty=-pick(log_probs, labels),
-        suggested_labels=names[guesses],
-        suspect=find_suspects(labels, log_probs),
+        difficulty=-pick(held_out, labels),
+        suggested_labels=names[log_probs.argmax(axis=1)],
+        suspect=suspect,
         log_probs=log_probs,
         notes=(*job.notes, *_cautions(labels, guesses, dataset.classes, of_folds)),
+        checks=len(job.annotations.checks) if job.annotations else 0,
     )
     if table is not None:
         with reporter.stage("Writing the table and the page"):
@@ -88,15 +105,42 @@ def score(
     return scores
 
 
-def _in_data_order(data: Dataset) -> tuple[Samples, Samples | None]:
-    """The samples to deal into folds, and any validation data that came apart from them."""
+def _in_data_order(job: Job) -> tuple[Samples, Samples | None]:
+    """The samples to deal into folds, and any that came apart from them or have no label."""
+    data, classes = job.data, len(job.data.classes)
+    if known := job.annotations:
+        has_label = known.labels != NO_LABEL
+        samples = Samples(data.train.part, known.rows, Targets(known.labels.clip(0), classes))
+        return samples.take(has_label), samples.take(~has_label) or None
     if data.corpus.val is not None:
         return data.train, data.val
     rows = np.concatenate([data.train.rows, data.val.rows])
-    labels = np.concatenate([data.train.labels, data.val.labels])
-    return Samples(data.train.part, rows, Targets(labels, len(data.classes))).take(
-        np.argsort(rows)
-    ), None
+    targets = Targets(np.concatenate([data.train.labels, data.val.labels]), classes)
+    return Samples(data.train.part, rows, targets).take(np.argsort(rows)), None
+
+
+def _with_annotations(job: Job, held_out: Floats, progress: Progress) -> Floats | None:
+    """The log-probabilities of the labelled samples' true classes, given checks and votes."""
+    known = job.annotations
+    assert known
+    if not (known.checks or known.votes):
+        return None
+    given, clues, agreed = gather_clues(job, progress, held_out)
+    corrections = Corrections.learn(given, known.checks, clues)
+    probs = corrections.probabilities().copy()
+    if corrections.weights is None:
+        unvoted = np.ones(len(given), bool) if agreed is None else agreed.labels == NO_LABEL
+        probs[unvoted] = clues.probs[unvoted]
+    probs[known.checks.rows] = known.checks.answers[:, None] == np.arange(clues.classes)
+    return np.asarray(np.log(np.maximum(probs, _LEAST_PROBABILITY))[known.labels != NO_LABEL])
+
+
+def _by_neighbours(job: Job, samples: Samples, held_out: Floats) -> Floats | None:
+    """The same from each sample's neighbours, where the features are strong enough."""
+    if len(held_out) > len(samples) or evident_noise(samples.labels, held_out) is None:
+        return None
+    probs = neighbours_verdict(samples.labels, held_out, embeddings(job, samples))
+    return None if probs is None else np.log(np.maximum(probs, _LEAST_PROBABILITY))
 
 
 def _cautions(
@@ -121,18 +165,21 @@ def _write(table: Path, scores: Scores, data: Dataset, positions: np.ndarray) ->
     write_table(table, _chunks(scores, data.dropped))
     mark_written(table)
 
-    def sample(index: int) -> Shown:
-        part, row = data.corpus.train, positions[index]
-        if data.corpus.val and row >= len(part.ids):
-            part, row = data.corpus.val, row - len(part.ids)
-        if part.cells is not None:
-            return {name: str(column[row]) for name, column in part.cells.items()}
-        if part.files is not None:
-            return np.atleast_3d(np.asarray(read_picture(part.files[row], THUMBNAIL)))
-        return np.asarray(part.inputs[row])
-
-    write_suspects_page(table, scores, sample)
+    write_suspects_page(table, scores, lambda index: shown_sample(data.corpus, positions[index]))
     mark_written(page_path(table))
+
+
+def shown_sample(corpus: Corpus, row: int) -> Shown:
+    """`row` counts the training, validation and unlabelled samples."""
+    for part in filter(None, (corpus.train, corpus.val, corpus.unlabelled)):
+        if row < len(part.ids):
+            break
+        row -= len(part.ids)
+    if part.cells is not None:
+        return {name: str(column[row]) for name, column in part.cells.items()}
+    if part.files is not None:
+        return np.atleast_3d(np.asarray(read_picture(part.files[row], THUMBNAIL)))
+    return np.asarray(part.inputs[row])
 
 
 def _chunks(scores: Scores, dropped: tuple[str, ...]) -> Iterator[Mapping[str, Any]]:

@@ -16,10 +16,11 @@ from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.resolve import request
 from surefoot.reports.run_report import write_run_report
 from surefoot.runs import layout
+from surefoot.runs.calibrating import Calibration, calibrate, calibrate_on_checks
 from surefoot.runs.folder import RunFolder, drop_working_files
 from surefoot.runs.identity import run_key
 from surefoot.runs.job import Job, prepare
-from surefoot.runs.labelling import Calibration, calibrate, labelled, write_check_file
+from surefoot.runs.labelling import labelled, second_look, write_check_file, write_labels
 from surefoot.runs.run import Run, finished_file, read_run, write_predictions
 from surefoot.runs.score_sources import gather_rounds, record_round, upfront_cost, upfront_scores
 
@@ -87,14 +88,22 @@ def make_run(job: Job, out: Path, progress: Progress) -> Run:
 def _run(job: Job, folder: RunFolder, machine: dict[str, Any], progress: Progress) -> None:
     """data → features → labels → learner, with selection → calibration → run folder → report"""
     job.encode(progress, versions=folder.path / layout.VERSIONS)
-    job = labelled(job, progress)
+    job, labelling = labelled(job, progress)
     fit = job.learner.fit(job.data.train, _context(job, folder, machine, progress))
+    logits = logits_of(fit.model, job.data.val)
+    if mended := second_look(job, job.data.val.labels, logits, progress):
+        job = mended
+        fit = job.learner.fit(job.data.train, _context(job, folder, machine, progress))
+        logits = logits_of(fit.model, job.data.val)
+    test = _predict(fit, job.data.test, job, folder.path / layout.TEST) if job.data.test else None
+    if labelling and labelling.corrections:
+        calibration = calibrate_on_checks(job, labelling, fit, test, progress)
+    else:
+        calibration = calibrate(job, labelling, job.data.val, logits, test)
     with progress.stage("Writing the model and the report"):
-        validation = _predict(fit, job.data.val, job, folder.path / layout.VALIDATION)
-        test = (
-            _predict(fit, job.data.test, job, folder.path / layout.TEST) if job.data.test else None
-        )
-        calibration = calibrate(job, validation, test)
+        write_predictions(folder.path / layout.VALIDATION, calibration.validation, calibration.ids)
+        if labelling:
+            write_labels(folder.path / layout.LABELS, job, labelling)
         _write_model(job, fit, calibration, folder)
         result = _result(job, fit, calibration, machine)
         write_run_report(Run(folder.path, result, fit.history), folder.path / layout.REPORT)

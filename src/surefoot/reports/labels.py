@@ -1,0 +1,137 @@
+"""What a run knows of its labels, in words, tables and a figure."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from surefoot.calibration.intervals import share_interval
+from surefoot.errors import counted
+from surefoot.labels.checks import FEWEST_RANDOM
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+NEXT_STEP = "surefoot review DATA --next 100 chooses labels to check; then train with --checked."
+_MOST_ANNOTATORS = 30
+
+
+def has_random_checks(noise: Mapping[str, Any]) -> bool:
+    """Whether the run's validation figures are against true classes."""
+    checked = noise.get("checked")
+    return bool(checked) and checked.get("accuracy", True) is not None
+
+
+def label_findings(noise: Mapping[str, Any]) -> Iterator[str]:
+    """A paragraph for each source of knowledge. Older runs lack the newer keys."""
+    if votes := noise.get("votes"):
+        people = counted(len(votes["annotators"]), "annotator")
+        yield (
+            f"{counted(votes['votes'], 'vote')} of {people} "
+            f"gave a consensus for {counted(votes['samples'], 'sample')}, which changed "
+            f"{counted(votes['changed'], 'label')}."
+        )
+    yield " ".join(_with_checks(noise) if noise["checked"] else _without_checks(noise))
+
+
+def _without_checks(noise: Mapping[str, Any]) -> Iterator[str]:
+    yield "No label was checked, so the figures are agreement with the given labels."
+    if not noise["wrong"]:
+        yield (
+            "The labels alone give no hint of wrong ones. That says little: a model learns the "
+            "mistakes that people and rules repeat, and then agrees with them."
+        )
+    elif noise.get("mistakes", True):
+        yield f"About {noise['wrong']:.0%} of the labels look wrong."
+        yield "That is a hint, and can be far too low."
+    else:
+        yield (
+            f"About {noise['wrong']:.0%} of the labels look wrong, but uncertain outcomes look the "
+            "same. This hint can be far too high, or far too low."
+        )
+    if noise.get("relabelled"):
+        yield f"Cross-predictions changed {counted(noise['relabelled'], 'training label')}."
+    if noise["wrong"] and noise["probabilities"] == "true-class":
+        yield "The probabilities describe the true class, not the given label."
+    elif noise["wrong"]:
+        yield "The probabilities describe the given label."
+    yield f"To find out, check some: {NEXT_STEP}"
+
+
+def _with_checks(noise: Mapping[str, Any]) -> Iterator[str]:
+    checked = noise["checked"]
+    rows, wrong = checked["rows"], checked["wrong"]
+    if "random" not in checked:
+        yield (
+            f"Of {rows:,} checked labels, {wrong:.0%} were wrong "
+            f"({_interval(share_interval(wrong * rows, rows))}). The probabilities were fitted on "
+            "those rows, and describe the true class."
+        )
+        return
+    if wrong is not None:
+        yield f"About {wrong:.0%} of the given labels are wrong ({_interval(noise['interval'])})."
+    if accuracy := checked["accuracy"]:
+        yield (
+            f"On true classes the model is right on about {accuracy['value']:.0%} "
+            f"({_interval(accuracy['interval'])}). That rests on the {checked['random']:,} random "
+            f"ones of {counted(rows, 'check')}, which are also the validation data."
+        )
+    else:
+        yield (
+            f"Of {counted(rows, 'check')}, {checked['random']:,} are marked as drawn at random, "
+            f"and an estimate needs {FEWEST_RANDOM}. So the share of wrong labels is not known, "
+            "and the validation figures are agreement with labels that are mostly unchecked."
+        )
+    if checked["teaches"]:
+        yield (
+            f"Training took {counted(noise['relabelled'], 'label')} for wrong, and the "
+            "probabilities describe the true class."
+        )
+    else:
+        yield "Nearly every check changes its label, so they replace those labels and no others."
+    if not accuracy:
+        yield "surefoot review DATA --checked FILE --next 100 draws random ones."
+
+
+def _interval(ends: Sequence[float]) -> str:
+    return f"95% interval {ends[0]:.0%} to {ends[1]:.0%}"
+
+
+def labels_section(noise: Mapping[str, Any]) -> dict[str, Any]:
+    """What the template labels.html shows."""
+    from surefoot.reports.figures import inline_svg
+
+    checked, people = noise.get("checked") or {}, (noise.get("votes") or {}).get("annotators", [])
+    curve = checked.get("curve")
+    return {
+        "curve": curve
+        and inline_svg(_curve(curve, checked["accuracy"]), "Accuracy by the number of checks"),
+        "confusions": [
+            [c["true"], c["given"], f"{c['count']:,} of {c['of']:,}", f"{c['count'] / c['of']:.0%}"]
+            for c in checked.get("confusions") or []
+        ],
+        "annotators": [
+            [person["annotator"], f"{person['votes']:,}", f"{person['accuracy']:.0%}"]
+            for person in people[:_MOST_ANNOTATORS]
+        ],
+        "other_annotators": max(0, len(people) - _MOST_ANNOTATORS),
+    }
+
+
+def _curve(points: list[dict[str, Any]], accuracy: Mapping[str, Any]) -> "Figure":
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+    from surefoot.reports.figures import BLUE, ORANGE, new_figure, styled
+
+    counts, value = [point["checks"] for point in points], accuracy["value"]
+    low, high = zip(*(point["interval"] for point in points), strict=True)
+    reach = [[value - accuracy["interval"][0]], [accuracy["interval"][1] - value]]
+    with styled():
+        figure = new_figure()
+        axes = figure.subplots()
+        axes.fill_between(counts, low, high, color=BLUE, alpha=0.15, linewidth=0)
+        axes.plot(counts, [p["value"] for p in points], "o-", color=BLUE, ms=4, label="the labels")
+        axes.errorbar(counts[-1], value, reach, fmt="s", color=ORANGE, label="the model")
+        axes.set(title="Accuracy on true classes", xlabel="Checks")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.legend(loc="lower right")
+    return figure

@@ -1,0 +1,152 @@
+"""`surefoot.review`: which labels to check next."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from surefoot.arrays import Array, Floats, Integers
+from surefoot.data.check_files import CHOSEN, DRAWN, GIVEN, RANDOM
+from surefoot.data.label_files import row_fingerprints
+from surefoot.errors import InputError, shown, warn
+from surefoot.files.atomic import replacing
+from surefoot.files.own_outputs import check_replaceable, mark_written
+from surefoot.files.table_writer import check_table_path, write_table
+from surefoot.labels.checks import next_checks, random_among_next
+from surefoot.labels.correcting import Corrections
+from surefoot.paths import user_path
+from surefoot.progress import ConsoleProgress, Progress
+from surefoot.recipe.options import Options
+from surefoot.recipe.resolve import REVIEW_OPTIONS, Request, request
+from surefoot.reports.suspects import as_picture
+from surefoot.runs.job import Job, prepare
+from surefoot.runs.labelling import gather_clues
+from surefoot.runs.scoring import shown_sample
+from surefoot.seeds import Stream, generator
+
+
+def review(
+    data: Any,
+    *,
+    checked: str | Path | None = None,
+    next: int = 100,
+    out: str | Path | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> pd.DataFrame:
+    """Choose the rows that a person should check next.
+
+    The first 100 are random. After those a quarter are, and the others are the rows of whose class
+    the label model is least sure. No row comes twice.
+
+    Parameters
+    ----------
+    data, progress
+        As for `train`.
+    checked : str or Path, optional
+        The checks so far. A file that does not exist yet holds none. It is never written to.
+    next : int
+        How many rows to choose.
+    out : str or Path, optional
+        A table to write them to. Images that have no file of their own go in a folder beside it.
+    **options
+        The options of the data and the machine, `model`, `encoder` and `seed`, as for `train`.
+
+    Returns
+    -------
+    DataFrame
+        `id`, `drawn` ("random" or "chosen"), an empty `label` to fill in, `given_label`, and the
+        sample's own columns. Filled in, its rows go below those of the checks file.
+
+    Examples
+    --------
+    >>> rows = surefoot.review("digits", next=3, progress=False)
+    >>> list(rows.columns), list(rows.drawn)
+    (['id', 'drawn', 'label', 'given_label'], ['random', 'random', 'random'])
+    """
+    if isinstance(next, bool) or not isinstance(next, int | np.integer) or next < 1:
+        raise InputError(f"`next` takes a whole number from 1 up, not {next!r}.")
+    table = None if out is None else user_path(out)
+    if checked is not None and (path := user_path(checked)).exists():
+        if table is not None and table.exists() and table.samefile(path):
+            raise InputError(
+                "`out` is the checks file, which is never overwritten. Give another name, and add "
+                "those rows to the checks once they are answered."
+            )
+        options["checked"] = path
+    if table is not None:
+        check_table_path(table)
+        check_replaceable(table, "review")
+    reporter = ConsoleProgress() if progress else Progress()
+    with reporter.stage("Reading the data"):
+        job = prepare(data, _request(options), annotate=True)
+    positions, is_random = _next_rows(job, int(next), reporter)
+    columns = _columns(job, positions, is_random, table)
+    if table is not None:
+        check_replaceable(table, "review")  # again, because choosing took time
+        write_table(table, [columns])
+        mark_written(table)
+    for note in job.data.notes:
+        warn(note)
+    return pd.DataFrame(columns)
+
+
+def _request(options: dict[str, Any]) -> Request:
+    idle = [name for name in Options.parse(options) if name not in (*REVIEW_OPTIONS, "checked")]
+    if idle:
+        raise InputError(f"`{idle[0]}` has no effect on which rows are chosen. Drop it.")
+    return request(None, options)
+
+
+def _next_rows(job: Job, count: int, progress: Progress) -> tuple[Integers, Array]:
+    known = job.annotations
+    assert known
+    listed = np.append(known.checks.rows, known.unanswered)
+    unchecked = np.setdiff1d(np.arange(len(known.rows)), listed)
+    if not len(unchecked):
+        raise InputError(f"The checks list all {len(known.rows):,} samples, so none is left.")
+    at_random = random_among_next(count, known.checks)
+    probs: Floats | None = None
+    if at_random < count:
+        with job.learner.machine():
+            replace(job, data=replace(job.data, test=None)).encode(progress)
+            given, clues, _ = gather_clues(job, progress)
+            corrections = Corrections.learn(given, known.checks, clues)
+            is_taught = corrections.weights is not None
+            probs = corrections.probabilities() if is_taught else clues.probs + clues.given
+    random = generator(job.options.seed, Stream.CHECK, 1 + len(listed) + known.dropped)
+    return next_checks(min(count, len(known.rows)), at_random, unchecked, probs, random)
+
+
+def _columns(job: Job, positions: Integers, is_random: Array, out: Path | None) -> dict[str, Array]:
+    known, part = job.annotations, job.data.train.part
+    assert known
+    rows = known.rows[positions]
+    columns = {
+        "id": known.ids[positions],
+        DRAWN: np.where(is_random, RANDOM, CHOSEN),
+        "label": np.full(len(rows), "", object),
+        GIVEN: np.array([*job.data.classes, ""])[known.labels[positions]],
+    }
+    taken = {*columns, "drop", "true_label", "fingerprint"}
+    for name, cells in (part.cells or {}).items():
+        columns[f"{name} (data)" if name.lower() in taken else name] = cells[rows]
+    if part.files is not None and not isinstance(part.files[0], bytes):
+        columns["image"] = np.array([str(file) for file in part.files[rows]])
+    elif job.data.corpus.kind == "images" and out is not None:
+        folder = out.with_name(f"{out.stem}-images")
+        columns["image"] = np.array([shown(_write_image(job, row, folder)) for row in rows])
+    return columns | {
+        name: marks[rows] for name, marks in row_fingerprints(job.data.corpus).items()
+    }
+
+
+def _write_image(job: Job, row: int, folder: Path) -> Path:
+    pixels, path = shown_sample(job.data.corpus, row), folder / f"{row}.png"
+    assert isinstance(pixels, np.ndarray)
+    folder.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as stream:
+        as_picture(pixels).save(stream, "png")
+    return path
