@@ -12,7 +12,9 @@ from PIL import Image
 
 import surefoot
 from surefoot import InputError, SurefootWarning
+from surefoot.data.corpus import Corpus, Part, row_ids
 from surefoot.data.dataset import make_dataset
+from surefoot.data.readers.published import in_official_order
 from surefoot.data.readers.sources import read_corpus
 
 
@@ -142,10 +144,11 @@ def test_offline_the_message_says_where_the_files_go(tmp_path, monkeypatch):
 
 
 def test_a_named_set_takes_the_hubs_cached_snapshot(tmp_path, monkeypatch):
-    repository, commit = tmp_path / "hub/datasets--uoft-cs--cifar10", "a" * 40
+    repository = tmp_path / "hub/datasets--uoft-cs--cifar10"
+    commit = "0b2714987fa478483af9968de7c934580d0bb9a2"
     write_parquet(repository / f"snapshots/{commit}/plain_text/train-0.parquet", *pictures())
     (repository / "refs").mkdir()
-    (repository / "refs/main").write_text(commit)
+    (repository / "refs/main").write_text("b" * 40)  # it has moved on
     monkeypatch.setenv("SUREFOOT_DATA", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
@@ -160,6 +163,16 @@ def test_debians_fashion_mnist():
     corpus = read("fashion-mnist")
     assert corpus.train.inputs.shape == (60_000, 28, 28, 1)
     assert corpus.train.labels[:2].tolist() == ["Ankle boot", "T-shirt/top"]
+
+
+def test_the_hub_s_cifar10_is_put_in_the_official_order(real_data):
+    official = np.load(real_data / "cifar10_cscores.npz")["labels"]
+    on_hub = np.arange(50_000).reshape(5, -1)[[3, 2, 1, 4, 0]].ravel()
+    names = tuple("abcdefghij")
+    part = Part(on_hub[:, None], np.array(names)[official[on_hub]], row_ids(50_000), "hub", names)
+    corpus = in_official_order(Corpus("cifar10", part))
+    np.testing.assert_array_equal(corpus.codes(corpus.train), official)
+    np.testing.assert_array_equal(corpus.train.inputs[:, 0], corpus.train.ids.astype(int))
 
 
 def test_cifar10_with_its_published_cscores(real_data):

@@ -1,7 +1,7 @@
 """A Transformers model as a torch module from pixels or tokens to one vector a sample."""
 
 import inspect
-import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from surefoot.errors import InputError
 from surefoot.extras import require_extra
-from surefoot.features.hub import POOLING, Pinned, check_weights
+from surefoot.features.hub import Pinned, check_weights
+from surefoot.features.own_steps import layer_after_pooling, pooled, usual_text_steps
 
 
 class Backbone(nn.Module):
@@ -25,17 +26,23 @@ class Backbone(nn.Module):
         self._reads_text = reads_text
         self.model, self._has_pooler = _load_model(pinned, reads_text)
         if reads_text:
-            self._takes_first_token = _pools_by_first_token(pinned)
+            steps = pinned.steps or usual_text_steps(pinned)
+            self._pooling, self._unpooled = steps["pooling"], _unpooled_tokens(pinned)
+            layers = (layer_after_pooling(pinned, path) for path in steps.get("layers", ()))
+            self.after_pooling = nn.Sequential(*layers)
             self._padding = getattr(self.model.config, "pad_token_id", None) or 0
             return
         processor = load(pinned, "AutoImageProcessor", backend="pil")
         unit = processor.rescale_factor if processor.do_rescale else 1
         normalizes = getattr(processor, "do_normalize", False)
         mean, scale = (processor.image_mean, processor.image_std) if normalizes else (0.0, 1.0)
-        self.register_buffer("mean", torch.tensor(mean) / unit)
-        self.register_buffer("scale", torch.tensor(scale) / unit)
+        steps = pinned.steps or {}
+        offset = float(bool(steps.get("rescale_offset") and processor.do_rescale))
+        again = processor.image_std if steps.get("include_top") else 1.0
+        self.register_buffer("mean", (torch.tensor(mean) + offset) / unit)
+        self.register_buffer("scale", torch.tensor(scale) * torch.tensor(again) / unit)
         takes = inspect.signature(self.model.forward).parameters
-        self._any_size = {name: True for name in ["interpolate_pos_encoding"] if name in takes}
+        self.any_size = {name: True for name in ["interpolate_pos_encoding"] if name in takes}
 
     def forward(self, samples: Tensor) -> Tensor:
         return self._of_tokens(samples) if self._reads_text else self._of_pixels(samples)
@@ -46,16 +53,23 @@ class Backbone(nn.Module):
         mask = tokens >= 0
         ids = torch.where(mask, tokens, self._padding).long()
         states: Tensor = self.model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
-        if self._takes_first_token:
-            return states[:, 0]
-        return (states * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True).clamp_min(1)
+        return self.of_states(states, mask)
+
+    def of_states(self, states: Tensor, mask: Tensor) -> Tensor:
+        if self._unpooled:
+            mask = mask & (torch.arange(mask.shape[1], device=mask.device) >= self._unpooled)
+        vectors = torch.cat([pooled(states, mask, mode) for mode in self._pooling], dim=1)
+        result: Tensor = self.after_pooling(vectors)
+        return result
 
     def _of_pixels(self, images: Tensor) -> Tensor:
         pixels = ((images - self.mean) / self.scale).permute(0, 3, 1, 2)
-        output = self.model(pixel_values=pixels, **self._any_size)
-        pooled: Tensor | None = getattr(output, "pooler_output", None)
-        if pooled is not None and self._has_pooler:
-            return pooled.flatten(1)
+        return self.of_output(self.model(pixel_values=pixels, **self.any_size))
+
+    def of_output(self, output: Any) -> Tensor:
+        vectors: Tensor | None = getattr(output, "pooler_output", None)
+        if vectors is not None and self._has_pooler:
+            return vectors.flatten(1)
         states: Tensor = output.last_hidden_state
         return states[:, 0] if states.ndim == 3 else states.mean(dim=(2, 3))
 
@@ -72,6 +86,14 @@ def load(pinned: Pinned, auto_class: str, **settings: Any) -> Any:
                 pinned.folder, trust_remote_code=False, local_files_only=True, **settings
             )
     except Exception as error:  # Transformers raises many kinds, by model
+        if needed := re.search(
+            "timm|torchvision", str(error).replace(str(pinned.folder), "").lower()
+        ):
+            raise InputError(
+                f"`model`: {pinned.name} needs the package {needed[0]}, which Surefoot does not "
+                "use. Give a model that Transformers runs alone, such as hf:facebook/dinov2-small "
+                "or hf:microsoft/resnet-50."
+            ) from error
         cause = str(error).strip().partition("\n")[0][:200]
         raise InputError(
             f"`model`: Transformers' {auto_class} cannot load {pinned.name} ({cause}). Give a "
@@ -89,6 +111,8 @@ def _load_model(pinned: Pinned, reads_text: bool) -> tuple[Any, bool]:
         raise InputError(
             f"`model`: {pinned.name} lacks weights, such as {untrained[0]}. Give another model."
         )
+    if hasattr(model.config, "mask_ratio"):
+        model.config.mask_ratio = 0.0  # ViT-MAE hides patches even in eval mode
     if model.config.is_encoder_decoder:
         model = model.get_encoder()
     model = getattr(model, "text_model" if reads_text else "vision_model", model)
@@ -100,10 +124,13 @@ def _load_model(pinned: Pinned, reads_text: bool) -> tuple[Any, bool]:
     return model, not missing
 
 
-def _pools_by_first_token(pinned: Pinned) -> bool:
-    """Sentence Transformers says so in a file of its own. The mean suits all others."""
-    file = pinned.folder / POOLING
-    return file.is_file() and bool(json.loads(file.read_bytes()).get("pooling_mode_cls_token"))
+def _unpooled_tokens(pinned: Pinned) -> int:
+    """How many of a text's first tokens belong to a prompt that is left out of the pooling."""
+    if not (pinned.steps and pinned.steps.get("pools_without_prompt")):
+        return 0
+    tokenizer = load(pinned, "AutoTokenizer")
+    ids = tokenizer(pinned.steps["prompt"])["input_ids"]
+    return len(ids) - (ids[-1] in tokenizer.all_special_ids)
 
 
 @contextmanager

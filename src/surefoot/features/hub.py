@@ -1,9 +1,11 @@
 """Finding a pretrained model's files, and pinning them so that a run always gets the same ones."""
 
 import functools
+import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from surefoot.errors import InputError, shown
 from surefoot.files.cache import DIGEST_LENGTH, cache_folder, digest, file_digest, stamp
@@ -17,6 +19,8 @@ class Pinned:
     """On the hub, or a folder's absolute path."""
     version: str
     """The commit on the hub, or a digest of the folder's files."""
+    steps: dict[str, Any] | None = field(default=None, compare=False)
+    """See `own_steps`."""
 
     @functools.cached_property
     def folder(self) -> Path:
@@ -40,7 +44,8 @@ def pin(name: str) -> Pinned:
 
 @functools.cache
 def _snapshot(repository: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import model_info, snapshot_download
+    from huggingface_hub.utils import filter_repo_objects  # type: ignore[attr-defined]
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     def fetch(revision: str | None, local_files_only: bool) -> Path:
@@ -69,13 +74,26 @@ def _snapshot(repository: str, revision: str | None) -> Path:
             f"({type(error).__name__}). Check its name and the network, or give a folder as "
             "`model=hf:FOLDER`. `model=small` for images and `model=bag` for text need no download."
         ) from error
-    _whole_mark(folder).touch()
+    # Without a network, that fetch has returned whatever was in the cache.
+    with suppress(Exception):
+        listed = model_info(repository, revision=folder.name, timeout=10).siblings or ()
+        names = (file.rfilename for file in listed)
+        wanted = filter_repo_objects(
+            names, allow_patterns=list(MODEL_FILES), ignore_patterns=list(_ELSEWHERE)
+        )
+        if all((folder / name).is_file() for name in wanted):
+            _whole_mark(folder).touch()
     return folder
+
+
+def is_whole(pinned: Pinned) -> bool:
+    """Whether the model is known to have all its files here."""
+    return Path(pinned.name).is_absolute() or _whole_mark(pinned.folder).exists()
 
 
 def _whole_mark(snapshot: Path) -> Path:
     files = sorted(str(file) for file in snapshot.rglob("*"))
-    return cache_folder("whole-snapshots") / digest(files)
+    return cache_folder("listed-snapshots") / digest(files)
 
 
 def check_weights(pinned: Pinned) -> None:
@@ -98,7 +116,9 @@ def model_folder_digest(folder: Path) -> str:
     files = sorted(file for pattern in (*MODEL_FILES, POOLING) for file in folder.glob(pattern))
     known = cache_folder("model-folders") / digest([[file.name, *stamp(file)] for file in files])
     with suppress(FileNotFoundError):
-        if len(content := known.read_text("ascii", "replace")) == DIGEST_LENGTH:
+        if re.fullmatch(
+            f"[0-9a-f]{{{DIGEST_LENGTH}}}", content := known.read_text("ascii", "replace")
+        ):
             return content
     content = digest([[file.name, file_digest(file)] for file in files])
     known.write_text(content)

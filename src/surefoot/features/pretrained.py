@@ -1,5 +1,6 @@
 """The encoder of a pretrained model: its own preprocessing and, if it is frozen, its features."""
 
+import inspect
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,14 +13,16 @@ from PIL import Image
 from surefoot.arrays import Array
 from surefoot.data.corpus import Raw
 from surefoot.data.readers.pictures import ValueRange, from_array, in_threads, read_picture
-from surefoot.errors import InputError
+from surefoot.errors import InputError, warn
 from surefoot.features.backbone import Backbone, load
-from surefoot.features.hub import Pinned
+from surefoot.features.hub import Pinned, is_whole
+from surefoot.features.own_steps import Steps, own_steps
 from surefoot.features.terms import PADDING
 
 _MOST_TOKENS = 256
 _TOKENS_A_PASS = 2048
 _IMAGES_A_PASS = 16
+_PROBE_TOLERANCE = 0.01
 
 
 @dataclass
@@ -31,9 +34,30 @@ class Pretrained:
     """Those of text; none for images."""
     image_size: int | None
     value_range: ValueRange = None
+    steps: Steps | None = None
 
     def __post_init__(self) -> None:
         self.device = torch.device("cpu")
+        self._needs_probe = False
+
+    @classmethod
+    def for_training(
+        cls,
+        pinned: Pinned,
+        frozen: bool,
+        columns: tuple[str, ...],
+        image_size: int | None,
+        value_range: ValueRange,
+    ) -> "Pretrained":
+        if columns and not (is_whole(pinned) or (pinned.folder / "modules.json").is_file()):
+            warn(
+                f"Without a network, the copy of {pinned.name} cannot be checked for missing "
+                "files. If it is a sentence encoder, its pooling or prompt may be lost."
+            )
+        steps = own_steps(pinned, reads_text=bool(columns))
+        made = cls(pinned.name, pinned.version, frozen, columns, image_size, value_range, steps)
+        made._needs_probe = True
+        return made
 
     @property
     def block(self) -> int:
@@ -41,7 +65,7 @@ class Pretrained:
 
     @cached_property
     def pinned(self) -> Pinned:
-        return Pinned(self.name, self.version)
+        return Pinned(self.name, self.version, self.steps)
 
     @cached_property
     def backbone(self) -> Backbone:
@@ -67,14 +91,15 @@ class Pretrained:
         if self.columns:
             return {"most_tokens": self.most_tokens}
         own = json.loads(self._processor.to_json_string())
-        done_inside = {"do_rescale": False, "do_normalize": False}
-        return {"side": self.side, "processor": own | self._image_settings | done_inside}
+        return {"side": self.side, "processor": own | self._image_settings | self._only_resizing}
 
     def use_device(self, name: str) -> None:
         best = "cuda" if torch.cuda.is_available() else "cpu"
         self.device = torch.device(best if name == "auto" else name)
 
     def encode(self, raw: Raw) -> Array:
+        if self._needs_probe:
+            self._probe()
         if not self.frozen:
             return self.preprocess(raw)
         backbone, inputs = self.backbone.to(self.device), self.preprocess(raw)
@@ -103,6 +128,50 @@ class Pretrained:
             pictures = map(from_array, _as_bytes(raw.array))
         return np.stack([self._pixels(picture) for picture in pictures])
 
+    def _probe(self) -> None:
+        """Our way to the features must give what Transformers' own preprocessing gives."""
+        self._needs_probe, backbone = False, self.backbone.cpu()
+        with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.random.fork_rng([]):
+            ours, theirs = (
+                self._probe_text(backbone) if self.columns else self._probe_image(backbone)
+            )
+        if not self.frozen:
+            del self.backbone  # the network has a copy of its own
+        difference = float((ours - theirs).norm() / theirs.norm())
+        if not difference < _PROBE_TOLERANCE:
+            raise InputError(
+                f"`model`: on a probe, Surefoot's features of {self.name} differ by "
+                f"{difference:.1%} from those of its own pipeline in Transformers, so it needs "
+                "steps that Surefoot does not know. Give another model."
+            )
+
+    def _probe_text(self, backbone: Backbone) -> tuple[torch.Tensor, torch.Tensor]:
+        # Beside a longer text, ours is padded.
+        texts = ["Where is my card?", "Where is my new card, please? It was due on the 3rd of May."]
+        ours = backbone(torch.from_numpy(self._tokens(texts)))[:1]
+        own = self._tokenizer(self._prompted(texts[:1]), return_tensors="pt")
+        takes = inspect.signature(backbone.model.forward).parameters
+        states = backbone.model(**{n: v for n, v in own.items() if n in takes}).last_hidden_state
+        return ours, backbone.of_states(states, torch.ones(states.shape[:2], dtype=torch.bool))
+
+    def _probe_image(self, backbone: Backbone) -> tuple[torch.Tensor, torch.Tensor]:
+        coarse = np.random.default_rng(0).integers(256, size=(6, 6, 3), dtype=np.uint8)
+        picture = Image.fromarray(coarse).resize((256, 256))
+        ours = backbone(torch.from_numpy(self._processed(picture)[None]))
+        own = self._processor(picture, return_tensors="pt")["pixel_values"].float()
+        return ours, backbone.of_output(backbone.model(pixel_values=own, **backbone.any_size))
+
+    def _prompted(self, texts: list[str]) -> list[str]:
+        steps = self.steps or {}
+        texts = [steps.get("prompt", "") + text for text in texts]
+        return [text.lower() for text in texts] if steps.get("lower_case") else texts
+
+    @property
+    def _only_resizing(self) -> dict[str, bool]:
+        """The processor's steps that the backbone takes over."""
+        names = ("do_rescale", "do_normalize", *(self.steps or ()))
+        return dict.fromkeys(names, False)
+
     @cached_property
     def _image_settings(self) -> dict[str, Any]:
         """The processor's sizes, scaled to `image_size`."""
@@ -116,6 +185,7 @@ class Pretrained:
 
     def _tokens(self, texts: list[str]) -> Array:
         tokens = np.full((len(texts), self.most_tokens), PADDING, np.int32)
+        texts = self._prompted(texts)
         found = self._tokenizer(texts, truncation=True, max_length=self.most_tokens)["input_ids"]
         for row, ids in enumerate(found):
             tokens[row, : len(ids)] = ids
@@ -127,9 +197,7 @@ class Pretrained:
         return np.asarray(Image.fromarray(pixels).resize((self.side, self.side)))
 
     def _processed(self, picture: Image.Image, **settings: Any) -> Array:
-        output = self._processor(
-            picture.convert("RGB"), do_rescale=False, do_normalize=False, **settings
-        )
+        output = self._processor(picture.convert("RGB"), **self._only_resizing, **settings)
         return np.asarray(output["pixel_values"][0]).transpose(1, 2, 0).astype(np.uint8)
 
     @cached_property

@@ -14,6 +14,7 @@ from surefoot.data.corpus import LARGEST_SMALL_IMAGE, Columns, Corpus, Part, row
 from surefoot.data.options import ReadingOptions
 from surefoot.data.readers.images import part_from_files
 from surefoot.data.readers.pictures import Pixels, common_range, read_header
+from surefoot.data.readers.published import in_official_order
 from surefoot.errors import InputError, listing, suggest, warn
 from surefoot.files.array_cache import cached_array
 from surefoot.files.cache import stamp
@@ -43,7 +44,9 @@ def read_parquet_corpus(path: Path, options: ReadingOptions, like: Corpus | None
     parts = {s: _part(found, label, options.group_column, train) for s, found in splits.items()}
     for split in (split for split, part in parts.items() if part is None):
         warn(f"The {split} split of {path} has no labels, and is left out.")
-    return Corpus(path.stem, train, parts.get("val"), parts.get("test"), columns=Columns(label))
+    corpus = Corpus(path.stem, train, parts.get("val"), parts.get("test"), columns=Columns(label))
+    is_bare = train.groups is None and train.files is None and train.ids[0] == "0"
+    return in_official_order(corpus) if is_bare else corpus
 
 
 def read_parquet_images(file: Path, label: str | None) -> tuple[Array, Array, Array | None]:

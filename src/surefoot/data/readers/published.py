@@ -28,11 +28,17 @@ from surefoot.files.array_cache import cached_array
 from surefoot.files.cache import digest, stamp
 
 _UNSIGNED_BYTES = 0x08
+_BATCH_STARTS = [
+    *("6994112783477299", "1668834606036654", "8506928362746900"),
+    *("0602721241566313", "1851574382720159"),
+]
+"""The first labels of each of CIFAR-10's training batches."""
 
 
 @dataclass(frozen=True)
 class Published:
     repository: str
+    revision: str
     mirrors: bool
     system_folder: str | None = None
     class_names: tuple[str, ...] = ()
@@ -42,11 +48,16 @@ class Published:
 _GARMENTS = ("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat")
 _GARMENTS_TOO = ("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot")
 PUBLISHED = {
-    "cifar10": Published("uoft-cs/cifar10", mirrors=True),
-    "cifar100": Published("uoft-cs/cifar100", mirrors=True),
-    "mnist": Published("ylecun/mnist", mirrors=False),
+    "cifar10": Published(
+        "uoft-cs/cifar10", "0b2714987fa478483af9968de7c934580d0bb9a2", mirrors=True
+    ),
+    "cifar100": Published(
+        "uoft-cs/cifar100", "aadb3af77e9048adbea6b47c21a81e47dd092ae5", mirrors=True
+    ),
+    "mnist": Published("ylecun/mnist", "77f3279092a1c1579b2250db8eafed0ad422088c", mirrors=False),
     "fashion-mnist": Published(
         "zalando-datasets/fashion_mnist",
+        "531be5e2ccc9dba0c201ad3ae567a4f3d16ecdd2",
         mirrors=True,
         system_folder="/usr/share/datasets/fashion-mnist",
         class_names=_GARMENTS + _GARMENTS_TOO,
@@ -95,11 +106,32 @@ def as_published(corpus: Corpus, name: str) -> Corpus:
     return replace(corpus, name=name, train=train, val=val, test=test, mirrors=mirrors)
 
 
+def in_official_order(corpus: Corpus) -> Corpus:
+    """The Hub has CIFAR-10's five batches as the archive does: 4, 3, 2, 5, 1.
+
+    Published labels and scores go by the official order, so it is restored wherever they are found.
+    """
+    train = corpus.train
+    if len(train.labels) != 50_000 or len(train.declared_classes) != 10 or "" in train.labels:
+        return corpus
+    starts = ["".join(map(str, batch[:16])) for batch in corpus.codes(train).reshape(5, -1)]
+    if starts == _BATCH_STARTS or set(starts) != set(_BATCH_STARTS):
+        return corpus
+    rows = np.arange(50_000).reshape(5, -1)[[*map(starts.index, _BATCH_STARTS)]]
+    source = [train.inputs_digest, "in official order"]
+    pixels, content = cached_array("images", source, lambda: (train.inputs[r] for r in rows))
+    part = Part(
+        pixels, train.labels[rows.ravel()], row_ids(50_000), content, train.declared_classes
+    )
+    return replace(corpus, train=part)
+
+
 def _download(repository: str, name: str, own: Path) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(repository, repo_type="dataset", allow_patterns="*.parquet"))
+        wanted: dict[str, Any] = {"repo_type": "dataset", "allow_patterns": "*.parquet"}
+        return Path(snapshot_download(repository, revision=PUBLISHED[name].revision, **wanted))
     except Exception as error:  # the hub's client raises many kinds, by transport and version
         raise InputError(
             f"There is no local copy of {name}, and it could not be downloaded "
