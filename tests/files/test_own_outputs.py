@@ -1,6 +1,7 @@
 """No work is lost to a write, and no damage is believed."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -97,3 +98,21 @@ def test_help_prints_on_a_console_that_has_no_greek():
         command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
     )
     assert done.returncode == 0 and b"--mixup" in done.stdout
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
+def test_a_full_disk_gets_one_line_and_loses_nothing(suffix):
+    Path("small").mkdir()
+    private = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    mount = "mount -t tmpfs -o size=16k tmpfs small"
+    if not shutil.which("unshare") or subprocess.run([*private, mount], check=False).returncode:
+        pytest.skip("a tmpfs cannot be mounted here")
+    scores = np.random.default_rng(0).random(3000)
+    Path("p.csv").write_text("label,p\n" + "".join(f"{n % 2},{p}\n" for n, p in enumerate(scores)))
+    out = f"small/out.{suffix}"
+    command = f"{sys.executable} -m surefoot recalibrate p.csv --fit-on p.csv --out {out}"
+    script = f"{mount}; echo mine > {out}; {command}; echo $?; ls -A small; cat {out}"
+    done = subprocess.run([*private, script], capture_output=True, text=True, check=False)
+    assert done.stdout.split() == ["1", f"out.{suffix}", "mine"]
+    assert "Traceback" not in done.stderr
+    assert done.stderr.splitlines()[-1].startswith(f"Error: {out}: No space left on device")

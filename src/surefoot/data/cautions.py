@@ -1,5 +1,6 @@
 """Flaws in the data that would make a run's figures mislead."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
@@ -21,10 +22,14 @@ def cautions(data: Dataset) -> Iterator[str]:
 
 
 def _classes_spelled_twice(classes: tuple[str, ...]) -> Iterator[str]:
-    spellings = Counter(name.casefold() for name in classes)
+    keys = {name: unicodedata.normalize("NFKC", name).casefold().rstrip(".,;!") for name in classes}
+    spellings = Counter(keys.values())
     # Single letters may well be classes in both cases.
-    if alike := [repr(name) for name in classes if spellings[name.casefold()] > 1 and name[1:]]:
-        yield f"The classes {listing(alike)} differ only in case. If they are one, spell them so."
+    if alike := [repr(name) for name, key in keys.items() if spellings[key] > 1 and key[1:]]:
+        yield (
+            f"The classes {listing(alike)} differ only in case, width or a last mark. If they are "
+            "one, spell them so."
+        )
 
 
 def _leaks(data: Dataset) -> Iterator[str]:
@@ -39,7 +44,8 @@ def _leaks(data: Dataset) -> Iterator[str]:
         if accuracy >= _GIVES_AWAY:
             yield (
                 f"The column {name!r} alone gives the label away, with a balanced accuracy of "
-                f"{accuracy:.1%}. If it will not be known when you predict, remove it."
+                f"{accuracy:.1%}. If it will not be known when you predict, give "
+                f"`ignore_column={name}`."
             )
 
 
