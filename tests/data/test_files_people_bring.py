@@ -126,6 +126,11 @@ def test_a_missing_header_is_named(first):
         read("t.tsv")
 
 
+def test_a_column_may_be_named_after_a_class():
+    rows = [{"x": row["x"], "spam": row["label"]} for row in labelled(["spam", "ham"])]
+    assert read(rows, label_column="spam").classes == ("ham", "spam")
+
+
 def test_fasttext_lines():
     lines = [f"__label__{row['label']} {row['text']}\n" for row in questions()]
     Path("t.txt").write_text("".join(lines))
@@ -300,3 +305,13 @@ def test_a_row_numbered_label_file_is_refused_once_rows_have_moved(edit, has_fin
         return  # nothing in such a file tells a new order from many corrections
     with pytest.raises(InputError, match="rows have been inserted, removed or sorted"):
         read_label_file(Path("labels.csv"), read(moved[edit]))
+
+
+@pytest.mark.parametrize("flags", ["--label-file s.csv", "--recipe curriculum --score s.csv"])
+def test_scores_are_refused_once_a_row_is_inserted_even_in_sorted_data(cli, flags):
+    rows = sorted(questions(), key=lambda row: row["label"])
+    assert cli("score", write_csv("t.csv", rows), "--out", "s.csv", "--epochs", 1).status == 0
+    plan = ("train", "t.csv", "--plan", "--batch-size", 8, *flags.split())
+    assert "3 classes in the column 'label': bank (30)" in cli(*plan).out
+    write_csv("t.csv", [{"text": "a new card", "label": "bank"}, *rows])
+    assert "rows have been inserted" in cli(*plan).err

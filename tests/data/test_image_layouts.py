@@ -56,6 +56,16 @@ def test_a_table_that_agrees_with_the_folders_changes_nothing():
     assert read("d").fingerprint == before
 
 
+def test_one_metadata_table_for_all_splits():
+    names = [f"{split}/{n}.png" for split in ("train", "test") for n in range(12)]
+    for offset in (0, 1):
+        save((f"d/{name}" for name in names[12 * offset :][:12]), offset)
+    rows = [{"file_name": n, "label": c} for n, c in zip(names, CLASSES * 2, strict=True)]
+    write_csv("d/metadata.csv", rows)
+    assert_right(read("d").train)
+    assert_right(read("d").test, 1)
+
+
 def test_metadata_in_each_split(cli):
     names = [f"{n}.png" for n in range(12)]
     for offset, split in enumerate(("train", "test")):
@@ -135,3 +145,14 @@ def test_deep_images_keep_their_contrast_by_one_scale(dtype, top, suffix):
     corpus = read("d")
     np.testing.assert_allclose(corpus.train.inputs[..., 0], [ramp * 255, ramp * 51], atol=1.5)
     np.testing.assert_array_equal(corpus.test.inputs[0], corpus.train.inputs[1])
+
+
+def test_a_model_keeps_the_scale_of_its_deep_images():
+    for name, value in (("dim", 100), ("bright", 4000)):
+        Path("d", name).mkdir(parents=True)
+        for n in range(12):
+            Image.fromarray(np.full((8, 8), value + n, np.uint16)).save(f"d/{name}/{n}.png")
+    run = train("d", model="linear")
+    model, dim = surefoot.load(run), "d/dim/0.png"
+    assert model._encoder.decode(dim).max() == round(100 / 4095 * 255)
+    np.testing.assert_array_equal(model.predict([Image.open(dim)]), model.predict([dim]))

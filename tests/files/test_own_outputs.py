@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from own_data import questions, write_csv
 
 from surefoot import SurefootWarning
 from surefoot.files.array_cache import cached_array
@@ -116,3 +117,16 @@ def test_a_full_disk_gets_one_line_and_loses_nothing(suffix):
     assert done.stdout.split() == ["1", f"out.{suffix}", "mine"]
     assert "Traceback" not in done.stderr
     assert done.stderr.splitlines()[-1].startswith(f"Error: {out}: No space left on device")
+
+
+@pytest.mark.filterwarnings("always::surefoot.errors.SurefootWarning")
+def test_predict_keeps_the_training_data_and_corrections(cli, no_report):
+    data = Path(write_csv("train.csv", questions())).read_text()
+    trained = cli("train", "train.csv", "--out", "run", "--model", "linear")
+    assert "3 classes in the column 'label': bank (30), food (30), sport (30)" in trained.err
+    Path("new.csv").write_bytes("text\nмоя card\n".encode("koi8_r"))
+    predict = ("predict", "run", "new.csv", "--encoding", "koi8_r", "--out", "train.csv")
+    assert [cli(*predict).status for _ in range(2)] == [0, 0]
+    Path("train.csv").write_text("corrected")
+    assert "train.kept-2.csv" in cli(*predict).err
+    assert [Path(f"train.kept-{n}.csv").read_text() for n in (1, 2)] == [data, "corrected"]

@@ -59,10 +59,16 @@ def test_where_the_truth_is_in_doubt_it_is_asked_for(audit):
         assert figures(audit(header, rows, "--label-column", truth)) == (8, 0.75, 0)
 
 
-@pytest.mark.parametrize("names", ["prediction_label,prediction_score", "my_pred,probability"])
+@pytest.mark.parametrize(
+    "names", ["prediction_label,prediction_score", "my_pred,probability", "predicted,prediction"]
+)
 def test_a_score_that_never_falls_below_a_half_is_the_predicted_class_s(audit, names):
     rows = [("1,1,.9", 9), ("0,1,.9", 1), ("0,0,.8", 8), ("1,0,.8", 2)]
     assert figures(audit(f"target,{names}", rows)) == (20, 0.85, 0)
+
+
+def test_such_a_score_without_a_predicted_class_draws_a_note(audit):
+    assert "never falls below" in audit("label,prob", [("1,.9", 20), ("0,.8", 20)])["err"]
 
 
 @pytest.mark.parametrize("flags", [(), ("--columns", "*_Yes,*_No")])

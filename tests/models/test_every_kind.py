@@ -115,7 +115,7 @@ def test_features_are_computed_once_and_not_for_a_plan(own, empty_cache, monkeyp
     teacher = train(data, "a", epochs=5, **given)
     train(data, "b", recipe="curriculum", seed=1, epochs=1, **given)
     train(data, "c", recipe="max-entropy", teacher=teacher, model="mlp", epochs=3, batch_size=8)
-    assert sum(shape[0] for shape in passes) == 36
+    assert sum(shape[0] for shape in passes) == 36 + 1  # and the probe
     assert teacher.validation.accuracy == 1
     train(data, "d", epochs=1, image_size=24, **given)
     assert passes[-1][1:] == (24, 24, 3)

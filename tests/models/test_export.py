@@ -136,3 +136,16 @@ def test_a_linear_model_of_pixels_and_of_terms(own, exported):
     known = {term: position for position, term in enumerate(about["vocabulary"])}
     ids = [[known[term] for term in terms(text) if term in known] + [-1] * 99 for text in texts]
     assert_predicts(probs([row[:99] for row in ids]), run, texts)
+
+
+@pytest.mark.filterwarnings("always::surefoot.errors.SurefootWarning")
+def test_weights_that_one_file_cannot_hold_go_beside_it(cli, monkeypatch):
+    x, _ = data = blobs()
+    run = train(data, model="mlp", epochs=1)
+    monkeypatch.setattr("surefoot.models.export._MOST_BYTES", 1000)
+    Path("m.onnx").write_text("mine")
+    err = cli("export", "run", "--out", "m.onnx").err
+    assert "Keep m.onnx.data beside" in err and Path("m.kept-1.onnx").read_text() == "mine"
+    assert Path("m.onnx").stat().st_size < Path("m.onnx.data").stat().st_size
+    probs = onnxruntime.InferenceSession("m.onnx").run(None, {"features": x})[0]
+    np.testing.assert_allclose(probs, surefoot.load(run).predict(x), atol=1e-4)

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from surefoot.cli.console import complain, print_json, say
-from surefoot.cli.flags import Json, RunFolder, RunsModel
+from surefoot.cli.flags import Encoding, ImageRoot, Json, RunFolder, RunsModel
 from surefoot.errors import InputError, counted, shown
 from surefoot.paths import user_path
 from surefoot.recipe.options import Options
@@ -23,6 +23,8 @@ def predict(
     id_column: Annotated[
         str | None, typer.Option(metavar="NAME", help="A table's column to write as id.")
     ] = None,
+    encoding: Encoding = None,
+    image_root: ImageRoot = None,
     model: RunsModel = None,
     device: Annotated[
         str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:1.")
@@ -31,7 +33,7 @@ def predict(
 ) -> None:
     """Write a finished run's calibrated probabilities for new samples."""
     from surefoot.decisions.abstention import check_target
-    from surefoot.files.own_outputs import check_replaceable, mark_written
+    from surefoot.files.own_outputs import check_replaceable
     from surefoot.files.table_writer import check_table_path
     from surefoot.runs.layout import CHECK
     from surefoot.runs.run import read_run
@@ -50,7 +52,7 @@ def predict(
     from surefoot.learners.learner import learner_for
     from surefoot.models.classifier import with_decisions
     from surefoot.progress import ConsoleProgress
-    from surefoot.runs.predicting import load_classifier, write_predictions
+    from surefoot.runs.predicting import load_classifier, reading, write_predictions
 
     options = options.model_copy(
         update={n: finished["options"].get(n) for n in ("model", "encoder")}
@@ -59,9 +61,8 @@ def predict(
         if "cuda" in device and machine["device"] == "cpu":
             raise InputError(f"A run of {options.model} predicts on the CPU. Drop `device`.")
         classifier = with_decisions(load_classifier(run, model, machine["device"]), target_accuracy)
+        classifier = reading(classifier, encoding, image_root)
         result = write_predictions(classifier, input, out, id_column)
-    if out.name == _DEFAULT_OUT.name:
-        mark_written(out)
     noise = finished.get("noise", {})
     if target_accuracy and noise.get("wrong") and not noise["checked"]:
         complain(

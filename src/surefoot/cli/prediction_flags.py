@@ -1,6 +1,7 @@
 """The flags that describe a file of predictions, for every command that reads one."""
 
 import csv
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -54,6 +55,11 @@ def layout_of(
         are_logits=logits if logits or probs else None,
         **named,
     )
+
+
+def check_encoding(encoding: str | None, *files: Path | None) -> None:
+    if encoding and all(f.suffix.lower() in (".npz", ".xlsx", ".parquet") for f in files if f):
+        raise InputError("`encoding` has no effect on predictions that are not text. Drop it.")
 
 
 def _items(text: str | None) -> tuple[str, ...]:

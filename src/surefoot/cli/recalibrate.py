@@ -72,6 +72,7 @@ def recalibrate(
         raise InputError(
             "That would overwrite a file of this command. Give `out` and `save` new names."
         )
+    flags.check_encoding(encoding, file, fit_on)
     layout = flags.layout_of(**layout_flags)
     assumptions = []
     if fit_on and not using:

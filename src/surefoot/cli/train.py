@@ -7,7 +7,7 @@ import typer
 from surefoot.cli.console import complain, print_json, print_table, say
 from surefoot.cli.flags import Json, given, with_options
 from surefoot.cli.opening import print_opening
-from surefoot.errors import counted, listing, shown
+from surefoot.errors import counted, shown
 from surefoot.recipe.options import ALL_OPTIONS
 from surefoot.recipe.resolve import DEFAULT_RECIPE, builtin, request
 
@@ -61,13 +61,12 @@ def _print_plan(plan: dict[str, Any]) -> None:
 
     data = plan["data"]
     say(run_title(plan), "bold")
+    for line in plan["read"]:
+        say(line)
     say(
-        f"{data['train']:,} training, {data['validation']:,} validation and {data['test']:,} test "
-        f"samples; {len(data['classes']):,} classes."
+        f"The run has {data['train']:,} training, {data['validation']:,} validation and "
+        f"{data['test']:,} test samples."
     )
-    for role in ("numbers", "categories", "texts"):
-        if names := data["columns"][role]:
-            say(f"Columns of {role}: {listing(names, 20)}.")
     if plan["steps"] is not None:
         _print_rounds(plan)
     say("Options: " + " ".join(f"{name}={value}" for name, value in plan["options"].items()))

@@ -78,13 +78,22 @@ def sample_positions(
         kind = f"labelled {kind}"
     fix = "Use the ids that `surefoot score` writes for this data."
     positions = np.array(id_positions(table, ids, kind, fix, repeats=repeats), np.int64)
-    if _count_rows(corpus) and (row := _first_moved(table, corpus, positions)) is not None:
+    check_unmoved(table, corpus, positions)
+    return positions
+
+
+def check_unmoved(table: Table, corpus: Corpus, positions: Integers) -> None:
+    """Refuse ids that are row numbers, once they stand for other samples than they did."""
+    if (
+        len(table)
+        and _count_rows(corpus)
+        and (row := _first_moved(table, corpus, positions)) is not None
+    ):
         raise InputError(
             f"{table.where(row)}: the id {table.text('id')[row]!r} counts the data's rows, and "
-            "rows have been inserted, removed or sorted since, so the labels would land on other "
-            "samples. Restore the data's order; a column 'id' in the data prevents this."
+            "rows have been inserted, removed or sorted since, so it now stands for another "
+            "sample. Restore the data's order; a column 'id' in the data prevents this."
         )
-    return positions
 
 
 def _count_rows(corpus: Corpus) -> bool:

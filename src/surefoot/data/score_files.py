@@ -7,7 +7,7 @@ import numpy as np
 
 from surefoot.arrays import Floats
 from surefoot.data.dataset import Dataset
-from surefoot.data.label_files import Names
+from surefoot.data.label_files import Names, check_unmoved
 from surefoot.errors import InputError, listing
 from surefoot.files.npz import read_npz
 from surefoot.files.tables import read_table
@@ -59,6 +59,9 @@ def _from_table(path: Path, data: Dataset) -> Floats:
         position = known.find(id_)
         if position is not None and row_of.setdefault(position, row) != row:
             raise InputError(f"{table.where(row)}: the id {id_!r} comes twice. Keep one row.")
+    check_unmoved(
+        table.take(np.array([*row_of.values()], int)), data.corpus, np.array([*row_of], int)
+    )
     wanted = data.train.rows.tolist()
     missing = [known.names[position] for position in wanted if position not in row_of]
     if missing:

@@ -68,11 +68,11 @@ class Encoding:
             from surefoot.features.pretrained import Pretrained
 
             pinned, frozen = self._pin(wanted.pretrained), wanted.frozen
-            texts = corpus.columns.texts
-            return Pretrained(pinned.name, pinned.version, frozen, texts, wanted.image_size)
+            texts, scale = corpus.columns.texts, corpus.train.value_range
+            return Pretrained.for_training(pinned, frozen, texts, wanted.image_size, scale)
         if corpus.kind == "images":
             resizes = wanted.image_size is not None or corpus.train.files is not None
-            return Pixels(self._image_shape, resizes)
+            return Pixels(self._image_shape, resizes, corpus.train.value_range)
         if corpus.kind == "features":
             return None
         train = corpus.train.raw.take(self._read.train.rows)
@@ -167,7 +167,12 @@ def encoded(
 
 
 def encoder_to_dict(encoder: Any) -> dict[str, Any] | None:
-    return encoder and {"kind": type(encoder).__name__, **asdict(encoder)}
+    if encoder is None:
+        return None
+    # Without the settings that are seldom used, features in the cache keep their keys.
+    unused = [name for name in ("value_range", "steps") if getattr(encoder, name, 0) is None]
+    settings = {name: value for name, value in asdict(encoder).items() if name not in unused}
+    return {"kind": type(encoder).__name__, **settings}
 
 
 def encoder_from_dict(stored: Mapping[str, Any] | None) -> Encoder | None:

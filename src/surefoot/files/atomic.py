@@ -40,13 +40,20 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def new_folder(path: Path) -> Iterator[Path]:
     """A folder that becomes `path`, which is absent or empty, if the block ends without error."""
     path = path.resolve()
-    partial = _partial(path)
-    partial.mkdir(parents=True)
-    try:
+    with scratch_folder(path) as partial:
         yield partial
         if path.is_dir():
             path.rmdir()
         partial.rename(path)
+
+
+@contextmanager
+def scratch_folder(beside: Path) -> Iterator[Path]:
+    """For files that are to be moved to their place only once they are all good."""
+    partial = _partial(beside)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

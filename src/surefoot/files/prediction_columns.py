@@ -1,6 +1,7 @@
 """Which columns of a table hold the predictions, and whether they are logits or probabilities."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -126,13 +127,18 @@ def _named_alike(columns: list[str], labels: set[str]) -> Iterator[ValueColumns]
 
 
 def _sum_to_a_whole(table: Table, columns: list[str]) -> bool:
-    total = np.sum([table.numbers(column) for column in columns], axis=0)
+    total = np.sum([_sample(table).numbers(column) for column in columns], axis=0)
     return any(np.mean(np.abs(total / whole - 1) < 0.03) > 0.5 for whole in (1, 100))
 
 
 def are_scores(table: Table, column: str) -> bool:
-    values = table.numbers_or_none(column)
+    with warnings.catch_warnings(action="ignore"):  # the column may be of no interest
+        values = _sample(table).numbers_or_none(column)
     return values is not None and bool((values % 1 > 0).any())
+
+
+def _sample(table: Table) -> Table:
+    return table.take(slice(None, None, 1 + len(table) // 5000))
 
 
 def truth_and_prediction(
@@ -144,7 +150,7 @@ def truth_and_prediction(
     named = [c for c in table.columns if folded(c) in LABEL_NAMES and c not in (label, predicted)]
     if not named and (predicted or folded(label) not in ("label", "labels", "class")):
         return label, predicted
-    some = table.take(slice(None, None, 1 + len(table) // 5000))
+    some = _sample(table)
     cells = {c: np.array([*map(name_of, some.text(c))]) for c in (*some.columns[:200], label)}
     classes = set(cells[label].tolist())
     rivals = [

@@ -154,6 +154,18 @@ def _from_table(file: PredictionFile, table: Table, layout: Layout, labelled: bo
     free = [c for c in table.columns if c not in (label, id_, predicted, confidence)]
     if not predicted and (predicted := conventions.predicted_column(table, free, labels)):
         free.remove(predicted)
+    # Weka's `prediction` is a score, beside the class in `predicted`.
+    holds_scores = (
+        predicted and not layout.prediction_column and conventions.are_scores(table, predicted)
+    )
+    if (
+        holds_scores
+        and not confidence
+        and (other := conventions.predicted_column(table, free, labels))
+    ):
+        scores = ValueColumns([predicted or ""], None, None)
+        if _is_confidence(table, scores, other, labels):
+            confidence, predicted = predicted, other
     found: ValueColumns | None = None
     if layout.columns:
         if layout.confidence_column:
@@ -176,7 +188,19 @@ def _from_table(file: PredictionFile, table: Table, layout: Layout, labelled: bo
         if all(map(conventions.PERCENT.search, found.columns)):
             found = replace(found, are_logits=False)
         source = f"Column{'s' * (len(found.columns) > 1)} {listing(map(repr, found.columns), 4)}"
-        _set_values(file, _matrix(table, found.columns), found, source, layout, labelled)
+        values = _matrix(table, found.columns)
+        is_unnamed = len(found.columns) == 1 and not labels & {*(found.classes or ())}
+        if (
+            is_unnamed
+            and not found.are_logits
+            and len(values) >= 30
+            and 0.5 <= values.min() < values.max() <= 1
+        ):
+            warn(
+                f"{table.path}: {found.columns[0]!r} never falls below a half. If it is the "
+                "predicted class's confidence, give `confidence_column` and `prediction_column`."
+            )
+        _set_values(file, values, found, source, layout, labelled)
     elif predicted and confidence:
         _set_top_label(file, table.text(predicted), _matrix(table, [confidence]), layout, labelled)
     else:

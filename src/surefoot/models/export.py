@@ -17,16 +17,18 @@ from scipy.special import softmax
 from torch import Tensor, nn
 
 from surefoot.decisions.stages import passed_through
-from surefoot.errors import InputError
+from surefoot.errors import InputError, warn
 from surefoot.features.encoding import as_pretrained, encoder_to_dict
 from surefoot.features.pretrained import Pretrained
 from surefoot.features.terms import PADDING, Terms
-from surefoot.files.atomic import write_bytes
+from surefoot.files.atomic import scratch_folder, write_bytes
+from surefoot.files.own_outputs import keeping
 from surefoot.models.classifier import Classifier
 
 FORMAT_VERSION = 1
 _OUTPUTS = ["probabilities", "logits"]
 _TOLERANCE = 1e-3
+_MOST_BYTES = 2_000_000_000
 _SHORTEST_STRETCH = 1e-6
 
 
@@ -55,10 +57,12 @@ def export_onnx(classifier: Classifier, out: Path) -> dict[str, Any]:
     }
     for key, value in metadata.items():
         model.metadata_props.add(key=key, value=json.dumps(value))
-    content = model.SerializeToString()
-    difference = _check(content, whole, classifier)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_bytes(out, content)
+    with scratch_folder(out) as scratch:
+        _save(model, scratch / out.name)
+        difference = _check(scratch / out.name, whole, classifier)
+        for file in sorted(scratch.iterdir(), reverse=True):  # the weights first
+            with keeping(out.with_name(file.name)):
+                file.replace(out.with_name(file.name))
     shape = [None, None] if example.dtype == torch.int32 else [None, *example.shape[1:]]
     return {
         "out": str(out),
@@ -66,6 +70,18 @@ def export_onnx(classifier: Classifier, out: Path) -> dict[str, Any]:
         "outputs": _OUTPUTS,
         "largest_difference": difference,
     }
+
+
+def _save(model: Any, path: Path) -> None:
+    """protobuf holds 2 GiB at most, so larger weights go into a file beside the model."""
+    import onnx
+
+    if sum(len(tensor.raw_data) for tensor in model.graph.initializer) < _MOST_BYTES:
+        write_bytes(path, model.SerializeToString())
+        return
+    weights = f"{path.name}.data"
+    onnx.save_model(model, path, save_as_external_data=True, location=weights)
+    warn(f"The weights are too large for one ONNX file. Keep {weights} beside {path.name}.")
 
 
 def _trace(whole: _Whole, name: str, example: Tensor) -> Any:
@@ -116,13 +132,13 @@ def _preprocessing(classifier: Classifier) -> dict[str, Any]:
     return {**about, **encoder.describe()} if isinstance(encoder, Pretrained) else about
 
 
-def _check(content: bytes, whole: _Whole, classifier: Classifier) -> float:
+def _check(file: Path, whole: _Whole, classifier: Classifier) -> float:
     """On other shapes than were traced. The calibration is held to the recalibrator itself."""
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = torch.get_num_threads(), 3
-    session = onnxruntime.InferenceSession(content, settings, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(file, settings, providers=["CPUExecutionProvider"])
     differences = []
     for rows in (1, 5):
         name, samples = _example(classifier, rows, width=9)

@@ -109,6 +109,7 @@ def plan(data: Any, *, recipe: str | Path | None = None, **options: Any) -> dict
         "epoch_equivalents": forecast.epoch_equivalents,
         "upfront_epoch_equivalents": upfront_cost(job.options, len(job.data.train)),
         "notes": list(job.notes),
+        "read": job.data.corpus.description(),
     }
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from surefoot.arrays import Array
 from surefoot.decisions.abstention import Abstention
 from surefoot.errors import InputError, listing, shown, warn
+from surefoot.files.own_outputs import keeping
 from surefoot.files.table_writer import write_table
 from surefoot.models.classifier import Classifier, answers, read_classifier
 from surefoot.paths import user_path
@@ -49,6 +50,14 @@ def load_classifier(out: Path, model: Any = None, device: str = "cpu") -> Classi
     return replace(classifier, _held_out=lambda: read_predictions(folder, layout.VALIDATION)[0])
 
 
+def reading(classifier: Classifier, encoding: str | None, image_root: Path | None) -> Classifier:
+    """The same model, for a table in that encoding whose images are in that folder."""
+    root = image_root and user_path(image_root)
+    return replace(
+        classifier, _reader=replace(classifier._reader, encoding=encoding, image_root=root)
+    )
+
+
 def write_predictions(
     classifier: Classifier, source: str, out: Path, id_column: str | None
 ) -> dict[str, Any]:
@@ -69,7 +78,8 @@ def write_predictions(
             counts["right"] += int(((labels == chunk["prediction"]) & answered).sum())
         return chunk
 
-    write_table(out, map(counted, answers(classifier, source, id_column)))
+    with keeping(out):
+        write_table(out, map(counted, answers(classifier, source, id_column)))
     if unknown:
         warn(f"The model knows no class {listing(sorted(unknown))}, so those rows count as wrong.")
     stage = next((stage for stage in classifier.stages if isinstance(stage, Abstention)), None)

@@ -12,7 +12,7 @@ from surefoot.calibration.predictions import pick
 from surefoot.calibration.suspects import Scores, find_suspects
 from surefoot.data.corpus import Corpus
 from surefoot.data.dataset import Dataset, Samples
-from surefoot.data.label_files import DROP, labelled_ids
+from surefoot.data.label_files import DROP, labelled_ids, row_fingerprints
 from surefoot.data.readers.pictures import read_picture
 from surefoot.errors import listing, warn
 from surefoot.files.own_outputs import check_replaceable, mark_written
@@ -64,6 +64,8 @@ def score(
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Reading the data"):
         job = prepare(data, asked)
+    for line in job.data.corpus.description():
+        reporter.say(line)
     dataset, of_folds = job.data, fold_options(job.options, options)
     samples, outside = _in_data_order(job)
     check_folds(of_folds, len(samples))
@@ -162,7 +164,8 @@ def _cautions(
 
 def _write(table: Path, scores: Scores, data: Dataset, positions: np.ndarray) -> None:
     _check_writable(table)  # again, because the folds took time
-    write_table(table, _chunks(scores, data.dropped))
+    marks = {name: all_[positions] for name, all_ in row_fingerprints(data.corpus).items()}
+    write_table(table, _chunks(scores, data.dropped, marks))
     mark_written(table)
 
     write_suspects_page(table, scores, lambda index: shown_sample(data.corpus, positions[index]))
@@ -178,11 +181,13 @@ def shown_sample(corpus: Corpus, row: int) -> Shown:
     if part.cells is not None:
         return {name: str(column[row]) for name, column in part.cells.items()}
     if part.files is not None:
-        return np.atleast_3d(np.asarray(read_picture(part.files[row], THUMBNAIL)))
+        return np.atleast_3d(np.asarray(read_picture(part.files[row], THUMBNAIL, part.value_range)))
     return np.asarray(part.inputs[row])
 
 
-def _chunks(scores: Scores, dropped: tuple[str, ...]) -> Iterator[Mapping[str, Any]]:
+def _chunks(
+    scores: Scores, dropped: tuple[str, ...], fingerprints: dict[str, Any]
+) -> Iterator[Mapping[str, Any]]:
     """Dropped samples keep their mark, so that this file can take the last label file's place."""
     order, count = scores.worst_first(), len(dropped)
     columns = {
@@ -191,6 +196,7 @@ def _chunks(scores: Scores, dropped: tuple[str, ...]) -> Iterator[Mapping[str, A
         "difficulty": (scores.difficulty, [np.nan] * count),
         "suggested_label": (scores.suggested_labels, [""] * count),
         "suspect": (scores.suspect, [False] * count),
+        **{name: (values, [""] * count) for name, values in fingerprints.items()},
     }
     marks = {DROP: ["", "yes"]} if count and DROP in map(str.lower, scores.classes) else {}
     yield {

@@ -64,6 +64,8 @@ def train(
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Reading the data"):
         job = prepare(data, asked)
+    for line in job.data.corpus.description():
+        reporter.say(line)
     folder = Path("runs", job.data.corpus.name) if out is None else user_path(out)
     run = make_run(job, folder, reporter)
     for note in run.to_dict()["notes"]:

@@ -8,7 +8,7 @@ import numpy as np
 from surefoot.arrays import Array
 from surefoot.data.readers.in_memory import AnyTable, Frame, table_name
 from surefoot.errors import InputError, counted, listing, suggest, warn
-from surefoot.files.cells import TEXT
+from surefoot.files.cells import TEXT, is_number
 from surefoot.files.label_cells import listed_labels, literal
 from surefoot.files.table import Table, folded
 
@@ -52,14 +52,18 @@ def find_label(table: AnyTable, given: str | None) -> str | None:
 
 def label_column(table: AnyTable, given: str | None) -> str:
     label, name = find_label(table, given), table_name(table)
-    if isinstance(table, Table) and table.unit == "line" and not (label and label != given):
-        # A class in the first line comes again below it, which a column's name does not.
-        for column in [label] if label else table.columns[:50]:
-            if column in table.text(column)[:5000]:
-                raise InputError(
-                    f"{name} has no header: {column!r} in its first line is a value like those "
-                    "below it. Add a first line that names the columns, such as text and label."
-                )
+    # A class in the first line comes again below it, which a column's name seldom does.
+    is_text = isinstance(table, Table) and table.separator
+    candidates = ([label] if label else table.columns[:50]) if is_text else []
+    if value := next((c for c in candidates if c in table.text(c)[:5000]), None):
+        doubt = (
+            f"{name} has no header, it seems: {value!r} in its first line is a value like those "
+            "below it. Add a first line that names the columns, such as text and label"
+        )
+        if not label:
+            raise InputError(f"{doubt}; or, if they are named, give the labels' as `label_column`.")
+        if any(len(column.split()) > 2 or is_number(column) for column in table.columns):
+            warn(f"{doubt}.")
     if label:
         return label
     if several := table.find(*(f"{n}_1" for n in ([given] if given else _LABEL_NAMES))):

@@ -34,18 +34,32 @@ def open_table(files: list[Path], options: ReadingOptions) -> Table:
 def read_split_tables(
     name: str, splits: dict[str, list[Path]], options: ReadingOptions, like: Corpus | None
 ) -> Corpus:
-    corpus = read_table_corpus(open_table(splits["train"], options), options, like)
-    parts, notes = {}, list(corpus.notes)
-    for split in ("val", "test"):
-        if not splits.get(split) or getattr(options, split) is not None:
-            continue
-        table, label = open_table(splits[split], options), corpus.columns.label or ""
+    wanted = {
+        s: files for s, files in splits.items() if files and getattr(options, s, None) is None
+    }
+    tables = {split: open_table(files, options) for split, files in wanted.items()}
+    if len(tables) == 1 and (by_folder := _by_split_folders(tables["train"])):
+        tables = {s: t for s, t in by_folder.items() if getattr(options, s, None) is None}
+    corpus = read_table_corpus(tables.pop("train"), options, like)
+    parts, notes, label = {}, list(corpus.notes), corpus.columns.label or ""
+    for split, table in tables.items():
         if table.find(label) and any(table.text(label)):
             parts[split] = read_table_corpus(table, options, corpus).train
         else:
             notes.append(f"{table_name(table)} has no labels in {label!r}, and is left out.")
     val, test = parts.get("val"), parts.get("test")
     return replace(corpus, name=name, val=val, test=test, notes=tuple(notes))
+
+
+def _by_split_folders(table: Table) -> dict[str, Table] | None:
+    """Hugging Face lets one metadata.csv list the images of train/ and test/."""
+    if table.path.stem != "metadata" or not table.find("file_name"):
+        return None
+    folders = (cell.rpartition("/")[0].partition("/")[0] for cell in table.text("file_name"))
+    splits = np.array([split_of(folder, whole=True) or "" for folder in folders])
+    if "" in splits or "train" not in splits:
+        return None
+    return {split: table.take(splits == split) for split in dict.fromkeys(splits.tolist())}
 
 
 def read_table_corpus(
