@@ -42,7 +42,7 @@ def text_lines(path: Path, encoding: str | None) -> Iterator[str]:
 
 def _encoding(path: Path) -> str:
     with path.open("rb") as stream:
-        sample = b"".join(islice(dropwhile(lambda line: line.isascii(), stream), 1000))
+        sample = b"".join(islice(dropwhile(bytes.isascii, stream), 1000))  # type: ignore[arg-type]
     sample += b"\0" * (-len(sample) % 4 if b"\0" in sample else 0)  # UTF-16 is cut mid-character
     matches = charset_normalizer.from_bytes(sample, threshold=math.inf, cp_isolation=_ENCODINGS)
     # A few accents fit most code pages equally well, so the usual two have a head start.
