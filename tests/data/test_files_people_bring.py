@@ -82,6 +82,7 @@ def test_the_user_can_say_which_labels_are_missing():
     assert read(rows, missing_label="-1").classes == ("NA", "born", "wed")
 
 
+@pytest.mark.filterwarnings("ignore::surefoot.errors.SurefootWarning")
 def test_a_run_trains_without_the_unlabelled_rows_and_predict_does_not_count_them(cli):
     rows = [row | ({"label": "NA"} if n % 4 == 0 else {}) for n, row in enumerate(customers(200))]
     with pytest.warns(surefoot.SurefootWarning, match="50 rows with no label"):
@@ -190,6 +191,7 @@ def test_times_count_and_a_doubtful_order_of_day_and_month_is_named():
     assert "read with the month first" in corpus.notes[0]
 
 
+@pytest.mark.filterwarnings("ignore::surefoot.errors.SurefootWarning")
 def test_a_model_learns_from_a_date_what_holds_on_days_that_it_never_saw():
     def rows(odd):
         days = [date(2020, 1, 1) + timedelta(2 * n + odd) for n in range(400)]

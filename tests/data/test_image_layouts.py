@@ -66,6 +66,7 @@ def test_one_metadata_table_for_all_splits():
     assert_right(read("d").test, 1)
 
 
+@pytest.mark.filterwarnings("ignore::surefoot.errors.SurefootWarning")
 def test_metadata_in_each_split(cli):
     names = [f"{n}.png" for n in range(12)]
     for offset, split in enumerate(("train", "test")):
@@ -117,6 +118,7 @@ def test_features_beside_images_stay_a_table_with_a_note():
     assert_right(read("k/t.csv", image_root="k/images").train)
 
 
+@pytest.mark.filterwarnings("ignore::surefoot.errors.SurefootWarning")
 def test_names_that_are_not_utf8_or_in_another_unicode_form(cli):
     for split, form in (("train", "NFD"), ("test", "NFC")):
         folders = {"dark": "dark", "light": unicodedata.normalize(form, "légèr")}
@@ -147,6 +149,7 @@ def test_deep_images_keep_their_contrast_by_one_scale(dtype, top, suffix):
     np.testing.assert_array_equal(corpus.test.inputs[0], corpus.train.inputs[1])
 
 
+@pytest.mark.filterwarnings("ignore::surefoot.errors.SurefootWarning")
 def test_a_model_keeps_the_scale_of_its_deep_images():
     for name, value in (("dim", 100), ("bright", 4000)):
         Path("d", name).mkdir(parents=True)

@@ -40,6 +40,7 @@ def table_of(content, name="t.csv"):
         "Unnamed: 0,label,p\n0,NA,0.25\n1,007,0.5\n2,é,0.125\n",
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*(is not UTF-8|is taken as the header)")
 def test_a_file_as_people_save_it_gives_the_clean_result(content):
     table = table_of(content)
     assert table.columns == ["label", "p"]
@@ -78,6 +79,7 @@ def test_free_text(content, right):
         (["1", "a"], None),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*parts thousands")
 def test_numbers(cells, right):
     table = table_of("x;y\n" + "".join(f"{cell};a\n" for cell in cells))
     np.testing.assert_equal(table.numbers_or_none("x"), right)
@@ -105,6 +107,7 @@ def test_a_comma_that_could_be_either_is_not_read_silently():
         (CLEAN, "t.parquet", "not a parquet"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*is not UTF-8")
 def test_bad_files_are_refused_with_place_and_cause(content, name, cause):
     with pytest.raises(InputError, match=cause):
         table_of(content, name).numbers("p")

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from own_data import _TINY, tiny_image_model, tiny_text_model
+from helpers import interrupt, train
+from own_data import _TINY, questions, tiny_image_model, tiny_text_model, write_csv
 from safetensors.torch import save_file
 
 from surefoot import InputError, SurefootWarning
 from surefoot.data.corpus import Raw
+from surefoot.features import hub
 from surefoot.features.hub import pin
 from surefoot.features.pretrained import Pretrained
 
@@ -141,3 +143,20 @@ def test_a_model_that_needs_another_package_names_it(file, content, package):
     write(f"m/{file}", content)
     with pytest.raises(InputError, match=f"needs the package {package}"):
         encoder(columns=()).encode(Raw(IMAGES))
+
+
+@pytest.mark.filterwarnings("ignore::surefoot.errors.SurefootWarning")
+def test_a_resumed_run_keeps_its_revision_when_main_has_moved(tmp_path, monkeypatch, no_report):
+    repository = tmp_path / "hub/models--some--moving"
+    for seed, letter in enumerate("ab"):
+        tiny_text_model(repository / "snapshots" / (letter * 40), seed)
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text("a" * 40)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    data, given = write_csv("t.csv", questions()), {"model": "hf:some/moving", "epochs": 4}
+    whole = train(data, "whole", **given)
+    interrupt(data, "run", 8, **given)
+    (repository / "refs/main").write_text("b" * 40)
+    hub._snapshot.cache_clear()
+    assert train(data, "run", **given).validation.nll == whole.validation.nll

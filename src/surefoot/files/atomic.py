@@ -54,6 +54,10 @@ def scratch_folder(beside: Path) -> Iterator[Path]:
     partial.mkdir(parents=True)
     try:
         yield partial
+    except OSError as error:
+        if error.errno and str(error.filename or partial).startswith(str(partial)):
+            raise OSError(error.errno, error.strerror, str(beside)) from error
+        raise
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

@@ -127,61 +127,18 @@ def _named_alike(columns: list[str], labels: set[str]) -> Iterator[ValueColumns]
 
 
 def _sum_to_a_whole(table: Table, columns: list[str]) -> bool:
-    total = np.sum([_sample(table).numbers(column) for column in columns], axis=0)
+    total = np.sum([sample_of(table).numbers(column) for column in columns], axis=0)
     return any(np.mean(np.abs(total / whole - 1) < 0.03) > 0.5 for whole in (1, 100))
 
 
 def are_scores(table: Table, column: str) -> bool:
     with warnings.catch_warnings(action="ignore"):  # the column may be of no interest
-        values = _sample(table).numbers_or_none(column)
+        values = sample_of(table).numbers_or_none(column)
     return values is not None and bool((values % 1 > 0).any())
 
 
-def _sample(table: Table) -> Table:
+def sample_of(table: Table) -> Table:
     return table.take(slice(None, None, 1 + len(table) // 5000))
-
-
-def truth_and_prediction(
-    table: Table, label: str, predicted: str | None, layout: Layout
-) -> tuple[str, str | None]:
-    """Some tools call their prediction `Label`. It gives itself away by following the scores."""
-    if layout.label_column or len(table.columns) < 3:
-        return label, predicted
-    named = [c for c in table.columns if folded(c) in LABEL_NAMES and c not in (label, predicted)]
-    if not named and (predicted or folded(label) not in ("label", "labels", "class")):
-        return label, predicted
-    some = _sample(table)
-    cells = {c: np.array([*map(name_of, some.text(c))]) for c in (*some.columns[:200], label)}
-    classes = set(cells[label].tolist())
-    rivals = [
-        column
-        for column, values in cells.items()
-        if column != predicted
-        and (values != cells[label]).any()
-        and np.mean(values == cells[label]) > (0.2 if column in named else 0.6)
-        and len(classes.symmetric_difference(values.tolist())) <= len(classes) / 2
-    ]
-    free = [c for c in some.columns if c not in (label, predicted, *rivals)]
-    found = class_columns(some, free, classes)
-    scores = found.columns if found else [c for c in free if are_scores(some, c)][-1:]
-    if not rivals or not scores or any(some.numbers_or_none(c) is None for c in scores):
-        return label, predicted
-    values = np.column_stack([some.numbers(column) for column in scores])
-    choice = values.argmax(axis=1) if found else values[:, 0] > 0.5
-    is_confidence = not found and len(some) > 1 and bool(np.all(values >= 1 / max(2, len(classes))))
-
-    def follows(column: str) -> bool:
-        return len({*zip(choice.tolist(), cells[column], strict=True)}) == len({*choice.tolist()})
-
-    truths = [column for column in (label, *rivals) if is_confidence or not follows(column)]
-    if truths[:1] == [label] and not is_confidence and not set(truths) & set(named):
-        return label, predicted
-    if len(truths) == 1 and truths[0] in named:
-        return truths[0], predicted or label
-    raise InputError(
-        f"{table.path}: the true labels could be in any of {listing([label, *rivals])}. Name their "
-        "column with `label_column`."
-    )
 
 
 def predicted_column(table: Table, free: list[str], labels: set[str]) -> str | None:

@@ -1,7 +1,5 @@
 """Predictions from a table or an npz file."""
 
-import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -22,9 +20,9 @@ from surefoot.calibration.inputs import RowError, checked_values, one_a_row
 from surefoot.calibration.predictions import Predictions, predictions, top_label_predictions
 from surefoot.errors import InputError, listing, suggest, warn
 from surefoot.files import prediction_columns as conventions
-from surefoot.files.label_cells import listed_labels, missing_labels, one_spelling, spelling_key
 from surefoot.files.npz import read_npz
 from surefoot.files.prediction_columns import Layout, ValueColumns, named_column, settled_as_logits
+from surefoot.files.prediction_labels import has_new_classes, truth_and_prediction, with_labels
 from surefoot.files.tables import Table, read_table
 
 _IS_CORRECT = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
@@ -143,11 +141,12 @@ def _from_table(file: PredictionFile, table: Table, layout: Layout, labelled: bo
             "with `label_column`; if those are no names, add a header."
         )
     if label and labelled:
-        label, predicted = conventions.truth_and_prediction(table, label, predicted, layout)
+        label, predicted = truth_and_prediction(table, label, predicted, layout)
     if label and label != "label" and not layout.label_column:
         file.assumptions.append(f"The true labels are in column {label!r}.")
     if label:
-        table = _with_labels(file, table, label, predicted, layout, labelled)
+        table, file.labels = with_labels(table, label, predicted, layout, labelled)
+        file.source = table
     file.ids = table.text(id_) if id_ else None
     labels = set() if file.labels is None else set(map(name_of, set(file.labels))) - {""}
     labels.update(file.usual_classes)
@@ -182,7 +181,8 @@ def _from_table(file: PredictionFile, table: Table, layout: Layout, labelled: bo
             found = None
             file.assumptions.append(f"Column {confidence!r} is the confidence of {predicted!r}.")
     file.used = [c for c in (*(found.columns if found else ()), predicted, confidence) if c]
-    if found and labelled and predicted and confidence and _has_new_classes(file, found):
+    has_both = labelled and predicted and confidence
+    if found and has_both and has_new_classes(table, file.labels, found):
         found, layout = None, replace(layout, are_logits=None)
     if found:
         if all(map(conventions.PERCENT.search, found.columns)):
@@ -211,64 +211,13 @@ def _from_table(file: PredictionFile, table: Table, layout: Layout, labelled: bo
         )
 
 
-def _with_labels(
-    file: PredictionFile,
-    table: Table,
-    label: str,
-    predicted: str | None,
-    layout: Layout,
-    labelled: bool,
-) -> Table:
-    """Sets the file's labels, each class in one spelling. Rows that need one and have none go."""
-    cells = table.text(label)
-    counts = Counter[str](cells)
-    named = Counter[str](table.text(predicted) if predicted else ())
-    spellings = one_spelling(counts) | one_spelling(named)
-    models = {*named, *(layout.classes or ()), *(re.split(r"[_ .]", c)[-1] for c in table.columns)}
-    missing = {name for name in missing_labels(counts) if name not in models or not name}
-    names = dict.fromkeys(missing, "")
-    for name in counts.keys() - missing:
-        listed = listed_labels(name)
-        bare = name if len(listed) > 1 or name in named else "".join(listed)
-        names[name] = bare if bare in named else spellings.get(spelling_key(bare), bare)
-    if any(name != spelled for name, spelled in names.items()):
-        cells = np.array([names[cell] for cell in cells], object)
-    if labelled and (is_blank := cells == "").any():
-        if is_blank.all():
-            raise InputError(f"{table.path} has no label in {label!r}. Give the true classes.")
-        row = int(is_blank.argmax())
-        warn(
-            f"{table.where(row)}: {table.text(label)[row]!r} is no label. Rows without one are "
-            f"left out: {is_blank.sum():,} of {len(table):,}."
-        )
-        table, cells = table.take(~is_blank), cells[~is_blank]
-    file.source, file.labels = table, cells
-    return table
-
-
-def _has_new_classes(file: PredictionFile, found: ValueColumns) -> bool:
-    """Whether a few labels have no column. Only the top class's confidence can be judged then."""
-    assert file.labels is not None
-    new = {name for name in set(file.labels) if name_of(name) not in (found.classes or ())}
-    rows = [row for row, name in enumerate(file.labels) if name in new] if new else []
-    if len(found.columns) < 2 or not 0 < len(rows) < len(file.labels) / 2:
-        return False
-    assert isinstance(file.source, Table)
-    warn(
-        f"{file.path}: the model has no class {listing(sorted(new))}, so {len(rows):,} rows count "
-        f"as wrong ({file.source.unit}s {listing(file.source.places[rows])}), and only the "
-        "predicted class's confidence is judged. Remove them to judge every class's probability."
-    )
-    return True
-
-
 def _from_correctness(
     file: PredictionFile, table: Table, correct: str | None, confidence: str, id_: str | None
 ) -> None:
     """Each row says only how sure the model was, and whether it was right."""
     answers = labels = np.full(len(table), "correct")
     if correct:
-        table = _with_labels(file, table, correct, None, Layout(), labelled=True)
+        file.source = table = with_labels(table, correct, None, Layout(), labelled=True)[0]
         marks = [_IS_CORRECT.get(name_of(cell).lower()) for cell in table.text(correct)]
         if None in marks:
             raise RowError(marks.index(None), f"column {correct!r} is neither 1 nor 0. Correct it.")

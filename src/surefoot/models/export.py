@@ -81,6 +81,7 @@ def _save(model: Any, path: Path) -> None:
         return
     weights = f"{path.name}.data"
     onnx.save_model(model, path, save_as_external_data=True, location=weights)
+    path.with_name(weights).chmod(path.stat().st_mode)  # onnx makes it private
     warn(f"The weights are too large for one ONNX file. Keep {weights} beside {path.name}.")
 
 
