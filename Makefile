@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 .PHONY: demo test lint docs
 
 demo: .venv/installed
-	$(BIN)/surefoot study quickstart --out runs/quickstart
+	$(BIN)/python examples/wrong_digits.py
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2

@@ -10,13 +10,12 @@ from surefoot.labels.checks import FEWEST_RANDOM
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NEXT_STEP = "surefoot review DATA --next 100 chooses labels to check; then train with --checked."
 _MOST_ANNOTATORS = 30
 
 
 def has_random_checks(noise: Mapping[str, Any]) -> bool:
     """Whether the run's validation figures are against true classes."""
-    checked = noise.get("checked")
+    checked = noise.get("checked") or {}
     return bool(checked) and checked.get("accuracy", True) is not None
 
 
@@ -53,7 +52,7 @@ def _without_checks(noise: Mapping[str, Any]) -> Iterator[str]:
         yield "The probabilities describe the true class, not the given label."
     elif noise["wrong"]:
         yield "The probabilities describe the given label."
-    yield f"To find out, check some: {NEXT_STEP}"
+    yield "A hundred checks give an answer: surefoot review chooses them, and --checked uses them."
 
 
 def _with_checks(noise: Mapping[str, Any]) -> Iterator[str]:
@@ -87,8 +86,6 @@ def _with_checks(noise: Mapping[str, Any]) -> Iterator[str]:
         )
     else:
         yield "Nearly every check changes its label, so they replace those labels and no others."
-    if not accuracy:
-        yield "surefoot review DATA --checked FILE --next 100 draws random ones."
 
 
 def _interval(ends: Sequence[float]) -> str:

@@ -9,6 +9,7 @@ from surefoot.calibration.intervals import share_interval
 from surefoot.calibration.verdict import NO_EVIDENCE
 from surefoot.errors import counted, listing
 from surefoot.reports.findings import is_small, verdict_sentence
+from surefoot.reports.labels import has_random_checks
 from surefoot.reports.opening import (
     KeyFigure,
     Opening,
@@ -18,8 +19,6 @@ from surefoot.reports.opening import (
     key_figure,
     verdict_tone,
 )
-
-_MUCH_NOISE = 0.05
 
 
 def run_opening(
@@ -35,10 +34,20 @@ def run_opening(
     reasons = [*_reasons(saved, judging)]
     if with_noise:
         reasons.append("That allows for the labels that look wrong, and rests on their estimate.")
-    if split == "validation":
+    is_on_checks = split == "validation" and has_random_checks(noise)
+    if is_on_checks:
+        reasons.append("There is no test data, so this rests on the random checks.")
+    elif split == "validation":
         reasons.append("There is no test data, and validation guided the run, so this flatters it.")
     steps = [*_next_steps(saved, judging, shlex.quote(folder), noise)]
     figures = _key_figures(saved, judging, split)
+    checked = noise.get("checked") or {}
+    if accuracy := checked.get("accuracy"):
+        meaning = f"on true classes, by {counted(checked['random'], 'random check')}"
+        figure = _share_figure("True accuracy", accuracy["value"], accuracy["interval"], meaning)
+        figures = [figure, *figures[1:]] if is_on_checks else [figures[0], figure, *figures[1:]]
+    if noise.get("interval"):
+        figures.append(_share_figure("Wrong labels", noise["wrong"], noise["interval"], "as given"))
     return Opening(figures, verdict_sentence(judging), verdict_tone(judging), reasons, steps)
 
 
@@ -49,6 +58,11 @@ def loop_opening(audit: Audit, split: str, after_round: int) -> Opening:
         step = "Fit a recalibrator on held-out predictions, with `surefoot.fit_recalibrator`."
     figures = _key_figures(audit, audit, split)
     return Opening(figures, verdict_sentence(audit), verdict_tone(audit), reasons, [step])
+
+
+def _share_figure(name: str, value: float, interval: list[float], meaning: str) -> KeyFigure:
+    texts = figure_text("accuracy", value), interval_text("accuracy", interval)
+    return KeyFigure(name, *texts, meaning)
 
 
 def _key_figures(saved: Audit, judging: Audit, split: str) -> list[KeyFigure]:
@@ -95,8 +109,11 @@ def _reasons(saved: Audit, judging: Audit) -> Iterator[str]:
 
 
 def _next_steps(saved: Audit, judging: Audit, folder: str, noise: dict[str, Any]) -> Iterator[str]:
-    if noise and not noise["checked"] and noise["wrong"] >= _MUCH_NOISE:
-        yield f"About {noise['wrong']:.0%} of the labels look wrong. Check some, as told below."
+    if not has_random_checks(noise):
+        yield (
+            "These figures are agreement with the given labels. If those may be wrong, check some: "
+            "`surefoot review DATA --checked checks.csv --next 100 --out next.csv`"
+        )
     if missed := _never_found(saved):
         yield f"Add samples of {missed}, or merge rare classes, and train again."
     if _needs_recalibration(judging):

@@ -13,6 +13,7 @@ from surefoot.reports.figures import (
     pool_by_round,
 )
 from surefoot.reports.findings import METRIC_NAMES
+from surefoot.reports.labels import labels_section
 from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import event_diagram, reliability_diagram
 from surefoot.reports.run_opening import loop_opening
@@ -62,6 +63,7 @@ def write_run_report(run: "Run", path: Path) -> None:
         split=split,
         with_noise=is_judged_with_noise(run) or is_through_noise(run),
         positive=repr(audit.binary["positive"]) if audit.binary else None,
+        labels=labels_section(run.noise),
         class_header=CLASS_HEADER,
         diagrams=diagrams,
         course=[inline_svg(figure, description) for description, figure in course.items()],

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from surefoot.calibration.audit import Audit
-from surefoot.calibration.intervals import share_interval
 from surefoot.calibration.verdict import NO_EVIDENCE
 from surefoot.errors import counted, listing, shown
 from surefoot.recipe.resolve import builtin
@@ -16,6 +15,7 @@ from surefoot.reports.findings import (
     points,
     verdict_sentences,
 )
+from surefoot.reports.labels import label_findings
 from surefoot.reports.opening import Opening
 from surefoot.reports.run_opening import run_opening
 
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 
 CLASS_HEADER = ("class", "samples", "recall", "precision", "mean confidence")
 _METRICS = ("ece", "mce", "ks", "cece", "nll", "brier")
-_ENOUGH_TO_SEE_NOISE = 300
-_SURE_WAY = "To be sure, fill in the run's check.csv and recalibrate on it."
 
 
 @dataclass(frozen=True)
@@ -186,7 +184,7 @@ def with_test_noise(run: "Run") -> Audit | None:
 def is_through_noise(run: "Run") -> bool:
     """Whether validation's recalibrated figures are not those of the saved probabilities."""
     noise, audit = run.noise, run.validation.recalibrated
-    is_aware = audit is not None and audit.method == "noise-aware"
+    is_aware = audit is not None and audit.method == "noise-aware" and not noise["checked"]
     return is_aware and noise["wrong"] > 0 and noise["probabilities"] == "true-class"
 
 
@@ -198,7 +196,7 @@ def is_judged_with_noise(run: "Run") -> bool:
 def noise_findings(run: "Run") -> Iterator[str]:
     if not run.noise:
         return
-    yield " ".join(_estimate(run.noise, run.validation.n))
+    yield from label_findings(run.noise)
     if test := run.noise["test"]:
         yield " ".join(_noisy_test(test))
     elif run.test is None and is_through_noise(run):
@@ -206,37 +204,6 @@ def noise_findings(run: "Run") -> Iterator[str]:
             "Wrong labels lower the accuracy above. They can judge the probabilities only with the "
             "noise put back, as the verdict does."
         )
-
-
-def _estimate(noise: Mapping[str, Any], labels: int) -> Iterator[str]:
-    if checked := noise["checked"]:
-        rows, wrong = checked["rows"], checked["wrong"]
-        low, high = share_interval(wrong * rows, rows)
-        yield (
-            f"Of {rows:,} checked labels, {wrong:.0%} were wrong (95% interval {low:.0%} to "
-            f"{high:.0%}). The probabilities were fitted on those rows, and describe the true "
-            "class."
-        )
-        return
-    if not noise["wrong"]:
-        yield (
-            f"The {labels:,} validation labels show no evidence of noise, so the probabilities "
-            "take the given label for the true class."
-        )
-        if labels < _ENOUGH_TO_SEE_NOISE:
-            yield f"So few can hide much of it. {_SURE_WAY}"
-        return
-    yield f"About {noise['wrong']:.0%} of the labels look wrong, judging by validation."
-    if noise["matrix"]:
-        yield "The mistakes favour some classes, and such noise tends to be underestimated."
-    if noise["probabilities"] == "true-class":
-        yield "The probabilities describe the true class, not the given label."
-    else:
-        yield (
-            "The probabilities describe the given label, so they understate how often the model "
-            "names the true class."
-        )
-    yield _SURE_WAY
 
 
 def _noisy_test(test: Mapping[str, Any]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from PIL import Image
 from surefoot.arrays import Array
 from surefoot.calibration.suspects import Scores
 from surefoot.errors import counted
+from surefoot.reports.opening import KeyFigure, Opening
 from surefoot.reports.pages import write_page
 
 Shown: TypeAlias = Array | Mapping[str, str]
@@ -41,6 +42,19 @@ def findings(scores: Scores) -> list[str]:
         "A flag is a reason to look: a rare or ambiguous sample can earn one with the right label.",
         basis,
     ]
+
+
+def _opening(scores: Scores, table: Path) -> Opening:
+    about, (verdict, *reasons) = scores.to_dict(), findings(scores)
+    figures = [
+        KeyFigure("Suspect", f"{about['suspects']:,}", meaning=f"of {about['n']:,} labels"),
+        KeyFigure("Agreement", f"{about['agreement']:.1%}", meaning="with the suggested class"),
+    ]
+    step = (
+        f"To correct a sample, open `{table.name}` and change its `label`, or write `drop` there. "
+        "Then train with that file as `--label-file`."
+    )
+    return Opening(figures, verdict, "unsure", reasons, [step])
 
 
 def class_rows(scores: Scores) -> list[list[str]]:
@@ -74,7 +88,7 @@ def write_suspects_page(table: Path, scores: Scores, sample: Callable[[int], Sho
         page_path(table),
         "suspects.html",
         name=scores.name,
-        findings=findings(scores),
+        opening=_opening(scores, table),
         notes=scores.notes,
         table=table.name,
         header=CLASS_HEADER,

@@ -116,15 +116,16 @@ def _cross_predicted(job: Job, samples: Samples, progress: Progress) -> Floats:
     chosen: dict[str, Any] = {}
 
     def predict(fold: Fold) -> Floats:
-        context = Context(progress, f"Cross-predicting, fold {fold.number}", chosen=chosen)
-        fit = learner.fit(taught.take(~fold.is_held), context)
+        fit = learner.fit(taught.take(~fold.is_held), Context(chosen=chosen))
+        progress.step()
         chosen.update(fit.chosen)
         scored = (s for s in (taught.take(fold.is_held), others) if s)
         return np.asarray(log_softmax(np.concatenate([logits_of(fit.model, s) for s in scored]), 1))
 
     def predict_all() -> list[Array]:
         folds = _folds(taught.labels, _CLUE_FOLDS, job.options.seed, taught.groups)
-        return [cross_predict(predict, folds)[in_order]]
+        with progress.stage("Cross-predicting the labels", len(folds)):
+            return [cross_predict(predict, folds)[in_order]]
 
     about = samples.part.inputs_digest, samples.rows, samples.targets.distributions()
     key = digest(*about, job.options.seed, job.options.group_column)
@@ -187,12 +188,13 @@ def held_out_checks(job: Job, corrections: Corrections, fit: Fit, progress: Prog
             unseen |= np.isin(groups, groups[unseen]) & (groups != "")
         targets = corrections.targets(corrections.without(np.flatnonzero(unseen)))
         samples = replace(everyone, targets=targets)
-        title = f"Testing on the checks, fold {fold.number} of {len(folds)}"
-        context = Context(progress, title, validation=samples.take(validates), chosen=fit.chosen)
+        context = Context(validation=samples.take(validates) or None, chosen=fit.chosen)
         model = job.learner.fit(samples.take(trains[~unseen[trains]]), context).model
+        progress.step()
         return logits_of(model, samples.take(held[fold.is_held]))
 
-    return HeldOut(held, cross_predict(predict, folds), np.isin(held, typical))
+    with progress.stage("Testing on the checks", len(folds)):
+        return HeldOut(held, cross_predict(predict, folds), np.isin(held, typical))
 
 
 def second_look(job: Job, labels: Integers, logits: Floats, progress: Progress) -> Job | None:
