@@ -133,23 +133,26 @@ def regression() -> LogisticRegression:
 
 
 @cache
+def dense_features(data: Path):
+    """Of the training and the test rows: a table's numbers, or a text's MiniLM features."""
+    corpus = read_corpus(data / "train.csv", Options(test=data / "test.csv"))
+    parts = corpus.train, corpus.test
+    if corpus.kind != "text":
+        return [np.column_stack([p.numbers[n] for n in corpus.columns.numbers]) for p in parts]
+    encoder = Pretrained.for_training(pin(ENCODER), True, corpus.columns.texts, None, None)
+    return [np.array(encoded(encoder, part, "cpu")) for part in parts]
+
+
+@cache
 def rival_features(data: Path):
     """Standardized numbers, or TF-IDF beside MiniLM: rows of about unit length."""
-    frames = [pd.read_csv(data / name) for name in ("train.csv", "test.csv")]
+    frames, dense = [pd.read_csv(data / n) for n in ("train.csv", "test.csv")], dense_features(data)
     if "text" not in frames[0]:
-        x = [frame.filter(like="feature").values for frame in frames]
-        scaler = StandardScaler().fit(x[0])
-        return [scaler.transform(part) / np.sqrt(part.shape[1]) for part in x]
+        scaler = StandardScaler().fit(dense[0])
+        return [scaler.transform(x) / np.sqrt(x.shape[1]) for x in dense]
     terms = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit(frames[0].text)
-    pinned = pin(ENCODER)
-    encoder = Pretrained(pinned.name, pinned.version, True, ("text",), None)
-    corpus = read_corpus(data / "train.csv", Options(test=data / "test.csv"))
-    return [
-        sparse.hstack(
-            [terms.transform(frame.text), normalize(encoded(encoder, part, "cpu"))], "csr"
-        )
-        for frame, part in zip(frames, (corpus.train, corpus.test), strict=True)
-    ]
+    pairs = zip(frames, dense, strict=True)
+    return [sparse.hstack([terms.transform(f.text), normalize(x)], "csr") for f, x in pairs]
 
 
 def main() -> None:

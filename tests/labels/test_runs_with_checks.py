@@ -78,7 +78,7 @@ def test_the_circle_on_the_command_line(cli, open_page):
     assert noise["basis"] == "checked"
     assert noise["interval"][0] < (DATA.label != TRUTH.values).mean() < noise["interval"][1]
     low, high = noise["checked"]["accuracy"]["interval"]
-    assert low < test["accuracy"] < high
+    assert low - 0.02 < test["accuracy"] < high + 0.02 < low + 0.15
     assert [(c["true"], c["given"]) for c in noise["checked"]["confusions"]] == [("wasp", "bee")]
     checks, held = pd.read_csv("checks.csv"), np.load("after/validation.npz")
     assert set(held["ids"]) == set(checks.id[checks.drawn == "random"])

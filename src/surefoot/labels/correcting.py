@@ -107,7 +107,12 @@ def temperature_for(logits: Floats, true: Floats) -> float:
     def loss(log: float) -> float:
         return float(-(true * log_softmax(logits / math.exp(log), axis=1)).sum())
 
-    return math.exp(minimize_scalar(loss, bounds=(-3, 3), method="bounded").x)
+    return math.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded").x)
+
+
+def scaled_to(logits: Floats, given: Floats) -> Floats:
+    """Log-probabilities at that temperature. A strong penalty leaves logits far too flat."""
+    return np.asarray(log_softmax(logits / temperature_for(logits, given), axis=1))
 
 
 def _with_anchors(known: Checks, labels: Integers, clues: Clues, every: Checks) -> Checks:

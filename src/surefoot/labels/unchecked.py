@@ -9,6 +9,7 @@ from scipy.special import log_softmax, softmax
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.errors import quietly
+from surefoot.labels.correcting import scaled_to
 from surefoot.labels.noise import Noise, estimate_noise
 from surefoot.seeds import Stream, generator
 
@@ -74,7 +75,8 @@ def neighbours_verdict(
     """
     if features is None:
         return None
-    probs, guesses = softmax(log_probs, axis=1), log_probs.argmax(axis=1)
+    probs = np.exp(scaled_to(log_probs, np.equal.outer(labels, np.arange(log_probs.shape[1]))))
+    guesses = probs.argmax(axis=1)
     neighbours = _neighbours(features, probs.shape[1])
     if (guesses[neighbours] == guesses[:, None]).mean() < _STRONG_AGREEMENT:
         return None

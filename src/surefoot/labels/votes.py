@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from surefoot.arrays import Floats, Integers
 from surefoot.labels.checks import Checks
+from surefoot.labels.correcting import scaled_to
 
 _ROUNDS, _SETTLED = 50, 1e-4
 _PRIOR_VOTES = 5.0
@@ -63,7 +64,8 @@ def consensus(
         if checks:
             known[checks.rows] = checks.answers[:, None] == np.arange(classes)
         counts = (cast.T @ known).reshape(people, classes, classes)
-        prior = np.log(probs.sum(axis=0) + 1) if log_probs is None else log_probs
+        # The models learnt from a worse consensus than this one, and are too unsure for it.
+        prior = np.log(probs.sum(axis=0) + 1) if log_probs is None else scaled_to(log_probs, known)
         evidence = cast @ np.log(_habits(counts)).reshape(-1, classes)
         last, probs = probs, softmax(prior + evidence, axis=1) * is_voted
         if np.abs(probs - last).mean() < _SETTLED:

@@ -17,7 +17,7 @@ from surefoot.files.cache import digest
 from surefoot.files.own_outputs import keeping
 from surefoot.files.table_writer import write_table
 from surefoot.labels.checks import Checks
-from surefoot.labels.correcting import Corrections
+from surefoot.labels.correcting import Corrections, scaled_to
 from surefoot.labels.label_model import Clues
 from surefoot.labels.targets import NO_LABEL, Targets
 from surefoot.labels.unchecked import evident_noise, relabelled
@@ -27,6 +27,7 @@ from surefoot.learners.learner import Context, Fit, learner_for, logits_of
 from surefoot.learners.linear import matrices
 from surefoot.progress import Progress
 from surefoot.runs.job import Job
+from surefoot.runs.score_sources import upfront_scores
 from surefoot.seeds import Stream, generator
 
 _ROWS_TO_CHECK = 300
@@ -80,6 +81,7 @@ def gather_clues(
     samples = Samples(job.data.train.part, known.rows, Targets(known.labels, classes, given))
     if log_probs is None:
         log_probs = _cross_predicted(job, samples, progress)
+    log_probs = scaled_to(log_probs, given)
     if known.votes:
         agreed, given = agree(log_probs, known.checks)
     labels = np.where(given.any(axis=1), given.argmax(axis=1), NO_LABEL)
@@ -95,7 +97,7 @@ def can_refit(job: Job) -> bool:
     options, train = job.options, job.data.train
     if not options.is_network:
         return True
-    if options.finetune or options.needs_cscores or options.teacher or job.stored_scores:
+    if options.finetune or options.teacher:
         return False
     corpus = job.data.corpus
     pixels = len(corpus.train.ids) * prod(train.part.inputs.shape[1:])
@@ -181,6 +183,7 @@ def held_out_checks(job: Job, corrections: Corrections, fit: Fit, progress: Prog
     kinds = np.isin(held, checks.rows).astype(np.int64) + np.isin(held, checks.rows[checks.random])
     folds = _folds(kinds, _CHECK_FOLDS, seed, None if groups is None else groups[held])
     trains, validates = known.positions(job.data.train), known.positions(job.data.val)
+    scores = upfront_scores(job, job.options.device, Progress())
 
     def predict(fold: Fold) -> Floats:
         unseen = np.isin(np.arange(count), held[fold.is_held])
@@ -189,7 +192,11 @@ def held_out_checks(job: Job, corrections: Corrections, fit: Fit, progress: Prog
         targets = corrections.targets(corrections.without(np.flatnonzero(unseen)))
         samples = replace(everyone, targets=targets)
         context = Context(validation=samples.take(validates) or None, chosen=fit.chosen)
-        model = job.learner.fit(samples.take(trains[~unseen[trains]]), context).model
+        if scores is None:
+            train = samples.take(trains[~unseen[trains]])
+        else:  # they are by position, so no row may go
+            train = replace(samples, targets=targets.weighted(~unseen)).take(trains)
+        model = job.learner.fit(train, replace(context, scores=scores)).model
         progress.step()
         return logits_of(model, samples.take(held[fold.is_held]))
 
