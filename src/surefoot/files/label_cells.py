@@ -70,4 +70,4 @@ def missing_labels(names: Mapping[str, int]) -> set[str]:
             return all(re.fullmatch("[A-Z]{2,5}", other) for other in others)
         return name.lower() == "none" or (not name[0].isalpha() and "+" in others)
 
-    return set(names) - set(others) - set(filter(is_class, doubtful))
+    return set(names) - set(others) - {name for name in doubtful if is_class(name)}

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection
+from itertools import islice
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from surefoot.data.corpus import Columns
 from surefoot.data.readers import dates
 from surefoot.data.readers.in_memory import AnyTable, with_text
 from surefoot.errors import InputError, listing
-from surefoot.files.cells import MISSING, number
+from surefoot.files.cells import MISSING, is_number
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|uuid)$|^unnamed|^$)|[a-z]I[Dd]$")
 _AMOUNT = re.compile(r"-?([$€£¥₹]|[A-Z]{3} ) ?-?\d[\d., ]*|-?\d[\d., ]*([^\d\s.,]{1,4})")
@@ -129,8 +130,9 @@ def _as_numbers(
     """The few words among many different numbers, which may share a unit; else None."""
     units = Counter((m[1] or m[2]).strip() for cell in filled if (m := _AMOUNT.fullmatch(cell)))
     unit = [unit for unit, count in units.most_common(1) if count > len(filled) / 2]
-    pairs = zip(filled, _bare(filled, (), unit), strict=True)
-    strays = [cell for cell, bare in pairs if all(number(bare, mark) is None for mark in ".,")]
+    pairs = zip(filled, _bare(filled, (), unit) if unit else filled, strict=True)
+    words = (cell for cell, bare in pairs if not is_number(bare))
+    strays = list(islice(words, _MOST_STRAY_WORDS + 1))
     is_few = (
         len(strays) <= _MOST_STRAY_WORDS and sum(map(counts.__getitem__, strays)) < len(table) / 2
     )
@@ -188,8 +190,8 @@ def _role_of_text(cells: Array) -> str:
 
 def _stray_among_numbers(cells: Array) -> int | None:
     """The first row that is no number, where nearly all are."""
-    is_number = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?").fullmatch
+    is_plain = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?").fullmatch
     strays = [
-        r for r, cell in enumerate(cells) if cell.lower() not in MISSING and not is_number(cell)
+        r for r, cell in enumerate(cells) if cell.lower() not in MISSING and not is_plain(cell)
     ]
     return strays[0] if 0 < len(strays) <= np.count_nonzero(cells) / 10 else None
