@@ -7,6 +7,7 @@ import sys
 import time
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import tomli_w
 import surefoot
 from surefoot.studies.analysis import Analysis, status
 from surefoot.studies.folder import StudyFolder
+from surefoot.studies.pool import local_slots
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -160,7 +162,14 @@ def test_a_killed_worker_costs_one_round(own, unbroken):
     assert len(logged("rounds")) == 2 * 4 + 1
 
 
-def test_retries_are_bounded_and_the_next_start_tries_again(own):
+@pytest.mark.parametrize(("by_dask", "tries"), [(False, 3), (True, 1)])
+def test_retries_are_bounded_and_the_next_start_tries_again(own, by_dask, tries):
+    from distributed import KilledWorker
+
+    error = (
+        KilledWorker("run", SimpleNamespace(address="w"), 3) if by_dask else ConnectionError("gone")
+    )
+
     class Doomed(Executor):
         lost = 0
 
@@ -168,15 +177,22 @@ def test_retries_are_bounded_and_the_next_start_tries_again(own):
             future = Future()
             if getattr(task, "title", "") == "own, seed 1":
                 self.lost += 1
-                future.set_exception(ConnectionError("gone"))
+                future.set_exception(error)
             else:
                 future.set_result(function(task))
             return future
 
     doomed = Doomed()
     (problem,) = run(own, executor=doomed).to_dict()["problems"]
-    assert (doomed.lost, problem["state"]) == (3, "failed")
+    assert (doomed.lost, problem["state"]) == (tries, "failed")
     assert run(own).to_dict()["counts"]["done"] == 4
+
+
+def test_rocm_s_cards_get_a_worker_each(monkeypatch):
+    monkeypatch.setattr("shutil.which", lambda tool: tool == "rocm-smi")
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "2,3")
+    assert local_slots("auto", 1, None) == ["2", "3"]
 
 
 def test_a_killed_parent_leaves_no_orphan_and_another_takes_over(own, unbroken, cli):

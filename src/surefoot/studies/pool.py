@@ -15,6 +15,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import joblib  # type: ignore[import-untyped]
@@ -34,12 +35,21 @@ def local_slots(device: str, threads: int, workers: int | None) -> list[str | No
 
 
 def _cards() -> list[str]:
-    if not shutil.which("nvidia-smi"):
+    # Without a sign of a driver, the import of torch is spared.
+    tools = ("nvidia-smi", "rocm-smi", "amd-smi")
+    if not (
+        any(map(shutil.which, tools)) or any(Path("/dev", d).exists() for d in ("nvidiactl", "kfd"))
+    ):
         return []
     import torch
 
-    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    count, visible = torch.cuda.device_count(), os.environ.get(_cards_variable())
     return visible.split(",")[:count] if visible else [str(index) for index in range(count)]
+
+
+def _cards_variable() -> str:
+    """ROCm obeys CUDA's variable too, unless its own is set."""
+    return "HIP_VISIBLE_DEVICES" if "HIP_VISIBLE_DEVICES" in os.environ else "CUDA_VISIBLE_DEVICES"
 
 
 class LocalPool(Executor):
@@ -76,7 +86,7 @@ class _Worker:
         self._environment = {
             **os.environ,
             **dict.fromkeys(limits, str(threads)),
-            **({} if card is None else {"CUDA_VISIBLE_DEVICES": card}),
+            **({} if card is None else {_cards_variable(): card}),
             "PYTHONPATH": os.pathsep.join(path or os.curdir for path in sys.path),
         }
         self._process: subprocess.Popen[bytes] | None = None

@@ -156,13 +156,15 @@ def dispatch(
         task = submitted.pop(future)
         error = "cancelled" if future.cancelled() else future.exception()
         if error is not None and not task.folder.outcome(task.key):
-            deaths[task.key] += 1
+            # Dask reports a lost worker only after it has tried that many others itself.
+            deaths[task.key] += 1 + getattr(error, "allowed_failures", 0)
             cause = str(error) or type(error).__name__
             if deaths[task.key] < ATTEMPTS:
                 on_retry(task, cause)
                 ready.append(task)
                 return
-            task.folder.record_failure(task.key, f"Its worker was lost {ATTEMPTS} times: {cause}")
+            lost = f"Its worker was lost {deaths[task.key]} times: {cause}"
+            task.folder.record_failure(task.key, lost)
         if task.folder.outcome(task.key):
             if taught := students.pop(task.key, None):
                 ready.extend(taught)
