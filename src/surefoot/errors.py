@@ -12,15 +12,46 @@ from pathlib import Path
 
 
 class InputError(ValueError):
-    """Something the user gave cannot be used. The command line exits with status 2."""
+    """Data or an option cannot be used. The message gives the cause, then the fix.
+
+    It is a ValueError. The command line exits with status 2.
+
+    Examples
+    --------
+    >>> try:
+    ...     surefoot.plan("digits", recipe="curiculum")
+    ... except surefoot.InputError as error:
+    ...     print("Did you mean 'curriculum'?" in str(error))
+    True
+    """
 
 
 class DivergedError(RuntimeError):
-    """Training produced numbers that are not finite, so there is no result."""
+    """Training produced numbers that are not finite, so there is no result.
+
+    It is a RuntimeError. The command line exits with status 1.
+
+    Examples
+    --------
+    >>> try:
+    ...     surefoot.train("digits", recipe="standard", model="mlp", lr=1e30, progress=False)
+    ... except surefoot.DivergedError:
+    ...     print("Try a lower lr.")
+    Try a lower lr.
+    """
 
 
 class SurefootWarning(UserWarning):
-    """The work went on, but its result needs care."""
+    """The work went on, but its result needs care. It is a UserWarning.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings(action="ignore", category=surefoot.SurefootWarning):
+    ...     fitted = surefoot.fit_temperature([0, 1], probs=[0.1, 0.9])  # no row is wrong
+    >>> fitted.temperature
+    1.0
+    """
 
 
 def warn(message: str) -> None:

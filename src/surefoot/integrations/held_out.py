@@ -33,12 +33,12 @@ def cscores(
         Exactly one, according to what the function returns. It takes two arrays of indices, trains
         a new model on the first, and returns its predictions for the second.
     folds, repeats, seed : int
-        The number of stratified folds, how often they are redrawn, and what draws them.
+        The number of stratified folds, how many times they are drawn, and the seed of the draws.
 
     Returns
     -------
     ndarray
-        A difficulty a sample, for a Sampler's `score`.
+        Each sample's difficulty, for a Sampler's `score`.
 
     Examples
     --------

@@ -1,4 +1,4 @@
-"""A Sampler under Lightning's Trainer, which takes all epochs to be equally long."""
+"""Runs a Sampler under Lightning, whose Trainer assumes that all epochs are equally long."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -27,11 +27,24 @@ _Trainer: TypeAlias = Any
 
 
 class Selection(Callback):
-    """Makes each epoch one of the sampler's rounds, and ends training with its budget.
+    """A Lightning callback that makes each epoch one of the sampler's rounds.
 
-    It takes scores from a `training_step` that returns {"loss", "logits"}, and logs `val_ece` for a
-    `validation_step` that returns {"logits", "labels"}. It logs `pool_size` and `pool_overlap`.
-    Those validation outputs also give the estimate of the label noise, where the recipe needs one.
+    Training ends when the sampler's budget is spent. The callback logs `pool_size` and
+    `pool_overlap`, and scores samples if `training_step` returns {"loss", "logits"}. If
+    `validation_step` returns {"logits", "labels"}, it logs `val_ece`, and estimates the label noise
+    where the recipe needs that.
+
+    Parameters
+    ----------
+    sampler : Sampler
+        The `batch_sampler` of the training loader.
+
+    Examples
+    --------
+    >>> import lightning
+    >>> sampler = surefoot.Sampler([0, 1] * 50, recipe="max-entropy", rounds=10)
+    >>> trainer = lightning.Trainer(max_epochs=-1, callbacks=[Selection(sampler)])
+    >>> trainer.fit(module, sampler.loader(data))  # doctest: +SKIP
     """
 
     def __init__(self, sampler: Sampler) -> None:
@@ -161,7 +174,7 @@ class Selection(Callback):
     def on_load_checkpoint(
         self, trainer: _Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        """In place of `load_state_dict`, since the loop's own record needs mending too."""
+        """Used instead of `load_state_dict`, since Lightning's own counters need correcting too."""
         state = checkpoint.get("callbacks", {}).get(self.state_key)
         if state is None or trainer.state.fn != "fit":
             return
@@ -251,7 +264,10 @@ def _conflicts(trainer: _Trainer, module: LightningModule, sampler: Sampler) -> 
 
 
 def _resume_between_epochs(loop: dict[str, Any], epoch: int) -> None:
-    """Lightning would tell whether the saved epoch was over by the next one's length."""
+    """Mark the saved epoch as finished.
+
+    Lightning would decide that by comparing its batch count with the next epoch's length.
+    """
     for counts in loop["epoch_progress"].values():
         counts.update(dict.fromkeys(counts, epoch))
     batches = loop["epoch_loop.batch_progress"]

@@ -1,4 +1,4 @@
-"""The Accumulator as a metric of torchmetrics, which Lightning brings along."""
+"""Surefoot's metrics as a torchmetrics `Metric`, for logging under Lightning."""
 
 import inspect
 from typing import Any
@@ -17,7 +17,21 @@ from surefoot.integrations.ranks import Layout, process_group
 class CalibrationMetric(Metric):
     """One of `surefoot.metrics` over a stream of batches and all ranks, for `self.log`.
 
-    Its sums stay on the host in float64, whatever becomes of the module that holds it.
+    Its sums stay on the CPU in float64, even if the module that holds it is moved or cast.
+
+    Parameters
+    ----------
+    metric : str
+        The name of a function in `surefoot.metrics`.
+    bins : int, optional
+        For a metric that has bins. Default: 15.
+
+    Examples
+    --------
+    >>> ece = CalibrationMetric("ece")
+    >>> ece.update([1, 0], probs=[0.96, 1.0])
+    >>> round(ece.compute().item(), 2)
+    0.48
     """
 
     is_differentiable = False
@@ -37,20 +51,44 @@ class CalibrationMetric(Metric):
         self._seen = Accumulator(**self._bins)
 
     def update(self, labels: Any, *, probs: Any = None, logits: Any = None) -> None:
+        """Add a batch.
+
+        Parameters
+        ----------
+        labels : array-like
+            Each row's true class.
+        probs, logits : array-like
+            Give one: samples × classes, or flat for class 1 of two.
+        """
         self._seen.update(labels, probs=probs, logits=logits)
 
     def forward(self, labels: Any, *, probs: Any = None, logits: Any = None) -> Tensor:
-        """Add the batch, and return its own value."""
+        """Add a batch, and measure it.
+
+        Parameters
+        ----------
+        labels : array-like
+            Each row's true class.
+        probs, logits : array-like
+            Give one: samples × classes, or flat for class 1 of two.
+
+        Returns
+        -------
+        Tensor
+            The metric of this batch alone.
+        """
         self.update(labels, probs=probs, logits=logits)
         value = getattr(metrics, self._name)(labels, probs=probs, logits=logits, **self._bins)
         self._forward_cache = result = torch.tensor(value, device=self.device)
         return result
 
     def compute(self) -> Tensor:
+        """The metric of all batches so far, on all ranks."""
         everyone = Layout(1, 1, False, *(process_group() or ()))
         result = merged(self._name, self._seen, everyone).result()
         return torch.tensor(getattr(result, self._name), device=self.device)
 
     def reset(self) -> None:
+        """Forget every batch."""
         super().reset()
         self._seen.reset()

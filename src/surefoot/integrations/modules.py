@@ -18,6 +18,15 @@ from surefoot.seeds import Stream, generator
 class Loss(nn.Module):
     """Cross-entropy with label smoothing, focal weighting and denoising, averaged over the batch.
 
+    Parameters
+    ----------
+    label_smoothing : float
+        The share of each label that is spread evenly over the classes.
+    focal : float
+        Focal loss's γ. 0 is plain cross-entropy.
+
+    Examples
+    --------
     >>> round(Loss(focal=1)(torch.zeros(1, 2), torch.tensor([0])).item(), 4)
     0.3466
     """
@@ -38,7 +47,26 @@ class Loss(nn.Module):
         weights: Tensor | None = None,
         noise: Noise | None = None,
     ) -> Tensor:
-        """`mixing` comes from `Mixup`; `weights` and `noise` from a Sampler."""
+        """The loss of a batch.
+
+        Parameters
+        ----------
+        logits : Tensor
+            Samples × classes.
+        labels : Tensor
+            Each sample's class, as an integer.
+        mixing : Tensor, optional
+            The weight that `Mixup` returned for this batch.
+        weights : Tensor, optional
+            A factor for each sample's loss: `sampler.weights(indices)`.
+        noise : Noise, optional
+            The label noise to correct for: `sampler.noise`.
+
+        Returns
+        -------
+        Tensor
+            A scalar.
+        """
         if logits.ndim != 2 or logits.shape[1] < 2 or labels.shape != logits.shape[:1]:
             raise InputError(
                 f"The logits have shape {tuple(logits.shape)} and the labels "
@@ -69,10 +97,20 @@ class Loss(nn.Module):
 
 
 class Mixup(nn.Module):
-    """Mixes each sample with another of its batch, by a weight from Beta(α, α).
+    """Mixes each sample with another of its batch. In evaluation mode it mixes nothing.
 
-    It returns the inputs and that weight, for `Loss`. In evaluation mode it mixes nothing. The
-    weight follows from `seed` and the number of calls, which is its state.
+    Parameters
+    ----------
+    alpha : float
+        Each batch's mixing weight is drawn from Beta(α, α).
+    seed : int
+        The weights follow from this and the number of calls, which `state_dict` holds.
+
+    Examples
+    --------
+    >>> model, labels = nn.Linear(4, 2), torch.tensor([0, 1, 1])
+    >>> inputs, mixing = Mixup(0.2)(torch.randn(3, 4))
+    >>> Loss()(model(inputs), labels, mixing).backward()
     """
 
     def __init__(self, alpha: float, *, seed: int = 0) -> None:
@@ -82,6 +120,18 @@ class Mixup(nn.Module):
         self._calls = 0
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Mix a batch.
+
+        Parameters
+        ----------
+        inputs : Tensor
+            Of floats, with the samples along the first axis.
+
+        Returns
+        -------
+        tuple
+            The mixed inputs, and the mixing weight for `Loss`, which is None if nothing was mixed.
+        """
         if not (self.training and self.alpha):
             return inputs, None
         if not inputs.is_floating_point():
@@ -105,10 +155,24 @@ class Mixup(nn.Module):
 
 
 class Muon(torch.optim.Optimizer):
-    """Muon for a model's hidden linear and convolution weights, and plain Adam for the rest.
+    """An optimizer: Muon for the hidden linear and convolution weights, and Adam for the rest.
 
-    It takes the model, not its parameters, because it must know the layers. The last linear or
-    convolution layer counts as the head.
+    Parameters
+    ----------
+    model : torch.nn.Module
+        The model and not its parameters, because Muon must know the layers. The last linear or
+        convolution layer counts as the head, and gets Adam.
+    lr : float
+        The learning rate of both.
+    momentum, weight_decay : float
+        For the hidden weights. The rest have no weight decay.
+
+    Examples
+    --------
+    >>> model = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2))
+    >>> optimizer = Muon(model)
+    >>> Loss()(model(torch.randn(3, 4)), torch.tensor([0, 1, 1])).backward()
+    >>> optimizer.step()
     """
 
     def __init__(

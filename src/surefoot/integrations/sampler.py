@@ -1,4 +1,4 @@
-"""The selector as a batch sampler for a stock DataLoader."""
+"""`surefoot.Sampler`: a recipe's selection, as a batch sampler for a stock DataLoader."""
 
 import copy
 import itertools
@@ -60,16 +60,36 @@ class IndexedCollate:
 
 
 class Sampler(torch.utils.data.Sampler[list[int]]):
-    """Yields each round's pool in batches, under any recipe. Give it as `batch_sampler`.
+    """Chooses each round's pool by a recipe, and yields it in batches. Give it as `batch_sampler`.
 
-    `batch_size` is one forward pass of one rank. An optimizer step takes `accumulation` of them
-    on every rank, and `epochs` and `total_steps` count such steps.
+    An optimizer step takes `accumulation` batches on every rank, and `epochs` and `total_steps`
+    count such steps. docs/own-loop.md shows it in a loop.
 
-    `options` are the budget, `batch_size`, `seed`, `denoise` and those of selection; `score` may
-    also be an array of difficulties. `predict` (for `refresh="fresh"`) and `teacher` are
-    functions from a tensor of sample indices to their logits. `num_replicas` and `rank` default
-    to torch.distributed's.
+    Parameters
+    ----------
+    labels : array-like
+        Each sample's class as a number from 0, in the data set's order.
+    recipe : str or Path, optional
+        A built-in recipe or a TOML file. Default: "standard".
+    predict : callable, optional
+        For `refresh="fresh"`: a function from a tensor of sample indices to their logits. It runs
+        without gradients; put the model in evaluation mode yourself.
+    teacher : callable, optional
+        A function like `predict`. It scores every sample once, in place of the model in training.
+    accumulation : int
+        How many batches make one optimizer step.
+    drop_last : bool
+        Whether to drop a round's last, short batch, unless it is the only one.
+    num_replicas, rank : int, optional
+        The number of ranks, and this one. By default those of `torch.distributed`.
+    **options
+        The budget, `epochs` or `rounds`, which is required; `batch_size`, the samples in one
+        forward pass of one rank (128 by default); `seed`; `denoise`; and the options of selection.
+        `score` may also be an array with each sample's difficulty, or a table of `id,difficulty`
+        whose ids are positions in the data set.
 
+    Examples
+    --------
     >>> sampler = Sampler([0, 1] * 50, recipe="random-subset", rounds=3, warmup=1, batch_size=10)
     >>> [len(list(sampler)) for _ in sampler.rounds()], sampler.total_steps
     ([10, 3, 3], 16)
@@ -101,7 +121,11 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     @property
     def total_rounds(self) -> int:
-        """Under `pacing=trusted` it grows as noise is found, and a budget in steps stays."""
+        """The rounds of the whole run.
+
+        Under `pacing=trusted`, pools shrink as noise is found, so a budget in `epochs` then takes
+        more rounds.
+        """
         return len(self._coordinator.promised_tracker().rounds)
 
     @property
@@ -112,23 +136,62 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     @property
     def history(self) -> list[dict[str, Any]]:
-        """An entry a round so far, as in a run's history.jsonl."""
+        """A dict for each round so far, as in a run's history.jsonl."""
         return copy.deepcopy(self._coordinator.tracker.history())
 
     def indexed(self, dataset: Any) -> Indexed:
-        """`dataset` with item i as `(i, dataset[i])`, so that a batch is `indices, batch`."""
+        """Wrap a data set, so that a DataLoader's batch is `indices, batch`.
+
+        Parameters
+        ----------
+        dataset : map-style data set
+            In the order of the labels.
+
+        Returns
+        -------
+        Dataset
+            Its item i is `(i, dataset[i])`.
+
+        Examples
+        --------
+        >>> Sampler([0, 1], rounds=1).indexed(["cat", "dog"])[1]
+        (1, 'dog')
+        """
         dataset = dataset.dataset if isinstance(dataset, Indexed) else dataset
         self._coordinator.check_dataset(dataset)
         return Indexed(dataset)
 
     def loader(self, dataset: Any, **settings: Any) -> DataLoader[Any]:
-        """A stock DataLoader over `indexed(dataset)`. A `collate_fn` sees no indices."""
+        """Make a stock DataLoader over `indexed(dataset)`, with this as its batch sampler.
+
+        Parameters
+        ----------
+        dataset : map-style data set
+            In the order of the labels.
+        **settings
+            For the DataLoader. A `collate_fn` gets the samples without their indices.
+
+        Returns
+        -------
+        DataLoader
+
+        Examples
+        --------
+        >>> x, y, model = torch.randn(100, 4), torch.arange(100) % 2, torch.nn.Linear(4, 2)
+        >>> sampler = Sampler(y, recipe="max-entropy", rounds=3, batch_size=10)
+        >>> loader = sampler.loader(torch.utils.data.TensorDataset(x, y))
+        >>> for _ in sampler.rounds():
+        ...     for indices, (inputs, labels) in loader:
+        ...         sampler.observe(indices, model(inputs))
+        >>> [entry["pool"]["size"] for entry in sampler.history]
+        [100, 100, 30]
+        """
         if settings.get("collate_fn"):
             settings["collate_fn"] = IndexedCollate(settings["collate_fn"])
         return DataLoader(self.indexed(dataset), batch_sampler=self, **settings)
 
     def rounds(self) -> Iterator[int]:
-        """The rounds that are left, each after `set_epoch`."""
+        """Yield the number of each round that is left, after calling `set_epoch` for it."""
         if self._coordinator.tracker.has_run_out:
             warn("The Sampler's budget is spent. To train again, make a new Sampler.")
         for index in itertools.count(self._coordinator.tracker.next_index):
@@ -144,14 +207,29 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         self._coordinator.tracker.has_run_out = True
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the pool of this round, counted from 0. Every rank must call it."""
+        """Choose a round's pool. Every rank must call it.
+
+        Parameters
+        ----------
+        epoch : int
+            The round, counted from 0.
+        """
         epoch = whole_number("epoch", epoch, 0)
         # A loader that Accelerate prepared counts its passes from 0, in a resumed run too.
         if not (_called_by_accelerate() and epoch < self._coordinator.tracker.index):
             self._coordinator.go_to(epoch)
 
     def observe(self, indices: Any, logits: Any) -> None:
-        """Take a training batch's logits. A recipe that needs none only counts the batch."""
+        """Report a training batch. The recipe scores samples by these logits, if it needs them.
+
+        Parameters
+        ----------
+        indices : Tensor
+            The batch's indices, as the loader gave them.
+        logits : Tensor
+            Samples × classes, or one column for a binary model. They stay on their device, and are
+            scored in bulk.
+        """
         tracker = self._coordinator.tracker
         tracker.observe(indices, logits)
         if self._coordinator.stated_length is None and tracker.share is not None:
@@ -165,7 +243,18 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
                 self.synchronize()
 
     def weights(self, indices: Any) -> torch.Tensor:
-        """The factor for each of these samples' losses: 1, unless `order=weighted`."""
+        """The factor for each sample's loss, to give to `Loss`.
+
+        Parameters
+        ----------
+        indices : Tensor
+            The batch's indices.
+
+        Returns
+        -------
+        Tensor
+            All 1, unless `order=weighted`.
+        """
         tracker, rows = self._coordinator.tracker, as_array(indices, "indices")
         if rows.dtype.kind not in "iu" or ((rows < 0) | (rows >= len(tracker.labels))).any():
             raise InputError("Give the batch's indices, as `sampler.indexed(dataset)` yields them.")
@@ -176,7 +265,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
     @property
     def noise(self) -> Noise | None:
-        """What `Loss` is to correct for in this round; None without `denoise`."""
+        """The label noise that `Loss` should correct for in this round; None without `denoise`."""
         tracker = self._coordinator.tracker
         tracker.was_denoised = True
         return tracker.noise if tracker.options.denoise else None
@@ -185,6 +274,18 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         """Fit the label noise on validation predictions, for the rounds after this one.
 
         Every rank must call it, and all take rank 0's estimate.
+
+        Parameters
+        ----------
+        labels : array-like
+            The validation samples' labels, as given.
+        logits : array-like
+            The model's logits for them, samples × classes.
+
+        Returns
+        -------
+        Noise
+            Its `wrong` is the estimated share of wrong labels.
         """
         tracker = self._coordinator.tracker
         if not tracker.options.fits_noise:
@@ -214,9 +315,14 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         loss: float | None = None,
         lr: float | None = None,
     ) -> None:
-        """Add to this round's history. `validation` and `test` are `surefoot.Accumulator`s.
+        """Add figures to this round's history.
 
-        Those of all ranks are merged, so every rank must call it.
+        Parameters
+        ----------
+        validation, test : Accumulator, optional
+            This round's predictions. Those of all ranks are merged, so every rank must give them.
+        loss, lr : float, optional
+            The round's mean loss, and its learning rate.
         """
         tracker = self._coordinator.tracker
         for name, own in (("validation", validation), ("test", test)):
@@ -228,7 +334,15 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         tracker.facts |= {n: _one_number(n, v) for n, v in numbers.items() if v is not None}
 
     def write_report(self, out: str | Path, classes: Sequence[str] | None = None) -> None:
-        """Write history.jsonl and report.html into the folder `out`, on rank 0."""
+        """Write history.jsonl and report.html. Only rank 0 writes.
+
+        Parameters
+        ----------
+        out : str or Path
+            The folder.
+        classes : list of str, optional
+            The classes' names, for the report.
+        """
         coordinator = self._coordinator
         if coordinator.tracker.layout.rank == 0:
             history.write(
@@ -240,10 +354,17 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
             )
 
     def state_dict(self) -> dict[str, Any]:
-        """Tensors and plain values, which `torch.load` reads with `weights_only`."""
+        """Its state for a checkpoint: tensors and plain values, which `weights_only` can load."""
         return self._coordinator.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Resume from a checkpoint. Every rank must call it.
+
+        Parameters
+        ----------
+        state : dict
+            From `state_dict`. The state of a Sampler with other labels or options is refused.
+        """
         self._coordinator.load_state_dict(state)
 
     def __len__(self) -> int:
@@ -282,7 +403,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
 
 
 def coordinator_of(sampler: Sampler) -> Coordinator:
-    """For the integrations with frameworks, which steer the sampler in the loop's place."""
+    """For the Lightning and Transformers integrations, which move the sampler on themselves."""
     return sampler._coordinator
 
 
@@ -294,5 +415,5 @@ def _one_number(name: str, value: Any) -> float:
 
 
 def _called_by_accelerate() -> bool:
-    """Whether the caller's caller is one of its wrappers, which leave no other trace."""
+    """Whether Accelerate's loader called the Sampler. Only the call stack shows that."""
     return bool(sys._getframe(2).f_globals.get("__name__") == "accelerate.data_loader")

@@ -1,4 +1,4 @@
-"""A Sampler under the Transformers Trainer, which takes all epochs to be equally long."""
+"""Runs a Sampler under the Transformers Trainer, which assumes that all epochs are equally long."""
 
 import functools
 import json
@@ -41,6 +41,23 @@ class Trainer(transformers.Trainer):
 
     The sampler's budget replaces `num_train_epochs`. It logs `pool_size` and `pool_overlap`, and
     adds `eval_ece` to the metrics of an evaluation.
+
+    Parameters
+    ----------
+    sampler : Sampler
+        Made from the labels of `train_dataset`, with the Trainer's batch size. One with `denoise`
+        or `pacing=trusted`, as the recipe `auto` has, is refused.
+    *arguments, **keywords
+        As for `transformers.Trainer`.
+
+    Examples
+    --------
+    >>> rows = [{"input": [0.5], "label": i % 2} for i in range(100)]
+    >>> sampler = surefoot.Sampler([row["label"] for row in rows], rounds=3, batch_size=8)
+    >>> args = transformers.TrainingArguments("runs/mine", per_device_train_batch_size=8)
+    >>> trainer = Trainer(nn.Linear(1, 2), args, train_dataset=rows, sampler=sampler)
+    >>> len(trainer.get_train_dataloader())
+    13
     """
 
     def __init__(self, *arguments: Any, sampler: Sampler, **keywords: Any) -> None:
@@ -238,7 +255,7 @@ class _WithIndices:
 
 
 def _check_labels(theirs: Any, indices: Tensor, labels: Integers) -> None:
-    """Labels that were taken before a shuffle would spoil scores and strata without a sign."""
+    """Refuse labels that were taken before a shuffle: they would silently spoil the selection."""
     if (
         isinstance(theirs, Tensor)
         and theirs.shape == indices.shape

@@ -26,13 +26,29 @@ _IN_FLIGHT = 1000
 
 
 class Study:
-    """What `surefoot.study` returns. docs/studies.md describes its parts."""
+    """A study's results, as `surefoot.study` returns them. docs/studies.md lists their keys.
+
+    Attributes
+    ----------
+    out : Path
+        The study's folder, with its report.html.
+    arms : dict
+        By each arm's name: its options, figures and comparisons with other arms.
+    jobs : list
+        submitit's jobs, if the study went to SLURM.
+
+    Examples
+    --------
+    >>> spec = {"data": "digits", "seeds": 2, "arms": {"linear": {"model": "linear"}}}
+    >>> found = surefoot.study(spec, out="runs/linear", workers=0, progress=False)
+    >>> found.arms["linear"]["test"]["accuracy"]["n"], found.to_dict()["counts"]["done"]
+    (2, 2)
+    """
 
     def __init__(self, summary: dict[str, Any], jobs: list[Any] | None = None) -> None:
         self.out = Path(summary["out"])
         self.arms: dict[str, dict[str, Any]] = {arm["name"]: arm for arm in summary["arms"]}
         self.jobs = jobs or []
-        """submitit's jobs, where the study went to SLURM."""
         self._summary = summary
 
     def to_dict(self) -> dict[str, Any]:
@@ -56,12 +72,43 @@ def study(
     progress: bool = True,
     **options: Any,
 ) -> Study:
-    """Train every arm of a study at every seed, and leave the answer in the folder `out`.
+    """Train every arm of a study at every seed, compare the arms, and write a report.
 
-    `spec` is a preset's name, a TOML file, or the content of one as a dict. `options`, and `seeds`,
-    override the study's own. Runs go to `workers` local processes (0: this one), to an `executor`,
-    to the Dask `scheduler` at an address, or to SLURM, in which case the call returns at once.
-    The same call again trains only what is missing.
+    The same call again trains only what is missing. Give at most one of `workers`, `executor`,
+    `scheduler` and `slurm`.
+
+    Parameters
+    ----------
+    spec : str, Path or dict
+        A preset's name, a study file in TOML, or the content of one.
+    data : optional
+        As for `train`. It replaces the study's data, or picks one of several by name.
+    out : str or Path, optional
+        The study's folder. Default: runs/ and the study's name.
+    workers : int, optional
+        How many local processes train; 0 trains in this one. Default: one for each GPU, or else for
+        each core.
+    executor : concurrent.futures.Executor, optional
+        Trains the runs instead.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers train the runs.
+    slurm : bool
+        Whether to submit the runs to SLURM. The call then returns at once.
+    progress : bool
+        Whether to show progress on standard error.
+    **options
+        `seeds`, and any of the options. They override the study's own.
+
+    Returns
+    -------
+    Study
+
+    Examples
+    --------
+    >>> arms = {"plain": {}, "smoothed": {"label_smoothing": 0.1}}
+    >>> spec = {"data": "digits", "options": {"model": "mlp", "epochs": 2}, "arms": arms}
+    >>> list(surefoot.study(spec, seeds=1, workers=0, progress=False).arms)
+    ['plain', 'smoothed']
     """
     places = {"workers": workers, "executor": executor, "scheduler": scheduler}
     chosen = [
