@@ -166,3 +166,24 @@ def test_the_metric_streams_and_resets():
     assert metric.compute() == pytest.approx(0.213549, abs=1e-6)
     with pytest.raises(InputError, match="Did you mean 'ece'"):
         CalibrationMetric("ecee")
+
+
+@pytest.mark.parametrize("name", metrics.__all__)
+def test_every_metric_streams_to_its_value_on_all_rows(name):
+    random = torch.Generator().manual_seed(0)
+    logits = torch.randn(2000, generator=random)
+    labels = (torch.rand(2000, generator=random) < torch.sigmoid(2 * logits - 1)).long()
+    metric = CalibrationMetric(name)
+    for rows in torch.arange(2000).split(500):
+        metric.update(labels[rows], logits=logits[rows])
+    whole = getattr(metrics, name)(labels, logits=logits)
+    # Those with bins of equal mass are streamed on a grid, and the others are exact.
+    slack = 0.005 if name in ("adaptive_ece", "event_ece") else 0.001
+    assert metric.compute().item() == pytest.approx(whole, abs=slack)
+
+
+def test_an_events_metric_refuses_three_classes():
+    metric = CalibrationMetric("event_ece")
+    metric.update([0, 1, 2], logits=torch.eye(3))
+    with pytest.raises(InputError, match="two classes"):
+        metric.compute()

@@ -13,6 +13,15 @@ from surefoot.errors import InputError, suggest
 from surefoot.integrations.history import merged
 from surefoot.integrations.ranks import Layout, process_group
 
+# An audit holds these under `binary`, by other names.
+_OF_EVENT = {
+    "event_ece": "ece",
+    "event_brier": "brier",
+    "observed_expected": "observed_expected",
+    "calibration_slope": "slope",
+    "calibration_intercept": "intercept",
+}
+
 
 class CalibrationMetric(Metric):
     """One of `surefoot.metrics` over a stream of batches and all ranks, for `self.log`.
@@ -86,7 +95,13 @@ class CalibrationMetric(Metric):
         """The metric of all batches so far, on all ranks."""
         everyone = Layout(1, 1, False, *(process_group() or ()))
         result = merged(self._name, self._seen, everyone).result()
-        return torch.tensor(getattr(result, self._name), device=self.device)
+        if self._name not in _OF_EVENT:
+            value = getattr(result, self._name)
+        elif result.binary is None:
+            raise InputError(f"{self._name} is for two classes. Use a metric such as ece.")
+        else:
+            value = result.binary[_OF_EVENT[self._name]]
+        return torch.tensor(float("nan") if value is None else value, device=self.device)
 
     def reset(self) -> None:
         """Forget every batch."""
