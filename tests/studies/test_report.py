@@ -28,7 +28,10 @@ def test_the_report_of_forty_arms_in_a_browser(own, open_page):
     page = open_page("study/report.html")
 
     winner = study.to_dict()["questions"][0]["winner"]
-    assert page.locator(".answer").inner_text().startswith(winner)
+    assert page.locator(".conclusion").inner_text().startswith(winner)
+    accuracy = study.arms[winner]["test"]["accuracy"]["mean"]
+    assert page.locator(".key-figures b").first.inner_text() == f"{accuracy:.1%}"
+    assert Path("study", page.locator("ul.next code").last.inner_text(), "result.json").is_file()
     assert page.locator(".claim summary").inner_text().startswith("M1")
     rows = page.locator("table.results").first.locator("tbody tr").all_inner_texts()
     assert len(rows) == 40
@@ -81,3 +84,13 @@ def test_report_takes_a_run_folder_and_refuses_any_other(own, cli):
     ended = cli("report", ".")
     assert ended.status == 2
     assert "neither a study nor a run" in ended.err
+
+
+def test_an_arm_without_rounds_is_reported_beside_a_network(own):
+    arms = {"network": {"model": "mlp"}, "linear": {"model": "linear"}}
+    spec = {"data": own["data"], "seeds": 1, "options": {"epochs": 2}, "arms": arms}
+    study = surefoot.study(spec, out="study", workers=0, progress=False)
+    assert study.to_dict()["counts"]["done"] == 2
+    assert "epochs" not in study.arms["linear"]["options"]
+    assert "linear" in Path("study/report.html").read_text("utf-8")
+    assert not list(Path("study/figures").glob("*class-shares*"))

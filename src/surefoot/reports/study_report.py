@@ -104,7 +104,7 @@ def _figures(
         figure = reliability_diagram(run.test or run.validation, "As trained")
         figure.suptitle(title(name), x=0.02, ha="left", size=10)
         yield "reliability", f"reliability-arm-{numbers[name]}", figure
-    selecting = [name for name in ranked if question.arm(name)["options"]["order"] != "none"]
+    selecting = [n for n in ranked if question.arm(n)["options"].get("order", "none") != "none"]
     for name in selecting[: 2 * _CLOSE_UPS]:
         run = courses[name].example
         figure = class_shares_by_round(run.history, run.to_dict()["data"]["classes"])

@@ -8,6 +8,7 @@ from typing import Any
 
 from surefoot.errors import listing
 from surefoot.reports.findings import METRIC_NAMES
+from surefoot.reports.opening import KeyFigure, Opening
 
 Record = Mapping[str, Any]
 _JUDGING = ("val", "test", "val_fraction", "group_column", "label_file", "noisy_validation")
@@ -138,6 +139,40 @@ def answer(question: Question) -> list[str]:
     if not all(found.get(metric, {}).get("verdict") for _, found in compared):
         lines.append("A verdict needs two seeds that both arms finished, and no diverged run.")
     return lines + list(_cautions(question))
+
+
+def opening(question: Question) -> Opening:
+    """The winner's figures, the answer, and what would settle it or put it to use."""
+    verdict, *reasons = answer(question)
+    if not question.ranking:
+        return Opening([], verdict, "unsure", reasons, [])
+    winner, where = question.arm(question.ranking[0]), f"the winner, on {question.split}"
+    figures = []
+    for metric in dict.fromkeys(("accuracy", f"recalibrated_{question.ece}", question.metric)):
+        if found := winner[question.split].get(metric):
+            name = metric_name(metric)
+            spread = "" if found["sd"] is None else f"; sd {number(metric, found['sd'])}"
+            value = number(metric, found["mean"])
+            figures.append(KeyFigure(name[0].upper() + name[1:], value, meaning=where + spread))
+    figures.append(KeyFigure("Cost", f"{cost(winner):.1f}", meaning="epoch equivalents"))
+    # Each of the winner's comparisons, with the verdict that would confirm its lead.
+    contests = [
+        (comparison.get(question.metric, {}), "better" if arm is winner else "worse")
+        for arm, other, comparison in question.pairs
+        if arm is winner or other is winner
+    ]
+    steps = []
+    if needed := [c["seeds_needed"] for c, _ in contests if c.get("seeds_needed")]:
+        steps.append(
+            f"Repeat the command with `--seeds {min(needed)}`, which should settle at least one of "
+            "the winner's unclear comparisons. Finished runs are kept."
+        )
+    elif len(winner["seeds"]) < 2:
+        steps.append("Repeat the command with `--seeds 3` to get verdicts. Finished runs are kept.")
+    run = next(run for run in winner["runs"] if run["state"] == "done")
+    steps.append(f"To use the winner, give `surefoot predict` this study's `runs/{run['key']}`.")
+    is_confirmed = contests and all(found.get("verdict") == lead for found, lead in contests)
+    return Opening(figures, verdict, "good" if is_confirmed else "unsure", reasons, steps)
 
 
 def _cautions(question: Question) -> Iterator[str]:
