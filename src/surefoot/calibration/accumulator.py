@@ -98,7 +98,18 @@ class Accumulator:
                 _add(tally.sums["event_grid"], *part.event(self._positive), happened)
 
     def merge(self, other: "Accumulator") -> "Accumulator":
-        """Add all that `other` has seen, and return this accumulator."""
+        """Add all the rows that another accumulator has seen.
+
+        Parameters
+        ----------
+        other : Accumulator
+            With the same classes and bins.
+
+        Returns
+        -------
+        Accumulator
+            This one.
+        """
         if not isinstance(other, Accumulator):
             raise InputError(f"merge() takes one Accumulator, not a {type(other).__name__}.")
         if other._tally is not None:
@@ -156,7 +167,13 @@ class Accumulator:
         return {name: s.copy() for name, s in self._tally.sums.items()} if self._tally else {}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Take the sums of `state_dict` in place of its own."""
+        """Replace its sums with stored ones.
+
+        Parameters
+        ----------
+        state : dict
+            From `state_dict`.
+        """
         if not state:
             self.reset()
             return

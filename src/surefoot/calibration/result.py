@@ -90,7 +90,17 @@ class Audit:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Audit":
-        """A key that another version wrote is skipped, and one that it did not is left empty."""
+        """Make an audit again from its plain form.
+
+        Parameters
+        ----------
+        stored : dict
+            From `to_dict`, of any version. An unknown key is skipped, and a missing one left empty.
+
+        Returns
+        -------
+        Audit
+        """
         values: dict[str, Any] = dict.fromkeys(("n", "accuracy", "ece", "mce", "ks", "cece"))
         values |= {f.name: stored[f.name] for f in fields(cls) if stored.get(f.name) is not None}
         for name in values.keys() & {"recalibrated", "against"}:

@@ -49,21 +49,42 @@ def _noise_rate(labels: Integers, log_probs: Floats) -> float:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scores:
-    """An entry a sample in each array: the training data's in its order, then validation's."""
+    """What `surefoot.score` found. Each array has the training samples in order, then validation's.
+
+    Attributes
+    ----------
+    ids, labels : ndarray
+        Each sample's id, and its given label.
+    difficulty : ndarray
+        The c-score: the label's mean loss under models that did not train on the sample.
+    suspect : ndarray of bool
+        Whether the label is probably wrong.
+    suggested_labels : ndarray
+        The likeliest class.
+    log_probs : ndarray
+        Samples × `classes`: those models' mean, or what checks, votes or neighbours make of it.
+    checks : int
+        How many checks the suggestions and flags rest on.
+    name, classes, notes
+        The data's name, its classes, and cautions about the result.
+
+    Examples
+    --------
+    >>> scores = surefoot.score("digits", model="linear", label_noise=0.1, progress=False)
+    >>> bool(scores.suspect[scores.worst_first()[:20]].all())
+    True
+    """
 
     name: str
     classes: tuple[str, ...]
     ids: Array
     labels: Array
     difficulty: Floats
-    """The c-score: the label's mean loss under models that did not train on the sample."""
     suggested_labels: Array
     suspect: Array
     log_probs: Floats
-    """Samples × classes: those models' mean, or what checks, votes or neighbours make of it."""
     notes: tuple[str, ...] = ()
     checks: int = 0
-    """How many checks the suggestions and flags rest on."""
 
     def __repr__(self) -> str:
         return f"<Scores of {self.name}: {self.suspect.sum():,} of {len(self.ids):,} suspect>"
@@ -73,6 +94,7 @@ class Scores:
         return np.argsort(-doubt(self._codes(self.labels), self.log_probs), kind="stable")
 
     def to_dict(self) -> dict[str, Any]:
+        """A summary: how many samples are suspect, in all and by class."""
         labels, suggested = self._codes(self.labels), self._codes(self.suggested_labels)
         sizes, flagged = np.bincount(labels), labels[self.suspect]
         by_class = []

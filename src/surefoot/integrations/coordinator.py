@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 
 
 class Coordinator:
-    """Holds the round tracker: remakes it when ranks join, moves it on, and saves it."""
+    """Owns the `RoundTracker`: advances it, saves it, and rebuilds it once the ranks are known."""
 
     def __init__(
         self,
@@ -43,14 +43,14 @@ class Coordinator:
         self.restart()
 
     def promised_tracker(self) -> RoundTracker:
-        """For totals that the loop will rely on, so that the ranks may no longer change."""
+        """The tracker, for reading the run's totals. After that the number of ranks is fixed."""
         tracker = self.tracker
         self._totals_were_read = True
         return tracker
 
     @property
     def tracker(self) -> RoundTracker:
-        """Frameworks set up torch.distributed after the user's script has made the sampler."""
+        """The current tracker. It is rebuilt if torch.distributed was set up after the Sampler."""
         if not self._has_joined and process_group():
             before, used = self._layout, self._current
             self._join()
@@ -166,7 +166,7 @@ class Coordinator:
         self._layout = replace(self._layout, rank=rank, ranks=ranks)
 
     def _agree(self) -> None:
-        """The ranks must be set up alike. Scores that each computed for itself may differ a bit."""
+        """Check that the ranks are set up alike, and give all of them rank 0's fixed scores."""
         tracker = self.tracker
         if tracker.layout.ranks > 1 and process_group():
             scores = tracker.fixed_scores if tracker.layout.rank == 0 else None

@@ -1,4 +1,4 @@
-"""What a user's loop adds to the history, and the files written from it."""
+"""The history of a user's own loop: figures that it records, and the report written from them."""
 
 import copy
 import json
@@ -56,7 +56,7 @@ class MeanLoss:
         self._batches += 1
 
     def note(self, tracker: RoundTracker) -> None:
-        """Add to the round's mean so far, which a checkpoint keeps. Every rank must call it."""
+        """Add these batches to the round's mean, which checkpoints hold. All ranks must call it."""
         if self._batches:
             totals, facts = tracker.layout.gather(float(self._total)), tracker.facts
             before = facts.get("loss_batches", 0)

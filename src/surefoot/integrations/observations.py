@@ -1,4 +1,4 @@
-"""Logits on their way to becoming scores."""
+"""Collects the logits that a loop reports to its Sampler, and turns them into scores."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ _MOST_BATCHES = 1024
 
 
 class Observations:
-    """The scores of one round. They reach the selector when it ends, so its pool stands still."""
+    """The scores of one round. The selector gets them at its end, so the pool stays fixed."""
 
     def __init__(self, labels: Integers, options: SelectionOptions, noise: Noise) -> None:
         self._noise = noise
@@ -54,7 +54,7 @@ class Observations:
             self._score_waiting()
 
     def merge(self, layout: Layout) -> None:
-        """Every rank learns what the others saw."""
+        """Exchange scores, so that every rank has those of all ranks."""
         self._score_waiting()
         self._merged += layout.gather(_joined(self._own))
         self._own = []

@@ -1,4 +1,4 @@
-"""How a round's samples are dealt into batches and ranks, and how ranks talk."""
+"""How a round's samples are split into batches and ranks, and how ranks exchange values."""
 
 import math
 from dataclasses import dataclass
@@ -22,6 +22,8 @@ def process_group() -> tuple[int, int] | None:
 
 @dataclass(frozen=True)
 class Layout:
+    """The batch size, gradient accumulation and ranks, which decide a pool's batches and steps."""
+
     batch_size: int
     """Samples in one forward pass of one rank."""
     accumulation: int

@@ -39,6 +39,8 @@ OPTIONS = [name for name in SelectionOptions.model_fields if name not in _ELSEWH
 
 @dataclass(frozen=True)
 class Settings:
+    """A Sampler's arguments after they were checked."""
+
     recipe: str
     options: Options
     fixed_scores: Floats | None

@@ -24,7 +24,7 @@ _POLICY = "policy/"
 
 
 class RoundTracker:
-    """Deals a selector's pools into batches and ranks, and counts how far the loop has come."""
+    """Splits each pool into batches for this rank, and counts how many the loop has trained on."""
 
     def __init__(self, labels: Integers, settings: Settings, layout: Layout) -> None:
         self.labels = labels
@@ -89,9 +89,9 @@ class RoundTracker:
 
     @property
     def position(self) -> int:
-        """The batches of this round that are known to be trained on.
+        """How many of this round's batches are known to be trained on.
 
-        A loader draws ahead of the loop, so what was drawn counts only once it is everything.
+        A DataLoader fetches ahead of the loop, so fetched batches count only once all are fetched.
         """
         if self.trained is not None:
             return self.trained
@@ -129,7 +129,7 @@ class RoundTracker:
         self.observed += len(indices)
 
     def move_to(self, index: int) -> None:
-        """Close this round, if it began, and stand before another."""
+        """End this round if it began, and make another the next to open."""
         observes = self.selector.wants_training_logits
         if observes and index < self.index:
             raise InputError(
@@ -145,7 +145,7 @@ class RoundTracker:
         self._reset_round(self.selector.noise)
 
     def history(self) -> list[dict[str, Any]]:
-        """A line a round, in the run folder's format; this one as far as it has come."""
+        """An entry for each round, as in history.jsonl. The current round's may be incomplete."""
         batches = self.drawn if self.trained is None else self.trained
         if not batches:
             return list(self.closed)
@@ -210,7 +210,7 @@ class RoundTracker:
         self.observed = self.first_batch * self.layout.batch_size
 
     def _check_loop(self) -> None:
-        """A loop that leaves out its part of these options would train on, wrongly."""
+        """Refuse a loop that ignores the weights or the noise: it would silently train wrongly."""
         if self.selector.policy.gives_weights and not self.was_weighed:
             raise InputError(
                 f"`order={self.options.order}` draws hard samples more often, and the loss must "

@@ -1,4 +1,4 @@
-"""Settings of the Transformers Trainer that would defeat its Sampler, each with its fix."""
+"""Settings of the Transformers Trainer that conflict with its Sampler, each with its fix."""
 
 from collections.abc import Iterator
 from typing import Any

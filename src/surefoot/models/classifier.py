@@ -37,8 +37,6 @@ class Classifier:
 
     Attributes
     ----------
-    classes : list of str
-        The class of each column of `predict`'s answer.
     stages : tuple
         What the logits pass through, in order, such as the run's recalibrator. Each has a
         `to_dict()`.
@@ -53,6 +51,7 @@ class Classifier:
 
     @property
     def classes(self) -> list[str]:
+        """The class of each column of `predict`'s answer."""
         return self._reader.classes
 
     def predict(self, samples: Any) -> Floats:

@@ -44,6 +44,12 @@ class Run:
         How many there were, and the one whose model was kept, counted from 0.
     key : str
         Equal for runs with the same data and options.
+
+    Examples
+    --------
+    >>> run = surefoot.train("digits", model="linear", progress=False)
+    >>> run.test.recalibrated.ece < 0.1, (run.out / "report.html").is_file()
+    (True, True)
     """
 
     def __init__(self, out: Path, result: dict[str, Any], history: list[dict[str, Any]]) -> None:

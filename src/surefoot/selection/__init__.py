@@ -1,1 +1,1 @@
-"""Which samples each round trains on: score × order × pacing."""
+"""Chooses the samples that each round trains on, by a score, an order and a pacing."""

@@ -1,4 +1,4 @@
-"""The options of a budget, and of the choice of samples within it."""
+"""The options that set the training budget and choose each round's samples."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -60,7 +60,7 @@ def constant(progress: float, *, keep: float) -> float:
 
 @dataclass(frozen=True)
 class Pacing:
-    """Turns a share of the data into the size of a pool. A growing pool starts with a batch."""
+    """Gives a pool's size from a pacing function. The pool holds at least one batch."""
 
     share: Callable[..., float]
     batch_size: int = 1
@@ -72,14 +72,14 @@ class Pacing:
 
 
 class Constant(Pacing):
-    """Its pool may be smaller than a batch."""
+    """Keeps the same share of the data in every round, even if that is less than a batch."""
 
     def size(self, samples: int, progress: float, noise: Noise) -> int:
         return Pacing(self.share).size(samples, progress, noise)
 
 
 class Trusted(Pacing):
-    """A share of the labels that are estimated to be right."""
+    """Keeps a share of the samples whose labels are estimated to be right."""
 
     follows_noise = True
 

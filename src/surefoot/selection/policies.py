@@ -29,6 +29,8 @@ class Known:
 
 
 class Choice(NamedTuple):
+    """A policy's answer for one round."""
+
     members: Integers
     """The positions of the pool's samples, in any order."""
     weights: Floats | None = None
@@ -36,10 +38,11 @@ class Choice(NamedTuple):
 
 
 class Policy:
-    """The built-in loop and the Sampler drive a policy alike, through a `Selector`.
+    """A rule that chooses each round's pool. The built-in loop and the Sampler both run it.
 
-    `size` and `choose` change nothing, so that a round can be planned ahead and dealt again on
-    resuming. What a policy remembers goes in `state`, by `update`, and is saved with the run.
+    `size` and `choose` must have no side effects, because they are also called to plan ahead and
+    to repeat a round on resuming. To remember something between rounds, put it in `state` from
+    `update`; it is saved with the run.
     """
 
     reads_scores: ClassVar[bool] = False
@@ -77,11 +80,13 @@ class Policy:
 
 
 class AllData(Policy):
+    """Every sample in every round: standard training."""
+
     selects = False
 
 
 class EasyFirst(Policy):
-    """The lowest scores, after the samples that have none yet."""
+    """The samples with the lowest scores. Those that have no score yet come before all others."""
 
     reads_scores = True
     sign: ClassVar[float] = 1.0
@@ -94,11 +99,13 @@ class EasyFirst(Policy):
 
 
 class HardFirst(EasyFirst):
+    """The samples with the highest scores. Those that have no score yet come before all others."""
+
     sign = -1.0
 
 
 class RandomOrder(Policy):
-    """One shuffle for the whole run."""
+    """The first samples of one shuffle, which stays the same for the whole run."""
 
     def choose(self, round: "Round", known: Known) -> Choice:
         draw = self._draw(known)
@@ -106,7 +113,7 @@ class RandomOrder(Policy):
 
 
 class Resample(Policy):
-    """A new shuffle each round."""
+    """A new random subset in each round."""
 
     def choose(self, round: "Round", known: Known) -> Choice:
         draw = self._draw(known, round.index)

@@ -1,4 +1,4 @@
-"""Taking a pool: the first samples of an ordering, in linear time, or a weighted draw."""
+"""Ways to take a pool: the lowest of some keys, in linear time, or a weighted random draw."""
 
 import numpy as np
 

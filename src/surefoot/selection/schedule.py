@@ -1,4 +1,4 @@
-"""The budget, cut into rounds. This needs the number of samples, and no data."""
+"""Divides the training budget into rounds. It needs only the number of samples, not the data."""
 
 import math
 from collections.abc import Iterator
@@ -23,6 +23,8 @@ def epoch_equivalents(trained: float, scored: float, samples: int) -> float:
 
 @dataclass(frozen=True)
 class Round:
+    """One round's place in the run, and its size."""
+
     index: int
     first_step: int
     progress: float
@@ -33,8 +35,10 @@ class Round:
 
 
 class Schedule:
+    """Works out each round's pool size and steps from the budget and the policy."""
+
     def __init__(self, samples: int, options: SelectionOptions, held_out: int = 0) -> None:
-        """Each estimate of the noise scores `held_out` samples. A budget in epochs pays for it."""
+        """`held_out` samples are scored for each noise estimate, out of a budget in epochs."""
         self.samples = samples
         self.options = options
         self.policy = POLICIES[options.order](options)
@@ -62,12 +66,12 @@ class Schedule:
             index, step = index + 1, step + steps
 
     def progress(self, index: int, step: int) -> float:
-        """t/T under a budget in epochs, r/R under one in rounds."""
+        """The share of the budget spent: of its steps if it is in epochs, else of its rounds."""
         rounds = self.options.rounds
         return step / self._step_budget if rounds is None else index / rounds
 
     def trained(self, round: Round) -> int:
-        """How many samples of its pool a round gets to."""
+        """How many samples a round trains on: its whole pool, unless the budget ends first."""
         return min(round.pool_size, round.steps * self.options.batch_size)
 
     def fits_noise_after(self, round: Round) -> bool:

@@ -87,7 +87,10 @@ def _checked_scores(score: Plugin, logits: Floats, labels: Integers) -> Floats:
 
 @dataclass(frozen=True)
 class ScoreTable:
-    """Scores known beforehand. Row i holds from `progress[i]` of the budget on; NaN is unscored."""
+    """Scores that are known before training, such as c-scores or a teacher's.
+
+    Row i applies once `progress[i]` of the budget is spent. NaN marks a sample without a score.
+    """
 
     progress: Floats
     scores: Floats

@@ -1,4 +1,4 @@
-"""A policy's way through its rounds, for the built-in loop and the Sampler alike."""
+"""Runs a policy round by round. The built-in loop and the Sampler both use it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +18,8 @@ from surefoot.selection.scores import ScoreTable, difficulties
 
 @dataclass(frozen=True)
 class Pool:
+    """The samples that one round trains on, and their targets."""
+
     round: Round
     order: Integers
     """The samples to train on, shuffled: the whole pool, unless the budget ends first."""
@@ -96,7 +98,7 @@ class Selector:
         self.observed[indices] = difficulties(self.options, logits, labels, self.noise)
 
     def expect(self, noise: Noise) -> None:
-        """Score by this estimate from now on, and plan the rounds after this one by it."""
+        """Take a new estimate of the label noise, for later scores and later rounds' sizes."""
         self.noise, round = noise, self.round
         following = self.schedule.rounds_from(
             round.index + 1, round.first_step + round.steps, noise
@@ -128,7 +130,7 @@ class Selector:
     def resume(
         self, rounds: Sequence[Round], index: int, noise: Noise, policy: Mapping[str, Array]
     ) -> None:
-        """Stand before round `index`. `rounds` are the ones that had been begun, or more."""
+        """Resume just before round `index`. `rounds` holds at least those that had begun."""
         self.rounds[:], self.index = rounds, len(rounds) - 1
         self.expect(noise)
         self.index, self.policy.state = index, dict(policy)

@@ -124,14 +124,36 @@ class Recalibrated(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type:
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """The recalibrated probabilities, samples × `classes_`."""
+        """The recalibrated probabilities.
+
+        Parameters
+        ----------
+        X : array-like
+            As the estimator takes it.
+
+        Returns
+        -------
+        ndarray
+            Samples × `classes_`.
+        """
         check_is_fitted(self)
         response, kind = _response(self.estimator_)
         probs = self.recalibrator_.apply(**{kind: getattr(self.estimator_, response)(X)})
         return np.column_stack([1 - probs, probs]) if probs.ndim == 1 else probs
 
     def predict(self, X: Any) -> Array:
-        """The class that is most probable after recalibration."""
+        """The class that is most probable after recalibration.
+
+        Parameters
+        ----------
+        X : array-like
+            As the estimator takes it.
+
+        Returns
+        -------
+        ndarray
+            One of `classes_` for each sample.
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 

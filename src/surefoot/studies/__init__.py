@@ -1,1 +1,1 @@
-"""Many runs and one answer: the study file, its plan, executors, statistics and claims."""
+"""Compares recipes over many runs: the study file, its plan, executors, statistics and claims."""

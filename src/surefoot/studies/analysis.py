@@ -1,4 +1,4 @@
-"""From a study's folder to its answer, for a study in progress too."""
+"""Computes a study's results from its folder, whether or not all runs have finished."""
 
 import functools
 import statistics
@@ -35,6 +35,8 @@ def _counted(runs: Iterable[Record]) -> Record:
 
 
 class Analysis:
+    """The figures of a study's arms, the comparisons between them, and the claims' verdicts."""
+
     def __init__(self, folder: StudyFolder) -> None:
         self._folder = folder
         self._manifest = folder.manifest()

@@ -39,10 +39,8 @@ class Study:
 
     Examples
     --------
-    >>> spec = {"data": "digits", "seeds": 2, "arms": {"linear": {"model": "linear"}}}
-    >>> found = surefoot.study(spec, out="runs/linear", workers=0, progress=False)
-    >>> found.arms["linear"]["test"]["accuracy"]["n"], found.to_dict()["counts"]["done"]
-    (2, 2)
+    >>> found = surefoot.study("quickstart")  # doctest: +SKIP
+    >>> found.arms["standard"]["test"]["accuracy"]["mean"]  # doctest: +SKIP
     """
 
     def __init__(self, summary: dict[str, Any], jobs: list[Any] | None = None) -> None:
@@ -105,10 +103,10 @@ def study(
 
     Examples
     --------
-    >>> arms = {"plain": {}, "smoothed": {"label_smoothing": 0.1}}
-    >>> spec = {"data": "digits", "options": {"model": "mlp", "epochs": 2}, "arms": arms}
-    >>> list(surefoot.study(spec, seeds=1, workers=0, progress=False).arms)
-    ['plain', 'smoothed']
+    >>> arms = {"linear": {"model": "linear"}, "network": {"model": "mlp", "epochs": 2}}
+    >>> found = surefoot.study({"data": "digits", "arms": arms}, seeds=1, workers=0, progress=False)
+    >>> list(found.arms), found.to_dict()["counts"]["done"]
+    (['linear', 'network'], 2)
     """
     places = {"workers": workers, "executor": executor, "scheduler": scheduler}
     chosen = [

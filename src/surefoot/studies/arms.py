@@ -1,4 +1,4 @@
-"""From named arms and grid axes to the arms that are run, each in its question."""
+"""Expands a study file's arms and grid into the arms to run, and groups them by question."""
 
 import functools
 import itertools
@@ -27,6 +27,8 @@ _NOT_OPTIONS = ("data", "seeds", "recipe")
 
 @dataclass(eq=False)
 class Arm:
+    """One combination of data and options, which is trained once for each seed."""
+
     family: str
     """The arm of the study file that this one is a variant of."""
     point: Settings
@@ -52,7 +54,7 @@ class Arm:
 
 
 class Variants:
-    """The arms that one arm of the file became."""
+    """The arms that the grid made from one arm of the study file."""
 
     def __init__(self, arms: list[Arm]) -> None:
         self.arms = arms
@@ -110,7 +112,7 @@ def _refuse_too_many(spec: Spec) -> None:
 
 
 def _variants(arm: ArmSpec, spec: Spec) -> Iterator[tuple[Settings, Settings, list[str]]]:
-    """What the study says, what the arm says, and the names that axes vary."""
+    """For each variant of an arm: the study's settings, the arm's own, and the varied names."""
     varied = _names([*spec.grid.values(), *arm.grid.values()])
     for own_values in itertools.product(*arm.grid.values()):
         own = functools.reduce(layered, own_values, arm.settings)
@@ -155,7 +157,7 @@ def _arm(
     data: Any,
     sources: Sources,
 ) -> tuple[Arm, set[str]]:
-    """The arm, and the study's settings that take effect in it. Its own must all do so."""
+    """The arm, and which shared settings affect it. An idle setting of its own is refused."""
     stated = layered(shared, own)
     given = {name: value for name, value in own.items() if name not in _NOT_OPTIONS}
     offered = {n: v for n, v in stated.items() if n not in own and n not in _NOT_OPTIONS}

@@ -1,4 +1,4 @@
-"""Beyond one machine: what workers must share, a Dask cluster, and SLURM."""
+"""Runs a study on several machines, with Dask or SLURM, and checks the files that they share."""
 
 import secrets
 import shutil
@@ -150,7 +150,7 @@ def submit_to_slurm(
 
 
 def _refuse_node_local(paths: list[Path]) -> None:
-    """No compute node can be asked before its job starts; but these are never shared."""
+    """Refuse paths that are never shared. Others can be checked only once a job has started."""
     for local in ("/tmp", "/var/tmp", "/dev/shm"):
         if inside := [path for path in paths if path.is_relative_to(local)]:
             raise InputError(

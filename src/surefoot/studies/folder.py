@@ -22,6 +22,8 @@ STATES = (DONE, RUNNING, WAITING, FAILED, DIVERGED)
 
 @dataclass(frozen=True)
 class StudyFolder:
+    """Reads and changes the state of a study's runs. Several processes may use it at once."""
+
     path: Path
 
     def run(self, key: str) -> Path:
@@ -89,7 +91,7 @@ class StudyFolder:
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
-        """The right to write the study's own files. What a killed writer left is cleared away."""
+        """Hold the lock on the report's files, and remove any that a killed process half wrote."""
         with filelock.FileLock(self._lock("report")):
             for folder in (self.path, self.path / "figures"):
                 for leftover in folder.glob(PARTIAL_FILES):

@@ -1,7 +1,8 @@
-"""Differences between arms, from few seeds.
+"""Confidence intervals for the differences between arms, from few seeds.
 
-Within one question, a metric is modelled as arm + seed + noise. Arms that share a seed share their
-split, noise and first weights, so the seed is a block; and all arms tell the size of the noise.
+Within one question, a metric is modelled as arm + seed + noise: a randomized block design. The
+seed is the block, since arms at one seed share their split, label noise and first weights. The
+noise's variance is pooled over the arms.
 """
 
 import functools
@@ -22,6 +23,8 @@ Values = Mapping[str, Mapping[int, float]]
 
 @dataclass(frozen=True)
 class Estimate:
+    """A difference between two arms, with its standard error and degrees of freedom."""
+
     value: float
     seeds: int
     """How many both arms have."""
@@ -30,7 +33,7 @@ class Estimate:
     freedom: float = 0
 
     def interval(self, comparisons: int) -> tuple[float, float] | None:
-        """One of so many intervals that all hold at once with probability LEVEL."""
+        """The interval, widened so that all `comparisons` hold at once with probability LEVEL."""
         if self.error is None:
             return None
         half = critical(self.freedom, comparisons) * self.error
@@ -76,11 +79,11 @@ def verdict(interval: tuple[float, float], margin: float, higher_is_better: bool
 
 
 class Blocks:
-    """Each arm's values by seed. Arms need not have the same seeds.
+    """One metric's values, by arm and seed. Arms need not have the same seeds.
 
-    An arm that is far noisier than the rest is not comparable with them: it neither widens their
-    intervals nor borrows their precision. Values that move by a `step`, as accuracy does, can tie
-    at every seed by chance, so their noise counts as that of rounding at least.
+    An arm that is far noisier than the rest is left out of the pooled variance, and uses its own.
+    A metric that moves in increments of `step`, as accuracy does, can tie at every seed by chance,
+    so its variance counts as at least that of rounding to `step`.
     """
 
     def __init__(self, values: Values, step: float = 0) -> None:

@@ -1,4 +1,4 @@
-"""study.json: the plan as plain data, from which status and report need nothing but the runs."""
+"""Makes study.json: the plan as plain data, so that status and report need only the folder."""
 
 import math
 from collections.abc import Iterator

@@ -36,7 +36,7 @@ def higher_is_better(metric: str) -> bool:
 
 
 def split_figures(result: Mapping[str, Any], history: list[dict[str, Any]], split: str) -> Figures:
-    """A run without a recalibrator is its own recalibrated model."""
+    """A run's figures on one split. With no recalibrator, `recalibrated_*` equal the plain ones."""
     audit = result[split]
     if not audit:
         return {}
@@ -60,7 +60,7 @@ def _audited(audit: Mapping[str, Any]) -> Figures:
 
 
 def _course(history: list[dict[str, Any]], split: str) -> Figures:
-    """What the published claims say about the course of training."""
+    """Figures on how calibration and the pool change during training, for a study's claims."""
     curve = [(entry["progress"], entry[split]["ece"]) for entry in history if entry[split]]
     figures = {"top_class_share": statistics.fmean(max(e["pool"]["class_shares"]) for e in history)}
     if early := [ece for progress, ece in curve if progress < 0.25]:

@@ -22,7 +22,7 @@ import joblib  # type: ignore[import-untyped]
 
 
 class WorkerLostError(RuntimeError):
-    pass
+    """A worker process ended while it was training a run."""
 
 
 def local_slots(device: str, threads: int, workers: int | None) -> list[str | None]:

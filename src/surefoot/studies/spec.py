@@ -1,4 +1,4 @@
-"""A study file, read and checked as far as that is possible without the data."""
+"""Reads a study file, and checks all that can be checked without the data."""
 
 import difflib
 import itertools
@@ -30,6 +30,8 @@ class _Table(BaseModel):
 
 
 class Slurm(_Table):
+    """The table `[slurm]`: what each job asks for."""
+
     minutes: Annotated[int, Field(ge=3)] = 240
     partition: str | None = None
     account: str | None = None
@@ -42,6 +44,8 @@ class Slurm(_Table):
 
 
 class Check(_Table):
+    """One comparison that a claim predicts."""
+
     arms: list[str]
     metric: str
     expect: Literal["lower", "higher", "same", "not lower", "not higher"]
@@ -51,6 +55,8 @@ class Check(_Table):
 
 
 class Claim(_Table):
+    """A statement to test, as a table under `[claims]`."""
+
     text: str
     checks: list[Check]
 
@@ -84,6 +90,8 @@ class TeacherArm:
 
 @dataclass(frozen=True)
 class ArmSpec:
+    """An arm as the file gives it, before the grid is applied."""
+
     name: str
     settings: Settings
     grid: dict[str, Axis]
@@ -92,6 +100,8 @@ class ArmSpec:
 
 @dataclass(frozen=True)
 class Spec:
+    """A study file's content, checked, with its preset and the caller's options applied."""
+
     name: str
     title: str
     shared: Settings
@@ -187,7 +197,7 @@ def _spec(file: _File, name: str, base: Path, overrides: Settings) -> Spec:
 
 
 def _refuse_misleading_name(arm: str) -> None:
-    """For an arm without a recipe, which would be standard training under another's name."""
+    """An arm with no recipe is standard training, so its name must not suggest another recipe."""
     selecting = {n: r["order"] for n, r in builtin()["recipes"].items() if "order" in r}
     recipes = {order: name for name, order in reversed(selecting.items()) if "-first" in order}
     recipes |= {name: name for name, order in selecting.items() if order != "none"}

@@ -1,4 +1,4 @@
-"""A study's runs as tasks that any executor can call, and handing them out until all end."""
+"""Turns a study's runs into tasks, and hands them to an executor until all have ended."""
 
 import functools
 import pickle
@@ -31,7 +31,7 @@ _PAUSE = 0.5
 
 @dataclass(frozen=True)
 class Task:
-    """Its parts travel as bytes, so that a lambda passes through an executor's plain pickle."""
+    """One run to train. Its inputs are held as bytes, so that plain pickle can send a lambda."""
 
     folder: StudyFolder
     key: str
@@ -76,7 +76,7 @@ def make_tasks(plan: Plan, folder: StudyFolder, launch: str) -> list[Task]:
 
 
 def perform(task: Task) -> None:
-    """Bring the run to an end, which the folder records; unless another process holds it."""
+    """Train the run and record its outcome in the folder, unless another process holds it."""
     folder = task.folder
     with _TURN, folder.claim(task.key, _PATIENCE) as is_ours:
         if not is_ours or folder.outcome(task.key):
