@@ -56,6 +56,9 @@ def stand_ins(monkeypatch, no_report):
     for seed, name in enumerate(("predictions", "test", "val", "new", "old")):
         write_predictions(f"{name}.csv", ["cat", "dog", "owl"], seed)
     write_predictions("fraud.csv", ["fine", "fraud"], 0)
+    days = pd.date_range("2024-01-01", periods=200)
+    visits = pd.read_csv("fraud.csv").assign(patient=np.arange(200) // 4, seen=days)
+    visits.assign(age=20 + visits.patient).to_csv("visits.csv", index=False)
     photo_folder("photos")
     photo_folder("new_photos", each=2, seed=1)
     for name, rows, label in (("adult", customers, "income"), ("banking77", questions, "category")):

@@ -106,6 +106,11 @@ def test_bad_input_gets_its_cause(cli, rows, flags, message):
     assert message in ended.err
 
 
+def test_a_column_whose_name_looks_like_a_cut(cli):
+    Path("p.csv").write_text("label,p,dose:2\n1,0.9,a\n0,0.2,a\n")
+    assert [*json.loads(cli("audit", "p.csv", "--by", "dose:2", "--json").out)["groups"]] == ["a"]
+
+
 def test_an_events_flags_are_refused_for_more_classes(cli):
     Path("p.csv").write_text("label,p0,p1,p2\n1,0.2,0.7,0.1\n")
     for flag in ("--threshold", "--relative-tolerance"):

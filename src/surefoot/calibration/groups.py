@@ -55,6 +55,8 @@ def column_and_cut(name: str) -> tuple[str, str]:
     (('age', '40,65'), ('seen', 'month'), ('a:b', ''))
     """
     column, _, cut = name.rpartition(":")
+    if column and cut == "auto":
+        return column, ""
     is_cut = cut in ("each", "bands", *PERIOD_NAMES) or all(map(_NUMBER.fullmatch, cut.split(",")))
     return (column, cut) if column and is_cut else (name, "")
 

@@ -42,7 +42,10 @@ def with_sampling(
 
 def group_columns(file: PredictionFile, by: Sequence[str]) -> dict[str, Array]:
     columns = {}
+    headings = file.source.columns if isinstance(file.source, Table) else file.source
     for given in by:
+        if ":" in given and given in headings:  # a column's whole name, such as ratio:2
+            given += ":auto"
         if given in columns:
             raise InputError(f"`by` names {given!r} twice. Give each column once.")
         name, cut = column_and_cut(given)

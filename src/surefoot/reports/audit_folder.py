@@ -133,6 +133,6 @@ def _record(audit: Audit, sources: Mapping[str, Path]) -> dict[str, str]:
         record["Intervals"] = f"95%, for {clusters:,} independent clusters"
     if total := sampling.get("total_weight"):
         record["Weights"] = (
-            f"They sum to {total:,.6g}. All figures but counts of rows are weighted."
+            f"They sum to {round(total, 3):,.15g}. All figures but counts of rows are weighted."
         )
     return record

@@ -31,7 +31,9 @@ def audit_opening(audit: Audit, recalibrate_command: str) -> Opening:
     ]
     verdict, tone, reasons = verdict_sentence(audit), verdict_tone(audit), []
     if audit.tolerance:
-        reasons = [*tolerance_sentences(audit), verdict]
+        reasons = tolerance_sentences(audit) + [verdict] * (audit.verdict != NO_EVIDENCE)
+        if groups:
+            reasons[0] = f"As a whole: {reasons[0]}"
         verdict = _tolerance_verdict(audit.tolerance, names)
         tone = _TONES[audit.tolerance["answer"]]
     elif flagged and audit.verdict == NO_EVIDENCE:

@@ -77,6 +77,9 @@ def calibration_figures(audit: Audit) -> list[KeyFigure]:
     observed, expected = (
         figure_text(key, audit.binary[key]) for key in ("observed_events", "predicted_events")
     )
+    if total := (audit.sampling or {}).get("total_weight"):
+        shares = (audit.binary[key] / total for key in ("observed_events", "predicted_events"))
+        observed, expected = (f"{100 * share:.3g}%" for share in shares)
     counts = f"{observed} observed, {expected} expected"
     return [
         key_figure(audit, "observed_expected", "O/E", counts, event=True),

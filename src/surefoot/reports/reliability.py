@@ -59,7 +59,7 @@ def event_diagram(audit: Audit, title: str) -> Figure:
     bottom, top = zip(*bands, strict=True)
     reached = (*curve["predicted"], *curve["observed"]) if curve else top
     end = min(1.0, 1.08 * max(*predicted, *observed, *reached, 1e-6))
-    is_crowded = sorted(predicted)[len(predicted) // 2] < end / 6  # as rare events are, near 0
+    is_crowded = sum(predicted) / len(predicted) < end / 5  # as rare events are, near 0
     if is_crowded:
         for set_scale in (main.set_xscale, main.set_yscale):
             set_scale("function", functions=(lambda x: abs(x) ** 0.5, lambda x: x**2))
