@@ -94,7 +94,7 @@ def _ks(top: Top, design: Design) -> _Figure:
     _, rank = np.unique(top.confidence, return_inverse=True)
     drift = np.cumsum(np.bincount(rank, design.weights * residuals))
     peak = int(np.abs(drift).argmax())
-    noise = design.error(residuals - design.mean(residuals)).size / design.total
+    noise = design.error(residuals).size / design.total
     return _Figure(
         np.sign(drift[peak]) * residuals * (rank <= peak), _MEAN_BROWNIAN_MAXIMUM * noise
     )

@@ -158,8 +158,8 @@ class Design:
         if self.is_plain:
             return share_interval(hit, total)
         share = min(1.0, hit / total)
-        sizes = weights
-        deviations = totals = weights * (hits - share)
+        deviations: Floats = weights * (hits - share)
+        sizes, totals = weights, deviations
         if self.clusters is not None:
             clusters = self.clusters[among]
             sizes, totals = sums_by(clusters, weights), sums_by(clusters, deviations)

@@ -86,6 +86,7 @@ def audit(
         raise InputError("`calibrate_on` has no effect with `recalibrate=none`. Drop one of them.")
     if id_column and not against:
         raise InputError("`id_column` pairs rows for `against`, and has no effect alone. Drop it.")
+    flags.check_encoding(encoding, file, against, calibrate_on)
     if gate and tolerance is None and relative_tolerance is None:
         raise InputError("`gate` needs a limit to hold the model to. Give `tolerance=0.02`, say.")
     if figure_format and not out:
