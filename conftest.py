@@ -27,5 +27,14 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_download_by_default(monkeypatch):
+    """A text's default encoder is fetched only by the test that asks for it."""
+    from surefoot.recipe.resolve import builtin
+
+    for language in ("english", "other-languages"):
+        monkeypatch.setitem(builtin()["circumstances"], language, {"encoder": "none"})
+
+
+@pytest.fixture(autouse=True)
 def examples_know_the_package(doctest_namespace):
     doctest_namespace["surefoot"] = surefoot

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 import surefoot
 from surefoot import InputError
+from surefoot.data.splits import make_folds
 from surefoot.labels.targets import Targets
 from surefoot.learners.linear import PENALTIES, Regression, choose_penalty
 
@@ -48,13 +49,17 @@ def test_a_soft_target_counts_as_one_weighted_row_a_class():
     np.testing.assert_allclose(found, theirs.predict_proba(features), atol=2e-3)
 
 
+def chosen(features, labels):
+    return choose_penalty(features, Targets(labels, labels.max() + 1), make_folds(labels, 5, 0))
+
+
 def test_the_penalty_is_weak_only_where_the_signal_hides_in_faint_directions():
     random = np.random.default_rng(0)
     labels, loud = np.arange(600) % 2, random.normal(size=(600, 1))
     faint = np.hstack([loud, loud + 0.02 * (labels[:, None] + 0.3 * random.normal(size=(600, 1)))])
     few_rows = problem(rows=100, columns=80, signal=0.5)
-    assert choose_penalty(faint.astype(np.float32), Targets(labels, 2))[0] < 0.1
-    assert choose_penalty(few_rows[0], Targets(few_rows[1], 3))[0] >= PENALTIES[1]
+    assert chosen(faint.astype(np.float32), labels) < 0.1
+    assert chosen(*few_rows) >= PENALTIES[1]
 
 
 @pytest.mark.parametrize("kind", ["table", "text"])
@@ -91,11 +96,19 @@ def test_label_smoothing_bounds_the_confidence():
 
 def test_a_pretrained_encoder_gives_it_features():
     write_csv("d.csv", questions())
-    run = train("d.csv", model="linear", encoder=tiny_text_model("bert"), recalibrate="none")
+    run = train(
+        "d.csv",
+        model="linear",
+        encoder=tiny_text_model("bert"),
+        recalibrate="none",
+        val_fraction=0.2,
+    )
     stored = np.load(run.out / "validation.npz")
     again = surefoot.load(run).predict("d.csv")[stored["ids"].astype(int)]
     np.testing.assert_allclose(again, softmax(stored["logits"], axis=1), atol=1e-3)
-    assert run.key != train("d.csv", "terms", model="linear", recalibrate="none").key
+    assert (
+        run.key != train("d.csv", "terms", model="linear", recalibrate="none", val_fraction=0.2).key
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,10 @@ from scipy.special import softmax
 import surefoot
 from surefoot import InputError
 from surefoot.calibration.stage import Stage
+from surefoot.data.splits import make_folds
 from surefoot.decisions.stages import STAGES
 from surefoot.labels.targets import NO_LABEL, Targets
-from surefoot.learners.cross_prediction import cross_predict, held_out_log_probs, make_folds
+from surefoot.learners.cross_prediction import cross_predict, held_out_log_probs
 from surefoot.learners.learner import Context, logits_of
 from surefoot.models.classifier import copy_with_stages
 from surefoot.progress import Progress

@@ -34,9 +34,10 @@ def export(
     if json:
         print_json(result)
         return
-    takes = result["input"]
-    shape = " × ".join("any" if size is None else str(size) for size in takes["shape"])
-    say(f"Input: {takes['name']}, {takes['dtype']}, {shape}. Outputs: probabilities and logits.")
+    for takes in result["inputs"]:
+        shape = " × ".join("any" if size is None else str(size) for size in takes["shape"])
+        say(f"Input: {takes['name']}, {takes['dtype']}, {shape}.")
+    say("Outputs: probabilities and logits.")
     say("The metadata holds the classes and the preprocessing.")
     say(f"On random inputs, onnxruntime agrees to within {result['largest_difference']:.1g}.")
     say(f"Wrote {shown(out)}", wrap=False)

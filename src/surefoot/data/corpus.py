@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
+from surefoot.data.copies import tied_groups
 from surefoot.errors import InputError, listing
 from surefoot.files.array_cache import gather
 from surefoot.files.cache import digest
@@ -110,6 +111,7 @@ class Part:
     """The median of those images' shorter sides."""
     value_range: tuple[float, float] | None = None
     """The values that became black and white, where images of more than 8 bits needed a scale."""
+    ties_copies: bool = True
 
     def take(self, rows: Integers) -> "Part":
         raw = Raw(self.inputs, self.files, self.cells or {}, self.numbers).take(rows)
@@ -136,6 +138,11 @@ class Part:
     def fingerprint(self) -> str:
         groups = [] if self.groups is None else [self.groups.tolist()]
         return digest(self.inputs_digest, self.labels.tolist(), self.ids.tolist(), *groups)
+
+    @cached_property
+    def tied_groups(self) -> Array | None:
+        """`groups`, and the sets of copies: samples with one name here stay in one split."""
+        return tied_groups(self) if self.ties_copies else self.groups
 
     @cached_property
     def sample_hashes(self) -> Integers:

@@ -5,11 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surefoot.arrays import Array, Integers
+from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.corpus import Corpus, Part
 from surefoot.data.label_files import DROPPED, labelled_ids, original_labels, read_label_file
 from surefoot.data.options import DataOptions
-from surefoot.data.splits import Groups, draws, held_out, stratified_sample
+from surefoot.data.splits import (
+    Groups,
+    draws,
+    held_by,
+    held_out,
+    stratified_sample,
+    validation_folds,
+)
 from surefoot.errors import InputError, listing
 from surefoot.labels.targets import Targets
 from surefoot.seeds import Stream, generator
@@ -37,7 +44,8 @@ class Samples:
 
     @property
     def groups(self) -> Array | None:
-        return None if self.part.groups is None else self.part.groups[self.rows]
+        groups = self.part.tied_groups
+        return None if groups is None else groups[self.rows]
 
     def take(self, which: Array) -> "Samples":
         return Samples(self.part, self.rows[which], self.targets.take(which))
@@ -74,7 +82,10 @@ def make_dataset(corpus: Corpus, options: DataOptions) -> Dataset:
 
     # The split follows the original labels, so that no correction can move a sample.
     train = whole(corpus.train)
-    train, val = (train, whole(corpus.val)) if corpus.val else _split(train, options)
+    if corpus.val or options.folds:
+        val = whole(corpus.val) if corpus.val else train
+    else:
+        train, val = _split(train, options)
     if options.imbalance > 1:
         train, val = (_long_tailed(split, len(corpus.classes), options) for split in (train, val))
     corrected = read_label_file(options.label_file, corpus) if options.label_file else None
@@ -90,6 +101,11 @@ def make_dataset(corpus: Corpus, options: DataOptions) -> Dataset:
     noisy = _with_noise(train, classes, options, Stream.NOISE)
     if options.noisy_validation:
         val = _with_noise(val, classes, options, Stream.VALIDATION_NOISE)
+    if options.folds:
+        folds = validation_folds(noisy.labels, noisy.groups, options.folds, options.seed)
+        val = noisy.take(
+            _spared(held_by(folds), "every class has so few. Check that the labels are classes")
+        )
     test = whole(corpus.test) if corpus.test else None
     changed = float((noisy.labels != train.labels).mean())
     dropped = () if corrected is None else labelled_ids(corpus)[corrected == DROPPED].tolist()
@@ -99,15 +115,34 @@ def make_dataset(corpus: Corpus, options: DataOptions) -> Dataset:
 
 def _split(samples: Samples, options: DataOptions) -> tuple[Samples, Samples]:
     draw = draws(samples.ids, generator(options.seed, Stream.SPLIT))
-    if samples.groups is None:
+    groups = samples.groups
+    if groups is None or samples.part.groups is None:
         is_val = held_out(samples.labels, options.val_fraction, draw)
+        if groups is not None:
+            is_val = _with_copies(is_val, samples, draw, options.val_fraction)
         cause = "every class has so few. Check that the labels are classes"
     else:
-        is_val = Groups(samples.groups, samples.labels).held_out(options.val_fraction, draw)
+        is_val = Groups(groups, samples.labels).held_out(options.val_fraction, draw)
         cause = "every group holds all of some class. Check `group_column`"
+    return samples.take(~_spared(is_val, cause)), samples.take(is_val)
+
+
+def _spared(is_val: Array, cause: str) -> Array:
     if not is_val.any():
         raise InputError(f"No sample can be spared for validation, because {cause}, or give `val`.")
-    return samples.take(~is_val), samples.take(is_val)
+    return is_val
+
+
+def _with_copies(is_val: Array, samples: Samples, draw: Floats, share: float) -> Array:
+    """Copies follow the first of them, so a few move no other sample. Many are dealt as groups."""
+    groups = samples.groups
+    assert groups is not None
+    _, first, inverse = np.unique(groups, return_index=True, return_inverse=True)
+    moved = np.where(groups == "", is_val, is_val[first][inverse])
+    keeps_classes = np.isin(samples.labels, samples.labels[~moved]).all()
+    if (groups != "").mean() < 0.1 and moved.any() and keeps_classes:
+        return moved
+    return Groups(groups, samples.labels).held_out(share, draw)
 
 
 def _thin(samples: Samples, size: int, seed: int, corrected: Integers | None) -> Samples:

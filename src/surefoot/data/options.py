@@ -77,6 +77,13 @@ class DataOptions(Seeded, ReadingOptions):
     val_fraction: Annotated[
         float, Field(gt=0, lt=1), Doc(DATA, "The share of the training data kept for validation.")
     ] = 0.1
+    folds: Annotated[
+        int | None,
+        Field(ge=2, le=100),
+        Doc(
+            DATA, "Train on all rows, and validate by cross-fitting. Default: 5, but for networks."
+        ),
+    ] = None
     train_size: Annotated[
         int | None, Field(ge=2), Doc(DATA, "Train on a stratified sample of this many.")
     ] = None
@@ -102,5 +109,13 @@ class DataOptions(Seeded, ReadingOptions):
     def idle_rules(self) -> Iterator[IdleRule]:
         if self.val is not None:
             yield ("val_fraction",), "with `val`, which is the validation data. Drop one of them."
+        if self.folds:
+            yield ("val_fraction",), "with `folds`, where every row trains. Drop one of them."
+        if self.val or self.train_size or (self.label_noise and not self.noisy_validation):
+            yield (
+                ("folds",),
+                "with `val`, `train_size`, or `label_noise` without `noisy_validation`, which all "
+                "keep validation data apart. Drop it.",
+            )
         if self.label_noise == 0:
             yield ("noisy_validation",), "without label noise. Drop it, or give `label_noise`."

@@ -1,11 +1,16 @@
 """Stratified splits. Each sample has its own draw, so a corrected label moves few others."""
 
 import hashlib
+from dataclasses import dataclass
 
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
+from surefoot.errors import InputError
+from surefoot.seeds import Stream, generator, integer_seed
 from surefoot.selection.sampling import Strata, quotas
+
+_ENOUGH_TO_VALIDATE = 6000
 
 
 def draws(ids: Array, random: np.random.Generator) -> Floats:
@@ -114,3 +119,53 @@ class Groups:
                 counts[best][label] += count
                 sizes[best] += count
         return numbers[self._of_sample]
+
+
+@dataclass(frozen=True)
+class Fold:
+    number: int
+    """From 1, over all repeats."""
+    is_held: Array
+    seed: int
+
+
+def make_folds(
+    labels: Integers, count: int, seed: int, repeats: int = 1, groups: Array | None = None
+) -> list[Fold]:
+    """Stratified folds that keep each group whole."""
+    grouped = None if groups is None else Groups(groups, labels)
+    if grouped is not None and len(grouped) < count:
+        raise InputError(
+            f"`cscore_folds={count}` needs as many groups, and the training samples form "
+            f"{len(grouped)}. Lower it, or check `group_column`."
+        )
+    folds: list[Fold] = []
+    for repeat in range(repeats):
+        draw = generator(seed, Stream.FOLDS, repeat).random(len(labels))
+        numbers = (
+            grouped.fold_numbers(count, draw) if grouped else fold_numbers(labels, count, draw)
+        )
+        for fold in range(count):
+            fold_seed = integer_seed(seed, Stream.FOLDS, len(folds))
+            folds.append(Fold(len(folds) + 1, numbers == fold, fold_seed))
+    return folds
+
+
+def validation_folds(
+    labels: Integers, groups: Array | None, count: int, seed: int, enough: int = _ENOUGH_TO_VALIDATE
+) -> list[Fold]:
+    """Up to `count` folds: no more than hold `enough` samples, and none if the data is too small.
+
+    A sample is not held out where nothing of its class would be left to learn from.
+    """
+    count = min(count, len(labels) if groups is None else len(Groups(groups, labels)))
+    folds: list[Fold] = []
+    for fold in make_folds(labels, count, seed, groups=groups) if count > 1 else ():
+        is_held = fold.is_held & np.isin(labels, labels[~fold.is_held])
+        if is_held.any() and sum(int(earlier.is_held.sum()) for earlier in folds) < enough:
+            folds.append(Fold(len(folds) + 1, is_held, fold.seed))
+    return folds
+
+
+def held_by(folds: list[Fold]) -> Array:
+    return np.asarray(np.any([fold.is_held for fold in folds], axis=0))

@@ -7,8 +7,12 @@ from surefoot.arrays import Floats
 from surefoot.calibration.recalibrators import RECALIBRATORS, recalibrator_from_dict
 from surefoot.calibration.stage import Stage
 from surefoot.decisions.abstention import Abstention
+from surefoot.decisions.class_mix import ClassMix
 
-STAGES: dict[str, type[Stage]] = {**RECALIBRATORS, Abstention.method: Abstention}
+STAGES: dict[str, type[Stage]] = {
+    **RECALIBRATORS,
+    **{kind.method: kind for kind in (ClassMix, Abstention)},
+}
 
 
 def stage_from_dict(stored: Mapping[str, Any]) -> Stage:

@@ -10,13 +10,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+import numpy as np
+
 from surefoot.arrays import Array
 from surefoot.data.corpus import Part, Raw, as_tuples
-from surefoot.data.dataset import Dataset
+from surefoot.data.dataset import Dataset, Samples
 from surefoot.data.readers.pictures import Pixels
 from surefoot.features.hub import Pinned, pin
 from surefoot.features.table_columns import TableFeatures
 from surefoot.features.terms import Terms
+from surefoot.features.views import TableViews, TextViews
 from surefoot.files.array_cache import cached_array, scratch_array
 from surefoot.files.atomic import write_json
 from surefoot.files.cache import digest
@@ -25,7 +28,7 @@ if TYPE_CHECKING:
     from surefoot.features.pretrained import Pretrained
 
 
-_FITTED = (TableFeatures, Terms)
+_FITTED = (TableFeatures, TableViews, Terms)
 
 
 class Encoder(Protocol):
@@ -47,8 +50,11 @@ class Wanted:
     """Whether that model's features are wanted, or only its preprocessing."""
     terms: bool = False
     """For text: the positions of its terms, in place of a table's flags."""
+    views: bool = False
+    """For a table, its values beside its ramps. For text, its terms beside pretrained features."""
     image_size: int | None = None
     device: str = "auto"
+    terms_version: int = 2
 
 
 class Encoding:
@@ -69,16 +75,24 @@ class Encoding:
 
             pinned, frozen = self._pin(wanted.pretrained), wanted.frozen
             texts, scale = corpus.columns.texts, corpus.train.value_range
-            return Pretrained.for_training(pinned, frozen, texts, wanted.image_size, scale)
+            pretrained = Pretrained.for_training(pinned, frozen, texts, wanted.image_size, scale)
+            return TextViews(self._terms(), pretrained) if wanted.views and texts else pretrained
         if corpus.kind == "images":
             resizes = wanted.image_size is not None or corpus.train.files is not None
             return Pixels(self._image_shape, resizes, corpus.train.value_range)
         if corpus.kind == "features":
             return None
-        train = corpus.train.raw.take(self._read.train.rows)
         if wanted.terms:
-            return Terms.fit(train, corpus.columns.texts)
-        return TableFeatures.fit(train, corpus.columns)
+            return self._terms()
+        kind = TableViews if wanted.views else TableFeatures
+        return kind.fit(self._training_rows(), corpus.columns, wanted.terms_version)
+
+    def _terms(self) -> Terms:
+        texts = self._read.corpus.columns.texts
+        return Terms.fit(self._training_rows(), texts, version=self._wanted.terms_version)
+
+    def _training_rows(self) -> Raw:
+        return self._read.train.part.raw.take(self._read.train.rows)
 
     @cached_property
     def data(self) -> Dataset:
@@ -138,6 +152,10 @@ class EncodedPart(Part):
         return _key(self.encoder, self._source)
 
     @property
+    def tied_groups(self) -> Array | None:
+        return self._source.tied_groups
+
+    @property
     def is_encoded(self) -> bool:
         return "inputs" in vars(self)
 
@@ -161,6 +179,10 @@ def encoded(
             if on_block:
                 on_block()
 
+    if isinstance(encoder, TextViews):
+        features = encoded(encoder.pretrained, part, device, on_block)
+        rows = np.array_split(np.arange(len(features)), 1 + len(features) // encoder.block)
+        return scratch_array(encoder.encode(part.raw.take(some), features[some]) for some in rows)
     if isinstance(encoder, _FITTED):
         return scratch_array(blocks())
     return cached_array("encoded", _key(encoder, part), blocks)[0]
@@ -169,6 +191,8 @@ def encoded(
 def encoder_to_dict(encoder: Any) -> dict[str, Any] | None:
     if encoder is None:
         return None
+    if isinstance(encoder, TextViews):
+        return {"kind": "TextViews"} | {n: encoder_to_dict(own) for n, own in vars(encoder).items()}
     # Without the settings that are seldom used, features in the cache keep their keys.
     unused = [name for name in ("value_range", "steps") if getattr(encoder, name, 0) is None]
     settings = {name: value for name, value in asdict(encoder).items() if name not in unused}
@@ -178,6 +202,9 @@ def encoder_to_dict(encoder: Any) -> dict[str, Any] | None:
 def encoder_from_dict(stored: Mapping[str, Any] | None) -> Encoder | None:
     if stored is None:
         return None
+    if stored["kind"] == "TextViews":
+        own: list[Any] = [encoder_from_dict(stored[name]) for name in ("terms", "pretrained")]
+        return TextViews(*own)
     settings = as_tuples(stored)
     kinds: dict[str, Any] = {kind.__name__: kind for kind in (*_FITTED, Pixels)}
     if (name := settings.pop("kind")) == "Pretrained":  # only that one imports torch
@@ -186,6 +213,26 @@ def encoder_from_dict(stored: Mapping[str, Any] | None) -> Encoder | None:
         kinds[name] = Pretrained
     encoder: Encoder = kinds[name](**settings)
     return encoder
+
+
+def encoder_of(samples: Samples) -> Encoder | None:
+    return getattr(samples.part, "encoder", None)
+
+
+def in_view(samples: Samples, name: str | None) -> Samples:
+    """The samples with only those inputs, if their encoder has such a view."""
+    encoder, part = encoder_of(samples), samples.part
+    if not (isinstance(encoder, TableViews | TextViews) and name in encoder.views):
+        return samples
+    inputs = part.inputs[:, encoder.views[name]]
+    if isinstance(encoder, TextViews):
+        is_terms = name == "terms"
+        inputs, encoder = (
+            (inputs.astype(np.int32), encoder.terms) if is_terms else (inputs, encoder.pretrained)
+        )
+    view = Part(inputs, part.labels, part.ids, digest(part.inputs_digest, name), cells=part.cells)
+    vars(view).update(encoder=encoder, tied_groups=part.tied_groups)
+    return replace(samples, part=view)
 
 
 def as_pretrained(encoder: Any) -> "Pretrained | None":

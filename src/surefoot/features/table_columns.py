@@ -46,10 +46,14 @@ class TableFeatures:
     terms: dict[str, Any] | None
 
     @classmethod
-    def fit(cls, train: Raw, columns: Columns) -> "TableFeatures":
+    def fit(cls, train: Raw, columns: Columns, terms_version: int = 1) -> "TableFeatures":
         steps = int(np.clip(_STEPS_IN_ALL // max(1, len(columns.numbers)), 2, _STEPS))
         steps = min(steps, max(2, len(train) // 100))
-        terms = Terms.fit(train, columns.texts, _TERMS, pieces=False) if columns.texts else None
+        terms = (
+            Terms.fit(train, columns.texts, _TERMS, pieces=False, version=terms_version)
+            if columns.texts
+            else None
+        )
         fitted = cls(
             {name: _describe(train.numbers[name], steps) for name in columns.numbers},
             {name: _common_levels(train.cells[name]) for name in columns.categories},
@@ -63,12 +67,22 @@ class TableFeatures:
         return fitted
 
     def encode(self, raw: Raw) -> Array:
-        features = [_ramps(raw.numbers[name], **about) for name, about in self.numbers.items()]
-        for name, levels in self.categories.items():
-            features.append(_flags(level_positions(raw.cells[name], levels)[:, None], len(levels)))
-        if self._terms:
-            features.append(_flags(self._terms.encode(raw), len(self._terms.vocabulary)))
-        return np.concatenate(features, axis=1, dtype=np.float32)
+        ramps, flags, terms = self.blocks(raw)
+        return np.concatenate([*ramps, *flags, *terms], axis=1, dtype=np.float32)
+
+    def blocks(
+        self, raw: Raw, with_ramps: bool = True
+    ) -> tuple[list[Array], list[Array], list[Array]]:
+        """Those of the numbers, the categories and the text."""
+        numbers, terms = self.numbers.items() if with_ramps else (), self._terms
+        return (
+            [_ramps(raw.numbers[name], **about) for name, about in numbers],
+            [
+                _flags(level_positions(raw.cells[name], levels)[:, None], len(levels))
+                for name, levels in self.categories.items()
+            ],
+            [_flags(terms.encode(raw), len(terms.vocabulary))] if terms else [],
+        )
 
     @functools.cached_property
     def _terms(self) -> Terms | None:

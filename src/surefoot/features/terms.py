@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import ClassVar
@@ -20,6 +20,13 @@ _MOST_TERMS = 1024
 _TEXTS_FOR_VOCABULARY = 50_000
 # Chinese and Japanese put no spaces between words, so each of their characters counts as one.
 _WORD = re.compile(r"[^\W\u3040-\u30ff\u3400-\u9fff]+|\S")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
+_COMMON_IN_ENGLISH = frozenset(
+    re.findall(
+        r"\w+",
+        "the of and to is that it for you my with what how this are not have be on can at from",
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -30,26 +37,35 @@ class Terms:
     columns: tuple[str, ...]
     vocabulary: tuple[str, ...]
     width: int
+    version: int = 1
+    """Which of the two ways of `terms` it uses."""
 
     @classmethod
     def fit(
-        cls, train: Raw, columns: tuple[str, ...], size: int = VOCABULARY, pieces: bool = True
+        cls,
+        train: Raw,
+        columns: tuple[str, ...],
+        size: int = VOCABULARY,
+        pieces: bool = True,
+        version: int = 1,
     ) -> "Terms":
         texts = train.texts(columns)
         counts: Counter[str] = Counter()
         lengths = []
         for text in texts[:: 1 + len(texts) // _TEXTS_FOR_VOCABULARY]:
-            found = [term for term in terms(text) if pieces or not term.startswith("\t")]
+            found = [term for term in terms(text, version) if pieces or not term.startswith("\t")]
             counts.update(found)
             lengths.append(len(found))
         vocabulary = tuple(term for term, count in counts.most_common(size) if count > 1)
         width = int(np.clip(np.quantile(lengths, 0.99), 64, _MOST_TERMS))
-        return cls(columns, vocabulary, width)
+        return cls(columns, vocabulary, width, version)
 
     def encode(self, raw: Raw) -> Array:
         positions, known = np.full((len(raw), self.width), PADDING, np.int32), self._positions
         for row, text in enumerate(raw.texts(self.columns)):
-            found = [known[term] for term in terms(text) if term in known][: self.width]
+            found = [known[term] for term in terms(text, self.version) if term in known][
+                : self.width
+            ]
             positions[row, : len(found)] = found
         return positions
 
@@ -58,17 +74,38 @@ class Terms:
         return {term: position for position, term in enumerate(self.vocabulary)}
 
 
-def terms(text: str) -> Iterable[str]:
-    r"""Each term once, words first. Stored runs depend on this, so it never changes.
+def terms(text: str, version: int = 1) -> Iterable[str]:
+    r"""Each term once, words first. Stored runs depend on this, so a version never changes.
+
+    Version 2 keeps combining marks with their letters, and reads Thai, Lao, Burmese and Khmer,
+    which put no spaces between words, as runs of two and three such letters.
 
     >>> list(terms("Go on"))
     ['go', 'on', 'go on', '\t go', '\tgo ', '\t go ', '\t on', '\ton ', '\t on ']
     """
-    words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    text = unicodedata.normalize("NFKC", text).casefold()
+    is_plain = version == 1 or text.isascii()
+    words = (_WORD if is_plain else _word_with_marks()).findall(text)
     found = [*words, *map(" ".join, pairwise(words))]
-    for word in words:
-        found += _pieces(word)
+    for place, word in enumerate(words):
+        if is_plain or not _UNSPACED.match(word):
+            found += _pieces(word)
+        elif len(three := words[place : place + 3]) == 3:
+            found.append("\t" + "".join(three))
     return dict.fromkeys(found)
+
+
+def is_english(texts: Sequence[str]) -> bool:
+    """About a third of English words are among these few; in other languages, under a twentieth."""
+    words = [word for text in texts for word in re.findall(r"\w+", text[:1000].casefold())]
+    return sum(word in _COMMON_IN_ENGLISH for word in words) >= 0.08 * len(words)
+
+
+@functools.cache
+def _word_with_marks() -> re.Pattern[str]:
+    marks = "".join(chr(c) for c in range(0x300, 0x12000) if unicodedata.category(chr(c))[0] == "M")
+    spaced = f"[^\\W\u3040-\u30ff\u3400-\u9fff{_UNSPACED.pattern[1:-1]}]"
+    return re.compile(f"(?:{spaced}[{marks}]*)+|\\S[{marks}]*")
 
 
 @functools.lru_cache(1 << 15)

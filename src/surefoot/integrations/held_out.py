@@ -7,9 +7,10 @@ import numpy as np
 
 from surefoot.arrays import Floats, Integers
 from surefoot.calibration.predictions import predictions
+from surefoot.data.splits import Fold, make_folds
 from surefoot.errors import InputError
 from surefoot.integrations.settings import checked_labels, whole_number
-from surefoot.learners.cross_prediction import Fold, cross_predict, make_folds
+from surefoot.learners.cross_prediction import cross_predict
 
 FitAndPredict = Callable[[Integers, Integers], Any]
 

@@ -1,60 +1,32 @@
 """Cross-prediction: for every sample, the prediction of models that did not train on it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import filelock
 import numpy as np
 from scipy.special import log_softmax
 
-from surefoot.arrays import Array, Floats, Integers
+from surefoot.arrays import Floats
 from surefoot.data.dataset import Samples
-from surefoot.data.splits import Groups, fold_numbers
+from surefoot.data.splits import Fold, make_folds, validation_folds
 from surefoot.errors import InputError
 from surefoot.files.cache import cache_folder, digest
 from surefoot.files.npz import read_npz, write_npz
-from surefoot.learners.learner import Context, learner_for, logits_of
+from surefoot.learners.learner import Context, Learner, learner_for, logits_of
 from surefoot.learners.options import LearnerOptions
 from surefoot.progress import Progress
-from surefoot.seeds import Stream, generator, integer_seed
 
-
-@dataclass(frozen=True)
-class Fold:
-    number: int
-    """From 1, over all repeats."""
-    is_held: Array
-    seed: int
-
-
-def make_folds(
-    labels: Integers, count: int, seed: int, repeats: int = 1, groups: Array | None = None
-) -> list[Fold]:
-    """Stratified folds that keep each group whole."""
-    grouped = None if groups is None else Groups(groups, labels)
-    if grouped is not None and len(grouped) < count:
-        raise InputError(
-            f"`cscore_folds={count}` needs as many groups, and the training samples form "
-            f"{len(grouped)}. Lower it, or check `group_column`."
-        )
-    folds: list[Fold] = []
-    for repeat in range(repeats):
-        draw = generator(seed, Stream.FOLDS, repeat).random(len(labels))
-        numbers = (
-            grouped.fold_numbers(count, draw) if grouped else fold_numbers(labels, count, draw)
-        )
-        for fold in range(count):
-            fold_seed = integer_seed(seed, Stream.FOLDS, len(folds))
-            folds.append(Fold(len(folds) + 1, numbers == fold, fold_seed))
-    return folds
+_ENOUGH_TO_TUNE = 1500
 
 
 def cross_predict(
     predict: Callable[[Fold], Floats], folds: list[Fold], executor: Executor | None = None
 ) -> Floats:
-    """Each sample's mean row of values, over the folds that hold it out.
+    """For each sample that a fold holds out, its mean row of values over those folds.
 
     `predict` gives a row for each sample that the fold holds out. Any rows after those are of
     samples that no fold trains on, and are averaged over all folds.
@@ -67,7 +39,7 @@ def cross_predict(
             total, counts = np.zeros((len(is_scored), rows.shape[1])), np.zeros(len(is_scored))
         total[is_scored] += rows
         counts[is_scored] += 1
-    return np.asarray(total / counts[:, None])
+    return np.asarray(total[counts > 0] / counts[counts > 0, None])
 
 
 @dataclass(frozen=True)
@@ -78,22 +50,23 @@ class FoldTraining:
     """
 
     samples: Samples
-    options: LearnerOptions
+    learner: Learner
     outside: Samples | None = None
     """Samples of another part, which every fold's model scores."""
     mirror: bool = False
     """Whether a model's logits are the mean of those for an image and for its mirror image."""
     progress: Progress = field(default_factory=Progress)
     title: str = "Fold {}"
+    chosen: Mapping[str, Any] = field(default_factory=dict)
 
     def __call__(self, fold: Fold) -> Floats:
-        options = self.options.model_copy(update={"seed": fold.seed})
+        options = self.learner.options.model_copy(update={"seed": fold.seed})
         path = cache_folder("cscores") / f"{self._key(fold, options)}.npz"
         with filelock.FileLock(path.with_suffix(".lock")):
             with suppress(InputError):  # absent or damaged: compute it
                 return _normalized(read_npz(path, ["logits"])["logits"])
-            context = Context(self.progress, self.title.format(fold.number))
-            model = learner_for(options).fit(self.samples.take(~fold.is_held), context).model
+            context = Context(self.progress, self.title.format(fold.number), chosen=self.chosen)
+            model = type(self.learner)(options).fit(self.samples.take(~fold.is_held), context).model
             scored = [s for s in (self.samples.take(fold.is_held), self.outside) if s]
             logits = np.concatenate([logits_of(model, samples) for samples in scored])
             if self.mirror:
@@ -112,7 +85,7 @@ class FoldTraining:
             for name, value in options.active.items()
             if options.doc(name).in_key
         }
-        return digest(settings, *data)
+        return digest(settings, dict(self.chosen), *data)
 
 
 def held_out_log_probs(
@@ -130,8 +103,22 @@ def held_out_log_probs(
         samples.labels, options.cscore_folds, options.seed, options.cscore_repeats, samples.groups
     )
     shown, title = Progress() if executor else progress, f"{title}, fold {{}} of {len(folds)}"
-    training = FoldTraining(samples, options.of_folds(), outside, mirror, shown, title)
+    training = FoldTraining(samples, learner_for(options.of_folds()), outside, mirror, shown, title)
     return cross_predict(training, folds, executor)
+
+
+def cross_fitted_logits(
+    learner: Learner, train: Samples, folds: list[Fold], context: Context
+) -> Floats:
+    """For the samples that the folds hold out, with what the context has `chosen`."""
+    title = f"{context.title}, fold {{}} of {len(folds)}"
+    training = FoldTraining(train, learner, None, False, context.progress, title, context.chosen)
+    return cross_predict(training, folds)
+
+
+def tuning_folds(train: Samples, seed: int) -> list[Fold]:
+    """Those on which a learner chooses its own settings."""
+    return validation_folds(train.labels, train.groups, 5, seed, _ENOUGH_TO_TUNE)
 
 
 def _normalized(logits: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -12,12 +13,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from surefoot.arrays import Array, Floats
-from surefoot.calibration.metrics import point_metrics
-from surefoot.calibration.predictions import Predictions
 from surefoot.data.dataset import Samples
-from surefoot.features.encoding import Encoder, Wanted
+from surefoot.data.splits import Fold
+from surefoot.features.encoding import Encoder, Wanted, encoder_of
+from surefoot.features.table_columns import TableFeatures
 from surefoot.files.array_cache import gather
 from surefoot.learners.options import LEARNERS, LearnerOptions
+from surefoot.options.plugins import Estimator
 from surefoot.progress import Progress
 from surefoot.selection.schedule import Round
 from surefoot.selection.scores import ScoreTable
@@ -65,6 +67,8 @@ class Context:
     """Takes the history so far, and the scores that chose the round's pool."""
     chosen: Mapping[str, Any] = field(default_factory=dict)
     """An earlier fit's `chosen`, to be taken as it is."""
+    folds: list[Fold] = field(default_factory=list)
+    """Those that validate a cross-fitted run."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,8 @@ class Fit:
     kept_round: int = 0
     chosen: dict[str, Any] = field(default_factory=dict)
     """What the learner chose by itself, such as a penalty."""
+    held_out: Floats | None = None
+    """Logits for the samples that the context's folds hold out, if the fit made them anyway."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +120,13 @@ class Learner:
     def load(cls, stored: Stored) -> Model:
         raise NotImplementedError
 
+    def tune(self, train: Samples, context: Context) -> dict[str, Any]:
+        """The settings that `fit` would choose, so that folds need not choose them again."""
+        return {}
+
+    def for_saving(self, encoder: Encoder | None, model: Model) -> tuple[Encoder | None, Model]:
+        return encoder, model
+
     def wanted(self, kind: str) -> Wanted:
         """The inputs that it takes, for this kind of data."""
         return Wanted(self.options.pretrained, terms=kind == "text")
@@ -151,6 +164,8 @@ class Learner:
 def learner_class(model: object) -> type[Learner]:
     """Any model that `LEARNERS` does not name is a network."""
     home = LEARNERS.get(str(model), "network.learner.NetworkLearner")
+    if isinstance(model, Estimator):
+        home = "estimator.EstimatorLearner"
     module, _, name = home.rpartition(".")
     found: type[Learner] = getattr(import_module(f"surefoot.learners.{module}"), name)
     return found
@@ -177,21 +192,14 @@ def mean_and_spread(samples: Samples) -> tuple[Floats, Floats]:
     values = evenly_sampled(samples)
     values = values.reshape(-1, values.shape[-1])
     spread = values.std(axis=0, dtype=np.float64)
-    if samples.part.cells is not None and 0 <= values.min() <= values.max() <= 1:
-        spread[:] = 0.5  # a table's flags: their own spread would make the rare ones huge
+    if isinstance(encoder_of(samples), TableFeatures):
+        # A table's flags and ramps: their own spread would make the rare ones huge.
+        spread[(values.min(axis=0) >= 0) & (values.max(axis=0) <= 1)] = 0.5
     return values.mean(axis=0, dtype=np.float64), np.where(spread > 0, spread, 1)
 
 
-def one_round(
-    model: Model, train: Samples, context: Context, *, steps: int, cost: float, seconds: float
-) -> list[dict[str, Any]]:
-    """The history of a learner that has no rounds."""
-    everyone = np.arange(len(train))
-    facts = {
-        name: point_metrics(Predictions(samples.labels, logits_of(model, samples), True))
-        for name, samples in (("validation", context.validation), ("test", context.test))
-        if samples
-    }
-    facts["pool"] = describe_pool(everyone, None, train.labels, train.targets.classes)
-    entry = history_entry([], Round(0, 0, 0.0, len(train), steps), steps, cost, **facts)
-    return [entry | {"seconds": seconds}]
+def one_round(train: Samples, steps: int, cost: float, began: float) -> list[dict[str, Any]]:
+    """The history of a learner that has no rounds. `cost` counts its passes over the samples."""
+    pool = describe_pool(np.arange(len(train)), None, train.labels, train.targets.classes)
+    entry = history_entry([], Round(0, 0, 0.0, len(train), steps), steps, cost, pool=pool)
+    return [entry | {"seconds": time.perf_counter() - began}]

@@ -13,11 +13,13 @@ from surefoot.arrays import Array, Floats
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.scaling import Temperature
 from surefoot.data.dataset import Samples
-from surefoot.data.splits import Groups
+from surefoot.data.splits import Fold
 from surefoot.errors import quietly
+from surefoot.features.encoding import as_pretrained, encoder_of, in_view
+from surefoot.features.terms import Terms
 from surefoot.files.array_cache import gather
 from surefoot.labels.targets import Targets
-from surefoot.learners.cross_prediction import make_folds
+from surefoot.learners.cross_prediction import tuning_folds
 from surefoot.learners.lbfgs import minimize
 from surefoot.learners.learner import Context, Fit, Learner, Stored, mean_and_spread, one_round
 
@@ -25,12 +27,9 @@ Matrix: TypeAlias = Floats | sparse.csr_array
 
 PENALTIES = tuple(10 ** (1 - half / 2) for half in range(11))
 """λ in Σ loss + λ/2·‖weights‖², for rows of about unit length; so 1/C in scikit-learn's terms."""
-_FOLDS = 5
-_ENOUGH_HELD_OUT = 1500
-"""No further fold is fitted once the penalties have been compared on so many samples."""
 _SMALLEST_GAIN = 0.003
 """A weaker penalty takes longer to fit, so it must lower the held-out loss by this share."""
-_ARRAYS = ("weights", "mean", "spread", "rarity")
+_ARRAYS = ("weights", "mean", "spread", "rarity", "is_piece")
 _MOST_WHITENED = 4096
 _TOLERANCE, _TOLERANCE_OF_TRIALS = 1e-4, 3e-3
 
@@ -46,18 +45,26 @@ class LinearModel:
     spread: Floats
     rarity: Floats
     """Each term's inverse document frequency; empty for other inputs."""
+    is_piece: Array
+    """Words and their pieces are scaled apart, or the many pieces would drown the words."""
     block: ClassVar[int] = 4096
 
     @classmethod
     def untrained(cls, train: Samples) -> "LinearModel":
         """It knows how to scale its inputs, which takes no labels."""
         inputs, none = train.part.inputs, np.empty(0, np.float32)
-        if inputs.dtype != np.int32 or train.part.cells is None:
-            return cls(inputs.shape[1:], none, *mean_and_spread(train), rarity=none)
+        if not isinstance(encoder := encoder_of(train), Terms):
+            mean, spread = mean_and_spread(train)
+            if as_pretrained(encoder):  # its features share a scale, and some are all but constant
+                spread = np.full_like(spread, np.sqrt(np.mean(spread**2)))
+            return cls(inputs.shape[1:], none, mean, spread, none, none)
         terms = gather(inputs, train.rows)
         counts = np.bincount(terms[terms >= 0], minlength=1)
+        is_piece = np.array(
+            [term.startswith("\t") for term in (*encoder.vocabulary, "")][: len(counts)]
+        )
         rarity = np.where(counts > 0, np.log((1 + len(terms)) / (1 + counts)) + 1, 0)
-        return cls(inputs.shape[1:], none, none, none, rarity.astype(np.float32))
+        return cls(inputs.shape[1:], none, none, none, rarity.astype(np.float32), is_piece)
 
     def features(self, inputs: Array) -> Matrix:
         """Rows of about unit length, each followed by a 1 for the bias."""
@@ -66,8 +73,9 @@ class LinearModel:
             return np.concatenate([scaled, np.ones((len(inputs), 1))], axis=1, dtype=np.float32)
         bias = len(self.rarity)
         is_known = (inputs >= 0) & (inputs < bias)
-        values = np.where(is_known, self.rarity[np.where(is_known, inputs, 0)], 0)
-        values /= np.maximum(np.linalg.norm(values, axis=1, keepdims=True), 1e-12)
+        terms = np.where(is_known, inputs, 0)
+        rarities, is_piece = self.rarity[terms] * is_known, self.is_piece[terms]
+        values = _half_of_unit(rarities * is_piece) + _half_of_unit(rarities * ~is_piece)
         values = np.pad(values, ((0, 0), (0, 1)), constant_values=1)
         columns, present = np.pad(inputs, ((0, 0), (0, 1)), constant_values=bias), values > 0
         starts = np.append(0, present.sum(axis=1).cumsum()).astype(np.int32)
@@ -87,15 +95,18 @@ class LinearModel:
     def in_torch(self) -> Callable[[Any], Any]:
         import torch
 
-        weights, mean, divisor, rarity = (
+        weights, mean, divisor, rarity, is_piece = (
             torch.tensor(array, dtype=torch.float32)
-            for array in (self.weights, self.mean, self._divisor, self.rarity)
+            for array in (self.weights, self.mean, self._divisor, self.rarity, self.is_piece)
         )
 
         def of_terms(terms: torch.Tensor) -> torch.Tensor:
             is_known = (terms >= 0) & (terms < len(rarity))
             terms = torch.where(is_known, terms, 0).long()
-            values = torch.nn.functional.normalize(rarity[terms] * is_known, dim=1)
+            rarities, pieces = rarity[terms] * is_known, is_piece[terms]
+            kinds = rarities * pieces, rarities * (1 - pieces)
+            values = sum(torch.nn.functional.normalize(own, dim=1) * 0.5**0.5 for own in kinds)
+            assert isinstance(values, torch.Tensor)
             return (weights[terms] * values[..., None]).sum(dim=1) + weights[-1]
 
         if len(self.rarity):
@@ -107,24 +118,31 @@ class LinearModel:
         return self.spread * np.prod(self.sample_shape) ** 0.5
 
 
+def _half_of_unit(rows: Floats) -> Floats:
+    """Rows whose squares sum to a half."""
+    return np.asarray(rows / np.sqrt(2 * np.einsum("ij,ij->i", rows, rows) + 1e-24)[:, None])
+
+
 class Linear(Learner):
-    def fit(self, train: Samples, context: Context) -> Fit:
-        began, blank = time.perf_counter(), LinearModel.untrained(train)
-        features = features_of(blank, train)
+    def tune(self, train: Samples, context: Context) -> dict[str, Any]:
+        features = features_of(LinearModel.untrained(train), train)
         targets = train.targets.smoothed(self.options.label_smoothing)
-        penalty, passes = context.chosen.get("penalty"), 0.0
-        with context.progress.stage(context.title, len(PENALTIES) + 1):
-            if penalty is None:
-                penalty, passes = choose_penalty(
-                    features, targets, train.groups, self.options.seed, context.progress.step
-                )
-            weights, steps = Regression(features, targets).fit(penalty)
-        model = replace(blank, weights=weights)
-        seconds = time.perf_counter() - began
-        history = one_round(
-            model, train, context, steps=steps, cost=passes + steps, seconds=seconds
-        )
-        return Fit(model, history, chosen={"penalty": penalty})
+        folds, progress = tuning_folds(train, self.options.seed), context.progress
+        with progress.stage(
+            f"{context.title}, choosing the penalty", len(PENALTIES), unit="trials"
+        ):
+            return {"penalty": choose_penalty(features, targets, folds, progress.step)}
+
+    def fit(self, train: Samples, context: Context) -> Fit:
+        began, chosen = time.perf_counter(), dict(context.chosen or self.tune(train, context))
+        blank, targets = LinearModel.untrained(train), train.targets
+        with context.progress.stage(context.title):
+            regression = Regression(
+                features_of(blank, train), targets.smoothed(self.options.label_smoothing)
+            )
+            weights, passes = regression.fit(chosen["penalty"])
+        history = one_round(train, passes, passes, began)
+        return Fit(replace(blank, weights=weights), history, chosen=chosen)
 
     @classmethod
     def load(cls, stored: Stored) -> LinearModel:
@@ -140,50 +158,43 @@ def features_of(model: LinearModel, samples: Samples) -> Matrix:
 
 def matrices(samples: Samples) -> list[Matrix]:
     """The samples as a linear model sees them: a dense or sparse matrix for each kind of input."""
-    return [features_of(LinearModel.untrained(samples), samples)[:, :-1]]
+    views = getattr(encoder_of(samples), "views", {})
+    seen = [in_view(samples, name) for name in ("terms", "features", "smooth") if name in views]
+    return [features_of(LinearModel.untrained(own), own)[:, :-1] for own in seen or [samples]]
 
 
 def choose_penalty(
     features: Matrix,
     targets: Targets,
-    groups: Array | None = None,
-    seed: int = 0,
+    folds: list[Fold],
     on_trial: Callable[[], None] = lambda: None,
-) -> tuple[float, float]:
-    """The penalty with the lowest held-out loss, and the passes over the data that finding it took.
-
-    The loss is taken after temperature scaling, since a run is recalibrated in the end.
-    """
-    labels = targets.labels
-    count = min(_FOLDS, len(labels) if groups is None else len(Groups(groups, labels)))
-    if count < 2:
-        return 1.0, 0.0
-    folds = make_folds(labels, count, seed, groups=groups)
-    held = [np.flatnonzero(fold.is_held) for fold in folds]
-    held = held[: 1 + np.searchsorted(np.cumsum(list(map(len, held))), _ENOUGH_HELD_OUT)]
-    kept = [np.flatnonzero(~fold.is_held) for fold in folds[: len(held)]]
+) -> float:
+    """By the held-out loss after temperature scaling, since a run is recalibrated in the end."""
+    if not folds:
+        return 1.0
+    held, kept = (
+        [np.flatnonzero(fold.is_held == side) for fold in folds] for side in (True, False)
+    )
     regressions = [Regression(features[rows], targets.take(rows)) for rows in kept]
-    judging = targets.take(np.concatenate(held))
-    best, lowest, passes = PENALTIES[0], np.inf, 0.0
+    judging, best, lowest = targets.take(np.concatenate(held)), PENALTIES[0], np.inf
     for penalty in PENALTIES:
-        logits = []
-        for regression, rows in zip(regressions, held, strict=True):
-            weights, steps = regression.fit(penalty, _TOLERANCE_OF_TRIALS)
-            logits.append(features[rows] @ weights)
-            passes += steps * (1 - len(rows) / len(labels))
+        logits = [
+            features[rows] @ regression.fit(penalty, _TOLERANCE_OF_TRIALS)[0]
+            for regression, rows in zip(regressions, held, strict=True)
+        ]
         on_trial()
         loss = _recalibrated_loss(np.concatenate(logits), judging)
         if loss > lowest * (1 - _SMALLEST_GAIN):
             break
         best, lowest = penalty, loss
-    return best, passes
+    return best
 
 
 def _recalibrated_loss(logits: Floats, targets: Targets) -> float:
     with quietly():
         scaled = Temperature.fit(Predictions(targets.labels, logits, True)).apply(logits)
     losses = -(targets.distributions() * log_softmax(scaled, axis=1)).sum(axis=1)
-    return float(np.average(losses, weights=targets.weights))
+    return float(losses.sum() if targets.weights is None else losses @ targets.weights)
 
 
 class Regression:

@@ -17,26 +17,35 @@ from surefoot.options.declaring import (
     OptionGroup,
     Seeded,
 )
-from surefoot.options.plugins import Plugin
+from surefoot.options.plugins import Estimator, Plugin
 from surefoot.selection.options import SelectionOptions
 
 CONVOLUTIONAL = ("small", "resnet18", "resnet34", "resnet50")
 NETWORKS = (*CONVOLUTIONAL, "mlp", "bag")
-LEARNERS = {"linear": "linear.Linear"}
+LEARNERS = {"linear": "linear.Linear", "boosting": "boosting.Boosting", "blend": "blend.Blend"}
 """The learners that are no network, each with its class in this package. It is imported on use."""
 MODELS = (*NETWORKS, *LEARNERS)
+
+
+def is_network(model: object) -> bool:
+    return model not in LEARNERS and not isinstance(model, Estimator)
 
 
 class ModelOptions(OptionGroup):
     model: Annotated[
         str | Plugin,
-        Accepts(MODELS, function=True, pretrained=True),
-        Doc(MODEL, "What to train. hf:NAME is a pretrained network, which photos get by default."),
+        Accepts(MODELS, function=True, pretrained=True, estimator=True),
+        Doc(
+            MODEL,
+            "What to train. Default: blend, or a network for small images, recipes and epochs.",
+        ),
     ] = "small"
     encoder: Annotated[
         str | None,
         Accepts(("none",), pretrained=True),
-        Doc(MODEL, "A pretrained model that gives linear its features. Default: one for photos."),
+        Doc(
+            MODEL, "Pretrained features for a model that is no network. Default: by data and model."
+        ),
     ] = None
     finetune: Annotated[
         bool,
@@ -64,7 +73,7 @@ class ModelOptions(OptionGroup):
 
     @property
     def is_network(self) -> bool:
-        return self.model not in LEARNERS
+        return is_network(self.model)
 
     @property
     def pretrained(self) -> str | None:
@@ -84,6 +93,7 @@ class ModelOptions(OptionGroup):
             )
             return
         yield ("relabel",), "on a network. Drop it, or use `denoise`."
+        yield ("folds",), "on a network, which needs validation to pick its round. Drop it."
         yield ("encoder",), "on a network. Use `model=linear`, or give it as `model=hf:NAME`."
         if self.pretrained is None:
             yield (
@@ -170,7 +180,7 @@ class LearnerOptions(NetworkOptions):
     ] = None
     cscore_model: Annotated[
         str | Plugin | None,
-        Accepts(MODELS, function=True),
+        Accepts(MODELS, function=True, estimator=True),
         Doc(SELECTION, "Each fold's model. Default: the run's."),
     ] = None
 
@@ -180,7 +190,7 @@ class LearnerOptions(NetworkOptions):
             yield own, self._reads_no_score
         if self.score != "cscore":
             yield own, "unless c-scores are computed. Drop it, or use `score=cscore`."
-        if self.cscore_model in LEARNERS:
+        if not is_network(self.cscore_model):
             yield ("cscore_epochs",), f"with `cscore_model={self.cscore_model}`. Drop it."
 
     @property

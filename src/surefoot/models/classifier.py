@@ -223,7 +223,7 @@ def read_classifier(path: Path, given: Any = None, device: str = "cpu") -> Class
     """`given` is the user's own model function, or where the pretrained model is now."""
     arrays, about = read_tensors(path, IF_DAMAGED)
     encoder = encoder_from_dict(about["encoder"])
-    if pretrained := as_pretrained(encoder):
+    if pretrained := as_pretrained(getattr(encoder, "pretrained", encoder)):
         if given is not None:
             pretrained.name, given = _moved_to(given, pretrained.name, pretrained.version), None
         pretrained.use_device(device)

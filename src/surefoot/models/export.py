@@ -21,8 +21,10 @@ from surefoot.errors import InputError, warn
 from surefoot.features.encoding import as_pretrained, encoder_to_dict
 from surefoot.features.pretrained import Pretrained
 from surefoot.features.terms import PADDING, Terms
+from surefoot.features.views import TableViews, TextViews
 from surefoot.files.atomic import scratch_folder, write_bytes
 from surefoot.files.own_outputs import keeping
+from surefoot.learners.learner import Model
 from surefoot.models.classifier import Classifier
 
 FORMAT_VERSION = 1
@@ -35,25 +37,31 @@ _SHORTEST_STRETCH = 1e-6
 class _Whole(nn.Module):
     def __init__(self, classifier: Classifier) -> None:
         super().__init__()
-        pretrained = as_pretrained(classifier._encoder)
+        pretrained = as_pretrained(getattr(classifier._encoder, "pretrained", classifier._encoder))
         self.backbone = pretrained.backbone if pretrained and pretrained.frozen else nn.Identity()
         self.model = classifier._model.in_torch()
         self._stages = [stage.to_dict() for stage in classifier.stages]
 
-    def forward(self, samples: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.model(self.backbone(samples))
+    def encoded(self, samples: Tensor, tokens: Tensor | None = None) -> Tensor:
+        """With `tokens`, the samples are the same texts' terms."""
+        if tokens is None:
+            return self.backbone(samples)  # type: ignore[no-any-return]
+        return torch.cat([samples.float(), self.backbone(tokens)], dim=1)
+
+    def forward(self, samples: Tensor, tokens: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        logits = self.model(self.encoded(samples, tokens))
         return reduce(recalibrate, self._stages, logits).softmax(dim=1), logits
 
 
 def export_onnx(classifier: Classifier, out: Path) -> dict[str, Any]:
     """Nothing is written unless onnxruntime agrees. Returns what `export --json` prints."""
     whole = _Whole(classifier).eval()
-    name, example = _example(classifier, rows=3, width=12)
-    model = _trace(whole, name, example)
+    examples = _examples(classifier, rows=3, width=12)
+    model = _trace(whole, examples)
     metadata = {
         "format_version": FORMAT_VERSION,
         "classes": classifier.classes,
-        "preprocessing": _preprocessing(classifier),
+        "preprocessing": _preprocessing(classifier._encoder),
     }
     for key, value in metadata.items():
         model.metadata_props.add(key=key, value=json.dumps(value))
@@ -63,10 +71,18 @@ def export_onnx(classifier: Classifier, out: Path) -> dict[str, Any]:
         for file in sorted(scratch.iterdir(), reverse=True):  # the weights first
             with keeping(out.with_name(file.name)):
                 file.replace(out.with_name(file.name))
-    shape = [None, None] if example.dtype == torch.int32 else [None, *example.shape[1:]]
+    inputs = [
+        {
+            "name": name,
+            "dtype": str(example.numpy().dtype),
+            "shape": [None if axis in free else size for axis, size in enumerate(example.shape)],
+        }
+        for (name, example), free in zip(examples.items(), _free_axes(examples), strict=True)
+    ]
     return {
         "out": str(out),
-        "input": {"name": name, "dtype": str(example.numpy().dtype), "shape": shape},
+        "input": inputs[0],
+        "inputs": inputs,
         "outputs": _OUTPUTS,
         "largest_difference": difference,
     }
@@ -85,16 +101,22 @@ def _save(model: Any, path: Path) -> None:
     warn(f"The weights are too large for one ONNX file. Keep {weights} beside {path.name}.")
 
 
-def _trace(whole: _Whole, name: str, example: Tensor) -> Any:
-    free = {0: "samples", 1: name} if example.dtype == torch.int32 else {0: "samples"}
+def _free_axes(examples: dict[str, Tensor]) -> tuple[dict[int, str], ...]:
+    """Positions in a text may be any number, unless further inputs are joined on after them."""
+    *joined, (name, last) = examples.items()
+    any_length = {1: name} if last.dtype == torch.int32 else {}
+    return (*({0: "samples"} for _ in joined), {0: "samples"} | any_length)
+
+
+def _trace(whole: _Whole, examples: dict[str, Tensor]) -> Any:
     try:
         with _quiet():
             program = torch.onnx.export(
                 whole,
-                (example,),
-                input_names=[name],
+                tuple(examples.values()),
+                input_names=list(examples),
                 output_names=_OUTPUTS,
-                dynamic_shapes=(free,),
+                dynamic_shapes=_free_axes(examples),
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
@@ -110,9 +132,18 @@ def _trace(whole: _Whole, name: str, example: Tensor) -> Any:
     return model
 
 
-def _example(classifier: Classifier, rows: int, width: int) -> tuple[str, Tensor]:
-    """The input's name, and random samples in its usual range."""
+def _examples(classifier: Classifier, rows: int, width: int) -> dict[str, Tensor]:
+    """Each input by name, with random samples in its usual range."""
     encoder, model = classifier._encoder, classifier._model
+    if isinstance(encoder, TextViews):
+        terms = _example(encoder.terms, model, rows, encoder.terms.width)
+        return dict([terms, _example(encoder.pretrained, model, rows, width)])
+    return dict([_example(encoder, model, rows, width)])
+
+
+def _example(encoder: Any, model: Model, rows: int, width: int) -> tuple[str, Tensor]:
+    if isinstance(encoder, TableViews):
+        return "features", torch.from_numpy(encoder.encode(encoder.made_up_rows(rows)))
     random = torch.Generator().manual_seed(rows)
     if isinstance(encoder, Pretrained) and not encoder.columns:
         return "pixels", 255 * torch.rand(rows, encoder.side, encoder.side, 3, generator=random)
@@ -127,9 +158,10 @@ def _example(classifier: Classifier, rows: int, width: int) -> tuple[str, Tensor
     return "pixels" if noise.ndim == 4 else "features", mean + spread * noise
 
 
-def _preprocessing(classifier: Classifier) -> dict[str, Any]:
-    encoder = classifier._encoder
+def _preprocessing(encoder: Any) -> dict[str, Any]:
     about = encoder_to_dict(encoder) or {"kind": "None"}
+    if isinstance(encoder, TextViews):
+        about["pretrained"] = _preprocessing(encoder.pretrained)
     return {**about, **encoder.describe()} if isinstance(encoder, Pretrained) else about
 
 
@@ -142,10 +174,10 @@ def _check(file: Path, whole: _Whole, classifier: Classifier) -> float:
     session = onnxruntime.InferenceSession(file, settings, providers=["CPUExecutionProvider"])
     differences = []
     for rows in (1, 5):
-        name, samples = _example(classifier, rows, width=9)
-        probs, logits = session.run(_OUTPUTS, {name: samples.numpy()})
+        examples = _examples(classifier, rows, width=9)
+        probs, logits = session.run(_OUTPUTS, {name: own.numpy() for name, own in examples.items()})
         with torch.no_grad():
-            own_logits = classifier._model.logits(whole.backbone(samples).numpy())
+            own_logits = classifier._model.logits(whole.encoded(*examples.values()).numpy())
         own_probs = softmax(passed_through(classifier.stages, logits), axis=1)
         differences += [probs - own_probs, softmax(logits, axis=1) - softmax(own_logits, axis=1)]
     largest = float(np.abs(np.concatenate(differences)).max())
@@ -181,6 +213,11 @@ def recalibrate(logits: Tensor, stored: Mapping[str, Any]) -> Tensor:
             return logits / float(stored["temperature"])
         case "noise-aware":
             return _noise_aware(logits / float(stored["temperature"]), stored)
+        case "class-mix":
+            factors = torch.tensor(stored["shares"]).clamp_min(1e-30) / torch.tensor(
+                stored["shares_before"]
+            )
+            return logits + factors.log()
         case "vector":
             scale, bias = (torch.tensor(stored[name]) for name in ("scale", "bias"))
             return logits.log_softmax(dim=1) * scale + bias

@@ -115,6 +115,7 @@ class Accepts:
     path: bool = False
     arrays: bool = False
     pretrained: bool = False
+    estimator: bool = False
 
     def __get_pydantic_core_schema__(self, _: Any, __: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.with_info_plain_validator_function(self._check)
@@ -129,6 +130,8 @@ class Accepts:
         if self.function:
             if isinstance(value, plugins.Plugin):
                 return value
+            if self.estimator and hasattr(value, "get_params"):
+                return plugins.from_estimator(value)
             if callable(value):
                 return plugins.from_callable(value)
             if isinstance(value, str) and plugins.is_reference(value):

@@ -41,6 +41,22 @@ class Plugin:
         return self.label.rpartition(":")[2]
 
 
+class Estimator(Plugin):
+    """A scikit-learn classifier. Its `function` gives an unfitted copy."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Estimator, (self.label, self.digest, self.function)
+
+
+def from_estimator(estimator: Any) -> Estimator:
+    is_instance = hasattr(estimator, "__sklearn_tags__") and not isinstance(estimator, type)
+    if not is_instance or estimator.__sklearn_tags__().estimator_type != "classifier":
+        raise ValueError(f"{estimator!r} is no classifier. Give one, such as LogisticRegression().")
+    unfitted = estimator.__sklearn_clone__()
+    digest = _digest(_describe(unfitted, set()).encode())
+    return Estimator(f"python:{type(estimator).__name__}", digest, unfitted.__sklearn_clone__)
+
+
 def is_reference(text: str) -> bool:
     return _REFERENCE.fullmatch(text) is not None
 

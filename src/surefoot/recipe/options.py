@@ -5,6 +5,7 @@ from typing import Any
 
 from surefoot.calibration.options import CalibrationOptions
 from surefoot.data.options import DataOptions
+from surefoot.decisions.options import DecisionOptions
 from surefoot.labels.options import LabelOptions
 from surefoot.learners.options import LearnerOptions
 from surefoot.options.declaring import (
@@ -20,7 +21,9 @@ from surefoot.options.plugins import Plugin
 from surefoot.selection.options import TeacherOptions
 
 
-class Options(CalibrationOptions, TeacherOptions, LearnerOptions, LabelOptions, DataOptions):
+class Options(
+    DecisionOptions, CalibrationOptions, TeacherOptions, LearnerOptions, LabelOptions, DataOptions
+):
     @property
     def idle(self) -> dict[str, str]:
         """Each option that has no effect beside the others, and why."""

@@ -9,13 +9,16 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from surefoot.errors import InputError, suggest
 from surefoot.extras import has_extra
-from surefoot.learners.options import CONVOLUTIONAL
+from surefoot.learners.options import CONVOLUTIONAL, LearnerOptions, ModelOptions, is_network
 from surefoot.options.declaring import DATA, MACHINE, MODEL
 from surefoot.options.plugins import Plugin, parameters
 from surefoot.paths import user_path
 from surefoot.recipe.options import Options, neutral, under
+from surefoot.selection.options import TeacherOptions
 from surefoot.selection.pacing import pacing_settings
 
 if TYPE_CHECKING:
@@ -24,16 +27,22 @@ if TYPE_CHECKING:
 DEFAULT_RECIPE = "auto"
 # A run's recipe.toml is a recipe file with these tables added.
 RECORD_TABLES = ("run", "machine")
+_OF_BLEND, _NO_NETWORK = "with a blend", "without a network"
+"""Tables among the data's defaults that apply only to those models."""
+_OF_NETWORKS = {*LearnerOptions.model_fields, *TeacherOptions.model_fields} - {
+    *ModelOptions.model_fields,
+    "seed",
+} | {"finetune"}
 _OF_FOLDS = ("cscore_folds", "cscore_repeats")
 _INSTEAD = {"rounds": "epochs", "cscore_epochs": "epochs", "cscore_model": "model"}
 
 SCORE_OPTIONS = [
-    *(name for name in under(DATA, MODEL) if name not in ("test", "rounds")),
+    *(name for name in under(DATA, MODEL) if name not in ("test", "rounds", "folds")),
     *_OF_FOLDS,
     *under(MACHINE),
 ]
 REVIEW_OPTIONS = [
-    *(name for name in under(DATA) if name not in ("test", "checked")),
+    *(name for name in under(DATA) if name not in ("test", "checked", "folds")),
     *("model", "encoder", "seed"),
     *under(MACHINE),
 ]
@@ -54,6 +63,10 @@ class Request:
     given: Mapping[str, Any]
     by_network: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """What the built-in recipe adds to the data's defaults, by the kind of network."""
+    first_release: bool = False
+    """For a folder that it wrote: networks by default, its terms, and splits that ignore copies."""
+    lacks_encoder: bool = False
+    """Whether the default pretrained encoder could not be fetched."""
 
     @property
     def stated(self) -> dict[str, Any]:
@@ -88,8 +101,28 @@ class Request:
         _check_warmup(options)
         return options
 
+    def _with_learner(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
+        """The data's defaults with the blend's, where that is the model, and with cross-fitting."""
+        defaults, asked = dict(defaults), layered(self.inherited, self.stated)
+        of_blend, without_network = defaults.pop(_OF_BLEND, {}), defaults.pop(_NO_NETWORK, {})
+        own = builtin()["recipes"][DEFAULT_RECIPE]
+        named = {*self.stated, *(name for name in asked if asked[name] != own.get(name))}
+        wants_network = named & _OF_NETWORKS or "cuda" in asked.get("device", "")
+        is_default = self.by_network and not (wants_network or self.first_release)
+        if asked.get("model", is_default and of_blend.get("model")) == "blend":
+            defaults |= of_blend
+        if self.lacks_encoder:
+            defaults.pop("encoder", None)
+        keeps_apart = named & {"val", "val_fraction", "train_size"} or (
+            asked.get("label_noise") and not asked.get("noisy_validation")
+        )
+        if not (is_network((defaults | asked).get("model")) or keeps_apart):
+            defaults |= without_network
+        return defaults
+
     def _fitting(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The data's defaults, made to suit the model and the optimizer that were chosen."""
+        defaults = self._with_learner(defaults)
         if "model" in defaults:
             defaults = {"augment": "none", **defaults}
         chosen = layered(defaults, self.inherited, self.stated)
@@ -139,6 +172,18 @@ def defaults_for(corpus: "Corpus") -> dict[str, Any]:
     is_own = corpus.train.cells is not None or corpus.train.files is not None
     if is_own and len(corpus.train.labels) < 2000:
         defaults |= builtin()["circumstances"]["few-samples"]
+    of_blend = defaults[_OF_BLEND] = dict[str, Any]()
+    if corpus.kind != "images" or "encoder" in defaults:
+        of_blend |= builtin()["circumstances"]["blend"]
+    if corpus.kind == "text" and has_extra("transformers"):
+        from surefoot.features.terms import is_english
+
+        rows = np.arange(0, len(corpus.train.ids), 1 + len(corpus.train.ids) // 300)
+        texts = corpus.train.raw.take(rows).texts(corpus.columns.texts)
+        of_blend |= builtin()["circumstances"][
+            "english" if is_english(texts) else "other-languages"
+        ]
+    defaults[_NO_NETWORK] = {} if corpus.val else builtin()["circumstances"]["no-network"]
     return defaults
 
 

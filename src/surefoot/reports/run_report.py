@@ -14,6 +14,7 @@ from surefoot.reports.figures import (
 )
 from surefoot.reports.findings import METRIC_NAMES
 from surefoot.reports.labels import labels_section
+from surefoot.reports.model_summary import MEMBER_HEADER, member_rows
 from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import event_diagram, reliability_diagram
 from surefoot.reports.run_opening import loop_opening
@@ -61,6 +62,8 @@ def write_run_report(run: "Run", path: Path) -> None:
         summary=summarize(run),
         result=result,
         split=split,
+        member_header=MEMBER_HEADER,
+        member_rows=member_rows(result),
         with_noise=is_judged_with_noise(run) or is_through_noise(run),
         positive=repr(audit.binary["positive"]) if audit.binary else None,
         labels=labels_section(run.noise),

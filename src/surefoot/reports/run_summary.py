@@ -16,6 +16,7 @@ from surefoot.reports.findings import (
     verdict_sentences,
 )
 from surefoot.reports.labels import label_findings
+from surefoot.reports.model_summary import model_facts
 from surefoot.reports.opening import Opening
 from surefoot.reports.run_opening import run_opening
 
@@ -151,8 +152,7 @@ def _facts(run: "Run") -> list[str]:
     if options["label_noise"]:
         trained += f"; the noise changed {data['labels_changed']:.1%} of their labels"
     if "checkpoint" not in options:
-        chosen = [f"Cross-validation chose the {n} {v:.3g}." for n, v in result["chosen"].items()]
-        return [f"{trained}, in {duration(cost.seconds)}.", *chosen]
+        return [f"{trained}, in {duration(cost.seconds)}.", *model_facts(result)]
     why = "the last" if options["checkpoint"] == "last" else "the best on validation"
     spent = f"Cost: {counted(cost.steps, 'step')}, {cost.epoch_equivalents:.1f} epoch equivalents"
     spent += f", {duration(cost.seconds)}"
@@ -160,7 +160,7 @@ def _facts(run: "Run") -> list[str]:
         source = "the teacher" if "teacher" in options else "c-scores"
         spent += f"; and {cost.upfront_epoch_equivalents:.1f} more beforehand, for {source}"
     kept = f"Kept the model after {run.best_round + 1} of {counted(run.rounds, 'round')}, {why}"
-    return [f"{fact}." for fact in (trained, kept, spent)]
+    return [f"{fact}." for fact in (trained, kept, spent)] + [*model_facts(result)]
 
 
 def duration(seconds: float) -> str:

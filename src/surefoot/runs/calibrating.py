@@ -14,12 +14,13 @@ from surefoot.calibration.recalibrators import Recalibrator, fit_recalibrator, r
 from surefoot.calibration.scaling import Temperature
 from surefoot.calibration.stage import Stage
 from surefoot.data.dataset import Samples
+from surefoot.data.splits import Fold, make_folds
 from surefoot.errors import quietly, warnings_as_notes
 from surefoot.labels.checks import confusions, estimate_share
 from surefoot.labels.correcting import Corrections, temperature_for
 from surefoot.labels.targets import NO_LABEL
 from surefoot.labels.unchecked import are_mistakes, noise_between
-from surefoot.learners.cross_prediction import Fold, cross_predict, make_folds
+from surefoot.learners.cross_prediction import cross_predict
 from surefoot.learners.learner import Fit
 from surefoot.progress import Progress
 from surefoot.recipe.options import Options

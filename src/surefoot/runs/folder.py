@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,14 @@ from surefoot.errors import DivergedError, InputError, listing, shown
 from surefoot.files.atomic import PARTIAL_FILES, write_json, write_json_lines, write_text
 from surefoot.options.declaring import MACHINE
 from surefoot.recipe.options import Options, plain, under
-from surefoot.recipe.resolve import read_toml
+from surefoot.recipe.resolve import Request, read_toml
 from surefoot.runs import layout
 from surefoot.runs.identity import differences, run_key
+
+_MAY_BE_MISREAD = (
+    "If the file is unchanged, the first release read it differently, such as dates as categories. "
+    "That run's model still predicts.\n"
+)
 
 
 class BusyError(InputError):
@@ -28,6 +33,7 @@ class RunFolder:
     path: Path
     options: Options
     identity: Mapping[str, Any]
+    first_release: bool = False
 
     def is_finished(self) -> bool:
         """Whether this very run is done there. A folder that holds anything else is refused."""
@@ -42,7 +48,7 @@ class RunFolder:
             if not self.is_finished():
                 for leftover in (*self.path.glob(PARTIAL_FILES), self.path / layout.DIVERGED):
                     leftover.unlink(missing_ok=True)
-                if not self._holds_training():
+                if not holds_training(self.path):
                     self._drop_earlier_run()
                 write_text(self.path / layout.RECIPE, self._recipe_toml())
             try:
@@ -52,7 +58,7 @@ class RunFolder:
                 drop_working_files(self.path)
                 raise
             except InputError:
-                if not self._holds_training():
+                if not holds_training(self.path):
                     self._vacate()
                 raise
 
@@ -82,9 +88,6 @@ class RunFolder:
         finally:
             lock.release()
 
-    def _holds_training(self) -> bool:
-        return any((self.path / name).is_file() for name in (layout.CHECKPOINT, layout.RESULT))
-
     def _refuse_other_content(self) -> None:
         if not self.path.exists():
             return
@@ -104,10 +107,15 @@ class RunFolder:
         layout.check_format_version(stored.get("format_version"), recipe)
         idle = (Options.model_fields.keys() - active for active in (written, self.options.active))
         changes = differences(stored.get("identity", {}), self.identity, *idle)
-        if changes and self._holds_training():
+        if changes and holds_training(self.path):
             raise InputError(
                 f"{shown(self.path)} holds a different run:\n"
                 + "".join(f"  {change}\n" for change in changes)
+                + _MAY_BE_MISREAD
+                * (
+                    self.first_release
+                    and stored.get("identity", {}).get("data") != self.identity["data"]
+                )
                 + "Give another `out`, or delete that folder to start afresh."
             )
 
@@ -119,6 +127,7 @@ class RunFolder:
         record = {
             "format_version": layout.FORMAT_VERSION,
             "key": run_key(self.identity),
+            **({} if self.first_release else {layout.DEFAULTS: 2}),
             "identity": dict(self.identity),
         }
         options = {name: value for name, value in values.items() if name not in arrays}
@@ -137,6 +146,22 @@ class RunFolder:
                 (self.path / name).unlink()
         with suppress(OSError):
             self.path.rmdir()
+
+
+def holds_training(run: Path) -> bool:
+    return any((run / name).is_file() for name in (layout.CHECKPOINT, layout.RESULT))
+
+
+def as_begun_in(run: Path, asked: Request) -> Request:
+    """The request under the defaults that the run in this folder began with."""
+    if not (holds_training(run) and (run / layout.RECIPE).is_file()):
+        return asked
+    written = read_toml(run / layout.RECIPE)
+    return replace(
+        asked,
+        first_release=layout.DEFAULTS not in written.get("run", ()),
+        lacks_encoder=written.get("model") == "blend" and "encoder" not in written,
+    )
 
 
 def drop_working_files(run: Path) -> None:

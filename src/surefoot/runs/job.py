@@ -13,11 +13,13 @@ from surefoot.data.cautions import cautions
 from surefoot.data.corpus import Corpus
 from surefoot.data.dataset import Dataset, make_dataset
 from surefoot.data.readers.sources import read_corpus
+from surefoot.decisions.class_mix import class_shares
 from surefoot.errors import InputError, listing
 from surefoot.extras import install_hint, require_extra
 from surefoot.features.encoding import EncodedPart, Encoding
+from surefoot.features.hub import pin
 from surefoot.learners.learner import Learner, learner_for
-from surefoot.learners.options import CONVOLUTIONAL, LEARNERS
+from surefoot.learners.options import CONVOLUTIONAL, is_network
 from surefoot.options.declaring import MACHINE
 from surefoot.progress import Progress
 from surefoot.recipe.options import Options, neutral, plain, under
@@ -39,6 +41,8 @@ class Job:
     """From a score file or a teacher's record."""
     notes: tuple[str, ...]
     encoding: Encoding
+    read: Corpus
+    """The data before checks and unlabelled rows were added."""
     annotations: Annotations | None = None
     """Checks, votes and unlabelled rows, where the job uses any."""
 
@@ -119,7 +123,13 @@ def prepare(data: Any, asked: Request, *, annotate: bool = False) -> Job:
 
 def prepare_on(corpus: Corpus, asked: Request, *, annotate: bool = False) -> Job:
     """With `annotate`, the job has annotations even without checks and votes."""
-    options = asked.resolve(defaults_for(corpus))
+    options, read = asked.resolve(defaults_for(corpus)), corpus
+    if asked.first_release:
+        corpus = replace(corpus, train=replace(corpus.train, ties_copies=False))
+    if options.folds and corpus.val:
+        raise InputError(
+            "`folds` has no effect on data that brings its own validation split. Drop it."
+        )
     annotate = annotate or bool(options.checked or options.votes)
     corpus = with_unlabelled(corpus, options, are_used=annotate)
     as_read = make_dataset(corpus, options)
@@ -134,12 +144,33 @@ def prepare_on(corpus: Corpus, asked: Request, *, annotate: bool = False) -> Job
         *data.notes,
         *of_scores,
     )
-    wanted = learner.wanted(corpus.kind)
+    wanted = replace(learner.wanted(corpus.kind), terms_version=1 if asked.first_release else 2)
     encoding = Encoding(data, replace(wanted, image_size=options.image_size, device=options.device))
     identifying = identity(options, corpus.fingerprint)
     return Job(
-        asked.recipe, options, encoding.data, identifying, stored, notes, encoding, annotations
+        asked.recipe,
+        options,
+        encoding.data,
+        identifying,
+        stored,
+        notes,
+        encoding,
+        read,
+        annotations,
     )
+
+
+def with_reachable_encoder(job: Job, asked: Request) -> Job:
+    """A text's default encoder is left out if it cannot be fetched. One that was named is not."""
+    options = job.options
+    if options.is_network or job.data.corpus.kind != "text" or "encoder" in asked.stated:
+        return job
+    try:
+        if options.pretrained:
+            pin(options.pretrained)
+    except InputError:
+        return prepare_on(job.read, replace(asked, lacks_encoder=True))
+    return job
 
 
 def _check_suits_data(options: Options, data: Dataset) -> None:
@@ -154,6 +185,8 @@ def _check_suits_data(options: Options, data: Dataset) -> None:
             f"`augment={options.augment}` would mirror {corpus.name}, which changes what an image "
             "shows. Use `augment=crop` or `augment=none`."
         )
+    if options.class_shares is not None:
+        class_shares(options.class_shares, data.classes)
     if options.recalibrate == "platt" and len(data.classes) != 2:
         raise InputError(
             f"`recalibrate=platt` is for two classes, and the data has {len(data.classes):,}. Use "
@@ -175,6 +208,22 @@ def check_folds(options: Options, samples: int) -> None:
 
 
 def _notes_on_defaults(asked: Request, options: Options, corpus: Corpus) -> Iterator[str]:
+    if corpus.kind == "text" and options.model == "blend" and "encoder" not in asked.stated:
+        if options.pretrained:
+            yield (
+                f"The blend also reads the features of {options.pretrained}, fetched from Hugging "
+                "Face on first use. `encoder=none` does without."
+            )
+        else:
+            fix = (
+                "Train again into a new folder once it can be fetched."
+                if asked.lacks_encoder
+                else install_hint("transformers")
+            )
+            yield (
+                "The model reads the texts' terms alone. A pretrained encoder usually adds "
+                f"accuracy. {fix}"
+            )
     if not corpus.are_photos or ("model" if options.is_network else "encoder") in asked.stated:
         return
     if not options.pretrained:
@@ -216,7 +265,7 @@ def _check_models(options: Options, corpus: Corpus) -> None:
     other = options.cscore_model
     reads_other_inputs = (
         options.finetune
-        or (other not in LEARNERS and (options.model == "bag") != (other == "bag"))
+        or (is_network(other) and (options.model == "bag") != (other == "bag"))
         or (options.pretrained and other in CONVOLUTIONAL)
     )
     if other is not None and reads_other_inputs:

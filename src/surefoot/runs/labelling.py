@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.check_files import ANSWER, GIVEN
 from surefoot.data.dataset import Samples
-from surefoot.data.splits import Groups
+from surefoot.data.splits import Fold, Groups, make_folds
 from surefoot.files.array_cache import cached_array
 from surefoot.files.cache import digest
 from surefoot.files.own_outputs import keeping
@@ -22,8 +22,9 @@ from surefoot.labels.label_model import Clues
 from surefoot.labels.targets import NO_LABEL, Targets
 from surefoot.labels.unchecked import evident_noise, relabelled
 from surefoot.labels.votes import Consensus, consensus
-from surefoot.learners.cross_prediction import Fold, cross_predict, held_out_log_probs, make_folds
-from surefoot.learners.learner import Context, Fit, learner_for, logits_of
+from surefoot.learners.blend import LinearBlend
+from surefoot.learners.cross_prediction import cross_predict, held_out_log_probs
+from surefoot.learners.learner import Context, Fit, logits_of
 from surefoot.learners.linear import matrices
 from surefoot.progress import Progress
 from surefoot.runs.job import Job
@@ -114,7 +115,7 @@ def _cross_predicted(job: Job, samples: Samples, progress: Progress) -> Floats:
             taught, job.options, progress, outside=others or None, title="Cross-predicting"
         )
         return found[in_order]
-    learner = learner_for(job.options.model_copy(update={"model": "linear", "label_smoothing": 0}))
+    learner = LinearBlend(job.options.model_copy(update={"label_smoothing": 0}))
     chosen: dict[str, Any] = {}
 
     def predict(fold: Fold) -> Floats:
@@ -147,7 +148,7 @@ def _with_targets(job: Job, targets: Targets) -> Job:
     # Scores that were made beforehand are for the training split as it is.
     if not (job.stored_scores or options.teacher):
         # The checks take validation's place, except for a network, which picks its round by it.
-        spares_val = options.is_network or data.corpus.val or not known.checks
+        spares_val = options.is_network or data.corpus.val or not (known.checks or options.folds)
         trains = np.flatnonzero((targets.weights > 0) & ~(is_val & bool(spares_val)))
     if known.checks and not can_refit(job):
         targets = targets.weighted(~np.isin(np.arange(len(targets)), _random_rows(known.checks)))

@@ -20,6 +20,8 @@ DIVERGED = "diverged.json"
 CHECKPOINT = "checkpoint.safetensors"
 ROUND_SCORES = "scores-in-progress"
 VERSIONS = "pretrained-version.json"
+DEFAULTS = "defaults"
+"""A key in recipe.toml and study.json. The first release wrote none, and had other defaults."""
 LOCK = ".lock"
 
 

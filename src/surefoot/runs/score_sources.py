@@ -16,7 +16,7 @@ from surefoot.features.encoding import encoded
 from surefoot.files.array_cache import gather
 from surefoot.files.npz import read_npz, write_npz
 from surefoot.learners.cross_prediction import held_out_log_probs
-from surefoot.learners.options import LEARNERS
+from surefoot.learners.options import is_network
 from surefoot.models.classifier import Classifier, calibrated_logits, warn_of_scale
 from surefoot.options.plugins import Plugin
 from surefoot.progress import Progress
@@ -170,13 +170,13 @@ def _round_file(out: Path, index: int) -> Path:
 
 
 def upfront_cost(options: Options, samples: int) -> float:
-    """The work done beforehand, cached or not. A score file's, or linear folds', is not known."""
+    """The work done beforehand, cached or not. A score file's, or other learners', is not known."""
     if options.teacher is not None:
         teacher = read_run(options.teacher)
         spent = teacher.cost.epoch_equivalents + teacher.cost.upfront_epoch_equivalents
         scored = samples if options.teacher_scores == "final" else 0
         return epoch_equivalents(spent * teacher.to_dict()["data"]["train"], scored, samples)
-    if options.needs_cscores and options.cscore_model not in LEARNERS:
+    if options.needs_cscores and is_network(options.cscore_model):
         trained = (options.cscore_folds - 1) * samples * options.fold_epochs
         return options.cscore_repeats * epoch_equivalents(trained, samples, samples)
     return 0.0

@@ -114,6 +114,8 @@ def _in_data_order(job: Job) -> tuple[Samples, Samples | None]:
         has_label = known.labels != NO_LABEL
         samples = Samples(data.train.part, known.rows, Targets(known.labels.clip(0), classes))
         return samples.take(has_label), samples.take(~has_label) or None
+    if np.isin(data.val.rows, data.train.rows).all() and data.val.part is data.train.part:
+        return data.train, None  # cross-fitted
     if data.corpus.val is not None:
         return data.train, data.val
     rows = np.concatenate([data.train.rows, data.val.rows])

@@ -4,23 +4,23 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.arrays import Floats
-from surefoot.calibration.predictions import Predictions
-from surefoot.data.dataset import Samples
-from surefoot.data.readers.new_samples import Reader
-from surefoot.errors import shown, warn
+from surefoot.data.readers.sources import read_corpus
+from surefoot.errors import InputError, shown, warn
 from surefoot.files.tensor_files import read_tensors
-from surefoot.learners.learner import Context, Fit, logits_of
-from surefoot.models.classifier import IF_DAMAGED, Classifier, write_classifier
+from surefoot.learners.learner import Context, Fit
+from surefoot.models.classifier import IF_DAMAGED, write_classifier
+from surefoot.options.plugins import Estimator
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.resolve import request
 from surefoot.reports.run_report import write_run_report
 from surefoot.runs import layout
-from surefoot.runs.calibrating import Calibration, calibrate, calibrate_on_checks
-from surefoot.runs.folder import RunFolder, drop_working_files
+from surefoot.runs.calibrating import Calibration
+from surefoot.runs.folder import RunFolder, as_begun_in, drop_working_files, holds_training
 from surefoot.runs.identity import run_key
-from surefoot.runs.job import Job, prepare
-from surefoot.runs.labelling import labelled, second_look, write_check_file, write_labels
+from surefoot.runs.job import Job, prepare_on, with_reachable_encoder
+from surefoot.runs.labelling import write_check_file, write_labels
+from surefoot.runs.learning import Learnt, learn
 from surefoot.runs.run import Run, finished_file, read_run, write_predictions
 from surefoot.runs.score_sources import gather_rounds, record_round, upfront_cost, upfront_scores
 
@@ -63,10 +63,14 @@ def train(
     asked = request(recipe, options)
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Reading the data"):
-        job = prepare(data, asked)
+        corpus = read_corpus(data, asked.resolve())
+        folder = Path("runs", corpus.name) if out is None else user_path(out)
+        asked = as_begun_in(folder, asked)
+        job = prepare_on(corpus, asked)
+        if not holds_training(folder):
+            job = with_reachable_encoder(job, asked)
     for line in job.data.corpus.description():
         reporter.say(line)
-    folder = Path("runs", job.data.corpus.name) if out is None else user_path(out)
     run = make_run(job, folder, reporter)
     for note in run.to_dict()["notes"]:
         warn(note)
@@ -75,7 +79,12 @@ def train(
 
 def make_run(job: Job, out: Path, progress: Progress) -> Run:
     """Start, resume or merely read the job's run, as the folder requires."""
-    folder = RunFolder(out, job.options, job.identity)
+    if isinstance(job.options.model, Estimator):
+        raise InputError(
+            f"`model`: a {job.options.model.name} could only be saved as a pickle, and a run holds "
+            "none. Give it to surefoot.score or surefoot.review, or as `cscore_model`."
+        )
+    folder = RunFolder(out, job.options, job.identity, not job.data.corpus.train.ties_copies)
     if folder.is_finished():
         read_tensors(finished_file(out, layout.MODEL), IF_DAMAGED)
         progress.say(f"The run in {shown(out)} is finished already.")
@@ -88,27 +97,13 @@ def make_run(job: Job, out: Path, progress: Progress) -> Run:
 
 
 def _run(job: Job, folder: RunFolder, machine: dict[str, Any], progress: Progress) -> None:
-    """data → features → labels → learner, with selection → calibration → run folder → report"""
+    """data → features → labels, learner, calibration and decisions → run folder → report"""
     job.encode(progress, versions=folder.path / layout.VERSIONS)
-    job, labelling = labelled(job, progress)
-    fit = job.learner.fit(job.data.train, _context(job, folder, machine, progress))
-    logits = logits_of(fit.model, job.data.val)
-    if mended := second_look(job, job.data.val.labels, logits, progress):
-        job = mended
-        fit = job.learner.fit(job.data.train, _context(job, folder, machine, progress))
-        logits = logits_of(fit.model, job.data.val)
-    test = _predict(fit, job.data.test, job, folder.path / layout.TEST) if job.data.test else None
-    if labelling and labelling.corrections:
-        calibration = calibrate_on_checks(job, labelling, fit, test, progress)
-    else:
-        calibration = calibrate(job, labelling, job.data.val, logits, test)
+    learnt = learn(job, lambda job: _context(job, folder, machine, progress), progress)
     with progress.stage("Writing the model and the report"):
-        write_predictions(folder.path / layout.VALIDATION, calibration.validation, calibration.ids)
-        if labelling:
-            write_labels(folder.path / layout.LABELS, job, labelling)
-        _write_model(job, fit, calibration, folder)
-        result = _result(job, fit, calibration, machine)
-        write_run_report(Run(folder.path, result, fit.history), folder.path / layout.REPORT)
+        _write_files(learnt, folder)
+        result = _result(learnt.job, learnt.fit, learnt.calibration, machine)
+        write_run_report(Run(folder.path, result, learnt.fit.history), folder.path / layout.REPORT)
         folder.finish(result)
 
 
@@ -128,17 +123,15 @@ def _context(job: Job, folder: RunFolder, machine: dict[str, Any], progress: Pro
     )
 
 
-def _predict(fit: Fit, samples: Samples, job: Job, path: Path) -> Predictions:
-    predictions = Predictions(samples.labels, logits_of(fit.model, samples), True, job.data.classes)
-    write_predictions(path, predictions, samples.ids)
-    return predictions
-
-
-def _write_model(job: Job, fit: Fit, calibration: Calibration, folder: RunFolder) -> None:
-    data, out = job.data, folder.path
-    reader = Reader(data.corpus.kind, data.corpus.columns, list(data.classes))
-    classifier = Classifier(reader, job.encoding.encoder, fit.model, calibration.stages)
-    write_classifier(out / layout.MODEL, classifier, job.options.model)
+def _write_files(learnt: Learnt, folder: RunFolder) -> None:
+    job, fit, calibration, out = learnt.job, learnt.fit, learnt.calibration, folder.path
+    data = job.data
+    write_classifier(out / layout.MODEL, learnt.classifier, job.options.model)
+    write_predictions(out / layout.VALIDATION, calibration.validation, calibration.ids)
+    if learnt.test and data.test:
+        write_predictions(out / layout.TEST, learnt.test, data.test.ids)
+    if learnt.labelling:
+        write_labels(out / layout.LABELS, job, learnt.labelling)
     write_check_file(out / layout.CHECK, data.val, data.classes, job.options.seed)
     if job.options.record_scores:
         gather_rounds(out, [entry["progress"] for entry in fit.history], data.train.ids)

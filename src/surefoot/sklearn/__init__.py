@@ -7,10 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from surefoot.sklearn.classifier import Classifier as Classifier
     from surefoot.sklearn.recalibration import Recalibrated as Recalibrated
     from surefoot.sklearn.recalibration import scorer as scorer
 
 _HOMES = {
+    "Classifier": "classifier",
     "Recalibrated": "recalibration",
     "scorer": "recalibration",
 }

@@ -146,7 +146,8 @@ def prepare(
     options: Mapping[str, Any],
 ) -> tuple[Plan, StudyFolder]:
     read = read_spec(spec, options, data)
-    return Plan(read, data_source(data, Path.cwd())), folder_of(read.name, out)
+    folder = folder_of(read.name, out)
+    return Plan(read, data_source(data, Path.cwd()), folder.is_of_first_release), folder
 
 
 def folder_of(name: str, out: str | Path | None) -> StudyFolder:

@@ -48,12 +48,13 @@ class PlannedRun:
 
 
 class Plan:
-    def __init__(self, spec: Spec, data: Any = None) -> None:
+    def __init__(self, spec: Spec, data: Any = None, first_release: bool = False) -> None:
         self.spec = spec
+        self.first_release = first_release
         self._sources = Sources()
         self._work: dict[Arm, Work] = {}
         self._identities: dict[Arm, dict[str, Any]] = {}
-        self.arms = expand(spec, data, self._sources)
+        self.arms = expand(spec, data, self._sources, first_release)
         families = defaultdict(list)
         for arm in self.arms:
             families[arm.question, arm.family].append(arm)

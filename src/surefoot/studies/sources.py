@@ -20,6 +20,7 @@ _SUITING = (
     "model",
     "encoder",
     "finetune",
+    "class_shares",
     "cscore_model",
     "cscore_folds",
     "augment",

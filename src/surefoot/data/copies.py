@@ -1,0 +1,184 @@
+"""Copies and near copies of a sample, found in time that grows linearly with the data.
+
+A model is right on a copy of what it trained on, whatever the label, so copies must stay on one
+side of every split. Candidates share a band of a locality-sensitive hash, and are then compared.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from surefoot.arrays import Array, Floats, Integers
+from surefoot.files.array_cache import gather
+
+if TYPE_CHECKING:
+    from surefoot.data.corpus import Part
+
+Pairs = tuple[Integers, Integers]
+
+_BANDS = 8
+_TEXT_OVERLAP = 0.75
+"""The share of their five-letter pieces that two texts must have in common."""
+_PHOTO_DISTANCE, _ROW_DISTANCE = 0.12, 0.01
+"""As shares of a typical sample's length, once standardized."""
+_SMALLEST_PHOTO = 48
+"""In smaller images, two likenesses of one thing can be as close as a copy is."""
+_FEWEST_MEASURES = 5
+_CHANCE_TWINS = 0.05
+"""Equal rows are copies only if so few would be expected from independent columns."""
+_MOST_COLUMNS = 64
+_NOT_LETTERS = re.compile(r"[\s.,;:!?'\"“”‘’()\-]+")
+
+
+def tied_groups(part: "Part") -> Array | None:
+    """A name for each set of samples that copies or `group_column` tie; "" for one on its own."""
+    from scipy.sparse import coo_array, csgraph
+
+    count = len(part.ids)
+
+    def joined(*pairs: Pairs) -> Integers:
+        ends = np.concatenate([np.zeros((2, 0), np.int64), *map(np.stack, pairs)], axis=1)
+        links = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(count, count))
+        return np.asarray(csgraph.connected_components(links, directed=False)[1])
+
+    # What fills a tenth of the data is a common input, which validation should see too.
+    most, exact = max(20, count // 10), joined(_exact(part))
+    sets = joined(_equal(exact), *_near(part))
+    for too_loose in (exact, np.arange(count)):
+        sets = np.where(np.bincount(sets)[sets] > most, sets.max() + 1 + too_loose, sets)
+    copies = _equal(sets)
+    if not len(copies[0]):
+        return part.groups
+    named = [] if part.groups is None else [_equal(part.groups, part.groups != "")]
+    sets = joined(copies, *named)
+    return np.where(np.bincount(sets)[sets] > 1, sets.astype(str), "")
+
+
+def _equal(keys: Array, counts: Array | None = None) -> Pairs:
+    """Each sample that has the key of an earlier one, with the first of those."""
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    later = np.flatnonzero((firsts[inverse] != np.arange(len(keys))) & (counts is None or counts))
+    return later, firsts[inverse][later]
+
+
+def _exact(part: "Part") -> Pairs:
+    later, first = _equal(part.sample_hashes)
+    if not len(later) or _text_columns(part) or part.inputs.ndim == 4:
+        return later, first
+    if part.cells is not None:
+        columns = [part.numbers.get(name, cells) for name, cells in part.cells.items()]
+    else:
+        columns = list(part.inputs.T)
+    expected = np.full(len(later), float(len(part.ids)))
+    for column in columns if len(columns) <= _MOST_COLUMNS else ():
+        values = column.astype(str) if column.dtype == object else column
+        _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+        expected *= counts[inverse[later]] / len(part.ids)
+    is_copy = (expected < _CHANCE_TWINS) | (len(columns) > _MOST_COLUMNS)
+    return later[is_copy], first[is_copy]
+
+
+def _near(part: "Part") -> Iterator[Pairs]:
+    if texts := _text_columns(part):
+        sketches = _sketches(part.raw.texts(texts))
+        bands = sketches.reshape(len(sketches), _BANDS, -1).sum(axis=2).T
+        is_near = lambda a, b: (sketches[a] == sketches[b]).mean(axis=1) >= _TEXT_OVERLAP  # noqa: E731
+        yield from _neighbours(bands, sketches.sum(axis=1), is_near)
+    elif part.original_side >= _SMALLEST_PHOTO:
+        yield from _close(_thumbnails(part.inputs), _PHOTO_DISTANCE)
+    elif (rows := _measures(part)) is not None:
+        yield from _close(rows, _ROW_DISTANCE)
+
+
+def _neighbours(
+    bands: Array, within: Array, is_near: Callable[[Integers, Integers], Array]
+) -> Iterator[Pairs]:
+    """Each sample is compared with the next few of its bucket, so a full bucket stays cheap."""
+    for keys in bands:
+        order = np.lexsort((within, keys))
+        for gap in (1, 2):
+            shares = keys[order[:-gap]] == keys[order[gap:]]
+            one, other = order[:-gap][shares], order[gap:][shares]
+            near = is_near(one, other)
+            yield one[near], other[near]
+
+
+def _close(vectors: Floats, distance: float) -> Iterator[Pairs]:
+    """For vectors of about unit length. A band is the side of each of 16 random planes."""
+    directions = np.random.default_rng(0).normal(size=(_BANDS + 1, vectors.shape[1], 16))
+    bands = [
+        (vectors @ planes.astype(np.float32) > 0) @ (1 << np.arange(16))
+        for planes in directions[1:]
+    ]
+    yield from _neighbours(
+        np.array(bands),
+        vectors @ directions[0, :, 0],
+        lambda a, b: np.linalg.norm(vectors[a] - vectors[b], axis=1) < distance,
+    )
+
+
+def _text_columns(part: "Part") -> tuple[str, ...]:
+    """Those with many long values. Short ones are categories, which repeat by nature."""
+    found = []
+    for name, cells in (part.cells or {}).items():
+        some = set(cells[:: 1 + len(cells) // 1000].tolist()) if name not in part.numbers else ()
+        if len(some) > 30 and np.mean([len(c) >= 25 or c.count(" ") >= 2 for c in some]) > 0.5:
+            found.append(name)
+    return tuple(found)
+
+
+def _sketches(texts: list[str], size: int = 4 * _BANDS) -> Array:
+    """MinHash: two rows agree in about the share of five-byte pieces that their texts share."""
+    factors = np.random.default_rng(0).integers(1 << 62, size=size, dtype=np.uint64) * 2 + 1
+    sketches = np.empty((len(texts), size), np.uint64)
+    for start in range(0, len(texts), 2048):
+        plain = (
+            _NOT_LETTERS.sub(" ", text[:4000].casefold()).strip()
+            for text in texts[start : start + 2048]
+        )
+        encoded = [f" {text}    ".encode(errors="replace") for text in plain]
+        letters = np.frombuffer(b"".join(encoded), np.uint8).astype(np.uint64)
+        ends = np.cumsum(list(map(len, encoded)))
+        pieces = sum(np.roll(letters, -place) << np.uint64(8 * place) for place in range(5))
+        pieces = np.delete(pieces, (ends[:, None] - np.arange(1, 5)).ravel()) * factors[0]
+        pieces ^= pieces >> np.uint64(29)
+        firsts = np.append(0, ends[:-1]) - 4 * np.arange(len(ends))
+        for column, factor in enumerate(factors):
+            sketches[start : start + len(ends), column] = np.minimum.reduceat(
+                pieces * factor, firsts
+            )
+    return sketches
+
+
+def _thumbnails(images: Array, side: int = 16) -> Floats:
+    """Without their brightness and contrast. A flat picture is like no other."""
+    rows, columns = (
+        np.linspace(0, n, min(n, side), endpoint=False).astype(int) for n in images.shape[1:3]
+    )
+    found = []
+    for block in np.array_split(np.arange(len(images)), 1 + len(images) // 256):
+        grey = gather(images, block).mean(axis=3, dtype=np.float32)
+        sums = np.add.reduceat(np.add.reduceat(grey, rows, axis=1), columns, axis=2)
+        areas = np.outer(np.diff([*rows, grey.shape[1]]), np.diff([*columns, grey.shape[2]]))
+        found.append((sums / areas).reshape(len(block), -1).astype(np.float32))
+    vectors = np.concatenate(found)
+    vectors -= vectors.mean(axis=1, keepdims=True)
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.asarray(vectors / np.where(lengths > side, lengths, np.nan))
+
+
+def _measures(part: "Part") -> Floats | None:
+    """The columns with many values, standardized; None if they are too few to tell rows apart."""
+    if part.cells is None and part.inputs.ndim != 2:
+        return None
+    columns = part.numbers.values() if part.cells is not None else part.inputs.T[:_MOST_COLUMNS]
+    step = 1 + len(part.ids) // 1000
+    varied = [c for c in columns if len(np.unique(c[::step])) > max(20, len(c[::step]) // 10)]
+    if len(varied) < _FEWEST_MEASURES:
+        return None
+    rows = np.stack(varied[:_MOST_COLUMNS], axis=1, dtype=np.float32)
+    low, middle, high = np.nanquantile(rows[::step], [0.1, 0.5, 0.9], axis=0).astype(np.float32)
+    spread = np.where(high > low, (high - low) / 2.5, 1) * np.float32(rows.shape[1] ** 0.5)
+    return np.asarray(np.nan_to_num((rows - middle) / spread))

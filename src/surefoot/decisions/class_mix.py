@@ -1,0 +1,71 @@
+"""Correcting probabilities for classes that are more or less common in use than in training."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from surefoot.arrays import Floats
+from surefoot.calibration.odds import log_softmax
+from surefoot.calibration.predictions import Predictions
+from surefoot.calibration.stage import Stage
+from surefoot.errors import InputError, listing, suggest
+
+
+@dataclass(frozen=True)
+class ClassMix(Stage):
+    """Bayes' rule: each probability is multiplied by its class's share in use over that before."""
+
+    method: ClassVar[str] = "class-mix"
+    shares: list[float]
+    shares_before: list[float]
+
+    @classmethod
+    def fit(cls, fitted_on: Predictions, *, shares: Sequence[float] | None = None) -> "ClassMix":
+        """The shares before are the mean probabilities, which is the mix that the model assumes."""
+        before = np.maximum(fitted_on.probs().mean(axis=0), 1e-9)
+        return cls(list(shares or [1 / len(before)] * len(before)), before.tolist())
+
+    def apply(self, logits: Floats) -> Floats:
+        factors = np.maximum(self.shares, 1e-30) / self.shares_before
+        return np.asarray(log_softmax(logits.astype(np.float64)) + np.log(factors))
+
+
+def class_shares(stated: str, classes: Sequence[str]) -> list[float]:
+    """From "equal", or "spam=0.02,ham=0.98", or that as JSON. One class may be left to the rest."""
+    if stated == "equal":
+        return [1 / len(classes)] * len(classes)
+    try:
+        pairs = (entry.rpartition("=")[::2] for entry in stated.split(","))
+        entries = list(json.loads(stated).items() if stated.startswith("{") else pairs)
+        given = {name.strip(): _share(str(share)) for name, share in entries}
+    except ValueError:
+        given, entries = {}, [()]
+    if (
+        len(given) != len(entries)
+        or "" in given
+        or not all(0 <= s < math.inf for s in given.values())
+    ):
+        raise InputError(
+            f"`class_shares={stated}` cannot be read. Give equal, or each class once with its "
+            f"share, as in {classes[0]}=0.05."
+        )
+    for name in given.keys() - set(classes):
+        raise InputError(f"`class_shares`: there is no class {name!r}. {suggest(name, classes)}")
+    left, total = [name for name in classes if name not in given], sum(given.values())
+    if len(left) == 1 and total < 1:
+        given[left[0]], total = 1 - total, 1.0
+    elif left or not total:
+        raise InputError(
+            f"`class_shares` leaves open the share of {listing(left or classes)}. Name every "
+            "class; or all but one, with shares that sum to less than 1."
+        )
+    return [given[name] / total for name in classes]
+
+
+def _share(text: str) -> float:
+    text = text.strip()
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)

@@ -1,0 +1,99 @@
+"""Encoders that give several views of a sample side by side, for the members of a blend."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from surefoot.arrays import Array
+from surefoot.data.corpus import Columns, Raw
+from surefoot.features.table_columns import TableFeatures, level_positions
+from surefoot.features.terms import Terms
+
+UNKNOWN_LEVEL = 256
+"""The code of a category that training did not see twice. No column has so many levels."""
+_MOST_RAMPED_ROWS = 200_000
+_FURTHEST_SCORE = 5.0
+
+
+@dataclass(frozen=True)
+class TableViews(TableFeatures):
+    """A table's row as: category codes, numbers, term flags, category flags, ramps, scores.
+
+    Trees take numbers as they are, with NaN where training had empty cells too. A score is a
+    number in standard deviations from its mean, cut off at five.
+    """
+
+    moments: dict[str, list[float]] = field(default_factory=dict)
+    """Each number's mean and standard deviation."""
+    has_ramps: bool = True
+
+    @classmethod
+    def fit(cls, train: Raw, columns: Columns, terms_version: int = 1) -> "TableViews":
+        moments = {}
+        for name in columns.numbers:
+            known = train.numbers[name][np.isfinite(train.numbers[name])]
+            moments[name] = (
+                [float(known.mean()), float(known.std()) or 1.0] if len(known) else [0.0, 1.0]
+            )
+        plain = TableFeatures.fit(train, columns, terms_version)
+        has_ramps = len(train) <= _MOST_RAMPED_ROWS
+        return cls(plain.numbers, plain.categories, plain.terms, moments, has_ramps)
+
+    @cached_property
+    def views(self) -> dict[str, slice]:
+        codes, flags = len(self.categories), sum(map(len, self.categories.values()))
+        numbers, terms = len(self.numbers), len(self.terms["vocabulary"]) if self.terms else 0
+        return {
+            "codes": slice(0, codes + numbers + terms),
+            "numbers": slice(codes, codes + numbers + terms + flags),
+            "smooth": slice(codes + numbers, None),
+        }
+
+    def made_up_rows(self, count: int) -> Raw:
+        """Rows within the ranges of training, on which to try a model."""
+        random = np.random.default_rng(count)
+        numbers = {n: random.choice(about["edges"], count) for n, about in self.numbers.items()}
+        cells = {n: random.choice([*levels, ""], count) for n, levels in self.categories.items()}
+        for name in self.terms["columns"] if self.terms else ():
+            cells[name] = random.choice([*(self.terms or {})["vocabulary"], ""], count)
+        return Raw(cells={n: v.astype(str) for n, v in numbers.items()} | cells, numbers=numbers)
+
+    def encode(self, raw: Raw) -> Array:
+        codes = [
+            level_positions(raw.cells[name], levels) for name, levels in self.categories.items()
+        ]
+        values, scores = [], []
+        for name, about in self.numbers.items():
+            given, (mean, spread) = raw.numbers[name], self.moments[name]
+            filled = np.where(np.isnan(given), about["median"], given)
+            values.append((given if about["flags_empty"] else filled).clip(-1e38, 1e38))
+            scores.append(((filled - mean) / spread).clip(-_FURTHEST_SCORE, _FURTHEST_SCORE))
+        ramps, flags, terms = self.blocks(raw, with_ramps=self.has_ramps)
+        singles = [np.where(code < 0, UNKNOWN_LEVEL, code) for code in codes] + values
+        columns = [
+            *(c[:, None] for c in singles),
+            *terms,
+            *flags,
+            *ramps,
+            *(s[:, None] for s in scores),
+        ]
+        return np.concatenate(columns, axis=1, dtype=np.float32, casting="unsafe")
+
+
+@dataclass(frozen=True)
+class TextViews:
+    """A text as the positions of its terms, and then a pretrained model's features."""
+
+    block: ClassVar[int] = 512
+    terms: Terms
+    pretrained: Any
+
+    @property
+    def views(self) -> dict[str, slice]:
+        return {"terms": slice(0, self.terms.width), "features": slice(self.terms.width, None)}
+
+    def encode(self, raw: Raw, features: Array | None = None) -> Array:
+        features = self.pretrained.encode(raw) if features is None else features
+        return np.concatenate([self.terms.encode(raw), features], axis=1, dtype=np.float32)

@@ -1,0 +1,230 @@
+"""Gradient-boosted trees, grown by LightGBM; and extremely randomized trees, by scikit-learn."""
+
+import time
+from math import prod
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from surefoot.arrays import Array, Floats
+from surefoot.data.dataset import Samples
+from surefoot.features.encoding import Wanted, encoder_of, in_view
+from surefoot.features.views import UNKNOWN_LEVEL, TableViews
+from surefoot.files.array_cache import gather
+from surefoot.labels.targets import Targets
+from surefoot.learners.cross_prediction import tuning_folds
+from surefoot.learners.learner import Context, Fit, Learner, Stored, evenly_sampled, one_round
+from surefoot.learners.trees import MOST_DEPTH, Trees, at_most
+
+_MOST_ROUNDS, _PATIENCE = 1000, 25
+_FEW_ROWS = 5000
+"""Below this, random thresholds generalize better than the best ones."""
+_FOREST_SIZE = 100
+_LEAVES_A_TREE = 3000
+_LEAST_PROBABILITY = 0.01
+"""Shared among the classes, since no tree's zero is a certainty."""
+
+
+class Boosting(Learner):
+    """The loss is computed here, because LightGBM's own takes no soft targets for many classes."""
+
+    def wanted(self, kind: str) -> Wanted:
+        return Wanted(self.options.pretrained, views=not self.options.pretrained)
+
+    def tune(self, train: Samples, context: Context) -> dict[str, Any]:
+        import lightgbm
+
+        folds = [fold.is_held for fold in tuning_folds(train, self.options.seed)]
+        if not folds:
+            return {"rounds": _PATIENCE}
+        loss = _Loss(train.targets.smoothed(self.options.label_smoothing))
+        with context.progress.stage(f"{context.title}, counting trees"):
+            curves = lightgbm.cv(
+                self._settings(train, loss),
+                _dataset(train),
+                _MOST_ROUNDS,
+                folds=[(np.flatnonzero(~held), np.flatnonzero(held)) for held in folds],
+                feval=loss.mean,
+                callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-4)],
+            )
+        return {"rounds": len(curves["valid loss-mean"])}  # type: ignore[arg-type]
+
+    def fit(self, train: Samples, context: Context) -> Fit:
+        import lightgbm
+
+        began, chosen = time.perf_counter(), dict(context.chosen or self.tune(train, context))
+        loss, rounds = _Loss(train.targets.smoothed(self.options.label_smoothing)), chosen["rounds"]
+        with context.progress.stage(context.title, rounds):
+            booster = lightgbm.train(
+                self._settings(train, loss),
+                _dataset(train),
+                rounds,
+                callbacks=[lambda _: context.progress.step()],
+            )
+        model = _of_booster(booster.dump_model()["tree_info"], loss.bias, train)
+        return Fit(model, one_round(train, rounds, rounds, began), chosen=chosen)
+
+    @classmethod
+    def load(cls, stored: Stored) -> Trees:
+        return Trees.load(stored)
+
+    def _settings(self, train: Samples, loss: "_Loss") -> dict[str, Any]:
+        is_small = len(train) < _FEW_ROWS
+        return {
+            "objective": loss.slopes,
+            "num_class": len(loss.bias),
+            "metric": "None",
+            "learning_rate": 0.1 if is_small or len(train) > 100_000 else 0.06,
+            "num_leaves": 31,
+            "max_depth": 10,
+            "min_data_in_leaf": int(np.clip(len(train) // 50, 1, 5)) if is_small else 20,
+            "min_data_in_bin": 1 if is_small else 3,
+            "min_data_per_group": 10 if is_small else 100,
+            # Among few columns, a tree that lacks some would miss their interactions.
+            "feature_fraction": 0.6
+            if prod(in_view(train, "codes").part.inputs.shape[1:]) >= 10
+            else 1,
+            "feature_pre_filter": False,
+            "extra_trees": is_small,
+            "lambda_l2": 1.0,
+            "seed": self.options.seed % 2**31,
+            "deterministic": True,
+            "force_col_wise": True,
+            # On few rows, threads wait for each other longer than they work.
+            "num_threads": 1 if is_small else self.options.threads or 0,
+            "verbosity": -1,
+        }
+
+
+class _Loss:
+    """Weighted cross-entropy. LightGBM's label of a row is that row's position in the targets."""
+
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets.distributions().astype(np.float32)
+        self._weights = np.ones(len(targets)) if targets.weights is None else targets.weights
+        log_shares = np.log(self._weights @ self._targets + 0.5)
+        self.bias = (np.diff(log_shares) if targets.classes == 2 else log_shares).astype(np.float32)
+
+    def slopes(self, scores: Floats, data: Any) -> tuple[Floats, Floats]:
+        log_probs, targets, weights = self._of(scores, data)
+        probs, outputs = np.exp(log_probs), slice(-len(self.bias), None)
+        first, second = (probs - targets) * weights[:, None], probs * (1 - probs) * weights[:, None]
+        return first[:, outputs].reshape(scores.shape), second[:, outputs].reshape(scores.shape)
+
+    def mean(self, scores: Floats, data: Any) -> tuple[str, float, bool]:
+        log_probs, targets, weights = self._of(scores, data)
+        total = -(log_probs * targets).sum(axis=1) @ weights
+        return "loss", float(total / max(weights.sum(), 1e-12)), False
+
+    def _of(self, scores: Floats, data: Any) -> tuple[Floats, Floats, Floats]:
+        rows = data.get_label().astype(np.int64)
+        logits = scores.reshape(len(rows), -1) + self.bias
+        if len(self.bias) == 1:
+            log_probs = -np.logaddexp(0, logits * [1, -1])
+        else:
+            log_probs = log_softmax(logits, axis=1)
+        return log_probs, self._targets[rows], self._weights[rows]
+
+
+def _rows(samples: Samples) -> Array:
+    return gather(samples.part.inputs, samples.rows).reshape(len(samples), -1).astype(np.float32)
+
+
+def _dataset(train: Samples) -> Any:
+    import lightgbm
+
+    encoder = encoder_of(train)
+    categories = list(range(len(encoder.categories))) if isinstance(encoder, TableViews) else []
+    rows = _rows(in_view(train, "codes"))
+    return lightgbm.Dataset(rows, np.arange(len(rows)), categorical_feature=categories)
+
+
+def _of_booster(trees: list[dict[str, Any]], bias: Floats, train: Samples) -> Trees:
+    nodes = [tree["tree_structure"] for tree in trees]
+    children, levels_right = [], [np.zeros(UNKNOWN_LEVEL + 1, bool)]
+    for index, node in enumerate(nodes):  # which grows meanwhile
+        if "leaf_value" in node:
+            children.append([index, index])
+            continue
+        children.append([len(nodes), len(nodes) + 1])
+        nodes += [node["left_child"], node["right_child"]]
+        if node["decision_type"] == "==":
+            left = list(map(int, str(node.pop("threshold")).split("||")))
+            node["level_set"] = len(levels_right)
+            levels_right.append(~np.isin(np.arange(UNKNOWN_LEVEL + 1), left))
+
+    def column(key: str, absent: Any, dtype: Any) -> Array:
+        return np.array([node.get(key, absent) for node in nodes], dtype)
+
+    return Trees(
+        train.part.inputs.shape[1:],
+        roots=np.arange(len(trees), dtype=np.int32),
+        feature=column("split_feature", 0, np.int32),
+        threshold=at_most(column("threshold", 0, np.float64)),
+        empty_goes_right=~column("default_left", True, bool),
+        level_set=column("level_set", 0, np.int32),
+        children=np.array(children, np.int32),
+        values=column("leaf_value", 0, np.float32)[:, None],
+        levels_right=np.array(levels_right),
+        bias=bias,
+        are_probabilities=np.array(False),
+        **_statistics(train),
+    )
+
+
+class ExtraTrees(Learner):
+    """Regression on the targets, which for hard labels splits as the Gini index does."""
+
+    def fit(self, train: Samples, context: Context) -> Fit:
+        from sklearn.ensemble import ExtraTreesRegressor
+
+        began, targets = time.perf_counter(), train.targets.smoothed(self.options.label_smoothing)
+        forest = ExtraTreesRegressor(
+            _FOREST_SIZE,
+            max_features="sqrt",
+            max_depth=MOST_DEPTH,
+            min_samples_leaf=max(1, len(train) // _LEAVES_A_TREE),
+            random_state=self.options.seed,
+            n_jobs=1 if len(train) < _FEW_ROWS else self.options.threads or -1,
+        )
+        with context.progress.stage(context.title):
+            forest.fit(_rows(train), targets.distributions(), targets.weights)
+        trees = [estimator.tree_ for estimator in forest.estimators_]
+        roots = np.cumsum([0, *(tree.node_count for tree in trees)])
+
+        def joined(name: str) -> Array:
+            return np.concatenate([getattr(tree, name) for tree in trees])
+
+        children = np.stack([joined("children_left"), joined("children_right")], axis=1)
+        own, firsts = np.arange(roots[-1]), np.repeat(roots[:-1], np.diff(roots))
+        model = Trees(
+            train.part.inputs.shape[1:],
+            roots=roots[:-1].astype(np.int32),
+            feature=np.maximum(joined("feature"), 0).astype(np.int32),
+            threshold=at_most(joined("threshold")),
+            empty_goes_right=joined("missing_go_to_left") == 0,
+            level_set=np.zeros(roots[-1], np.int32),
+            children=np.where(children < 0, own[:, None], children + firsts[:, None]).astype(
+                np.int32
+            ),
+            values=(joined("value")[:, :, 0] / len(trees)).astype(np.float32),
+            levels_right=np.zeros((1, UNKNOWN_LEVEL + 1), bool),
+            bias=np.full(targets.classes, _LEAST_PROBABILITY / targets.classes, np.float32),
+            are_probabilities=np.array(True),
+            **_statistics(train),
+        )
+        return Fit(model, one_round(train, len(trees), len(trees), began))
+
+    @classmethod
+    def load(cls, stored: Stored) -> Trees:
+        return Trees.load(stored)
+
+
+def _statistics(train: Samples) -> dict[str, Floats]:
+    values = evenly_sampled(train)
+    values = np.nan_to_num(values.reshape(-1, values.shape[-1]).astype(np.float64))
+    return {
+        "mean": values.mean(axis=0),
+        "spread": np.where(values.std(axis=0) > 0, values.std(axis=0), 1),
+    }

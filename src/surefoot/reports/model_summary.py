@@ -1,0 +1,45 @@
+"""What a learner chose by itself, and how the saved model relates to its figures, in words."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+MEMBER_HEADER = ("member", "weight", "accuracy", "NLL")
+
+
+def model_facts(result: Mapping[str, Any]) -> Iterator[str]:
+    options, chosen = result["options"], result.get("chosen", {})
+    if "members" in chosen:
+        kept = sorted((m for m in chosen["members"] if m["weight"]), key=lambda m: -m["weight"])
+        yield f"The blend: {', '.join(_with_weight(member) for member in kept)}."
+    if "penalty" in chosen:
+        yield f"Cross-validation chose the penalty {chosen['penalty']:.3g}."
+    if "rounds" in chosen:
+        yield f"Cross-validation chose {chosen['rounds']:,} rounds of trees."
+    if options.get("folds") and not result["noise"].get("checked"):
+        yield (
+            f"The saved model trained on every sample. The {result['data']['validation']:,} "
+            f"validation predictions are from models that each left out one of {options['folds']} "
+            "folds, and so are a little weaker."
+        )
+    if "class_shares" in options:
+        yield (
+            "The saved probabilities and the test figures assume the classes' shares that were "
+            "stated. Validation is judged at its own."
+        )
+
+
+def member_rows(result: Mapping[str, Any]) -> list[list[str]]:
+    members = [member for member in result.get("chosen", {}).get("members", ()) if "nll" in member]
+    return [
+        [
+            member["name"],
+            f"{member['weight']:.0%}" if member["weight"] else "left out",
+            f"{member['accuracy']:.1%}",
+            f"{member['nll']:.3f}",
+        ]
+        for member in sorted(members, key=lambda member: -member["weight"])
+    ]
+
+
+def _with_weight(member: Mapping[str, Any]) -> str:
+    return f"{member['name']} {member['weight']:.0%}"

@@ -1,0 +1,167 @@
+"""Surefoot's training as a scikit-learn classifier."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from surefoot.arrays import Array, Floats
+from surefoot.calibration.result import Audit
+from surefoot.decisions.class_mix import class_shares
+from surefoot.decisions.options import DecisionOptions
+from surefoot.errors import InputError, warn
+from surefoot.learners.learner import Context
+from surefoot.progress import Progress
+from surefoot.recipe.resolve import request
+from surefoot.runs.job import Job, prepare, with_reachable_encoder
+from surefoot.runs.learning import learn
+from surefoot.runs.score_sources import upfront_scores
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`surefoot.train` as an estimator, for a Pipeline, `cross_val_score` or a grid search.
+
+    It writes no run folder. `X` is an array of numbers, a DataFrame or a list of texts.
+
+    Parameters
+    ----------
+    model, encoder, recalibrate, class_shares, threads
+        The options of those names. None takes the default.
+    random_state : int
+        The option `seed`.
+    options : dict, optional
+        Any other options, and `recipe`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The class of each column of `predict_proba`.
+    validation_ : Audit
+        Of the held-out predictions that the recalibrator was fitted on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.model_selection import cross_val_score
+    >>> scores = cross_val_score(Classifier("linear"), *load_wine(return_X_y=True), cv=2)
+    >>> bool(scores.mean() > 0.9)
+    True
+    """
+
+    def __init__(
+        self,
+        model: str | None = None,
+        *,
+        encoder: str | None = None,
+        recalibrate: str | None = None,
+        class_shares: str | Mapping[Any, float] | None = None,
+        threads: int | None = None,
+        random_state: int = 0,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.model = model
+        self.encoder = encoder
+        self.recalibrate = recalibrate
+        self.class_shares = class_shares
+        self.threads = threads
+        self.random_state = random_state
+        self.options = options
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train and calibrate.
+
+        Parameters
+        ----------
+        X, y
+            The samples, and a label for each.
+
+        Returns
+        -------
+        Classifier
+        """
+        if y is None:
+            raise InputError("Classifier requires y to be passed, but the target y is None.")
+        samples, y = self._samples(X, reset=True), column_or_1d(y, warn=True)
+        check_consistent_length(samples, y)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError("y has one class. A classifier needs two at least.")
+        asked = request(*self._recipe_and_options())
+        job = with_reachable_encoder(prepare((samples, codes), asked), asked)
+        with job.learner.machine() as machine:
+
+            def context(job: Job) -> Context:
+                scores = upfront_scores(job, machine["device"], Progress())
+                return Context(validation=job.data.val, scores=scores)
+
+            learnt = learn(job, context, Progress())
+        self._classifier = learnt.classifier
+        self.validation_ = Audit.from_dict(learnt.calibration.figures["validation"])
+        for note in (*job.notes, *learnt.calibration.notes):
+            warn(note)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Calibrated probabilities.
+
+        Parameters
+        ----------
+        X
+            Samples like those fitted on.
+
+        Returns
+        -------
+        ndarray
+            Samples × classes, in the order of `classes_`.
+        """
+        check_is_fitted(self)
+        return self._classifier.predict(self._samples(X, reset=False))
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest class.
+
+        Parameters
+        ----------
+        X
+            Samples like those fitted on.
+
+        Returns
+        -------
+        ndarray
+        """
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+    def _samples(self, X: Any, reset: bool) -> Any:
+        is_flat = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
+        if is_flat and len(X) and all(isinstance(text, str) for text in X):
+            return list(X)
+        if hasattr(X, "columns"):
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        return validate_data(self, X, reset=reset, dtype=[np.float32, np.float64])
+
+    def _recipe_and_options(self) -> tuple[Any, dict[str, Any]]:
+        own = self.get_params(deep=False)
+        others, own["seed"] = dict(own.pop("options") or {}), own.pop("random_state")
+        if twice := [name for name in others if own.get(name) is not None]:
+            raise InputError(
+                f"`{twice[0]}` is a parameter of Classifier. Give it there, not in options."
+            )
+        if (shares := own["class_shares"]) not in (
+            None,
+            "equal",
+        ):  # the run knows classes by number
+            stated = DecisionOptions.parse({"class_shares": shares})["class_shares"]
+            own["class_shares"] = dict(
+                enumerate(class_shares(stated, list(map(str, self.classes_))))
+            )
+        return others.pop("recipe", None), {n: v for n, v in own.items() if v is not None} | others
