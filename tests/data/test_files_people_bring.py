@@ -15,6 +15,8 @@ from own_data import customers, questions, write_csv
 
 import surefoot
 from surefoot import InputError
+from surefoot.data.cautions import cautions
+from surefoot.data.dataset import make_dataset
 from surefoot.data.label_files import read_label_file, row_fingerprints
 from surefoot.data.readers.new_samples import Reader, read_unlabelled
 from surefoot.data.readers.sources import read_corpus
@@ -54,11 +56,36 @@ def for_prediction(corpus, source):
         (["NA", "spouse"], ("NA", "spouse")),
         (["+", "-", "o"], ("+", "-", "o")),
         (["-1", "0", "1"], ("-1", "0", "1")),
+        (["+1", "1", "1.000", "-0.0", "0", "-1"], ("-1", "0", "1")),
+        (["don't", "don’t", "don't", "a-b", "a–b", "a-b"], ("a-b", "don't")),
+        (["Na", "K", "Ca"], ("Ca", "K", "Na")),
+        (["null", "alternative"], ("alternative", "null")),
+        (["!", "?", ".", "O"], ("!", ".", "?", "O")),
     ],
 )
 def test_classes(names, classes):
     corpus = read(labelled(names))
     assert (corpus.classes, len(corpus.train.ids)) == (classes, 60)
+
+
+@pytest.mark.parametrize(
+    ("names", "alike"),
+    [
+        (["Spam", "spam", "ham"], "'Spam', 'spam'"),
+        (["ok", "ok.", "bad"], "'ok', 'ok.'"),
+        (["OK", "ＯＫ", "bad"], "'OK', 'ＯＫ'"),
+        (["not ok", "not_ok", "ok"], "'not ok', 'not_ok'"),
+        (["1", "True", "0"], "'1', 'True'"),
+        (["a", "A", "1-2", "12", "-1", "1"], None),
+    ],
+)
+def test_classes_that_may_be_one_stay_apart_and_are_named(names, alike):
+    corpus = read(labelled(names))
+    assert sorted(corpus.classes) == sorted(names)
+    notes = [note for note in cautions(make_dataset(corpus, options())) if "differ only" in note]
+    assert [note.partition(" differ")[0] for note in notes] == [f"The classes {alike}"] * bool(
+        alike
+    )
 
 
 def test_unicode_forms_are_one_class_in_memory_too():
@@ -86,7 +113,7 @@ def test_the_user_can_say_which_labels_are_missing():
 def test_a_run_trains_without_the_unlabelled_rows_and_predict_does_not_count_them(cli):
     rows = [row | ({"label": "NA"} if n % 4 == 0 else {}) for n, row in enumerate(customers(200))]
     with pytest.warns(surefoot.SurefootWarning, match="50 rows with no label"):
-        data = train(write_csv("t.csv", rows), "run").to_dict()["data"]
+        data = train(write_csv("t.csv", rows), "run", epochs=1).to_dict()["data"]
     assert data["train"] + data["validation"] == 150
     assert cli("predict", "run", "t.csv").status == 0
     assert pd.read_csv("predictions.csv", keep_default_na=False).label.eq("").sum() == 50
@@ -164,8 +191,29 @@ def test_amounts_in_one_unit_are_numbers(form):
     assert corpus.train.numbers["price"][:2].tolist() == [1000, 1003]
 
 
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("<0.5", 0.5), ("≥ 90", 90), ("2000+", 2000), ("(1,200.50)", -1200.5), ("12.50-", -12.5)],
+)
+def test_bounds_and_debits_among_numbers_keep_their_place(cell, value):
+    corpus = read(prices(lambda n, price: cell if n % 8 == 0 else price))
+    assert corpus.train.numbers["price"][:2].tolist() == [value, 1003]
+    assert f"{cell!r} is read as" in corpus.notes[0]
+    new = for_prediction(corpus, write_csv("u.csv", [{"price": cell}]))
+    assert new.raw.numbers["price"].tolist() == [value]
+
+
+def test_a_debit_with_a_unit():
+    corpus = read(prices(lambda n, price: f"${price}" if n % 8 else f"(${price})"))
+    assert corpus.train.numbers["price"][:2].tolist() == [-1000, 1003]
+
+
 def test_codes_and_versions_stay_categories():
-    for cell in (lambda n, _: f"V{n // 2}" if n < 30 else n // 2, lambda n, _: f"1.{n % 9}.10"):
+    for cell in (
+        lambda n, _: f"V{n // 2}" if n < 30 else n // 2,
+        lambda n, _: f"1.{n % 9}.10",
+        lambda n, _: f"({n % 12})",
+    ):
         assert not read(prices(cell)).columns.numbers
 
 
@@ -198,7 +246,7 @@ def test_a_model_learns_from_a_date_what_holds_on_days_that_it_never_saw():
         return [{"day": day, "label": "new" if day.year > 2020 else "old"} for day in days]
 
     with pytest.warns(surefoot.SurefootWarning, match="gives the label away"):
-        run = train(write_csv("t.csv", rows(0)), test=write_csv("u.csv", rows(1)))
+        run = train(write_csv("t.csv", rows(0)), test=write_csv("u.csv", rows(1)), model="linear")
     assert run.test.accuracy > 0.9
 
 
@@ -216,6 +264,7 @@ def task(number, row):
 
 EXPORTS = {
     "doccano": lambda n, r: {"id": n, "text": r["text"], "label": [r["label"]], "Comments": []},
+    "doccano, with comments": lambda n, r: r | {"id": n, "Comments": ["a doubt"] * (n % 9 == 0)},
     "label studio": task,
     "label studio, flat": lambda n, r: r | {"annotator": n % 3, "lead_time": n / 7, "Comments": ""},
     "prodigy": lambda n, r: {
@@ -226,6 +275,8 @@ EXPORTS = {
         "options": [{"id": "bank"}],
         "accept": [r["label"]],
         "meta": {"score": n / 99},
+        "label": "Which topic?",
+        "flagged": n == 4 or None,
     },
 }
 
@@ -240,7 +291,38 @@ def test_exports_give_what_the_plain_table_gives(tool):
         assert for_prediction(corpus, file).labels.tolist() == corpus.train.labels.tolist()
 
 
+def test_label_studios_questions_go_by_their_names():
+    tasks = [task(*numbered) for numbered in enumerate(questions())]
+    assert read(json_lines(tasks), label_column="topic").classes == read(questions()).classes
+    for number, one in enumerate(tasks):
+        path = ["urgent", "today" if number % 3 else "now"]
+        one["annotations"][1]["result"].append({"from_name": "when", "value": {"taxonomy": [path]}})
+    with pytest.raises(InputError, match="`label_column`: id, text, topic, when"):
+        read(json_lines(tasks))
+    corpus = read("t.jsonl", label_column="when")
+    assert (corpus.classes, corpus.columns.inputs) == (("urgent/now", "urgent/today"), ("text",))
+    assert for_prediction(corpus, "t.jsonl").labels[:2].tolist() == list(corpus.classes)
+
+
+def test_lists_of_one_number_beside_empty_lists():
+    rows = [row | {"label": [n % 3] if n % 3 < 2 else []} for n, row in enumerate(questions(60))]
+    corpus = read(json_lines(rows))
+    assert (corpus.classes, corpus.kind, len(corpus.train.ids)) == (("0", "1"), "text", 40)
+
+
+def test_json_as_pandas_writes_it_by_default():
+    pd.DataFrame(customers()).to_json("t.json")
+    assert read("t.json").fingerprint == read(customers()).fingerprint
+
+
+def test_addresses_of_images_are_not_silently_learnt_as_words():
+    rows = [{"image": f"https://example.org/{n}.jpg", "label": n % 2} for n in range(40)]
+    assert "'image' has addresses of images" in read(rows).notes[0]
+
+
 def test_several_labels_a_row_are_refused():
+    with pytest.raises(InputError, match="line 2 has several labels: a, b"):
+        read(json_lines([{"x": 1, "label": "a"}, {"x": 2, "label": {"choices": ["a", "b"]}}]))
     rows = [row | {"label": [row["label"]]} for row in questions()]
     with pytest.raises(InputError, match="line 1 has several labels: bug, urgent"):
         read(json_lines([rows[0] | {"label": ["bug", "urgent"]}, *rows]))
@@ -252,7 +334,8 @@ def test_several_labels_a_row_are_refused():
 def test_a_rejected_label_is_not_true():
     answers = ["accept", "reject", "accept", "ignore"]
     rows = [row | {"answer": answers[n % 4]} for n, row in enumerate(questions(40))]
-    corpus = read(json_lines(rows))
+    with pytest.warns(surefoot.SurefootWarning, match="ignores the label of 20 rows"):
+        corpus = read(json_lines(rows))
     assert (corpus.columns.inputs, corpus.train.ids[:3].tolist()) == (("text",), ["0", "2", "4"])
     one_question = read(json_lines([row | {"label": "SPAM"} for row in rows]))
     assert one_question.train.labels[:4].tolist() == ["SPAM", "not SPAM", "SPAM", "SPAM"]

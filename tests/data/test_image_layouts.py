@@ -23,9 +23,11 @@ def read(data, **given):
 
 
 def save(paths, offset=0):
-    for path, label in zip(map(Path, paths), CLASSES, strict=True):
+    for number, (path, label) in enumerate(zip(map(Path, paths), CLASSES, strict=True)):
         path.parent.mkdir(parents=True, exist_ok=True)
-        Image.new("L", (8, 8), offset + (200 if label == "light" else 20)).save(path, "png")
+        image = Image.new("L", (8, 8), offset + (200 if label == "light" else 20))
+        image.putpixel((7, 7), number)  # copies would stay on one side of a split
+        image.save(path, "png")
 
 
 def table(path, column, cells):

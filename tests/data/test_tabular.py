@@ -25,7 +25,9 @@ def with_column(rows, name, value):
 
 
 def test_a_table_is_learned_and_predicted_in_any_column_order():
-    run = train(write_csv("t.csv", customers(400)), test=write_csv("u.csv", customers(seed=1)))
+    run = train(
+        write_csv("t.csv", customers(400)), test=write_csv("u.csv", customers(seed=1)), model="mlp"
+    )
     assert run.test.accuracy > 0.9
     model, frame = surefoot.load(run), pd.read_csv("u.csv")
     probs = model.predict("u.csv")
@@ -57,7 +59,7 @@ def test_features_of_known_rows():
 @pytest.mark.parametrize(("rows", "column"), [(customers(), "plan"), (questions(), "text")])
 def test_the_encoder_sees_the_training_split_alone(rows, column):
     def job(rows):
-        return prepare(write_csv("t.csv", rows), request(None, {}))
+        return prepare(write_csv("t.csv", rows), request(None, {"epochs": 1}))
 
     before = job(rows)
 
@@ -67,7 +69,7 @@ def test_the_encoder_sees_the_training_split_alone(rows, column):
 
     assert changed(before.data.val.rows).encoding.encoder == before.encoding.encoder
     assert changed(before.data.train.rows[:5]).encoding.encoder != before.encoding.encoder
-    other_split = prepare(write_csv("t.csv", rows), request(None, {"seed": 1}))
+    other_split = prepare(write_csv("t.csv", rows), request(None, {"epochs": 1, "seed": 1}))
     assert other_split.data.train.part.inputs_digest != before.data.train.part.inputs_digest
 
 
@@ -112,7 +114,7 @@ def test_a_folder_of_tables_leaves_out_an_unlabelled_test_file_aloud():
     write_csv("set/train.csv", questions())
     write_csv("set/dev.csv", questions(9, seed=1))
     write_csv("set/test.csv", [{"text": "no label here"}])
-    plan = surefoot.plan("set")
+    plan = surefoot.plan("set", model="linear")
     assert [plan["data"][key] for key in ("kind", "validation", "test")] == ["text", 9, 0]
     assert "test.csv has no labels" in plan["notes"][0]
 

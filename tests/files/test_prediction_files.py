@@ -103,3 +103,54 @@ def test_a_label_that_the_model_lacks_counts_as_wrong_and_is_named(audit):
     found = audit("prediction,confidence,prob_a,prob_b,label", rows)
     assert figures(found) == (10, 0.8, 0)
     assert "no class new" in found["err"] and "lines 10, 11" in found["err"]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "label,Probability:Class=1,Probability:Class=0",
+        "class,P (class=1),P (class=0)",
+        "y,P_y1,P_y0",
+        "label,prob_yes,prob_no",
+        "obs,prob_positive,prob_negative",
+    ],
+)
+def test_the_events_column_may_come_first(audit, header):
+    rows = [("1,.75,.25", 3), ("0,.75,.25", 1), ("0,.25,.75", 3), ("1,.25,.75", 1)]
+    assert figures(audit(header, rows)) == (8, 0.75, 0)
+
+
+@pytest.mark.parametrize("cell", ['"[{}, {}]"', '"[{},{}]"', "[{} {} ]"])
+def test_a_list_of_probabilities_in_one_cell(audit, cell):
+    high, low = cell.format(0.25, 0.75), cell.format(0.75, 0.25)
+    rows = [(f"1,{high}", 3), (f"0,{high}", 1), (f"0,{low}", 3), (f"1,{low}", 1)]
+    assert figures(audit("label,probability", rows)) == (8, 0.75, 0)
+
+
+def calibrated(percents, row):
+    """100 rows at each probability of the class 1, which is right that often."""
+    return [(row(y, p / 100), p if y else 100 - p) for p in percents for y in (0, 1)]
+
+
+def test_scores_above_a_half_that_a_threshold_divides_are_the_events(audit):
+    rows = calibrated(range(54, 94, 4), lambda y, p: f"{y},{int(p > 0.72)},{p}")
+    assert figures(audit("label,prediction,prob", rows)) == (1000, 0.72, 0)
+
+
+def test_a_lone_score_is_for_the_class_that_is_predicted_where_it_is_high(audit):
+    rows = calibrated(range(5, 100, 10), lambda y, p: f"{y},{int(p > 0.5)},{1 - p:.2f}")
+    assert figures(audit("label,prediction,prob", rows)) == (1000, 0.75, 0)
+
+
+def test_a_score_that_does_not_decide_the_prediction_is_doubted(audit):
+    def row(y, p):
+        return f"{y},{int(p > 0.3)},{p if p > 0.3 else 1 - p}"
+
+    found = audit("label,prediction,prob", calibrated(range(5, 100, 10), row))
+    assert "'prob' does not decide 'prediction'" in found["err"]
+
+
+def test_a_prediction_called_label_may_have_a_threshold_of_its_own(audit):
+    rows = calibrated(range(2, 100, 4), lambda y, p: f"{y},{int(p > 0.3)},{1 - p:.2f},{p}")
+    found = audit("target,Label,Score_0,Score_1", rows)
+    assert (found["n"], found["ece"]) == (2500, pytest.approx(0, abs=1e-9))

@@ -212,6 +212,23 @@ def test_a_tsv_as_a_spreadsheet_quotes_it(line):
     assert table_of(content, "t.tsv").text("text").tolist() == list(quoted.values())
 
 
+@pytest.mark.parametrize("separator", "\t|")
+def test_a_cell_that_looks_like_two_rows(separator):
+    cell = f"one{separator}two\nthree"
+    content = f'text{separator}y\n"{cell}"{separator}a\n'
+    with pytest.warns(SurefootWarning, match="lines 2 and 3 are read as two rows"):
+        assert table_of(content, "t.txt").text("text").tolist() == ['"one', 'three"']
+    # Another cell shows that the file's quotes are quoting.
+    content += f'"two\nlines"{separator}b\n'
+    assert table_of(content, "t.txt").text("text").tolist() == [cell, "two\nlines"]
+
+
+def test_indian_thousands_and_a_spreadsheets_errors():
+    table = table_of("a;b\n12,34,567.5;#REF!\n1,00,000;#NUM!\n")
+    assert table.numbers("a").tolist() == [1234567.5, 100000]
+    assert [value != value for value in table.numbers("b")] == [True, True]
+
+
 def test_a_quote_that_swallows_rows_of_a_csv_is_named():
     with pytest.warns(SurefootWarning, match="line 2: a quote makes one cell of 3 whole rows"):
         table_of('text,y\n"so it begins,1\ntwo,0\n15",1\nfour,0\n')
@@ -237,6 +254,7 @@ def test_far_down_a_file_blank_lines_and_repeated_headers_go_and_lines_are_count
     ("encoding", "text"),
     [
         ("cp1251", "да,это очень хороший товар\nнет,ужасное качество и доставка"),
+        ("cp1251", "a,Это был очень хороший день\n" * 80),
         ("cp1253", "ναι,πολύ καλή ταινία\nόχι,κακή εξυπηρέτηση"),
         ("cp932", "はい,とても良い映画でした\nいいえ,ひどいサービス"),
         ("gb18030", "是,这部电影非常好看\n否,服务态度很差"),
@@ -247,7 +265,7 @@ def test_far_down_a_file_blank_lines_and_repeated_headers_go_and_lines_are_count
         ("cp1252", "sí,mañana señor\nno,“très bien” à l’été"),
         ("utf_16", "上,不\n" * 1500),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_an_encoding_other_than_utf8_is_found_and_named(encoding, text):
     with pytest.warns(SurefootWarning, match=f"read as {encoding}"):

@@ -1,5 +1,6 @@
 """Flaws in the data that would make a run's figures mislead."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -22,13 +23,17 @@ def cautions(data: Dataset) -> Iterator[str]:
 
 
 def _classes_spelled_twice(classes: tuple[str, ...]) -> Iterator[str]:
-    keys = {name: unicodedata.normalize("NFKC", name).casefold().rstrip(".,;!") for name in classes}
+    def loosely(name: str) -> str:
+        name = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;!")
+        return {"1": "true", "0": "false"}.get(name) or re.sub(r"(?<=\D)[ _-](?=\D)", "", name)
+
+    keys = {name: loosely(name) for name in classes}
     spellings = Counter(keys.values())
     # Single letters may well be classes in both cases.
     if alike := [repr(name) for name, key in keys.items() if spellings[key] > 1 and key[1:]]:
         yield (
-            f"The classes {listing(alike)} differ only in case, width or a last mark. If they are "
-            "one, spell them so."
+            f"The classes {listing(alike)} differ only in case or spelling. If they are one, "
+            "spell them alike."
         )
 
 
@@ -50,11 +55,16 @@ def _leaks(data: Dataset) -> Iterator[str]:
 
 
 def _accuracy_alone(values: Array, labels: Integers) -> float:
-    """Half of the rows take the commonest label of the next value up among the other half."""
-    ranks, half = np.unique(values, return_inverse=True)[1], len(values) // 2
+    """Half of the rows take the commonest label of the nearest value among the other half."""
+    (levels, ranks), half = np.unique(values, return_inverse=True), len(values) // 2
     pairs, counts = np.unique(np.stack([ranks, labels])[:, :half], axis=1, return_counts=True)
     known, commonest = pairs[:, np.lexsort((-counts, pairs[0]))]
     nearest = np.searchsorted(known, np.minimum(ranks[half:], known[-1]))
+    if levels.dtype.kind == "f":
+        below = np.searchsorted(known, known[np.maximum(nearest - 1, 0)])
+        with np.errstate(invalid="ignore"):  # infinite values are no nearer than the next one up
+            gaps = np.abs(levels[known[np.stack([below, nearest])]] - values[half:])
+        nearest = np.where(gaps[0] < gaps[1], below, nearest)
     sizes = np.bincount(labels[half:])
     right = np.bincount(labels[half:], commonest[nearest] == labels[half:])
     present = sizes > 0

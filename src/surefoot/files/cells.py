@@ -9,7 +9,8 @@ import numpy as np
 
 TEXT = np.dtypes.StringDType()
 
-NO_VALUE = frozenset(("", "nan", "nat", "null", "<na>", "#n/a", "#div/0!", "#value!", "\\n"))
+_SHEET_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
+NO_VALUE = frozenset(("", "nan", "nat", "null", "<na>", "\\n", *_SHEET_ERRORS))
 MISSING = NO_VALUE | {"na", "n/a", "n.a.", "none", "?", ".", "-", "--", "–", "—"}
 """A missing cell, in lower case. Programs write the first set; the rest can also be real names."""
 
@@ -18,6 +19,7 @@ FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 def _number_pattern(mark: str, thousands: str) -> re.Pattern[str]:
     whole = rf"\d+|[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+"
+    whole += r"|[1-9]\d?(?:,\d\d)+,\d{3}" * (thousands == ",")  # India's 12,34,567
     digits = rf"(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+"
     return re.compile(rf"([+-]?(?:{digits}))(?:e([+-]?\d{{1,4}}))? ?(%?)", re.ASCII)
 

@@ -22,7 +22,7 @@ from surefoot.files.table import Table
 
 Line = tuple[int, str]  # with its place in the file
 Row = tuple[int, list[str]]
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "koi8_r", "cp932", "gb18030", "cp949", "cp950"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp932", "gb18030", "cp949", "cp950"]
 _ENCODINGS += [f"cp{page}" for page in range(1250, 1257)]
 SAMPLE_ROWS, _BLOCK_CELLS, _LONGEST_CELL = 200, 1 << 17, 1 << 26
 _FASTTEXT = re.compile(r"^__label__(\S+(?: __label__\S+)*) *")
@@ -64,17 +64,30 @@ def blocks(path: Path, encoding: str | None) -> Iterator[Table]:
     if declared := re.fullmatch(r'"?sep=(.)"?\s*', some[0][1]):
         some.popleft()
     separator, width = (declared[1], 0) if declared else _separator([line for _, line in some])
-    rows = partial(_rows, path, more=lines, separator=separator, width=width)
+    is_raw = separator in "\t|" and not _needs_quoting([line for _, line in some], separator, width)
+    rows = partial(_rows, path, more=lines, separator=separator, width=width, is_raw=is_raw)
     if len(sample := list(rows(some))) > 1:
         yield (header := Header(path, sample, separator)).first
         while some := deque(islice(lines, header.block_rows)):
             yield header.parsed(some) or header.table(list(rows(some)))
 
 
+def _needs_quoting(sample: list[str], separator: str, width: int) -> bool:
+    """Whether the lines make a table with their quotes, and none without."""
+    with suppress(csv.Error):
+        rows = islice(csv.reader(sample, delimiter=separator, strict=True), SAMPLE_ROWS)
+        is_ragged = any(line.count(separator) + 1 != width for line in sample if line.strip())
+        return is_ragged and all(len(cells) == width for cells in rows if cells)
+    return False
+
+
 def _rows(
-    path: Path, some: deque[Line], more: Iterator[Line], separator: str, width: int
+    path: Path, some: deque[Line], more: Iterator[Line], separator: str, width: int, is_raw: bool
 ) -> Iterator[Row]:
-    """For lines with quotes. pyarrow and pandas pass over a stray one, and lose rows to it."""
+    """For lines with quotes. pyarrow and pandas pass over a stray one, and lose rows to it.
+
+    A file that `is_raw` may have been written without any quoting, as many TSV files are.
+    """
     parser = partial(csv.reader, delimiter=separator, skipinitialspace=True, strict=True)
     taken: list[Line] = []
 
@@ -94,7 +107,12 @@ def _rows(
         full = [line.count(separator) + 1 == width for _, line in taken if line.strip()]
         is_odd = cells is None or len(taken) > 1 or len(cells) != width
         is_text = is_odd and all(full if cells else full[:1])
-        if is_text and (separator == "\t" or (not cells and len(taken) == 1)):
+        if is_text and (is_raw or (not cells and len(taken) == 1)):
+            if cells and len(cells) == width and len(full) == 2:
+                warn(
+                    f"{path}: lines {place} and {taken[-1][0]} are read as two rows, each with a "
+                    "stray quote. If the quotes enclose one cell, save the file as CSV or xlsx."
+                )
             some.extendleft(reversed(taken[1:]))
             cells = first.split(separator)
         elif cells is None:

@@ -9,7 +9,10 @@ from typing import Any
 
 from surefoot.files.cells import MISSING, NO_VALUE, number
 
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+# What autocorrection puts in place of plain marks, and characters that nobody sees.
+_PLAIN = str.maketrans("‘’“”–‐‑−", "''\"\"----", "\u00ad\u200b\u200e\u200f\u2060\ufeff")
+_WORDS = {"Na", "Nan", "Nat", "null"}
+"""Spelled like a missing cell, but also an element, two names and a hypothesis."""
 _TRUTH_VALUES = {"true", "false"}
 
 
@@ -36,8 +39,8 @@ def listed_labels(cell: str) -> list[str]:
 
 def spelling_key(name: str) -> str:
     """Equal for names that look alike, or that pandas and spreadsheets turn into each other."""
-    name = " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).split())
-    if whole := re.fullmatch(r"(-?\d+)[.,]0{1,2}", name):
+    name = " ".join(unicodedata.normalize("NFC", name).translate(_PLAIN).split())
+    if whole := re.fullmatch(r"(?:\+|-(?=0(?:\.0+)?$))?(-?\d+)(?:\.0+|,00?)?", name):
         return whole[1]
     return name.lower() if name.lower() in _TRUTH_VALUES else name
 
@@ -56,7 +59,7 @@ def missing_labels(names: Mapping[str, int]) -> set[str]:
     >>> [missing_labels(dict.fromkeys(n, 9)) for n in (["yes", "no", "NA"], ["EU", "AS", "NA"])]
     [{'NA'}, set()]
     """
-    doubtful = {name for name in names if name.lower() in MISSING - NO_VALUE}
+    doubtful = {name for name in names if name.lower() in MISSING - NO_VALUE or name in _WORDS}
     others = [name for name in names if name.lower() not in MISSING]
     are_answers = all(name.lower() in ("yes", "no", "y", "n", *_TRUTH_VALUES) for name in others)
     are_numbers = all(number(name, ".") is not None for name in others)
@@ -68,6 +71,8 @@ def missing_labels(names: Mapping[str, int]) -> set[str]:
             return False
         if name == "NA":
             return all(re.fullmatch("[A-Z]{2,5}", other) for other in others)
-        return name.lower() == "none" or (not name[0].isalpha() and "+" in others)
+        if not name[0].isalpha():
+            return any(re.fullmatch(r"\W+", other) for other in others)
+        return name.lower() == "none" or name in _WORDS - {"null"}
 
     return set(names) - set(others) - {name for name in doubtful if is_class(name)}

@@ -3,26 +3,30 @@
 import re
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from itertools import product
+from itertools import product, zip_longest
 
 import numpy as np
 
-from surefoot.arrays import Floats
+from surefoot.arrays import Array, Floats
 from surefoot.calibration.classes import in_order, name_of
 from surefoot.errors import InputError, listing, suggest
+from surefoot.files.cells import TEXT
 from surefoot.files.table import Table, folded
 
 LABEL_NAMES = (
     *("label", "labels", "true_label", "y_true", "target", "targets", "actual", "truth", "true"),
     *("ground_truth", "true_class", "gold", "outcome", "observed", "y", "y_test", "class"),
+    "obs",
 )
 PREDICTION_NAMES = (
     *("prediction", "predictions", "predicted", "pred_label", "predicted_label", "pred", "preds"),
     *("y_pred", "predicted_class", "pred_class", ".pred_class", "prediction_label", "predict"),
 )
-CONFIDENCE_NAMES = ("confidence", "confidences", "conf", "max_prob", "confidence (%)")
+CONFIDENCE_NAMES = (
+    *("confidence", "confidences", "conf", "max_prob", "confidence (%)", "confidence_pct"),
+)
 CORRECT_NAMES = ("correct", "is_correct", "right", "hit")
 PERCENT = re.compile(r"(?i)[ _]?[(\[]?(?:in )?(?:%|pct|percent)[)\]]?$")
 ID_NAMES = ("id", "ids")
@@ -59,6 +63,19 @@ class ValueColumns:
     are_logits: bool | None
 
 
+def with_lists_spread(table: Table) -> Table:
+    """pandas and Spark write a row's values into one cell: [0.1, 0.9] becomes probs_0, probs_1."""
+    by_name = {}
+    for name, cells in table.by_name.items():
+        if str(cells[0])[:1] != "[" or all(_class_in(name, words) != "" for words, _ in _WORDS):
+            by_name[name] = cells
+            continue
+        rows = [re.findall(r"[^\s,\[\]]+", cell) for cell in cells.tolist()]
+        columns = zip_longest(*rows, fillvalue="")
+        by_name |= {f"{name}_{at}": np.array(column, TEXT) for at, column in enumerate(columns)}
+    return replace(table, by_name=by_name)
+
+
 def named_column(table: Table, given: str | None, conventions: tuple[str, ...]) -> str | None:
     found = table.find(given) if given else table.find(*conventions)
     if given and not found:
@@ -76,7 +93,7 @@ def given_columns(table: Table, patterns: tuple[str, ...], labels: set[str]) -> 
     for words, are_logits in _WORDS:
         classes = [_class_in(column, words) for column in columns]
         if None not in classes:
-            return ValueColumns(columns, _as_labelled(classes, labels), are_logits)
+            return ValueColumns(columns, _as_classes(classes, labels), are_logits)
     for found in _named_alike(columns, labels):
         if found.columns == columns:
             return found
@@ -91,9 +108,8 @@ def class_columns(table: Table, free: list[str], labels: set[str]) -> ValueColum
             columns = list(found)
             if all(map(str.isdecimal, found.values())):
                 columns.sort(key=lambda column: int(found[column]))
-            return ValueColumns(
-                columns, _as_labelled([found[c] for c in columns], labels), are_logits
-            )
+            classes = _as_classes([found[column] for column in columns], labels)
+            return ValueColumns(columns, classes, are_logits)
     names = dict(zip(free, _as_labelled(list(free), labels), strict=True))
     named = [column for column in free if names[column] in labels]
     numbered = [column for column in in_order(free) if column.isdecimal()]
@@ -159,7 +175,7 @@ def lone_column(table: Table, free: list[str], labels: set[str]) -> ValueColumns
                 "with `columns`."
             )
         if found:
-            return ValueColumns(list(found), _as_labelled(list(found.values()), labels), are_logits)
+            return ValueColumns(list(found), _as_classes([*found.values()], labels), are_logits)
     return None
 
 
@@ -190,6 +206,25 @@ def _class_in(column: str, words: str) -> str | None:
         if match := re.fullmatch(form, column, re.IGNORECASE | re.DOTALL):
             return match[1]
     return None
+
+
+def _as_classes(names: list[str] | list[str | None], labels: set[str]) -> list[str]:
+    """Also without text that all have around the class, as in Class=1 and Class=0."""
+    classes = _as_labelled(names, labels)
+    for found in _named_alike(classes, labels) if labels.isdisjoint(classes) else ():
+        bare = found.classes or []
+        if found.columns == classes and (len(bare) == 1 or labels <= {*bare}):
+            return bare
+    return classes
+
+
+def class_above_threshold(scores: Floats, classes: Array) -> str | None:
+    """Of two classes, the one that a threshold on the scores picks, beyond chance."""
+    names = sorted(set(classes.tolist()))
+    sides = [np.unique(scores[classes == name]) for name in names[:3]]
+    if len(names) != 2 or min(map(len, sides)) < 5:
+        return None
+    return next((names[i] for i in (0, 1) if sides[i][0] >= sides[1 - i][-1]), None)
 
 
 def _as_labelled(classes: list[str] | list[str | None], labels: set[str]) -> list[str]:

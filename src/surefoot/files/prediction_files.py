@@ -107,6 +107,7 @@ def read_predictions(
     file.usual_classes = usual_classes or ()
     with _located(file):
         if isinstance(file.source, Table):
+            file.source = conventions.with_lists_spread(file.source)
             _from_table(file, file.source, layout, labelled)
         else:
             _from_arrays(file, file.source, layout, labelled)
@@ -189,17 +190,8 @@ def _from_table(file: PredictionFile, table: Table, layout: Layout, labelled: bo
             found = replace(found, are_logits=False)
         source = f"Column{'s' * (len(found.columns) > 1)} {listing(map(repr, found.columns), 4)}"
         values = _matrix(table, found.columns)
-        is_unnamed = len(found.columns) == 1 and not labels & {*(found.classes or ())}
-        if (
-            is_unnamed
-            and not found.are_logits
-            and len(values) >= 30
-            and 0.5 <= values.min() < values.max() <= 1
-        ):
-            warn(
-                f"{table.path}: {found.columns[0]!r} never falls below a half. If it is the "
-                "predicted class's confidence, give `confidence_column` and `prediction_column`."
-            )
+        if len(found.columns) == 1 and not labels & {*(found.classes or ())}:
+            found = _with_event(table, found, values[:, 0], predicted, layout)
         _set_values(file, values, found, source, layout, labelled)
     elif predicted and confidence:
         _set_top_label(file, table.text(predicted), _matrix(table, [confidence]), layout, labelled)
@@ -282,11 +274,33 @@ def _matrix(table: Table, columns: list[str]) -> Floats:
     return values
 
 
+def _with_event(
+    table: Table, found: ValueColumns, scores: Floats, predicted: str | None, layout: Layout
+) -> ValueColumns:
+    """A lone score whose name has no class is for the class that is predicted where it is high."""
+    classes = table.text(predicted) if predicted else np.array([])
+    if event := conventions.class_above_threshold(scores, classes) if predicted else None:
+        is_open = not layout.positive and not layout.classes
+        return replace(found, classes=[name_of(event)]) if is_open else found
+    if len(scores) >= 30 and not found.are_logits and 0 <= scores.min() < scores.max() <= 1:
+        sides = [scores[classes == name] for name in sorted(set(classes))[:2]]
+        overlap = len(sides) == 2 and min(map(max, sides)) > max(map(min, sides))
+        if overlap or scores.min() >= 0.5:
+            doubt = f"does not decide {predicted!r}" if overlap else "never falls below a half"
+            warn(
+                f"{table.path}: {found.columns[0]!r} {doubt}. If it is the predicted class's "
+                "confidence, give `confidence_column` and `prediction_column`."
+            )
+    return found
+
+
 def _is_confidence(table: Table, found: ValueColumns, predicted: str, labels: set[str]) -> bool:
     """A score that never falls below a half, beside a predicted class, is that class's."""
     if len(found.columns) > 1 or found.are_logits or set(found.classes or ()) & labels:
         return False
     values = table.numbers(found.columns[0])
+    if conventions.class_above_threshold(values, table.text(predicted)):
+        return False
     half = 50 if conventions.PERCENT.search(found.columns[0]) and values.max() > 1 else 0.5
     has_many_classes = max(len(set(table.text(predicted))), len(labels)) > 2
     return has_many_classes or bool(half <= values.min() <= values.max() <= 2.001 * half)
@@ -314,6 +328,9 @@ def _set_values(
         positive = classes[0] if classes[0] in present else positive
         classes = None
     elif classes and labelled and not present & set(classes):
+        is_event_first = len(classes) == 2 and conventional_event(classes) == classes[0]
+        if is_event_first and present <= {"0", "1"} and values.ndim == 2 and not layout.classes:
+            classes, values = classes[::-1], values[:, ::-1]  # 1 is yes, wherever that column is
         if all(map(str.isdecimal, present)):
             file.assumptions.append(f"The labels count the classes from 0: {listing(classes)}.")
         elif all(map(str.isdecimal, classes)) and not layout.classes:

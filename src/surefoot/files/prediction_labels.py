@@ -14,6 +14,7 @@ from surefoot.files.prediction_columns import (
     Layout,
     ValueColumns,
     are_scores,
+    class_above_threshold,
     class_columns,
     sample_of,
 )
@@ -50,6 +51,8 @@ def truth_and_prediction(
     is_confidence = not found and len(some) > 1 and bool(np.all(values >= 1 / max(2, len(classes))))
 
     def follows(column: str) -> bool:
+        if values.shape[1] <= 2 and class_above_threshold(values[:, -1], cells[column]):
+            return True
         return len({*zip(choice.tolist(), cells[column], strict=True)}) == len({*choice.tolist()})
 
     truths = [column for column in (label, *rivals) if is_confidence or not follows(column)]

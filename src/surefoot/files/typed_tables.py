@@ -122,13 +122,22 @@ def json_blocks(path: Path, encoding: str | None) -> Iterator[Table]:
     if path.suffix.lower() == ".json":
         lines = iter(whole := list(lines))
         with suppress(ValueError, RecursionError):
-            if isinstance(listed := json.loads("".join(whole)), list):
+            if isinstance(listed := _as_records(json.loads("".join(whole))), list):
                 lines, unit = map(json.dumps, listed), "row"
     filled = ((place, line) for place, line in enumerate(lines, 1) if line.strip())
     while block := list(islice(filled, _BLOCK_ROWS)):
         columns = _columns([_record(f"{path}, {unit} {at}", line) for at, line in block], names)
         check_shape(path, 0, len(columns))
         yield Table(path, columns, np.array([place for place, _ in block]), unit)
+
+
+def _as_records(found: Any) -> Any:
+    """By default, pandas writes an object a column, with the rows' numbers as its keys."""
+    columns = found if isinstance(found, dict) else {}
+    if columns and all(isinstance(c, dict) and "".join(c).isdecimal() for c in columns.values()):
+        rows = dict.fromkeys(chain.from_iterable(columns.values()))
+        return [{name: cells.get(row) for name, cells in columns.items()} for row in rows]
+    return found
 
 
 def _record(where: str, line: str) -> dict[str, str]:
@@ -142,7 +151,7 @@ def _flat(record: dict[Any, Any], prefix: str = "") -> dict[str, str]:
     for key, value in record.items():
         if isinstance(value, list) and value and all(type(v) in (int, float) for v in value):
             value = dict(enumerate(value))
-        if isinstance(value, dict):
+        if isinstance(value, dict) and list(value) != ["choices"]:  # Label Studio's, of one cell
             flat.update(_flat(value, f"{prefix}{key}_"))
         else:
             flat[f"{prefix}{key}"] = cell_text(value).strip()

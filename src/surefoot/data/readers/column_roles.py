@@ -15,7 +15,9 @@ from surefoot.errors import InputError, listing
 from surefoot.files.cells import MISSING, is_number
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|uuid)$|^unnamed|^$)|[a-z]I[Dd]$")
-_AMOUNT = re.compile(r"-?([$€£¥₹]|[A-Z]{3} ) ?-?\d[\d., ]*|-?\d[\d., ]*([^\d\s.,]{1,4})")
+_AMOUNT = re.compile(r"-?([$€£¥₹]|[A-Z]{3} ) ?-?\d[\d., ]*|-?\d[\d., ]*([^\d\s.,+-]{1,4})")
+_BOUND = re.compile(r"[<>≤≥]=? ?(-?\d[\d.,]*)|(\d[\d.,]*)\+")
+_DEBIT = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*[.,]\d+)-")
 _ENOUGH_ROWS = 20
 _MOST_STRAY_WORDS = 5
 
@@ -58,11 +60,11 @@ def column_numbers(table: AnyTable, name: str, columns: Columns) -> Floats:
                     "it as 2024-01-31."
                 )
         return values
-    if columns.units or columns.stray_words:
-        if (values_or_none := table.numbers_or_none(name)) is not None:
-            return values_or_none
-        table = with_text(table, name, _bare(table.text(name), columns.stray_words, columns.units))
-    return table.numbers(name)
+    if (plain := table.numbers_or_none(name)) is not None:
+        return plain
+    written = table.text(name).tolist()
+    bare = [_bare(cell, columns.stray_words, columns.units) for cell in written]
+    return (table if bare == written else with_text(table, name, bare)).numbers(name)
 
 
 def _role(table: AnyTable, name: str, found: dict[str, list[str]], notes: list[str]) -> str:
@@ -130,17 +132,20 @@ def _as_numbers(
     """The few words among many different numbers, which may share a unit; else None."""
     units = Counter((m[1] or m[2]).strip() for cell in filled if (m := _AMOUNT.fullmatch(cell)))
     unit = [unit for unit, count in units.most_common(1) if count > len(filled) / 2]
-    pairs = zip(filled, _bare(filled, (), unit) if unit else filled, strict=True)
-    words = (cell for cell, bare in pairs if not is_number(bare))
+    words = (cell for cell in filled if not is_number(_bare(cell, (), unit)))
     strays = list(islice(words, _MOST_STRAY_WORDS + 1))
     is_few = (
         len(strays) <= _MOST_STRAY_WORDS and sum(map(counts.__getitem__, strays)) < len(table) / 2
     )
-    if is_few and len(filled) - len(strays) >= (_ENOUGH_ROWS if unit else 10):
-        bare_table = with_text(table, name, _bare(table.text(name), strays, unit))
-        if bare_table.numbers_or_none(name) is not None:
+    is_enough = len(filled) - len(strays) >= (_ENOUGH_ROWS if unit else 10)
+    if is_few and is_enough and (unit or any(map(is_number, filled))):
+        cells = [_bare(cell, strays, unit) for cell in table.text(name)]
+        if with_text(table, name, cells).numbers_or_none(name) is not None:
             found["units"] += unit
             notes += [f"The column {name!r} is read as amounts, without {u!r}." for u in unit]
+            marked = (c for c in filled if _BOUND.fullmatch(c) or _DEBIT.fullmatch(c))
+            if cell := next(marked, None):
+                notes.append(f"In the column {name!r}, {cell!r} is read as {_bare(cell, (), ())}.")
             return strays
     if len(filled) >= _ENOUGH_ROWS and units.total() >= 0.9 * len(filled):
         notes.append(
@@ -150,12 +155,16 @@ def _as_numbers(
     return None
 
 
-def _bare(cells: Array | list[str], words: Collection[str], units: Collection[str]) -> list[str]:
-    def bare(cell: str) -> str:
-        unit = (match := _AMOUNT.fullmatch(cell)) and (match[1] or match[2]).strip()
-        return re.sub(rf" ?{re.escape(unit)} ?", "", cell) if unit and unit in units else cell
-
-    return ["" if cell in words else bare(cell) for cell in cells]
+def _bare(cell: str, words: Collection[str], units: Collection[str]) -> str:
+    """The plain number in an amount, a bound such as <0.5, or an account's (1.50) or 1.50-."""
+    if cell in words:
+        return ""
+    if units and (match := _AMOUNT.fullmatch(cell.strip("()"))):
+        unit = (match[1] or match[2]).strip()
+        cell = re.sub(rf" ?{re.escape(unit)} ?", "", cell) if unit in units else cell
+    if match := _BOUND.fullmatch(cell) or _DEBIT.fullmatch(cell):
+        return "-" * (match.re is _DEBIT) + (match[1] or match[2])
+    return cell
 
 
 def _take_lone_column_as_text(table: AnyTable, roles: dict[str, str]) -> None:

@@ -1,5 +1,8 @@
 """A table's labels, and what Label Studio, doccano and Prodigy write around them."""
 
+import re
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,37 +20,57 @@ _ANSWERS = {"accept", "reject", "ignore"}
 _SIGNS = ("annotator", "annotator_id", "annotation_id", "_input_hash", "_task_hash")
 # Other tables have real features of these names, such as a booking's lead time.
 _BESIDE_A_SIGN = ("lead_time", "created_at", "updated_at", "agreement", "comments", "user")
-_OF_PRODIGY = ("_", "options", "config", "meta_", "score", "priority", "spans", "accept")
+_OF_PRODIGY = re.compile(
+    r"_.*|(options|config|meta|accept|spans|tokens)(_.*)?|label|score|priority|flagged"
+)
 
 
-def unwrapped(table: Table) -> Table:
-    """Label Studio's tasks as a plain table: their `data`, and the choice in `annotations`."""
+def unwrapped(table: Table, question: str | None) -> Table:
+    """Label Studio's tasks as a plain table: their `data`, and the choices in `annotations`.
+
+    The only question's choice becomes the column `label`; several keep their own names.
+    """
     data = {n.removeprefix("data_"): c for n, c in table.by_name.items() if n.startswith("data_")}
     if not data or not str(table.by_name.get("annotations", [""])[0]).startswith("["):
         return table
-    choices = [_choices(literal(cell)) for cell in table.by_name["annotations"].tolist()]
-    if split := sum(len(found) > 1 for found in choices):
-        warn(f"{table.path}: annotators disagree on {counted(split, 'task')}, left unlabelled.")
-    labels = np.array([found.pop() if len(found) == 1 else "" for found in choices], TEXT)
+    tasks = [_choices(literal(cell)) for cell in table.by_name["annotations"].tolist()]
+    asked = list(dict.fromkeys(name for task in tasks for name in task))
+    columns = {"label": "".join(asked)} if len(asked) < 2 else {name: name for name in asked}
+    if question and question in asked:
+        columns = {question: question}
+    data.pop("label", None)  # the label that a task was imported with, which a person has judged
+    for column, name in columns.items():
+        choices = [task.get(name, set()) for task in tasks]
+        if split := sum(len(found) > 1 for found in choices):
+            warn(f"{table.path}: annotators disagree on {counted(split, 'task')}, left unlabelled.")
+        data[column] = np.array([found.pop() if len(found) == 1 else "" for found in choices], TEXT)
     ids = {"id": table.by_name["id"]} if "id" in table.by_name else {}
-    return replace(table, by_name=ids | data | {"label": labels})
+    return replace(table, by_name=ids | data)
 
 
-def _choices(annotations: Any) -> set[str]:
-    """Each annotator's labels, as a cell."""
-    try:
-        results = [a["result"] for a in annotations if not a.get("was_cancelled")]
-        chosen = ([c for part in r for c in part["value"].get("choices", ())] for r in results)
-        return {repr(labels) for labels in chosen if labels}
-    except (LookupError, TypeError, AttributeError):
-        return set()
+def _choices(annotations: Any) -> dict[str, set[str]]:
+    """For each question, each annotator's labels as a cell."""
+    found = defaultdict[str, set[str]](set)
+    with suppress(LookupError, TypeError, AttributeError):
+        for part in (p for a in annotations if not a.get("was_cancelled") for p in a["result"]):
+            value = part.get("value", {})
+            if labels := value.get("choices") or [*map("/".join, value.get("taxonomy", ()))]:
+                found[part.get("from_name", "label")].add(repr(labels))
+    return found
 
 
 def find_label(table: AnyTable, given: str | None) -> str | None:
     names = [given] if given else [*_LABEL_NAMES, *(("accept", "choice") * _is_export(table))]
-    # The reader spreads a list of numbers over columns, also a list of one.
-    lone = (f"{name}_0" for name in names if not table.find(f"{name}_1"))
-    return table.find(*names, *lone)
+    if not given and table.find("options") and _is_export(table):
+        names.insert(0, "accept")  # above Prodigy's options, `label` is only a heading
+    for name in names:
+        # The reader spreads a list of numbers over columns, also a list of one, but no empty list.
+        column, lone = table.find(name), not table.find(f"{name}_1") and table.find(f"{name}_0")
+        if lone and not (column and set(table.text(column)) - {"", "[]"}):
+            return lone
+        if column:
+            return column
+    return None
 
 
 def label_column(table: AnyTable, given: str | None) -> str:
@@ -105,7 +128,13 @@ def read_labels(table: AnyTable, column: str, classes: list[str] | None = None) 
         # One question, answered yes or no.
         cells[answers == "reject"] = f"not {min(labels_asked)}"
         return np.where(answers == "ignore", "", cells)
-    return np.where((answers == "reject") | (answers == "ignore"), "", cells)
+    is_refused = (answers == "reject") | (answers == "ignore")
+    if count := int((is_refused & (cells != "")).sum()):
+        warn(
+            f"{table_name(table)}: the column {answer!r} rejects or ignores the label of "
+            f"{counted(count, 'row')}. If that column is no verdict on the labels, rename it."
+        )
+    return np.where(is_refused, "", cells)
 
 
 def declared_classes(table: AnyTable, column: str) -> tuple[str, ...]:
@@ -116,8 +145,12 @@ def bookkeeping(table: AnyTable) -> list[str]:
     """The columns that say who labelled a row and when, which new data will not have."""
     answer = _answer_column(table)
     names = (*_SIGNS, *_BESIDE_A_SIGN) if _is_export(table) else ()
-    prefixes = _OF_PRODIGY if table.find("_input_hash", "_task_hash", "_view_id") else ()
-    return [c for c in table.columns if c == answer or folded(c) in names or c.startswith(prefixes)]
+    records = {answer, *(column for column in table.columns if folded(column) in names)}
+    if table.find("_input_hash", "_task_hash", "_view_id"):
+        records.update(filter(_OF_PRODIGY.fullmatch, table.columns))
+    if {"id", "label", "Comments"} <= {*table.columns} and {"text", "filename"} & {*table.columns}:
+        records.add("Comments")  # doccano's
+    return [column for column in table.columns if column in records]
 
 
 def _is_export(table: AnyTable) -> bool:

@@ -135,7 +135,7 @@ class Reader:
     def _of_table_file(self, path: Path) -> Iterator[Block]:
         done, finder = 0, ImageFinder(self.image_root)
         for table in read_table_chunks(path, _ROWS, self.encoding):
-            yield self._of_table(exports.unwrapped(table), done, finder)
+            yield self._of_table(exports.unwrapped(table, self.columns.label), done, finder)
             done += len(table)
 
     def _of_table(self, table: AnyTable, first_row: int, finder: ImageFinder) -> Block:

@@ -28,7 +28,7 @@ def open_table(files: list[Path], options: ReadingOptions) -> Table:
     if len(files) > 1:
         path = files[0].with_stem(SHARD.sub("-*", files[0].stem))
         table = replace(table, path=path, places=1 + np.arange(len(table)), unit="row")
-    return exports.unwrapped(table)
+    return exports.unwrapped(table, options.label_column)
 
 
 def read_split_tables(
@@ -149,6 +149,11 @@ def _columns(
             )
         elif paths:
             return Columns(label, paths=paths), notes
+        if urls := path_column(table, list(columns.inputs), urls=True):
+            on_roles.append(
+                f"The column {urls!r} has addresses of images, and the model sees only words. To "
+                "learn from the images, download them and give their folder as `image_root`."
+            )
         if not columns.inputs:
             raise InputError(
                 f"{table_name(table)} has no column to learn from, only {listing(table.columns)}. "
