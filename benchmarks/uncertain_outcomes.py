@@ -1,6 +1,6 @@
 """Test NLL of `auto` less that of `standard`, on uncertain outcomes with no wrong label.
 
-    python benchmarks/uncertain_outcomes.py CREDIT_FOLDER [--model mlp] [--draws 100] [--seeds 20]
+python benchmarks/uncertain_outcomes.py CREDIT_FOLDER [--model mlp] [--draws 100] [--seeds 20]
 """
 
 import argparse

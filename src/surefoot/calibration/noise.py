@@ -54,7 +54,8 @@ def fit_noise(labels: Any, *, probs: Any = None, logits: Any = None) -> NoiseAwa
     Returns
     -------
     NoiseAware
-        `wrong` is the estimated share of wrong labels, and 0 without evidence of any.
+        `wrong` is a hint at the share of wrong labels. It misses mistakes that the model has
+        learnt, and takes uncertain outcomes for mistakes.
         `apply(logits)` gives logits that are calibrated for the true class.
 
     Examples

@@ -99,9 +99,15 @@ def estimate_noise(logits: Floats, labels: Integers, *, uniform: bool = False) -
 
 
 def noise_aware_nll(logits: Floats, labels: Integers) -> float:
-    """The NLL at the best temperature and rate of uniform noise. It compares models, cheaply."""
-    likelihood = _Likelihood(logits, labels)
-    return -likelihood.uniform(1e-9, _HIGHEST_RATE)[2] / len(likelihood.labels)
+    """The NLL at the best temperature and rate of uniform noise. It compares models, cheaply.
+
+    Two classes are allowed no noise, since it would excuse a model that is sure of a toss-up.
+    """
+    likelihood, highest = (
+        _Likelihood(logits, labels),
+        _HIGHEST_RATE if logits.shape[1] > 2 else 1e-9,
+    )
+    return -likelihood.uniform(1e-9, highest)[2] / len(likelihood.labels)
 
 
 def _softmax(logits: Floats) -> Floats:
