@@ -18,8 +18,8 @@ _LEAD_OVER_CHANCE = 0.5
 _FLATNESS = 0.5
 _NEIGHBOURS, _SAMPLES_A_NEIGHBOUR = 30, 5
 _STRONG_AGREEMENT = 0.8
-_VERDICT_POWER = 4
-"""A mean of predictions of noisy labels is far less sure than it has a right to be."""
+_LABELS_WORTH = 10
+"""The neighbours' mean prediction counts as so many more labels of the sample."""
 _PRIOR_ROWS = 5.0
 _MOST_REFERENCES = 10_000
 """Neighbours are sought among so many samples, so that time grows linearly."""
@@ -76,14 +76,15 @@ def neighbours_verdict(
     if features is None:
         return None
     probs = np.exp(scaled_to(log_probs, np.equal.outer(labels, np.arange(log_probs.shape[1]))))
-    guesses = probs.argmax(axis=1)
-    neighbours = _neighbours(features, probs.shape[1])
+    guesses, classes = probs.argmax(axis=1), probs.shape[1]
+    neighbours = _neighbours(features, classes)
     if (guesses[neighbours] == guesses[:, None]).mean() < _STRONG_AGREEMENT:
         return None
-    pooled = sum(probs[column] for column in neighbours.T)
-    verdicts = np.eye(probs.shape[1])[np.argmax(pooled, axis=1)]
-    logits = _VERDICT_POWER * np.log(pooled + 1e-12)
-    return noise_between(verdicts, labels).posterior(logits, labels)
+    pooled = sum(probs[column] for column in neighbours.T) / neighbours.shape[1]
+    each = np.eye(classes)
+    habits = noise_between(each[np.argmax(pooled, axis=1)], labels).transitions(classes)
+    logits = _LABELS_WORTH * pooled @ np.log(habits).T
+    return noise_between(each[logits.argmax(axis=1)], labels).posterior(logits, labels)
 
 
 def noise_between(true: Floats, labels: Integers) -> Noise:
