@@ -168,13 +168,14 @@ def test_unlabelled_rows_are_offered_for_checking_and_trained_on(apart, no_repor
     assert "Nothing is learnt from the 700 unlabelled rows" in notes
 
 
-def test_votes_replace_the_labels_and_the_report_lists_the_annotators(open_page):
+@pytest.mark.parametrize("labelled", [0, 800])
+def test_votes_replace_the_labels_and_the_report_lists_the_annotators(labelled, open_page):
     random, votes = np.random.default_rng(0), []
     for name, skill in {"<b>careful</b>": 0.9, "hasty": 0.3, "tired": 0.3}.items():
         labels = TRUTH.where(random.random(900) < skill, random.choice(NAMES, 900))
         votes.append(labels.rename("label").reset_index().assign(annotator=name))
     pd.concat(votes).to_csv("votes.csv", index=False)
-    run, _ = noted(train, DATA.assign(label=DATA.label[:800]), votes="votes.csv", **LINEAR)
+    run, _ = noted(train, DATA.assign(label=DATA.label[:labelled]), votes="votes.csv", **LINEAR)
     labels = pd.read_csv(run.out / "labels.csv", index_col="id").label
     assert len(labels) == 900
     assert (labels == TRUTH[labels.index]).mean() > 0.97

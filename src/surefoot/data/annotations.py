@@ -84,7 +84,8 @@ def with_annotations(data: Dataset, options: LabelOptions) -> tuple[Dataset, Ann
     voted = read_votes(options.votes, corpus) if options.votes else None
     if voted:
         classes, notes = voted.classes, [*notes, *voted.notes]
-    checks, unanswered, dropped = Checks.none(), np.zeros(0, np.int64), np.zeros(0, np.int64)
+    checks = Checks.none()
+    unanswered = dropped = checks.rows
     if options.checked:
         file = read_checks(options.checked, corpus, classes, np.array([*classes, ""])[labels])
         checks, unanswered, dropped = file.checks, file.unanswered, np.unique(file.dropped)

@@ -63,7 +63,7 @@ class Clues:
         of_features = [_ALIGNED_DENSE, _NEAR_DENSE] * len(self._dense)
         of_features += [_ALIGNED_SPARSE] * len(self._sparse)
         weights = [_CONSTANT, _SAME_LABEL, _NEAR_LOGITS, *of_features, _UNEXPLAINED]
-        return np.array(weights) / self.classes
+        return np.asarray(np.divide(weights, self.classes))
 
     def kernels(self, rows: Integers, others: Integers) -> Iterator[Floats]:
         """Each way of being alike, as a matrix of `rows` × `others`."""
@@ -81,7 +81,8 @@ class Clues:
 
     def guesses(self, rows: Integers) -> Floats:
         """Rows × classes × 2: what the mean mixes, centred."""
-        return np.stack([self.probs[rows], self.given[rows]], axis=2) - 1 / self.classes
+        both = np.stack([self.probs[rows], self.given[rows]], axis=2)
+        return np.asarray(both - 1 / self.classes)
 
     def answers(self, checks: Checks) -> Floats:
         return np.asarray((checks.answers[:, None] == np.arange(self.classes)) - 1 / self.classes)
@@ -141,7 +142,7 @@ def _at_most(checks: Checks, count: int) -> Checks:
 
 def _standardized(block: Any) -> Any:
     """Rows of length 1 on average, and centred unless that would fill a sparse matrix."""
-    if sparse.issparse(block):
+    if not isinstance(block, np.ndarray):
         block = block.tocsr().astype(np.float32)
         squares = float(block.data @ block.data)
     else:

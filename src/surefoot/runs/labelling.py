@@ -107,7 +107,7 @@ def can_refit(job: Job) -> bool:
 
 def _cross_predicted(job: Job, samples: Samples, progress: Progress) -> Floats:
     """Log-probabilities from the labels as given, so that more checks find them in the cache."""
-    has_label = samples.targets.distributions().any(axis=1)
+    has_label = samples.targets.distributions().sum(axis=1) > 0
     taught, others = samples.take(has_label), samples.take(~has_label)
     in_order = np.argsort(np.argsort(~has_label, kind="stable"))
     if not can_refit(job):
@@ -151,7 +151,8 @@ def _with_targets(job: Job, targets: Targets) -> Job:
         spares_val = options.is_network or data.corpus.val or not (known.checks or options.folds)
         trains = np.flatnonzero((targets.weights > 0) & ~(is_val & bool(spares_val)))
     if known.checks and not can_refit(job):
-        targets = targets.weighted(~np.isin(np.arange(len(targets)), _random_rows(known.checks)))
+        tests = np.isin(np.arange(len(targets)), _random_rows(known.checks))
+        targets = targets.weighted(1.0 - tests)
     everyone = Samples(data.train.part, known.rows, targets)
     return replace(job, data=replace(data, train=everyone.take(trains), val=everyone.take(is_val)))
 
@@ -196,7 +197,7 @@ def held_out_checks(job: Job, corrections: Corrections, fit: Fit, progress: Prog
         if scores is None:
             train = samples.take(trains[~unseen[trains]])
         else:  # they are by position, so no row may go
-            train = replace(samples, targets=targets.weighted(~unseen)).take(trains)
+            train = replace(samples, targets=targets.weighted(1.0 - unseen)).take(trains)
         model = job.learner.fit(train, replace(context, scores=scores)).model
         progress.step()
         return logits_of(model, samples.take(held[fold.is_held]))

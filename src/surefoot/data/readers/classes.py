@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,11 +13,14 @@ from surefoot.data.options import ReadingOptions
 from surefoot.errors import InputError, counted, listing
 from surefoot.files.cells import MISSING
 from surefoot.files.label_cells import missing_labels, one_spelling, spelling_key
+from surefoot.files.tables import read_table
 
 _WITHHELD = "-1"
 
 
 def with_classes_settled(corpus: Corpus, options: ReadingOptions) -> Corpus:
+    if (votes := getattr(options, "votes", None)) and not any(corpus.train.labels):
+        corpus = replace(corpus, train=_with_first_votes(corpus.train, votes))
     counts = Counter[str](corpus.train.labels.tolist())
     missing = {"", *_missing(corpus, counts, options.missing_label)}
     known = {name: count for name, count in counts.items() if name not in missing}
@@ -60,6 +64,14 @@ def with_classes_settled(corpus: Corpus, options: ReadingOptions) -> Corpus:
         if split == "train":
             parts["unlabelled"] = settled.take(np.flatnonzero(is_blank))
     return replace(corpus, notes=tuple(notes), **parts)  # type: ignore[arg-type]
+
+
+def _with_first_votes(part: Part, votes: Path) -> Part:
+    """Data that only votes label needs classes, and labels to be split by."""
+    table = read_table(votes)
+    cast = zip(table.text("id")[::-1], table.text("label")[::-1], strict=True)
+    first = {id_: label for id_, label in cast if label}
+    return replace(part, labels=np.array([first.get(id_, "") for id_ in part.ids.tolist()]))
 
 
 def _missing(corpus: Corpus, counts: Counter[str], given: list[str] | None) -> set[str]:
