@@ -192,7 +192,8 @@ def test_votes_replace_the_labels_and_the_report_lists_the_annotators(labelled, 
         ("id,label\ns0-1,cat\ns0-2,dog\ns0-3,ant", "from other data"),
         ("id,label\ns0-1,wasps\ns0-2,ant", "Did you mean 'wasp'"),
         ("id,label,drawn\ns0-1,ant,maybe", "neither 'random' nor 'chosen'"),
-        ("id,class\ns0-1,ant", "no column 'label'"),
+        ("id,given_label\ns0-1,ant", "no column 'label'. Add it"),
+        ("id,label,drawn\ns0-1,,random", "has no answers"),
     ],
 )
 def test_a_faulty_checks_file_is_refused_with_the_cause(lines, message):
@@ -210,6 +211,7 @@ def test_checks_of_other_data_with_the_same_ids_and_classes_are_refused():
 
 def test_review_overwrites_no_answer_and_repeats_no_waiting_row(cli):
     DATA.to_csv("data.csv", index=False)
+    Path("checks.csv").write_text("id,label,drawn\n")
     assert "only a table" in cli("review", "data.csv").err
     assert cli("review", "data.csv", "--next", 30, "--out", "next.csv").status == 0
     rows = pd.read_csv("next.csv")

@@ -12,7 +12,7 @@ from surefoot.data.corpus import Corpus, Part, Raw
 from surefoot.data.dataset import Dataset, Samples
 from surefoot.data.label_files import labelled_ids
 from surefoot.data.readers.new_samples import read_unlabelled
-from surefoot.errors import InputError, counted
+from surefoot.errors import InputError, counted, shown
 from surefoot.files.array_cache import scratch_array
 from surefoot.files.cache import digest
 from surefoot.labels.checks import Checks
@@ -72,7 +72,9 @@ def with_unlabelled(corpus: Corpus, options: Any, *, are_used: bool) -> Corpus:
     return replace(corpus, notes=(*corpus.notes, note))
 
 
-def with_annotations(data: Dataset, options: LabelOptions) -> tuple[Dataset, Annotations]:
+def with_annotations(
+    data: Dataset, options: LabelOptions, *, needs_answers: bool
+) -> tuple[Dataset, Annotations]:
     """The dataset gains the classes that checks and votes add, and loses what checks drop."""
     corpus, classes, notes = data.corpus, data.classes, list(data.notes)
     part, ids = _joined(corpus.train, corpus.val, corpus.unlabelled), table_ids(corpus)
@@ -91,6 +93,11 @@ def with_annotations(data: Dataset, options: LabelOptions) -> tuple[Dataset, Ann
         checks, unanswered, dropped = file.checks, file.unanswered, np.unique(file.dropped)
         classes, notes = file.classes, [*notes, *file.notes]
         in_use[dropped] = False
+        if needs_answers and not (len(checks) or len(dropped)):
+            raise InputError(
+                f"{shown(options.checked)} has no answers. Write each row's true class in it, also "
+                "where the given label is right."
+            )
     if unused := int((~in_use[checks.rows]).sum()):
         notes.append(f"Left out: {counted(unused, 'check')} of samples that this run does not use.")
     position = np.cumsum(in_use) - 1

@@ -51,6 +51,8 @@ def read_checks(path: Path, corpus: Corpus, classes: tuple[str, ...], labels: Ar
     """`labels` are the names of the labels that the run would otherwise use, "" for none."""
     table = read_table(path)
     of_run = table.find(ANSWER)
+    if not (of_run or table.find("label")):
+        raise InputError(f"{shown(path)} has no column 'label'. Add it, with the true classes.")
     cells, is_random = table.text(of_run or "label").copy(), _drawn_at_random(table)
     positions = _positions(table, corpus)
     _refuse_other_data(table, corpus, positions, labels, cells)

@@ -130,10 +130,12 @@ def prepare_on(corpus: Corpus, asked: Request, *, annotate: bool = False) -> Job
         raise InputError(
             "`folds` has no effect on data that brings its own validation split. Drop it."
         )
-    annotate = annotate or bool(options.checked or options.votes)
-    corpus = with_unlabelled(corpus, options, are_used=annotate)
+    has_any = annotate or bool(options.checked or options.votes)
+    corpus = with_unlabelled(corpus, options, are_used=has_any)
     as_read = make_dataset(corpus, options)
-    data, annotations = with_annotations(as_read, options) if annotate else (as_read, None)
+    data, annotations = as_read, None
+    if has_any:
+        data, annotations = with_annotations(as_read, options, needs_answers=not annotate)
     _check_suits_data(options, data)
     learner = learner_for(options)
     learner.forecast(data.train, data.val)

@@ -75,7 +75,8 @@ def review(
                 "`out` is the checks file, which is never overwritten. Give another name, and add "
                 "those rows to the checks once they are answered."
             )
-        options["checked"] = path
+        if not _is_only_a_header(path):
+            options["checked"] = path
     if table is not None:
         check_table_path(table)
         check_replaceable(table, "review")
@@ -91,6 +92,11 @@ def review(
     for note in job.data.notes:
         warn(note)
     return pd.DataFrame(columns)
+
+
+def _is_only_a_header(path: Path) -> bool:
+    is_text = path.is_file() and path.suffix.lower() in (".csv", ".tsv")
+    return is_text and len(path.read_bytes().strip().splitlines()) < 2
 
 
 def _request(options: dict[str, Any]) -> Request:
