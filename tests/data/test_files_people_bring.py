@@ -208,6 +208,11 @@ def test_a_debit_with_a_unit():
     assert corpus.train.numbers["price"][:2].tolist() == [-1000, 1003]
 
 
+def test_grades_stay_categories():
+    corpus = read(prices(lambda n, _: f"{n % 15}{'+' * (n % 2)}") * 2)
+    assert not corpus.columns.numbers
+
+
 def test_codes_and_versions_stay_categories():
     for cell in (
         lambda n, _: f"V{n // 2}" if n < 30 else n // 2,
@@ -346,6 +351,15 @@ def test_a_lead_time_is_a_feature_where_no_labelling_tool_wrote_it(cli):
     flags = ("--ignore-column", "Age", "--ignore-column", "plan")
     columns = json.loads(cli("train", "t.csv", "--plan", "--json", *flags).out)["data"]["columns"]
     assert (columns["numbers"], columns["categories"]) == (["spend", "lead_time"], [])
+
+
+def test_columns_that_only_resemble_an_export_are_features():
+    rows = [{"lead_time": n % 9, "answer": ["accept", "reject"][n % 2]} for n in range(40)]
+    assert read(rows, label_column="answer").columns.inputs == ("lead_time",)
+    rows = [
+        {"annotations": "[sic]", "data_size": r["x"], "label": r["label"]} for r in labelled("ab")
+    ]
+    assert read(rows).columns.inputs == ("data_size", "annotations")
 
 
 def test_the_description_names_classes_and_columns():

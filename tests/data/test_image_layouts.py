@@ -69,16 +69,24 @@ def test_one_metadata_table_for_all_splits():
 
 
 @pytest.mark.filterwarnings("ignore::surefoot.errors.SurefootWarning")
-def test_metadata_in_each_split(cli):
+@pytest.mark.parametrize("name", ["metadata.csv", "labels.csv"])
+def test_a_table_in_each_split(cli, name):
     names = [f"{n}.png" for n in range(12)]
     for offset, split in enumerate(("train", "test")):
         save((f"d/{split}/{name}" for name in names), offset)
-        table(f"d/{split}/metadata.csv", "file_name", names)
+        table(f"d/{split}/{name}", "file_name", names)
     corpus = read("d")
     assert_right(corpus.train)
     assert_right(corpus.test, 1)
     train("d", "run", epochs=1)
-    assert "Accuracy against" in cli("predict", "run", "d/test").out
+    given = "d/test" if name == "metadata.csv" else "d/test/labels.csv"
+    assert "Accuracy against" in cli("predict", "run", given).out
+
+
+def test_a_training_scripts_settings_beside_the_class_folders_are_no_table():
+    save(f"d/{label}/{n}.png" for n, label in enumerate(CLASSES))
+    Path("d/train_config.json").write_text('{"lr": 0.1}')
+    assert read("d").classes == ("dark", "light")
 
 
 @pytest.mark.parametrize(
@@ -161,3 +169,18 @@ def test_a_model_keeps_the_scale_of_its_deep_images():
     model, dim = surefoot.load(run), "d/dim/0.png"
     assert model._encoder.decode(dim).max() == round(100 / 4095 * 255)
     np.testing.assert_array_equal(model.predict([Image.open(dim)]), model.predict([dim]))
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "dtype", "hot"),
+    [(29000, 30020, "u2", None), (290, 300, "f4", None), (0, 1023, "u2", 65535)],
+)
+def test_a_narrow_band_or_a_hot_pixel_leaves_the_contrast(low, high, dtype, hot):
+    ramp = np.linspace(low, high, 64).reshape(8, 8)
+    for number, label in enumerate(CLASSES):
+        values = ramp.round().astype(dtype) if dtype == "u2" else ramp.astype(dtype)
+        values[7, 7] = hot if hot and number == 0 else high
+        Path("d", label).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(values).save(f"d/{label}/{number}.tif")
+    images = read("d").train.inputs.reshape(12, 64)
+    np.testing.assert_allclose(images, np.tile(np.linspace(0, 255, 64), (12, 1)), atol=1)

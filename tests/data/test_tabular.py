@@ -127,7 +127,9 @@ def test_text_is_learned_from_strings_and_beside_other_columns():
     assert np.isfinite(probs).all()
     with pytest.raises(InputError, match="in Python a list"):
         model.predict("where is my card")
-    run = train(pd.DataFrame(with_column(questions(), "hour", lambda i, _: i % 5)), "b")
+    run = train(
+        pd.DataFrame(with_column(questions(), "hour", lambda i, _: i % 5)), "b", model="mlp"
+    )
     assert run.to_dict()["data"]["kind"] == "table"
     assert run.validation.accuracy == 1
 
@@ -160,7 +162,8 @@ def test_validation_and_test_data_may_be_data_frames():
     frames = [pd.DataFrame(customers(n, seed)) for seed, n in enumerate((200, 40, 50))]
     files = [write_csv(f"{n}.csv", customers(n, seed)) for seed, n in enumerate((200, 40, 50))]
     of_frames, of_files = (
-        train(a, str(type(a).__name__), val=b, test=c) for a, b, c in (frames, files)
+        train(a, str(type(a).__name__), val=b, test=c, model="linear")
+        for a, b, c in (frames, files)
     )
     assert (of_frames.validation.n, of_frames.test.n) == (40, 50)
     assert of_frames.test.nll == pytest.approx(of_files.test.nll)

@@ -138,6 +138,8 @@ def _as_numbers(
         len(strays) <= _MOST_STRAY_WORDS and sum(map(counts.__getitem__, strays)) < len(table) / 2
     )
     is_enough = len(filled) - len(strays) >= (_ENOUGH_ROWS if unit else 10)
+    # A few bounds end a scale. Many, as in 4, 4+, 5, 5+, are grades.
+    is_few = is_few and sum(bool(_BOUND.fullmatch(c)) for c in filled) <= _MOST_STRAY_WORDS
     if is_few and is_enough and (unit or any(map(is_number, filled))):
         cells = [_bare(cell, strays, unit) for cell in table.text(name)]
         if with_text(table, name, cells).numbers_or_none(name) is not None:

@@ -31,7 +31,7 @@ def unwrapped(table: Table, question: str | None) -> Table:
     The only question's choice becomes the column `label`; several keep their own names.
     """
     data = {n.removeprefix("data_"): c for n, c in table.by_name.items() if n.startswith("data_")}
-    if not data or not str(table.by_name.get("annotations", [""])[0]).startswith("["):
+    if not data or not str(table.by_name.get("annotations", [""])[0]).startswith(("[{", "[]")):
         return table
     tasks = [_choices(literal(cell)) for cell in table.by_name["annotations"].tolist()]
     asked = list(dict.fromkeys(name for task in tasks for name in task))
@@ -144,7 +144,7 @@ def declared_classes(table: AnyTable, column: str) -> tuple[str, ...]:
 def bookkeeping(table: AnyTable) -> list[str]:
     """The columns that say who labelled a row and when, which new data will not have."""
     answer = _answer_column(table)
-    names = (*_SIGNS, *_BESIDE_A_SIGN) if _is_export(table) else ()
+    names = (*_SIGNS, *_BESIDE_A_SIGN) if table.find(*_SIGNS) else ()
     records = {answer, *(column for column in table.columns if folded(column) in names)}
     if table.find("_input_hash", "_task_hash", "_view_id"):
         records.update(filter(_OF_PRODIGY.fullmatch, table.columns))

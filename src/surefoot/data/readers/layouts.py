@@ -23,7 +23,11 @@ def split_tables(folder: Path, options: ReadingOptions) -> Splits | None:
     tables = _tables_in(folder)
     with_images = [path for path in folders if holds_pictures(path)]
     has_splits = any(path in named.values() for path in with_images)
-    is_named = any(split_of(path.stem) == "train" for path in tables)
+    # train_config.json is no table of the images around it.
+    is_named = any(
+        split_of(path.stem, whole=path.suffix == ".json" and bool(with_images)) == "train"
+        for path in tables
+    )
     is_meant = is_named or options.label_column or options.image_root
     if tables and (is_meant or (len(with_images) < 2 and not has_splits)):
         return _by_split(folder, tables)
@@ -32,9 +36,10 @@ def split_tables(folder: Path, options: ReadingOptions) -> Splits | None:
         return _by_split(folder, own)
     inside = {split: _tables_in(path) for split, path in named.items()}
     if has_splits:
-        inside = {s: [t for t in found if t.stem == "metadata"][:1] for s, found in inside.items()}
-        is_labelled = any(_overrules_folders(t, options) for t in inside.get("train", ()))
-        return inside if is_labelled else None
+        for table in sorted(inside.get("train", ()), key=lambda table: table.stem != "metadata"):
+            if _overrules_folders(table, options):
+                return {s: [t for t in ts if t.stem == table.stem][:1] for s, ts in inside.items()}
+        return None
     if inside.get("train"):
         return {split: _one_table(folder, found) for split, found in inside.items()}
     if not with_images and (below := [t for path in folders for t in _tables_in(path)]):

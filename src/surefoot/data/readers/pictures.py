@@ -112,7 +112,13 @@ def common_range(headers: Array) -> ValueRange:
     deep = headers[~np.isnan(headers[:, 3]), 3:6]
     if not len(deep) or np.ptp(deep[:, 2]):  # floats and whole numbers share no scale
         return None
-    low, high = min(0.0, float(deep[:, 0].min())), float(deep[:, 1].max())
+    # A hot pixel in one image must not darken all the others.
+    peaks = np.abs(deep[:, :2]).max(axis=1)
+    deep = deep[peaks <= (16 * np.quantile(peaks, 0.9, method="lower") or np.inf)]
+    low, high = float(deep[:, 0].min()), float(deep[:, 1].max())
+    if high > low > 0.9 * high:  # a narrow band far above 0, as from a thermal camera
+        return low, high
+    low = min(0.0, low)
     if deep[:, 2].any():
         is_usual = 0.1 < high <= 1 or (64 < high <= 255 and deep[:, 1].min() > 1)
     else:
