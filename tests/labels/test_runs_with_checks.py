@@ -12,6 +12,10 @@ from PIL import Image
 
 import surefoot
 from surefoot import InputError, SurefootWarning
+from surefoot.progress import Progress
+from surefoot.recipe.resolve import request
+from surefoot.runs.job import prepare
+from surefoot.runs.labelling import labelled
 
 NAMES = np.array(["ant", "bee", "wasp"])
 
@@ -104,6 +108,22 @@ def test_checks_teach_any_learner(given, no_report):
     assert run.noise["checked"]["accuracy"]["value"] == pytest.approx(run.test.accuracy, abs=0.06)
 
 
+def test_a_costly_network_trains_once_and_without_the_random_checks(monkeypatch, no_report):
+    monkeypatch.setattr("surefoot.runs.labelling._MOST_PIXELS_TO_REFIT", 0)
+    images, true = pictures(600)
+    given = np.where((true == 2) & (np.arange(600) % 4 > 0), 1, true)
+    answers = {"id": range(90), "label": true[:90], "drawn": "random"}
+    pd.DataFrame(answers).to_csv("checks.csv", index=False)
+    options = {"model": "mlp", "augment": "none", "epochs": 4, "batch_size": 32, "lr": 0.01}
+    options["checked"] = "checks.csv"
+    job = prepare((images, given), request(None, options))
+    taught = labelled(job, Progress())[0].data.train
+    assert ((taught.targets.weights == 0) == (taught.rows < 90)).all()
+    run = train((images, given), test=pictures(300, seed=1), **options)
+    assert run.validation.n == 90
+    assert run.test.accuracy > 0.9
+
+
 def test_no_check_is_tested_on_its_own_answer(no_report):
     """With more features than checks, a model could learn random answers by heart."""
     random = np.random.default_rng(0)
@@ -168,14 +188,14 @@ def test_unlabelled_rows_are_offered_for_checking_and_trained_on(apart, no_repor
     assert "Nothing is learnt from the 700 unlabelled rows" in notes
 
 
-@pytest.mark.parametrize("labelled", [0, 800])
-def test_votes_replace_the_labels_and_the_report_lists_the_annotators(labelled, open_page):
+@pytest.mark.parametrize("with_label", [0, 800])
+def test_votes_replace_the_labels_and_the_report_lists_the_annotators(with_label, open_page):
     random, votes = np.random.default_rng(0), []
     for name, skill in {"<b>careful</b>": 0.9, "hasty": 0.3, "tired": 0.3}.items():
         labels = TRUTH.where(random.random(900) < skill, random.choice(NAMES, 900))
         votes.append(labels.rename("label").reset_index().assign(annotator=name))
     pd.concat(votes).to_csv("votes.csv", index=False)
-    run, _ = noted(train, DATA.assign(label=DATA.label[:labelled]), votes="votes.csv", **LINEAR)
+    run, _ = noted(train, DATA.assign(label=DATA.label[:with_label]), votes="votes.csv", **LINEAR)
     labels = pd.read_csv(run.out / "labels.csv", index_col="id").label
     assert len(labels) == 900
     assert (labels == TRUTH[labels.index]).mean() > 0.97

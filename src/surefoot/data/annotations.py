@@ -81,7 +81,7 @@ def with_annotations(
     train = replace(data.train, part=part)
     val = Samples(part, data.val.rows + len(corpus.train.ids) * bool(corpus.val), data.val.targets)
     labels, in_use = np.full(len(ids), NO_LABEL), part.labels == ""
-    for samples in (train, val):
+    for samples in (val, train):
         labels[samples.rows], in_use[samples.rows] = samples.labels, True
     voted = read_votes(options.votes, corpus) if options.votes else None
     if voted:
