@@ -83,7 +83,7 @@ class FoldTraining:
         settings = {
             name: getattr(value, "digest", value)
             for name, value in options.active.items()
-            if options.doc(name).in_key
+            if name in LearnerOptions.model_fields and options.doc(name).in_key
         }
         return digest(settings, dict(self.chosen), *data)
 
