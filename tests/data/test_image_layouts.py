@@ -184,3 +184,12 @@ def test_a_narrow_band_or_a_hot_pixel_leaves_the_contrast(low, high, dtype, hot)
         Image.fromarray(values).save(f"d/{label}/{number}.tif")
     images = read("d").train.inputs.reshape(12, 64)
     np.testing.assert_allclose(images, np.tile(np.linspace(0, 255, 64), (12, 1)), atol=1)
+
+
+@pytest.mark.parametrize("gap", [np.nan, -9999, -32768, np.finfo(np.float32).min])
+def test_a_no_data_value_does_not_set_the_scale(gap):
+    ramp = np.linspace(0, 1, 64, dtype=np.float32).reshape(8, 8)
+    for label in "ab":
+        Path("d", label).mkdir(parents=True)
+        Image.fromarray(np.where(ramp > 0, ramp, np.float32(gap))).save(f"d/{label}/0.tif")
+    np.testing.assert_allclose(read("d").train.inputs[0, ..., 0], ramp * 255, atol=1)

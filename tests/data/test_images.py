@@ -145,7 +145,7 @@ def test_image_size_reaches_the_batches_and_prediction():
 def test_photos_default_to_a_pretrained_model_or_else_hint_at_one(monkeypatch):
     photo_folder("set", each=4, sides=(100, 120))
     plan = surefoot.plan("set")
-    assert plan["options"]["model"].startswith("hf:")
+    assert plan["options"]["encoder"].startswith("hf:")
     assert "pretrained" in plan["notes"][0]
     assert surefoot.plan("set", finetune=True)["options"]["lr"] < 1e-4
     own = surefoot.plan("set", model="small")

@@ -154,3 +154,9 @@ def test_a_prediction_called_label_may_have_a_threshold_of_its_own(audit):
     rows = calibrated(range(2, 100, 4), lambda y, p: f"{y},{int(p > 0.3)},{1 - p:.2f},{p}")
     found = audit("target,Label,Score_0,Score_1", rows)
     assert (found["n"], found["ece"]) == (2500, pytest.approx(0, abs=1e-9))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_an_infinite_value_in_another_column_is_passed_over(audit):
+    rows = [("1,.75,inf", 3), ("0,.75,1", 1), ("0,.25,2", 3), ("1,.25,1", 1)]
+    assert figures(audit("label,prob,other", rows)) == (8, 0.75, 0)

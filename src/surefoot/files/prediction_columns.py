@@ -150,7 +150,7 @@ def _sum_to_a_whole(table: Table, columns: list[str]) -> bool:
 def are_scores(table: Table, column: str) -> bool:
     with warnings.catch_warnings(action="ignore"):  # the column may be of no interest
         values = sample_of(table).numbers_or_none(column)
-    return values is not None and bool((values % 1 > 0).any())
+    return values is not None and bool((np.floor(values) < values).any())
 
 
 def sample_of(table: Table) -> Table:

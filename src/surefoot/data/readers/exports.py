@@ -147,7 +147,7 @@ def bookkeeping(table: AnyTable) -> list[str]:
     names = (*_SIGNS, *_BESIDE_A_SIGN) if table.find(*_SIGNS) else ()
     records = {answer, *(column for column in table.columns if folded(column) in names)}
     if table.find("_input_hash", "_task_hash", "_view_id"):
-        records.update(filter(_OF_PRODIGY.fullmatch, table.columns))
+        records.update(column for column in table.columns if _OF_PRODIGY.fullmatch(column))
     if {"id", "label", "Comments"} <= {*table.columns} and {"text", "filename"} & {*table.columns}:
         records.add("Comments")  # doccano's
     return [column for column in table.columns if column in records]

@@ -170,7 +170,8 @@ def _is_deep(image: Image.Image) -> bool:
 def _deep_values(image: Image.Image) -> Array:
     # Of 16 bits in colour, Pillow keeps the upper 8.
     values = np.asarray(image, np.float32) * (257 if image.mode == "RGB" else 1)
-    return np.nan_to_num(values, posinf=0, neginf=0)
+    is_gap = np.isin(values, (-9999, -32768)) | (values < -1e30)  # how rasters mark "no data"
+    return np.nan_to_num(np.where(is_gap, 0, values), posinf=0)
 
 
 def _plain(image: Image.Image, value_range: ValueRange = None) -> Image.Image:
