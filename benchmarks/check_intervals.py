@@ -43,6 +43,8 @@ def one_draw(data: Path, seed: int, scratch: Path) -> dict:
         rows = surefoot.review((x[used], given), next=count, **options)
         done.append(rows.assign(label=true[rows.id.astype(int)]))
         pd.concat(done).to_csv(options["checked"], index=False)
+    is_known = np.isin(held[1], [*given, *pd.concat(done).label])
+    held = held[0][is_known], held[1][is_known]
     with mock.patch("surefoot.runs.training.write_run_report"):  # drawing would take most time
         run = surefoot.train((x[used], given), test=held, out=scratch / "run", **options)
     random = pd.concat(done).query("drawn == 'random'")

@@ -160,6 +160,9 @@ def test_a_check_can_drop_a_sample_or_name_a_new_class(no_report):
     named = np.array(model.classes)[model.predict(unseen).argmax(axis=1)]
     assert (named == truth[unseen.id])[truth[unseen.id] == "queen"].mean() > 0.8
     assert set(pd.read_csv(run.out / "labels.csv").id) == set(DATA.id[5:])
+    test = insects(300, 1)[0].assign(label="queen")
+    planned = surefoot.plan(DATA, model="linear", checked="checks.csv", test=test)
+    assert planned["data"]["classes"] == list(model.classes)
 
 
 def test_score_finds_with_checks_what_it_cannot_see_without():

@@ -66,6 +66,20 @@ def with_classes_settled(corpus: Corpus, options: ReadingOptions) -> Corpus:
     return replace(corpus, notes=tuple(notes), **parts)  # type: ignore[arg-type]
 
 
+def with_checked_classes(corpus: Corpus, options: ReadingOptions) -> Corpus:
+    """Validation and test data may have a class that only checks or votes give to training."""
+    held = {name for part in (corpus.val, corpus.test) if part for name in part.labels.tolist()}
+    lacking, named = held - {*corpus.classes}, set[str]()
+    for option in ("checked", "votes"):
+        if lacking and (path := getattr(options, option, None)):
+            table = read_table(path)
+            named |= {*table.text(table.find("true_label") or "label")}
+    if not lacking & named:
+        return corpus
+    classes = (*corpus.classes, *sorted(lacking & named))
+    return replace(corpus, train=replace(corpus.train, declared_classes=classes))
+
+
 def _with_first_votes(part: Part, votes: Path) -> Part:
     """Data that only votes label needs classes, and labels to be split by."""
     table = read_table(votes)

@@ -8,7 +8,7 @@ from typing import Any
 from surefoot.data.corpus import Corpus, Part
 from surefoot.data.options import ReadingOptions
 from surefoot.data.readers import published
-from surefoot.data.readers.classes import with_classes_settled
+from surefoot.data.readers.classes import with_checked_classes, with_classes_settled
 from surefoot.data.readers.images import entries, holds_pictures, read_image_folder
 from surefoot.data.readers.in_memory import (
     Frame,
@@ -52,7 +52,7 @@ def read_corpus(data: Any, options: ReadingOptions) -> Corpus:
     for split in ("val", "test"):
         if getattr(options, split) is not None:
             corpus = _with_split(corpus, split, options)
-    corpus = with_classes_settled(corpus, options)
+    corpus = with_checked_classes(with_classes_settled(corpus, options), options)
     corpus.check()
     return corpus
 
