@@ -24,11 +24,14 @@ MODULES = (
 # Functions return these. Nobody imports or constructs them.
 RETURNED = {
     "Audit": "surefoot.calibration.result",
+    "Calibrator": "surefoot.files.calibrator_files",
     "Classifier": "surefoot.models.classifier",
     "Run": "surefoot.runs.run",
     "Scores": "surefoot.calibration.suspects",
     "Study": "surefoot.studies.api",
 }
+# These classes have further methods, which only the commands use.
+ONLY_METHODS = {"Calibrator": ("apply", "save")}
 # A subclass of one of these lists only the given methods. The others are the framework's hooks.
 FRAMEWORK_BASES = {
     "Callback": (),
@@ -77,7 +80,7 @@ class Entry:
         if not isinstance(self.node, ast.ClassDef):
             return []
         methods = _definitions(self.node)
-        listed = [name for name in methods if not name.startswith("_")]
+        listed = [name for name in ONLY_METHODS.get(self.name, methods) if not name.startswith("_")]
         for base in map(ast.unparse, self.node.bases):
             listed = [name for name in listed if name in FRAMEWORK_BASES.get(base, listed)]
         return [Entry(f"{self.node.name}.{n}", methods[n], is_member=True) for n in listed]

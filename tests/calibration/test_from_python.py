@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -109,6 +110,12 @@ def test_a_frozen_estimator_is_not_trained_again():
         y[1000:], probs=trained.predict_proba(x[1000:]), method="isotonic"
     )
     assert wrapped.predict_proba(x) == pytest.approx(alone.apply(probs=trained.predict_proba(x)))
+
+
+def test_weights_that_the_estimator_cannot_take_are_pointed_out():
+    x, y = np.arange(40.0)[:, None], np.arange(40) % 2
+    with pytest.warns(surefoot.SurefootWarning, match="only the recalibrator"):
+        Recalibrated(make_pipeline(GaussianNB()), cv=2).fit(x, y, sample_weight=1 + y)
 
 
 @pytest.mark.filterwarnings("ignore")

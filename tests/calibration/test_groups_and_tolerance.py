@@ -59,6 +59,20 @@ def test_dates_become_periods(form):
     assert sizes(form(DAYS[:13])) == {"2023-W46": 5, "2023-W47": 7, "2023-W48": 1}
 
 
+@pytest.mark.parametrize(("form", "kind"), [("%Y%m%d", int), ("%Y%m", float), ("%Y%m", str)])
+def test_dates_written_as_numbers_become_periods(form, kind):
+    days = pd.Series(np.datetime64("2022-01-01") + np.arange(900))
+    expected = days.dt.to_period("Q").astype(str).str.replace("Q", "-Q").value_counts().to_dict()
+    assert sizes(days.dt.strftime(form).astype(kind)) == expected
+    assert sizes(days.dt.strftime("%Y-%m"), "x:quarter") == expected
+
+
+def test_amounts_and_years_are_banded_as_they_are_written():
+    assert sizes(np.arange(200_001, 200_101), "x:200050") == {"<200,050": 49, "≥200,050": 51}
+    assert all("<" in name or "≥" in name for name in sizes(np.arange(200_001, 200_101)))
+    assert sizes(np.arange(1950, 2000), "born:1980") == {"<1980": 30, "≥1980": 20}
+
+
 def test_a_missing_date_is_a_group_of_its_own():
     assert sizes(np.array(["2024-01-02 10:00", "", "2024-01-02T23:00"])) == {"2024-01-02": 2, "": 1}
 
@@ -119,6 +133,15 @@ def test_a_rare_outcome_at_three_times_its_prediction_does_not_pass(positive):
     assert (tolerance["answer"], tolerance["ece"]) == ("outside", "within")
     assert tolerance["relative"]["observed_expected"] == pytest.approx(2.9)
     assert surefoot.audit(**given, relative_tolerance=3).tolerance["answer"] == "within"
+    alone = surefoot.audit(**given, tolerance=0.02, relative_tolerance=np.inf).tolerance
+    assert (alone["answer"], alone["relative"]) == ("within", None)
+
+
+def test_with_two_clusters_the_floor_is_an_error_that_could_occur():
+    labels, probs = exactly((150, 0.1, 25), (150, 0.3, 35))
+    with pytest.warns(SurefootWarning, match="only 2 clusters"):
+        audit = surefoot.audit(labels, probs=probs, clusters=np.arange(300) // 150)
+    assert 0 < audit.binary["ece_floor"] < 0.2
 
 
 def test_errors_that_cancel_in_the_total_do_not_pass():

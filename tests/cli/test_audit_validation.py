@@ -94,6 +94,9 @@ def test_the_gate(cli):
         ("1,0.9,a", ["--by", "x", "--by", "x"], "twice"),
         ("1,0.9,a", ["--threshold", "20"], "--threshold is 20"),
         ("1,0.9,a", ["--relative-tolerance", "0"], "--relative-tolerance is 0"),
+        ("1,0.9,a", ["--relative-tolerance", "25", "--gate"], "--relative-tolerance is 25"),
+        ("1,0.9,a", ["--relative-tolerance", "inf"], "--relative-tolerance is inf"),
+        ("1,0.9,a", ["--by", "x:monthly"], "day, week, month"),
         ("1,0.9,a", ["--gate"], "--tolerance 0.02"),
         ("1,0.9,a", ["--figure-format", "svg"], "without --out"),
         ("1,0.9,a", ["--figure-format", "jpg", "--out", "o"], "--figure-format is 'jpg'"),
@@ -127,9 +130,8 @@ def test_the_report_its_figures_and_its_tables(cli, open_page):
     assert "site east" in page.inner_text(".conclusion strong")
     assert page.locator("ul.next").bounding_box()["y"] < 700
     text = page.inner_text("main")
-    assert all(
-        words in text for words in ("<b>south</b>", "twice scikit-learn's", "600 independent")
-    )
+    said = ("<b>south</b>", "twice scikit-learn's", "600 independent clusters, by 'patient_id'")
+    assert all(words in text for words in (*said, "Column 'w'"))
     assert page.locator("svg").count() == len([*Path("o").glob("*.svg")]) == 10
     page.emulate_media(media="print")
     page.set_viewport_size({"width": 680, "height": 900})  # A4 between its margins
@@ -141,7 +143,47 @@ def test_the_report_its_figures_and_its_tables(cli, open_page):
     assert table.loc["as given", "event", "slope"].tolist() == pytest.approx(slope)
     groups = pd.read_csv("o/tables/groups.csv")
     assert groups.groupby("column").rows.sum().tolist() == [2400, 2400]
+    assert groups.groupby("column").event_rows.sum().tolist() == [VISITS.label.sum()] * 2
     assert "'=north" in set(groups.group)
+
+
+def test_events_are_counted_in_rows_whatever_the_weights_sum_to(cli):
+    VISITS.assign(w=VISITS.w / VISITS.w.sum()).to_csv("v.csv", index=False)
+    printed = cli("audit", "v.csv", *SAMPLING, "--by", "site").out
+    rows = [" ".join(line.split()) for line in printed.splitlines()]
+    events, rate = VISITS.label.sum(), np.average(VISITS.label, weights=VISITS.w)
+    assert f"rows with the event {events:,} {events:,}" in rows
+    assert f"events observed, weighted {rate:.2f} {rate:.2f}" in rows
+    assert any(row.startswith(f"east 800 {VISITS.label[SITE == 'east'].sum()} ") for row in rows)
+    assert "add --out audit/" in " ".join(rows) and "surefoot recalibrate" not in printed
+
+
+def test_a_wide_table_splits_no_word(cli):
+    table = VISITS.assign(prob=expit(3 * ODDS + 1), site=np.where(PATIENT % 2, "a b c d e f", "g"))
+    table.to_csv("v.csv", index=False)
+    printed = cli("audit", "v.csv", *SAMPLING, "--by", "site", "--tolerance", 0.3).out
+    assert printed.partition("tolerance\na b")[2].count(" overconfident ") == 2
+
+
+def test_a_file_with_no_events_is_not_told_to_recalibrate(cli):
+    VISITS.assign(label=0).to_csv("v.csv", index=False)
+    printed = cli("audit", "v.csv", *SAMPLING).out
+    assert "Check the labels: no row is '1'" in printed and "isotonic" not in printed
+
+
+def test_only_a_group_that_errs_in_its_own_way_is_said_to_differ(cli):
+    def steps(shift):
+        random, site = np.random.default_rng(1), np.repeat([*"abcdef"], 700)
+        odds = random.normal(-1.5, 1.2, len(site))
+        labels = 1 * (odds + shift * (site == "c") + random.logistic(size=len(site)) > 0)
+        table = {"site": site, "label": labels, "prob": expit(1.4 * odds + 0.8)}
+        pd.DataFrame(table).to_csv("p.csv", index=False)
+        groups = surefoot.audit(labels, probs=table["prob"], by=site).groups
+        assert len({group.verdict for group in groups.values()} - {"no evidence"}) > 1
+        return " ".join(cli("audit", "p.csv", "--by", "site").out.split())
+
+    assert "Find out what differs" not in steps(0)
+    assert "site c" in steps(1).partition("Find out what differs")[2].partition(".")[0]
 
 
 def test_figures_as_pdf_and_an_earlier_audits_files_go(cli):

@@ -73,7 +73,7 @@ def test_the_answer_explains_a_winning_control_and_warns_of_unlike_validation(ow
     ranking = ["own: random pool", "other", "standard", "own"]
     lines = answer(replace(questions(study.to_dict())[0], ranking=ranking))
     assert lines[1].startswith("own (") and "against own: random pool" in lines[2]
-    assert "differ in val_fraction" in lines[-2] and "most flexible" in lines[-1]
+    assert "differ in val_fraction" in lines[-1]
 
 
 def test_report_takes_a_run_folder_and_refuses_any_other(own, cli):

@@ -89,6 +89,7 @@ def audit(
         Probabilities of the event at which to give sensitivity, specificity, PPV and NPV.
     relative_tolerance : float, optional
         Observed over expected events may lie from 1 / (1 + this) to 1 + this. Default: 0.25.
+        With `math.inf`, `tolerance` is judged alone.
 
     Returns
     -------

@@ -171,7 +171,8 @@ def _allowing_for_their_number(groups: dict[str, Audit]) -> dict[str, Audit]:
 def group_cautions(groups: dict[str, Audit]) -> list[str]:
     """Why some groups lack figures."""
     lacking = defaultdict(list)
-    for key, group in groups.items():
+    for name, group in groups.items():
+        key = name or "(empty)"
         if group.verdict is None:
             lacking["a single cluster, so no interval or verdict"].append(key)
         elif group.binary and group.binary["auroc"] is None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.calibration.classes import NO_NAME, distinct_names, in_order
+from surefoot.calibration.classes import NO_NAME, distinct_names, in_order, name_of
 from surefoot.calibration.inputs import one_a_row
 from surefoot.errors import InputError, listing
 
@@ -23,6 +23,7 @@ _BANDS = 5
 _MOST_PERIODS = 12
 _NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][+-]?\d{1,2})?")
 _DATE = re.compile(r"(\d{4})[-/](\d\d)[-/](\d\d)([T ]\d.*)?")
+_SHORT_DATE = re.compile(r"(19\d\d|20\d\d)[-/]?(\d\d)(\d\d)?")
 _ID_COLUMN = re.compile(r"(^|[\W_])(id|code|zip)$", re.IGNORECASE)
 
 
@@ -67,6 +68,9 @@ def _grouping(column: str | None, cut: str, values: Array) -> Grouping:
         names, inverse = distinct_names(values, allow_empty=True)
         if cut != "each" and (typed := _typed(names)) is not None:
             values = typed[inverse]
+    is_quantity = not cut and values.dtype.kind in "iuf" and _is_a_quantity(column, values)
+    if (is_quantity or cut in PERIOD_NAMES) and values.dtype.kind != "M":
+        values = _with_short_dates(values)
     is_date, is_number = values.dtype.kind == "M", values.dtype.kind in "iuf"
     if cut not in ("", "each") and not (is_date if cut in PERIOD_NAMES else is_number):
         wanted = "dates such as 2024-03-31" if cut in PERIOD_NAMES else "numbers"
@@ -77,7 +81,7 @@ def _grouping(column: str | None, cut: str, values: Array) -> Grouping:
     kind = CATEGORIES
     if is_date and cut != "each" and not np.isnat(values).all():
         kind, (names, codes) = PERIODS, _periods(values.astype("M8[D]"), cut)
-    elif is_number and cut != "each" and (cut or _is_a_quantity(column, values)):
+    elif is_number and cut != "each" and (cut or is_quantity):
         kind, (names, codes) = BANDS, _bands(values.astype(np.float64), cut)
     else:
         if not names:
@@ -99,11 +103,23 @@ def _typed(names: list[str]) -> Array | None:
     """The names as numbers or as dates, if all are. 007 is a code, and no number."""
     if all(name in NO_NAME or _NUMBER.fullmatch(name) for name in names):
         return np.array([np.nan if name in NO_NAME else float(name) for name in names])
+    return _days(names, _DATE)
+
+
+def _with_short_dates(values: Array) -> Array:
+    """As dates, if all are such as 20240331, 202403 or 2024-03."""
+    if _days([*map(name_of, values[:20].tolist())], _SHORT_DATE) is None:
+        return values
+    names, inverse = distinct_names(values, allow_empty=True)
+    return values if (days := _days(names, _SHORT_DATE)) is None else days[inverse]
+
+
+def _days(names: list[str], form: re.Pattern[str]) -> Array | None:
     days = []
     for name in names:
-        if not (date := _DATE.fullmatch(name)) and name not in NO_NAME:
+        if not (date := form.fullmatch(name)) and name not in NO_NAME:
             return None
-        days.append("-".join(date.groups()[:3]) if date else "NaT")
+        days.append("-".join(date.groups("01")[:3]) if date else "NaT")
     try:
         return np.array(days, "M8[D]")
     except ValueError:
@@ -135,7 +151,8 @@ def _bands(values: Floats, cut: str) -> tuple[list[str], Integers]:
         cuts = sorted({float(f"{round(x / step) * step:.12g}") for x in exact.tolist()})
     else:
         cuts = [0.0]
-    ends = [f"{end:,.12g}" for end in cuts]
+    separator = "," if max(map(abs, cuts)) >= 10_000 else ""  # a year has none
+    ends = [f"{end:{separator}.12g}" for end in cuts]
     between = [f"{low} to <{high}" for low, high in pairwise(ends)]
     names = [f"<{ends[0]}", *between, f"≥{ends[-1]}", ""]
     return names, np.where(np.isnan(values), len(cuts) + 1, np.searchsorted(cuts, values, "right"))

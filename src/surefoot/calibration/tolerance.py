@@ -11,6 +11,7 @@ from surefoot.errors import InputError
 
 WITHIN, UNDECIDED, OUTSIDE = "within", "too little data", "outside"
 DEFAULT_RELATIVE = 0.25
+_SURELY_A_PERCENTAGE = 5
 
 
 @dataclass(frozen=True)
@@ -18,23 +19,24 @@ class Tolerance:
     absolute: float | None
     """For ECE."""
     relative: float
-    """For an event: O/E may lie from 1 / (1 + this) to 1 + this."""
+    """For an event: O/E may lie from 1 / (1 + this) to 1 + this. Infinite for no limit."""
 
     @classmethod
     def of(cls, absolute: float | None, relative: float | None = None) -> "Tolerance | None":
         if absolute is not None and not 0 < absolute < 1:
             raise InputError(f"`tolerance` is {absolute}. Give a share from 0 to 1, such as 0.02.")
-        if relative is not None and not 0 < relative < math.inf:
+        is_waived = absolute and relative == math.inf
+        if relative is not None and not is_waived and not 0 < relative < _SURELY_A_PERCENTAGE:
             raise InputError(
-                f"`relative_tolerance` is {relative}. Give a positive share, such as 0.25 for O/E "
-                "from 0.8 to 1.25."
+                f"`relative_tolerance` is {relative:g}. Give a share, such as 0.25 for O/E from "
+                "0.8 to 1.25; or inf, to judge by `tolerance` alone."
             )
         return cls(absolute, relative or DEFAULT_RELATIVE) if absolute or relative else None
 
     def judge(self, ece: Interval, events: Events | None) -> dict[str, Any]:
         """The `answer`, and that of each criterion. `ece` is the interval of that error."""
         absolute = _answer(ece, 0, self.absolute) if self.absolute else None
-        relative = self._relative(ece, events) if events else None
+        relative = self._relative(ece, events) if events and self.relative < math.inf else None
         answer = worst([absolute, relative["answer"] if relative else None])
         return {"limit": self.absolute, "answer": answer, "ece": absolute, "relative": relative}
 

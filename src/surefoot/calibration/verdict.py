@@ -58,12 +58,16 @@ def _test(bins: Bins, patterns: Sequence[Pattern]) -> Test:
     effect = bins.noise.effect if bins.noise else np.ones(len(bins.count))
     variance, tail = (bins.calibrated_variance + effect) * effect, _REDRAWS // 40
     redraws = _redrawn_together(bins, bins.noise) if bins.noise else _redrawn_outcomes(bins)
+    floor = 0.0
     for index, redrawn in redraws:
         gaps = bins.predicted[index] - np.append(bins.observed[index], redrawn)
         total += np.abs(gaps)
         squares += gaps**2 / variance[index]
         leans += signs[:, index, None] * gaps
-        bands[index] = np.sort(redrawn)[[tail, -1 - tail]] / bins.count[index]
+        # With few clusters, Student's tails reach past what a bin can hold.
+        possible = np.clip(redrawn, 0, bins.count[index])
+        floor += float(np.abs(bins.predicted[index] - possible).mean()) / bins.n
+        bands[index] = np.sort(possible)[[tail, -1 - tail]] / bins.count[index]
     statistics = (total, squares, *np.abs(leans))
     smallest = np.min([*map(_p_values, statistics)], axis=0)
     p_value = float(np.mean(smallest <= smallest[0]))
@@ -72,7 +76,7 @@ def _test(bins: Bins, patterns: Sequence[Pattern]) -> Test:
     far = p_value
     if not bins.noise or bins.noise.freedom >= _FREEDOM_FOR_LIGHT_TAILS:
         far = min(far, len(statistics) * min(map(_beyond_the_redraws, statistics)))
-    return Test(verdict, p_value, float(total[1:].mean() / bins.n), np.clip(bands, 0, 1), far)
+    return Test(verdict, p_value, floor, bands, far)
 
 
 def _redrawn_outcomes(bins: Bins) -> Iterator[tuple[int, Array]]:

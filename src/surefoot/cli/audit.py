@@ -24,7 +24,7 @@ _BY = (
     "Audit each group of rows as well; may be repeated. Numbers are banded and dates become "
     "periods, or say how: age:40,65, seen:month, site:each."
 )
-_RELATIVE = "Two classes: may O/E be this far from 1? With --tolerance, the default is 0.25."
+_RELATIVE = "Two classes: may O/E be this far from 1? With --tolerance: 0.25, or inf for no limit."
 _THRESHOLD = "Two classes: give sensitivity, specificity, PPV and NPV here; may be repeated."
 _GATE = "Exit with status 3 unless the tolerance is shown to hold, also in each group."
 _CLUSTER = "Rows that share this, such as a patient's visits, are not independent."
@@ -167,15 +167,16 @@ def audit(
     fit = f"--fit-on {shlex.quote(str(calibrate_on or file))}"
     if method != "auto":
         fit += f" --method {method}"
-    if out or weight_column:  # only the audit's own fit has the weights
-        fit = f"--using {shlex.quote(str((out or Path('DIR')) / audit_folder.CALIBRATOR))}"
+    if out:
+        fit = f"--using {shlex.quote(str(out / audit_folder.CALIBRATOR))}"
     if positive and audited.values.ndim == 1 and not conventional_event(audited.class_names):
         fit += f" --positive {shlex.quote(positive)}"
     command = f"surefoot recalibrate NEW.csv {fit} --out recalibrated.csv"
     summary = summarize(
         result,
         str(file),
-        recalibrate_command=command,
+        # Only the audit's own fit has the weights.
+        recalibrate_command=None if weight_column and not out else command,
         against=str(against),
         assumptions=assumptions,
     )
@@ -192,6 +193,8 @@ def audit(
             formats=formats,
             sources={role: path for role, path in given.items() if path},
             cautions=[*map(with_flags, cautions)],
+            cluster_column=cluster_column,
+            weight_column=weight_column,
         )
     if json:
         for assumption in assumptions:

@@ -46,8 +46,12 @@ def print_json(value: Any) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=None, header_style="bold", pad_edge=False)
+    rows = [*rows]
     for index, name in enumerate(header):
-        table.add_column(_text(name), justify="right" if index else "left", overflow="fold")
+        # In a wide table, phrases wrap before a word or a number is split.
+        whole = all(re.fullmatch(r"\S{0,16}", row[index]) for row in (header, *rows))
+        side: Any = "right" if index else "left"
+        table.add_column(_text(name), justify=side, overflow="fold", no_wrap=whole)
     for row in rows:
         table.add_row(*map(_text, row))
     Console().print(table)

@@ -7,7 +7,7 @@ import numpy as np
 
 from surefoot.arrays import Array
 from surefoot.calibration.audit import sampled
-from surefoot.calibration.groups import MOST_UNBANDED, column_and_cut
+from surefoot.calibration.groups import MOST_UNBANDED, PERIOD_NAMES, column_and_cut
 from surefoot.calibration.inputs import RowError
 from surefoot.calibration.predictions import Predictions
 from surefoot.data.readers import dates
@@ -49,6 +49,11 @@ def group_columns(file: PredictionFile, by: Sequence[str]) -> dict[str, Array]:
         if given in columns:
             raise InputError(f"`by` names {given!r} twice. Give each column once.")
         name, cut = column_and_cut(given)
+        if name not in headings and (column := name.rpartition(":")[0]) in headings:
+            raise InputError(
+                f"`by={given}` does not say how to group {column!r}. After the colon, give cuts "
+                f"such as 40,65, or one of: each, bands, {', '.join(PERIOD_NAMES)}."
+            )
         cells = file.column(name)
         columns[given] = (
             cells if cut == "each" or cells.dtype != object else _typed(file, name, cut, cells)

@@ -34,11 +34,21 @@ _ROWS_A_CHUNK = 1 << 12
 
 @dataclass(frozen=True)
 class Calibrator:
-    """A fitted recalibrator with its classes, from `fit_recalibrator` or `load_recalibrator`."""
+    """A fitted recalibrator with its classes, from `fit_recalibrator` or `load_recalibrator`.
+
+    Attributes
+    ----------
+    classes : tuple of str or None
+        In the order of the columns. None for a recalibrator of the top class's confidence alone.
+
+    Examples
+    --------
+    >>> fit_recalibrator(["no", "yes", "yes", "no"], probs=[0.2, 0.9, 0.4, 0.6]).classes
+    ('no', 'yes')
+    """
 
     recalibrator: Recalibrator
     classes: tuple[str, ...] | None
-    """None for a recalibrator of the top class's confidence alone."""
     source: Path | str
     """For messages."""
 
@@ -77,7 +87,13 @@ class Calibrator:
         return {"format_version": FORMAT_VERSION, **self.recalibrator.to_dict(), "classes": classes}
 
     def save(self, path: str | Path) -> None:
-        """Write it as JSON, for `load_recalibrator` or `surefoot recalibrate --using`."""
+        """Write it as JSON, for `load_recalibrator` or `surefoot recalibrate --using`.
+
+        Parameters
+        ----------
+        path : str or Path
+            A file that is there is replaced.
+        """
         path = user_path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         write_json(path, self.to_dict())

@@ -12,6 +12,7 @@ from surefoot.calibration.groups import PERIODS
 from surefoot.calibration.verdict import NO_EVIDENCE
 from surefoot.reports.figures import BLUE, GREEN, GREY, ORANGE, VERMILION, new_figure, styled
 from surefoot.reports.findings import leading_view
+from surefoot.reports.opening import count_text
 from surefoot.reports.reliability import (
     columns,
     event_diagram,
@@ -171,7 +172,7 @@ def confusion_matrix(audit: Audit) -> Figure:
     if len(names) <= _MOST_NUMBERED_CLASSES:
         for true, said in zip(*np.nonzero(matrix), strict=True):
             colour = "white" if shares[true, said] > 0.4 else "#111827"
-            count = f"{matrix[true, said]:,.0f}"
+            count = count_text(matrix[true, said])
             axes.text(said, true, count, color=colour, ha="center", va="center", fontsize=8)
     axes.set(title="Confusion matrix", xlabel="Predicted class", ylabel="True class")
     axes.grid(False)

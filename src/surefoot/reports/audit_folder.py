@@ -59,6 +59,8 @@ def write(
     formats: Sequence[str],
     sources: Mapping[str, Path],
     cautions: Sequence[str],
+    cluster_column: str | None,
+    weight_column: str | None,
 ) -> None:
     """An earlier audit's files go, but no file that a person wrote or changed is lost."""
     # Imported here, so that an audit with no report does not wait for matplotlib.
@@ -94,7 +96,8 @@ def write(
         for suffix in formats:
             with keeping(path := folder / f"{name}.{suffix}"):
                 write_bytes(path, _rendered(figure, suffix))
-    content = {"summary": summary, "figures": svgs, "record": _record(audit, sources)}
+    record = _record(audit, sources, cluster_column, weight_column)
+    content = {"summary": summary, "figures": svgs, "record": record}
     with keeping(folder / REPORT):
         write_page(folder / REPORT, "audit.html", cautions=cautions, **content)
 
@@ -119,7 +122,9 @@ def _rendered(figure: "Figure", suffix: str) -> bytes:
     return stream.getvalue()
 
 
-def _record(audit: Audit, sources: Mapping[str, Path]) -> dict[str, str]:
+def _record(
+    audit: Audit, sources: Mapping[str, Path], cluster_column: str | None, weight_column: str | None
+) -> dict[str, str]:
     """What a reader needs to repeat the audit, and to know that it is of these files."""
     from importlib.metadata import version
 
@@ -130,9 +135,10 @@ def _record(audit: Audit, sources: Mapping[str, Path]) -> dict[str, str]:
     sampling = audit.sampling or {}
     record["Intervals"] = "95%, for independent rows"
     if clusters := sampling.get("clusters"):
-        record["Intervals"] = f"95%, for {clusters:,} independent clusters"
+        record["Intervals"] = f"95%, for {clusters:,} independent clusters, by {cluster_column!r}"
     if total := sampling.get("total_weight"):
         record["Weights"] = (
-            f"They sum to {round(total, 3):,.15g}. All figures but counts of rows are weighted."
+            f"Column {weight_column!r}, which sums to {round(total, 3):,.15g}. All figures but "
+            "counts of rows are weighted."
         )
     return record

@@ -1,12 +1,13 @@
 """An audit's one verdict, over the whole, its groups and the tolerance; and what to do next."""
 
-import math
 from collections.abc import Iterator
+from statistics import NormalDist
 from typing import Any
 
 from surefoot.calibration.audit import Audit
+from surefoot.calibration.intervals import Z
 from surefoot.calibration.tolerance import OUTSIDE, UNDECIDED, WITHIN
-from surefoot.calibration.verdict import NO_EVIDENCE
+from surefoot.calibration.verdict import LEVEL, NO_EVIDENCE
 from surefoot.errors import listing
 from surefoot.reports.findings import (
     is_small,
@@ -21,7 +22,7 @@ from surefoot.reports.opening import Opening, Tone, calibration_figures, verdict
 _TONES: dict[str, Tone] = {WITHIN: "good", UNDECIDED: "unsure", OUTSIDE: "bad"}
 
 
-def audit_opening(audit: Audit, recalibrate_command: str) -> Opening:
+def audit_opening(audit: Audit, recalibrate_command: str | None) -> Opening:
     names = _group_names(audit)
     groups = {names[key]: group for key, group in (audit.groups or {}).items()}
     flagged = [
@@ -73,10 +74,15 @@ def _tolerance_verdict(tolerance: dict[str, Any], names: dict[str, str]) -> str:
     return f"Within the tolerance{', as a whole and in every group' * bool(groups)}."
 
 
-def _next_steps(audit: Audit, groups: dict[str, Audit], command: str) -> Iterator[str]:
+def _next_steps(audit: Audit, groups: dict[str, Audit], command: str | None) -> Iterator[str]:
     tolerance, binary = audit.tolerance or {}, audit.binary
     whole = tolerance.get("whole", tolerance.get("answer"))
-    if binary and (binary["intervals"]["auroc"] or [1, 1])[1] < 0.5:
+    if binary and binary["auroc"] is None:
+        yield (
+            f"Check the labels: {'every' if binary['observed_events'] else 'no'} row is "
+            f"{binary['positive']!r}. A slope, AUROC and recalibration need both outcomes."
+        )
+    elif binary and binary["intervals"]["auroc"][1] < 0.5:
         yield (
             f"Check that the probabilities are those of {binary['positive']!r}: events get lower "
             "ones than other rows."
@@ -91,7 +97,7 @@ def _next_steps(audit: Audit, groups: dict[str, Audit], command: str) -> Iterato
     }
     if apart := [name for name, g in faulty.items() if whole == WITHIN or _differs(g, audit)]:
         yield (
-            f"Find out what differs for {listing(apart, 3)}. One recalibrator for all rows will "
+            f"Find out what differs for {listing(apart, 3)}. One recalibrator for all rows may "
             "not mend that."
         )
     if not tolerance:
@@ -106,24 +112,35 @@ def _next_steps(audit: Audit, groups: dict[str, Audit], command: str) -> Iterato
 
 
 def _differs(group: Audit, whole: Audit) -> bool:
-    """Whether a group errs in another direction than the whole, or by clearly more."""
+    """Whether a group errs in another way than the whole, or by clearly more.
+
+    An event's error may be both too high and too extreme, so there the verdicts' names do not tell.
+    """
     lowest = leading_view(group)["intervals"]["ece"][0]
-    if group.verdict != whole.verdict or lowest > leading_view(whole)["ece"]:
+    if whole.verdict == NO_EVIDENCE or lowest > leading_view(whole)["ece"]:
         return True
-    if not (group.binary and whole.binary and whole.binary["observed_expected"]):
-        return False
-    low, high = group.binary["intervals"]["observed_expected"] or (0, math.inf)
-    return not low <= whole.binary["observed_expected"] <= high
+    if not (group.binary and whole.binary):
+        return group.verdict != whole.verdict
+    # Bonferroni's allowance, for two figures in each group.
+    widening = NormalDist().inv_cdf(1 - LEVEL / (4 * len(whole.groups or {}))) / Z
+    for figure in ("observed_expected", "slope"):
+        value, overall = group.binary[figure], whole.binary[figure]
+        if value is not None and overall is not None:
+            low, high = (value + widening * (e - value) for e in group.binary["intervals"][figure])
+            if not low <= overall <= high:
+                return True
+    return False
 
 
-def _recalibration_step(audit: Audit, command: str) -> str:
+def _recalibration_step(audit: Audit, command: str | None) -> str:
     if not (after := audit.recalibrated):
         return "See what recalibration would gain: `--recalibrate auto`."
     before, now = leading_view(audit)["ece"], leading_view(after)["ece"]
     if now < before and (audit.nll is None or after.nll is None or after.nll < audit.nll):
+        how = f"`{command}`" if command else "To save the recalibrator, add `--out audit/`."
         return (
             f"Recalibrate: {method_name(after)} takes the error from {points(before)} to "
-            f"{points(now)} points. `{command}`"
+            f"{points(now)} points. {how}"
         )
     other = "try `--recalibrate isotonic`, or " * (after.method != "isotonic")
     return f"Recalibration by {method_name(after)} does not mend this: {other}train again."

@@ -11,7 +11,7 @@ from surefoot.calibration.auditor import group_cautions
 from surefoot.errors import counted
 from surefoot.reports.audit_opening import audit_opening
 from surefoot.reports.findings import METRIC_NAMES, leading_view, method_name, points
-from surefoot.reports.opening import Opening, figure_text, interval_text
+from surefoot.reports.opening import Opening, count_text, figure_text, interval_text
 
 EVENT_NAMES = {
     "observed_events": "events observed",
@@ -62,7 +62,7 @@ def summarize(
     audit: Audit,
     name: str,
     *,
-    recalibrate_command: str,
+    recalibrate_command: str | None,
     against: str = "",
     assumptions: Sequence[str] = (),
 ) -> AuditSummary:
@@ -78,6 +78,12 @@ def summarize(
         size += f" in {counted(sampling['clusters'], 'cluster')}"
     title = f"{name}: {size}, {len(audit.per_class):,} classes"
     return AuditSummary(title, audit_opening(audit, recalibrate_command), sections, assumptions)
+
+
+def event_rows(audit: Audit) -> int:
+    """How many rows have the event, whatever they weigh."""
+    positive = (audit.binary or {})["positive"]
+    return int(next(entry["count"] for entry in audit.per_class if entry["class"] == positive))
 
 
 def _cell(name: str, view: dict[str, Any]) -> str:
@@ -114,10 +120,15 @@ def _events(audit: Audit) -> Section | None:
             f" The smooth curve is off the diagonal by {mean} points on average (ICI), by up to "
             f"{most} for nine rows in ten (E90), and by {largest} at most (Emax)."
         )
+    after, names, rows = audit.recalibrated.binary if audit.recalibrated else None, EVENT_NAMES, []
+    if (audit.sampling or {}).get("total_weight"):
+        names = {k: f"{v}, weighted" if k.endswith("events") else v for k, v in names.items()}
+        count = f"{event_rows(audit):,}"
+        rows = [["rows with the event", count, "", *[count] * bool(after)]]
     return Section(
         f"The probability of {binary['positive']!r}",
         _header(audit, f"probability of {binary['positive']!r}"),
-        _table(EVENT_NAMES, binary, audit.recalibrated.binary if audit.recalibrated else None),
+        rows + _table(names, binary, after),
         _recalibration(audit),
         note,
         ["events", "events-recalibrated"],
@@ -229,13 +240,13 @@ def _comparison(audit: Audit, name: str) -> Iterator[Section]:
 def _groups(audit: Audit) -> Iterator[Section]:
     if not audit.groups:
         return
-    names = {"accuracy": "accuracy", "ece": "ECE"}
+    counts, names = ["rows"], {"accuracy": "accuracy", "ece": "ECE"}
     if audit.binary:
-        names = {"observed_events": "events", "observed_expected": "O/E", "slope": "slope"}
-        names |= {"auroc": "AUROC", "ece": "ECE"}
-    weighted = " Events are weighted." * bool(
-        audit.binary and (audit.sampling or {}).get("total_weight")
-    )
+        counts.append("events")
+        names = {"observed_expected": "O/E", "slope": "slope", "auroc": "AUROC", "ece": "ECE"}
+    weighted = ""
+    if (audit.sampling or {}).get("total_weight"):
+        weighted = f" The figures are weighted, but not the counts of {' and '.join(counts)}."
     for index, grouping in enumerate(audit.groupings or (), 1):
         column = grouping["column"] or "group"
         groups = {name or "(empty)": audit.groups[key] for name, key in grouping["groups"].items()}
@@ -245,11 +256,12 @@ def _groups(audit: Audit) -> Iterator[Section]:
         )
         yield Section(
             f"By {column}",
-            [column, "rows", *names.values(), "verdict", *["tolerance"] * bool(audit.tolerance)],
+            [column, *counts, *names.values(), "verdict", *["tolerance"] * bool(audit.tolerance)],
             [
                 [
                     name,
                     f"{group.n:,}",
+                    *([f"{event_rows(group):,}"] if group.binary else []),
                     *(_cell(key, leading_view(group)) for key in names),
                     group.verdict or "–",
                     *([group.tolerance["answer"]] if group.tolerance else []),
@@ -313,7 +325,7 @@ def _confusions(audit: Audit) -> Iterator[Section]:
         "Confusions",
         ["true class", "taken for", "cases", "share of the class"],
         [
-            [names[true], names[said], f"{count:,.0f}", f"{count / matrix[true].sum():.1%}"]
+            [names[true], names[said], count_text(count), f"{count / matrix[true].sum():.1%}"]
             for true, said in zip(*np.unravel_index(commonest, matrix.shape), strict=True)
             if (count := wrong[true, said])
         ],

@@ -4,22 +4,15 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 from surefoot.calibration.audit import Audit
-from surefoot.reports.audit_summary import EVENT_NAMES
+from surefoot.reports.audit_summary import EVENT_NAMES, event_rows
 from surefoot.reports.findings import METRIC_NAMES, leading_view
 
 Records: TypeAlias = list[dict[str, Any]]
 
 TABLES = (
-    *(
-        "metrics",
-        "groups",
-        "thresholds",
-        "calibration-curve",
-        "event-bins",
-        "roc",
-        "decision-curve",
-    ),
-    *("comparison", "reliability", "risk-coverage", "classes", "confusion-matrix"),
+    *("metrics", "groups", "thresholds", "calibration-curve", "event-bins", "roc"),
+    *("decision-curve", "comparison", "reliability", "risk-coverage", "classes"),
+    "confusion-matrix",
 )
 
 
@@ -79,6 +72,7 @@ def _groups(audit: Audit) -> Iterator[dict[str, Any]]:
                 "column": grouping["column"],
                 "group": name,
                 "rows": group.n,
+                **({"event_rows": event_rows(group)} if group.binary else {}),
                 **_figures(leading_view(group), figures),
                 "verdict": group.verdict,
                 "p_value": group.p_value,

@@ -40,11 +40,16 @@ def figure_text(name: str, value: float | None, sign: str = "") -> str:
     if value is None or math.isinf(value):
         return "–" if value is None else "∞"
     if name.endswith("events"):
-        return f"{value:,.{int(value < 10 and value % 1 > 0)}f}"
+        return count_text(value)
     if name.endswith(_SHARES) and name not in _DECIMALS:
         return f"{value:{sign}.{2 if 0 < min(abs(value), abs(1 - value)) < 0.01 else 1}%}"
     form = ".2e" if abs(value) >= 1e6 else f".{_DECIMALS.get(name, 4)}f"
     return f"{value:{sign}z{form}}".replace("-", "−")
+
+
+def count_text(count: float) -> str:
+    """An expected or a weighted count may be a small fraction."""
+    return f"{count:.2g}" if count < 10 else f"{count:,.0f}"
 
 
 def interval_text(name: str, interval: Interval | None, sign: str = "") -> str:

@@ -183,8 +183,6 @@ def _cautions(question: Question) -> Iterator[str]:
         yield "Nothing is compared with a baseline: that takes it and another arm in one question."
     if differing := [option for option in _JUDGING if len(values(option)) > 1]:
         yield f"The arms differ in {listing(differing)}, so they are not judged on the same data."
-    if question.metric.startswith("recalibrated") and len(values("recalibrate")) > 1:
-        yield "Recalibration is fitted on validation, so the most flexible kind tends to win there."
     if question.split == "validation":
         yield "There is no test data, and validation guided the runs, so it flatters them."
 

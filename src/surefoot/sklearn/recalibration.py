@@ -15,7 +15,7 @@ from surefoot import metrics
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.classes import class_names, positive_index
 from surefoot.calibration.recalibrators import METHODS
-from surefoot.errors import InputError, listing, suggest
+from surefoot.errors import InputError, listing, suggest, warn
 from surefoot.files.calibrator_files import fit_recalibrator
 
 _OF_THE_TOP_CLASS = (
@@ -37,7 +37,8 @@ class Recalibrated(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type:
     method : {"auto", "temperature", "vector", "platt", "isotonic", "noise-aware"}
         "auto" is Platt scaling for two classes, and temperature scaling for more.
     cv : int, splitter or iterable
-        The folds. A number gives stratified ones, which keep each of `groups` whole.
+        The folds, which must hold out each row once. A number gives stratified ones, which keep
+        each of `groups` whole.
     n_jobs : int, optional
         How many folds to train at a time.
 
@@ -89,6 +90,11 @@ class Recalibrated(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type:
         is_frozen, weighted = isinstance(self.estimator, FrozenEstimator), {}
         if sample_weight is not None and has_fit_parameter(self.estimator, "sample_weight"):
             weighted["sample_weight"] = np.asarray(sample_weight)
+        elif sample_weight is not None and not is_frozen:
+            warn(
+                f"{type(self.estimator).__name__}.fit has no sample_weight, so it trains without "
+                "the weights, and only the recalibrator has them."
+            )
         self.estimator_ = clone(self.estimator).fit(X, y, **weighted)
         self.classes_ = self.estimator_.classes_
         if len(self.classes_) < 2:
