@@ -91,7 +91,14 @@ def rivals(name, data, label):
     if name in TEXTS:
         terms = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
         model = make_pipeline(terms, LogisticRegression(C=20, max_iter=300))
-        yield "TF-IDF and logistic regression", model, train.text, train[label], test.text, test[label]
+        yield (
+            "TF-IDF and logistic regression",
+            model,
+            train.text,
+            train[label],
+            test.text,
+            test[label],
+        )
         return
     inputs = train.columns.drop(label)
     categories = dict.fromkeys(train[inputs].select_dtypes(exclude="number"), "category")
@@ -101,7 +108,11 @@ def rivals(name, data, label):
         remainder=StandardScaler(),
     )
     yield "HistGradientBoostingClassifier", HistGradientBoostingClassifier(random_state=0), *splits
-    yield "200 extra trees", make_pipeline(numbers, ExtraTreesClassifier(200, random_state=0)), *splits
+    yield (
+        "200 extra trees",
+        make_pipeline(numbers, ExtraTreesClassifier(200, random_state=0)),
+        *splits,
+    )
     yield "logistic regression", make_pipeline(numbers, LogisticRegression(max_iter=300)), *splits
 
 
@@ -124,7 +135,9 @@ def compare(name, data, given):
             report(name, rival, theirs, *arguments)
     report(name, "the default", ours, data, flags)
     network = "mlp" if name in TABLES else "bag" if name in TEXTS else "hf:facebook/dinov2-small"
-    for model in () if given.only_default else ("boosting" if name in TABLES else "linear", network):
+    for model in (
+        () if given.only_default else ("boosting" if name in TABLES else "linear", network)
+    ):
         report(name, f"--model {model}", ours, data, [*flags, "--model", model])
 
 

@@ -171,7 +171,8 @@ def with_reachable_encoder(job: Job, asked: Request) -> Job:
         if options.pretrained:
             pin(options.pretrained)
     except InputError:
-        return prepare_on(job.read, replace(asked, lacks_encoder=True))
+        without = replace(asked, lacks_encoder=True)
+        return prepare_on(job.read, without, annotate=job.annotations is not None)
     return job
 
 

@@ -21,7 +21,7 @@ from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import REVIEW_OPTIONS, Request, request
 from surefoot.reports.suspects import as_picture
-from surefoot.runs.job import Job, prepare
+from surefoot.runs.job import Job, prepare, with_reachable_encoder
 from surefoot.runs.labelling import gather_clues
 from surefoot.runs.scoring import shown_sample
 from surefoot.seeds import Stream, generator
@@ -82,7 +82,8 @@ def review(
         check_replaceable(table, "review")
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Reading the data"):
-        job = prepare(data, _request(options), annotate=True)
+        asked = _request(options)
+        job = with_reachable_encoder(prepare(data, asked, annotate=True), asked)
     positions, is_random = _next_rows(job, int(next), reporter)
     columns = _columns(job, positions, is_random, table)
     if table is not None:
