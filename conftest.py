@@ -35,6 +35,15 @@ def no_download_by_default(monkeypatch):
         monkeypatch.setitem(builtin()["circumstances"], language, {"encoder": "none"})
 
 
+@pytest.fixture(scope="session", autouse=True)
+def chosen_precision():
+    """With SUREFOOT_TEST_BF16=1 or 0, `precision=auto` acts as on a CPU with or without bf16."""
+    with pytest.MonkeyPatch.context() as patch:
+        if chosen := os.environ.get("SUREFOOT_TEST_BF16"):
+            patch.setattr("surefoot.learners.network.machine._has_bf16", lambda _: chosen == "1")
+        yield
+
+
 @pytest.fixture(autouse=True)
 def examples_know_the_package(doctest_namespace):
     doctest_namespace["surefoot"] = surefoot

@@ -2,10 +2,13 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from surefoot import SurefootWarning
 
 
 @pytest.fixture
@@ -36,7 +39,8 @@ def cli(capsys):
 
     def run(*arguments):
         capsys.readouterr()
-        with pytest.raises(SystemExit) as exit_:
+        printing = warnings.catch_warnings(action="default", category=SurefootWarning)
+        with printing, pytest.raises(SystemExit) as exit_:
             main([str(argument) for argument in arguments])
         return Ended(exit_.value.code, *capsys.readouterr())
 

@@ -16,6 +16,19 @@ from surefoot.runs.training import make_run
 ROOT = Path(__file__).parent.parent
 
 
+TINY_RUN = (
+    "On validation the model does no better",
+    "Recalibration on the validation data: (No prediction is wrong|The logits carry no signal)",
+)
+"""What a few steps, or a handful of validation samples, rightly draw."""
+SHARED_SAMPLES = "The training data holds .* samples too"
+
+
+def allowing(*cautions):
+    """A mark that lets these pass. Any other caution fails the test."""
+    return pytest.mark.filterwarnings(*(f"ignore:{text.replace(':', '.')}" for text in cautions))
+
+
 def options(recipe="standard", **given):
     return request(recipe, given).resolve()
 

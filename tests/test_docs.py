@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import ROOT, blobs, pictures, train
+from helpers import ROOT, TINY_RUN, allowing, blobs, pictures, train
 from own_data import (
     customers,
     photo_folder,
@@ -132,6 +132,7 @@ def readers_names():
 
 @pytest.mark.usefixtures("stand_ins")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+@allowing(*TINY_RUN, "Wrong labels alone could explain")
 def test_a_pages_python_runs(page, monkeypatch):
     if page == "predict.md":
         train("banking77", "runs/banking77", label_column="category", epochs=1)

@@ -102,3 +102,8 @@ def test_resized_and_recompressed_photos_are_copies(real_data):
     tied = pd.Series([Path(id_).name.split(".")[0] for id_ in part.ids]).groupby(part.tied_groups)
     found = [set(numbers) for name, numbers in tied if name]
     assert sorted(found, key=lambda s: int(min(s))) == [{str(n)} for n in range(0, len(files), 5)]
+
+
+def test_data_that_is_nothing_but_copies_can_still_be_split():
+    images, labels = np.repeat([[[0] * 8] * 8, [[255] * 8] * 8], 10, axis=0), np.arange(20) // 10
+    assert surefoot.plan((images, labels))["data"]["validation"] == 2

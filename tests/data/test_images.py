@@ -7,7 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_same_run, options, pictures, spy_on, train
+from helpers import (
+    TINY_RUN,
+    allowing,
+    assert_same_run,
+    options,
+    pictures,
+    spy_on,
+    train,
+)
 from own_data import photo_folder, write_csv
 from PIL import Image
 
@@ -16,7 +24,7 @@ from surefoot import InputError
 from surefoot.data.readers.sources import read_corpus
 from surefoot.files.array_cache import cached_array, gather
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.usefixtures("no_report"), allowing(*TINY_RUN)]
 
 
 def read(data, **given):

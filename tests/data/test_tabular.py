@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import train
+from helpers import TINY_RUN, allowing, train
 from own_data import customers, questions, write_csv
 
 import surefoot
@@ -13,7 +13,7 @@ from surefoot.features.table_columns import TableFeatures
 from surefoot.recipe.resolve import request
 from surefoot.runs.job import prepare
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.usefixtures("no_report"), allowing(*TINY_RUN)]
 
 
 def planned(rows, **given):
@@ -24,6 +24,7 @@ def with_column(rows, name, value):
     return [{**row, name: value(index, row)} for index, row in enumerate(rows)]
 
 
+@allowing("Many numbers", "Numbers that training never lacked", "The model ignores categories")
 def test_a_table_is_learned_and_predicted_in_any_column_order():
     run = train(
         write_csv("t.csv", customers(400)), test=write_csv("u.csv", customers(seed=1)), model="mlp"

@@ -7,12 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from helpers import allowing
 
 from surefoot import InputError
 from surefoot.data.readers.published import read_idx_corpus
 from surefoot.files.tables import read_table
 from surefoot.recipe.resolve import builtin, request
 from surefoot.studies.spec import read_spec
+
+pytestmark = allowing(".* is not UTF-8", ".* is taken as the header", ".* a quote makes one cell")
 
 PIECES = [
     *(bytes([byte]) for byte in b"\0\r\n\t\"',;|=#[]{}.-\\ \xff\xc3"),

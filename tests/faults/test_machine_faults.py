@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_same_run, blobs, interrupt, train
+from helpers import allowing, assert_same_run, blobs, interrupt, train
 
 import surefoot
 from surefoot.runs.run import read_run
@@ -78,6 +78,7 @@ def test_out_of_memory_is_named_and_the_run_resumes(cli, data):
     assert_same_run(read_run(Path("run")), read_run(Path("whole")))
 
 
+@allowing("1 of 1 runs failed")
 def test_a_study_names_a_run_that_is_out_of_memory(data, monkeypatch):
     monkeypatch.setattr("surefoot.reports.study_report._figures", lambda *_: [])
     Path("own.py").write_text(GREEDY)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import train, weights
+from helpers import SHARED_SAMPLES, TINY_RUN, allowing, train, weights
 from own_data import photo_folder, questions, read_csv, tiny_text_model, write_csv
 from PIL import Image
 from scipy.special import softmax
@@ -19,11 +19,12 @@ from surefoot.learners.network.architectures import TwoStage
 from surefoot.recipe.resolve import request
 from surefoot.runs.job import prepare
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.usefixtures("no_report"), allowing(*TINY_RUN)]
 KINDS = ["table", "text", "images", "text frozen", "images frozen"]
 KINDS += ["text finetuned", "images finetuned"]
 
 
+@allowing(SHARED_SAMPLES)
 def test_a_moved_run_predicts_in_a_new_process_what_it_did_in_training(own, python, monkeypatch):
     expected = {}
     for index, kind in enumerate(KINDS):
@@ -52,7 +53,7 @@ def test_cscores_mixup_and_a_teacher_work(own, kind):
         data, "b", recipe="max-entropy", teacher=teacher, warmup=0, epochs=1, score="loss"
     )
     # The student's pool is the samples that the teacher, as a user would load it, finds hardest.
-    job = prepare(data, request(None, {}))
+    job = prepare(data, request("standard", {}))
     samples = job.data.train
     own_prob = surefoot.load(teacher).predict(data)[samples.rows, samples.labels]
     pool = student.history[0]["pool"]
@@ -155,6 +156,7 @@ def test_a_folder_stands_for_its_content_and_is_hashed_once(own, monkeypatch):
     assert train(data, epochs=1, model="hf:copy").key == run.key
 
 
+@allowing("Without a network, the copy")
 def test_a_hub_model_is_pinned_to_its_commit(own, tmp_path, monkeypatch):
     repository, first, second = tmp_path / "hub/models--some--pinned", "a" * 40, "b" * 40
     for seed, commit in enumerate((first, second)):

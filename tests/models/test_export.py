@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import blobs, pictures, train
+from helpers import TINY_RUN, allowing, blobs, pictures, train
 from own_data import read_csv
 from PIL import Image
 from scipy.special import softmax
@@ -16,7 +16,7 @@ from surefoot.features.terms import terms
 from surefoot.models.export import recalibrate
 
 onnxruntime = pytest.importorskip("onnxruntime")
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.usefixtures("no_report"), allowing(*TINY_RUN)]
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
 import numpy as np
-from helpers import blobs, train
+from helpers import SHARED_SAMPLES, allowing, blobs, train
 
 import surefoot
 from surefoot.reports.reliability import reliability_diagram
@@ -13,6 +13,7 @@ def test_an_empty_bin_has_no_bar():
     )
 
 
+@allowing(SHARED_SAMPLES)
 def test_the_page_in_a_browser_with_hostile_class_names(open_page):
     names = np.array(["<script>alert(1)</script>", "$\\frac$", "_猫"])
     x, y = blobs()

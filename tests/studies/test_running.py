@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tomli_w
+from helpers import allowing
 
 import surefoot
 from surefoot.studies.analysis import Analysis, status
@@ -163,6 +164,7 @@ def test_a_killed_worker_costs_one_round(own, unbroken):
 
 
 @pytest.mark.parametrize(("by_dask", "tries"), [(False, 3), (True, 1)])
+@allowing("1 of 4 runs failed")
 def test_retries_are_bounded_and_the_next_start_tries_again(own, by_dask, tries):
     from distributed import KilledWorker
 

@@ -7,12 +7,25 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_same_run, blobs, interrupt, linear, pictures, spy_on, train
+from helpers import (
+    SHARED_SAMPLES,
+    TINY_RUN,
+    allowing,
+    assert_same_run,
+    blobs,
+    interrupt,
+    linear,
+    pictures,
+    spy_on,
+    train,
+)
 from scipy.special import softmax
 
 import surefoot
 from surefoot import InputError, SurefootWarning
 from surefoot.reports.run_summary import summarize
+
+pytestmark = allowing(*TINY_RUN)
 
 
 def clusters(n, seed, noise=0.0):
@@ -128,7 +141,7 @@ def test_convolutional_networks_get_muon_unless_told_otherwise():
     assert chosen(pictures()) == ("muon", 0.02, 0.0625)
     assert chosen(pictures(), optimizer="sgd", augment="flip") == ("sgd", 0.1, None)
     assert chosen(pictures(), model=linear) == ("sgd", 0.1, 0.125)
-    assert chosen(NOISY)[0] == "adamw"
+    assert chosen(NOISY, model="mlp")[0] == "adamw"
     assert [surefoot.plan(data)["options"]["keep"] for data in (pictures(), NOISY)] == [0.5, 1]
 
 
@@ -154,6 +167,7 @@ def test_noisy_test_labels_are_explained_and_do_not_condemn_the_model(in_trainin
     assert "Overconfident" not in page
 
 
+@allowing(SHARED_SAMPLES)
 def test_imbalance_thins_training_and_validation_to_a_long_tail(no_report):
     run = train((X, TRUE), imbalance=8, val_fraction=0.2, rounds=1, recipe="standard", test=NOISY)
     shares = np.array(run.history[0]["pool"]["class_shares"])

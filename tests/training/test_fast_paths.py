@@ -3,7 +3,18 @@
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_run, blobs, interrupt, linear, pictures, spy_on, train, weights
+from helpers import (
+    SHARED_SAMPLES,
+    allowing,
+    assert_same_run,
+    blobs,
+    interrupt,
+    linear,
+    pictures,
+    spy_on,
+    train,
+    weights,
+)
 
 from surefoot.files.tensor_files import read_tensors
 from surefoot.learners.network.machine import Machine
@@ -17,6 +28,7 @@ def assert_close_runs(one, other, tolerance):
         np.testing.assert_allclose(tensor, stored[name], atol=tolerance, err_msg=name)
 
 
+@allowing(SHARED_SAMPLES)
 def test_training_with_winograd_equals_training_without(monkeypatch):
     given = {"epochs": 1, "batch_size": 32, "lr": 0.01, "precision": "fp32", "device": "cpu"}
     given["recipe"] = "standard"  # AdamW would magnify the rounding of gradients near 0
@@ -44,6 +56,7 @@ def test_a_compiled_run_equals_an_eager_one_and_compiles_once(monkeypatch):
     assert_close_runs("compiled", "eager", 1e-6)
 
 
+@allowing(SHARED_SAMPLES)
 def test_every_sample_of_a_round_weighs_the_same_even_alone_in_the_last_batch():
     x, y = blobs(21)
     given = {"optimizer": "sgd", "momentum": 0, "weight_decay": 0, "rounds": 1, "val": blobs()}

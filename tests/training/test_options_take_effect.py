@@ -5,14 +5,24 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, blobs, linear, pictures, spy_on, train, weights
+from helpers import (
+    ROOT,
+    TINY_RUN,
+    allowing,
+    blobs,
+    linear,
+    pictures,
+    spy_on,
+    train,
+    weights,
+)
 from scipy.special import log_softmax, softmax
 from scipy.stats import entropy
 
 import surefoot
 from surefoot import InputError
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.usefixtures("no_report"), allowing(*TINY_RUN)]
 X, Y = DATA = blobs(200)
 HELD = {"val": blobs(60, seed=1)}
 

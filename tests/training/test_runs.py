@@ -8,14 +8,25 @@ import filelock
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_run, blobs, interrupt, linear, pictures, train, weights
+from helpers import (
+    SHARED_SAMPLES,
+    TINY_RUN,
+    allowing,
+    assert_same_run,
+    blobs,
+    interrupt,
+    linear,
+    pictures,
+    train,
+    weights,
+)
 from scipy.special import softmax
 
 import surefoot
 from surefoot import DivergedError, InputError, SurefootWarning
 from surefoot.learners.network import architectures as networks
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.usefixtures("no_report"), allowing(*TINY_RUN)]
 DATA = blobs()
 
 
@@ -140,11 +151,13 @@ def test_a_folder_in_use_is_refused():
 
 
 def test_a_damaged_checkpoint_and_a_newer_format_are_named():
-    interrupt(DATA, "run", 5)
+    interrupt(DATA, "run", 5, model="mlp")
     checkpoint = Path("run/checkpoint.safetensors")
-    checkpoint.write_bytes(checkpoint.read_bytes()[:-9])
-    with pytest.raises(InputError, match=r"checkpoint\.safetensors is damaged"):
-        train(DATA)
+    whole = checkpoint.read_bytes()
+    for damaged in (whole[:-9], whole[:-9] + bytes(9 * [1])):
+        checkpoint.write_bytes(damaged)
+        with pytest.raises(InputError, match=r"checkpoint\.safetensors is damaged"):
+            train(DATA, model="mlp")
     recipe = Path("run/recipe.toml")
     recipe.write_text(recipe.read_text().replace("format_version = 1", "format_version = 99"))
     with pytest.raises(InputError, match="Upgrade Surefoot"):
@@ -163,6 +176,7 @@ def test_a_diverged_run_is_no_result_and_its_folder_can_be_used_again():
 
 @pytest.mark.parametrize("model", ["small", "mlp"])
 @pytest.mark.parametrize("last", [1, 3])
+@allowing(SHARED_SAMPLES)
 def test_a_tiny_last_batch_trains_with_mixup_and_batch_norm(model, last):
     data = pictures(32 + last, side=4)
     given = {"recipe": "standard", "mixup": 0.2, "batch_size": 16, "epochs": 2}
@@ -196,6 +210,7 @@ def test_a_run_folder_cannot_make_a_stranger_run_its_code(tmp_path, monkeypatch)
     np.testing.assert_array_equal(surefoot.load("run", model="mine.py:net").predict(x), mine)
 
 
+@allowing(SHARED_SAMPLES)
 def test_batch_norm_statistics_are_the_datas_after_a_single_step():
     train(DATA, epochs=1, batch_size=240, lr=1e-9, val=DATA, precision="fp32")
     x, stored = DATA[0], weights("run")
@@ -213,6 +228,7 @@ def test_a_run_inherits_no_file_from_one_whose_result_was_deleted():
 @pytest.mark.parametrize(
     ("noise", "seed", "knows"), [(0, 0, True), (0.4, 1, True), (0.4, 0, False)]
 )
+@allowing("The noise is estimated on validation")
 def test_a_run_says_when_its_teacher_knows_the_clean_labels(noise, seed, knows):
     teacher = train(DATA, epochs=1, label_noise=noise, seed=seed)
     notes = surefoot.plan(DATA, recipe="max-entropy", teacher=teacher, label_noise=0.4)["notes"]

@@ -60,9 +60,9 @@ def fit_noise(labels: Any, *, probs: Any = None, logits: Any = None) -> NoiseAwa
 
     Examples
     --------
-    >>> sure = [[9.0, 0.0], [0.0, 9.0], [2.0, 0.0], [0.0, 2.0]]
-    >>> labels = [0, 1, 0, 1] * 400 + [1, 0, 1, 0] * 100
-    >>> round(fit_noise(labels, logits=sure * 500).wrong, 1)
+    >>> logits = [[9.0, 0.0]] * 1000 + [[1.0, 0.0]] * 1000
+    >>> labels = [0] * 800 + [1] * 200 + [0] * 640 + [1] * 360
+    >>> round(fit_noise(labels, logits=logits).wrong, 1)
     0.2
     """
     return NoiseAware.fit(predictions(labels, probs=probs, logits=logits))

@@ -15,6 +15,7 @@ def report(
     json: Json = False,
 ) -> None:
     """Write the report of a study or a run again. A study may be in progress."""
+    from surefoot.files.own_outputs import keeping
     from surefoot.reports.run_report import write_run_report
     from surefoot.runs import layout
     from surefoot.runs.run import read_run
@@ -31,7 +32,8 @@ def report(
             "or surefoot train wrote."
         )
     run = read_run(folder)
-    write_run_report(run, folder / layout.REPORT)
+    with keeping(folder / layout.REPORT):
+        write_run_report(run, folder / layout.REPORT)
     if json:
         print_json(run.to_dict())
     else:

@@ -28,6 +28,7 @@ _SMALLEST_PHOTO = 48
 _FEWEST_MEASURES = 5
 _CHANCE_TWINS = 0.05
 """Equal rows are copies only if so few would be expected from independent columns."""
+_FEWEST_A_CLASS = 5
 _MOST_COLUMNS = 64
 _NOT_LETTERS = re.compile(r"[\s.,;:!?'\"“”‘’()\-]+")
 
@@ -48,8 +49,9 @@ def tied_groups(part: "Part") -> Array | None:
     sets = joined(_equal(exact), *_near(part))
     for too_loose in (exact, np.arange(count)):
         sets = np.where(np.bincount(sets)[sets] > most, sets.max() + 1 + too_loose, sets)
-    copies = _equal(sets)
-    if not len(copies[0]):
+    copies, distinct = _equal(sets), len(np.unique(sets))
+    # With a few inputs a class, nothing would be left to split.
+    if distinct == count or distinct < _FEWEST_A_CLASS * len(np.unique(part.labels)):
         return part.groups
     named = [] if part.groups is None else [_equal(part.groups, part.groups != "")]
     sets = joined(copies, *named)

@@ -58,7 +58,7 @@ def recalibrate(
     >>> checks = pandas.read_csv(run.out / "check.csv")
     >>> checks.assign(true_label=checks.label).to_csv("checked.csv", index=False)
     >>> surefoot.recalibrate(run, "checked.csv", out="runs/checked").noise["checked"]
-    {'rows': 144, 'wrong': 0.0}
+    {'rows': 300, 'wrong': 0.0}
     """
     source = read_run(run.out if isinstance(run, Run) else user_path(run))
     out = user_path(out)

@@ -6,6 +6,7 @@ from typing import Any
 from surefoot.arrays import Floats
 from surefoot.data.readers.sources import read_corpus
 from surefoot.errors import InputError, shown, warn
+from surefoot.files.own_outputs import mark_written
 from surefoot.files.tensor_files import read_tensors
 from surefoot.learners.learner import Context, Fit
 from surefoot.models.classifier import IF_DAMAGED, write_classifier
@@ -104,6 +105,7 @@ def _run(job: Job, folder: RunFolder, machine: dict[str, Any], progress: Progres
         _write_files(learnt, folder)
         result = _result(learnt.job, learnt.fit, learnt.calibration, machine)
         write_run_report(Run(folder.path, result, learnt.fit.history), folder.path / layout.REPORT)
+        mark_written(folder.path / layout.REPORT)
         folder.finish(result)
 
 
