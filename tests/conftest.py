@@ -11,6 +11,13 @@ import pytest
 from surefoot import SurefootWarning
 
 
+def pytest_collection_modifyitems(items):
+    """The released tests are never edited, so they cannot name the cautions that they draw."""
+    for item in items:
+        if item.path.parent.name == "released":
+            item.add_marker(pytest.mark.filterwarnings("default::surefoot.SurefootWarning"))
+
+
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SUREFOOT_CACHE", str(tmp_path / "cache"))

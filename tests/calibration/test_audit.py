@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from helpers import allowing
 from scipy import stats
 from scipy.optimize import brentq
 from scipy.special import expit, softmax
@@ -59,6 +60,7 @@ def test_figures_agree_with_direct_computation(model):
 
 
 @pytest.mark.parametrize(("piled", "power"), [(0, 1), (0, 2), (0.6, 1), (0.6, 0.5)])
+@allowing("The confidence is under 50%")
 def test_smooth_ece_equals_a_direct_kernel_sum(piled, power):
     random = np.random.default_rng(0)
     confidence = np.where(random.random(200) < piled, 1.0, random.uniform(0.1, 1, 200))
@@ -232,6 +234,7 @@ def test_a_paired_comparison(model):
 
 
 @pytest.mark.parametrize("shape", [(10_000, 10), (200_000, 10), (2_000, 1_000)])
+@allowing("The logits carry no signal")
 def test_extra_memory_stays_under_the_inputs_size(shape):
     random = np.random.default_rng(0)
     logits, labels = random.standard_normal(shape, "f"), random.integers(shape[1], size=shape[0])
@@ -253,6 +256,13 @@ def test_extra_memory_stays_under_the_inputs_size(shape):
         ([0, 0, 1], {"logits": [-1e4, 900, -np.inf]}),
         ([2, 0], {"logits": [[0, 1, -np.inf], [3e38, -3e38, 0]]}),
     ],
+)
+@allowing(
+    ".* the two classes may be swapped",
+    ".* give their label a probability of 0",
+    "No prediction is wrong",
+    "Every row has the same outcome",
+    "The logits carry no signal",
 )
 def test_extreme_predictions_give_a_whole_audit(labels, values):
     audit = surefoot.audit(

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from helpers import allowing
 from scipy.optimize import minimize
 from scipy.special import softmax
 
@@ -107,6 +108,7 @@ def test_a_fit_applies_to_tensors():
         np.testing.assert_allclose(fitted.apply(tensor), logits / fitted.temperature)
 
 
+@allowing("Wrong labels alone could explain")
 def test_probabilities_of_zero_and_one_can_be_fitted():
     labels = np.arange(400) % 2
     probs = np.eye(2)[np.where(np.arange(400) < 80, 1 - labels, labels)]

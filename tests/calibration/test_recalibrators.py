@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from helpers import allowing
 from scipy.special import expit, softmax
 from sklearn.calibration import _sigmoid_calibration
 from sklearn.isotonic import IsotonicRegression
@@ -39,6 +40,13 @@ def test_each_mends_new_rows_and_survives_json(model, method, classes):
         ([0, 1], [0.5, 0.5]),
         ([0, 1, 2], [[1, 0, 0], [1, 0, 0], [0.2, 0.5, 0.3]]),
     ],
+)
+@allowing(
+    "No prediction is wrong",
+    "Every row has the same outcome",
+    ".* give their label a probability of 0",
+    "Wrong labels alone could explain",
+    "The logits carry no signal",
 )
 def test_degenerate_fits_still_give_probabilities(method, labels, probs):
     given = predictions(labels, probs=probs)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import blobs, pictures, train
+from helpers import allowing, blobs, pictures, train
 from own_data import customers, read_csv, write_csv
 
 import surefoot
@@ -61,6 +61,7 @@ def test_cells_unlike_those_of_training_are_counted_across_chunks(run, cli, monk
     assert "spend" not in notes
 
 
+@allowing("The classes '1', 'True' differ only")
 def test_labels_count_as_pandas_or_a_spreadsheet_rewrites_them(cli):
     def table(name, go, stay):
         spelled = {"go": go, "stay": stay}

@@ -116,6 +116,7 @@ def test_a_file_that_disagrees_is_not_written(cli, monkeypatch):
 
 
 @pytest.mark.parametrize("probabilities", ["true-class", "given-label"])
+@allowing(".* Wrong labels alone could explain")
 def test_a_model_that_found_noise(exported, probabilities):
     x, y = blobs(6000, 4)
     x[:, 1:] += 1.5 * np.eye(4)[y]

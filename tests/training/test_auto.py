@@ -142,7 +142,7 @@ def test_convolutional_networks_get_muon_unless_told_otherwise():
     assert chosen(pictures(), optimizer="sgd", augment="flip") == ("sgd", 0.1, None)
     assert chosen(pictures(), model=linear) == ("sgd", 0.1, 0.125)
     assert chosen(NOISY, model="mlp")[0] == "adamw"
-    assert [surefoot.plan(data)["options"]["keep"] for data in (pictures(), NOISY)] == [0.5, 1]
+    assert [surefoot.plan(x, epochs=5)["options"]["keep"] for x in (pictures(), NOISY)] == [0.5, 1]
 
 
 def test_a_pacing_that_the_recipes_keep_would_undo_is_refused():
