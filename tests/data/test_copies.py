@@ -107,3 +107,29 @@ def test_resized_and_recompressed_photos_are_copies(real_data):
 def test_data_that_is_nothing_but_copies_can_still_be_split():
     images, labels = np.repeat([[[0] * 8] * 8, [[255] * 8] * 8], 10, axis=0), np.arange(20) // 10
     assert surefoot.plan((images, labels))["data"]["validation"] == 2
+
+
+@pytest.mark.parametrize("kind", ["Chinese", "two words", "few sentences", "two columns"])
+def test_copies_are_found_in_short_texts_and_in_small_data(kind):
+    random = np.random.default_rng(0)
+    samples = {
+        "Chinese": ["".join(map(chr, row)) for row in random.integers(0x4E00, 0x5200, (40, 10))],
+        "two words": [text[:11] for text in sentences(40, random)],
+        "few sentences": sentences(20, random),
+        "two columns": random.normal(size=(40, 2)).tolist(),
+    }[kind]
+    table = pd.DataFrame(samples * 4).add_prefix("x")
+    groups = groups_of((table, np.tile(LABELS[: len(samples)], 4))).reshape(4, -1)
+    assert (groups == groups[0]).all()
+    assert len(set(groups[0])) == len(samples)
+
+
+def test_rows_that_share_a_category_with_a_long_name_are_no_copies():
+    random = np.random.default_rng(0)
+    names = [text[:17] for text in sentences(40, random)]
+    table = pd.DataFrame({"bank": random.choice(names, 400), "sum": random.normal(size=400)})
+    assert groups_of((table, np.arange(400) % 2)) is None
+    assert (
+        groups_of((random.choice(list("abcdefghijklmno"), 400).tolist(), np.arange(400) % 2))
+        is None
+    )

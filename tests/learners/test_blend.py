@@ -1,12 +1,13 @@
 """The default model: which members it keeps, how it is validated, and what old commands get."""
 
 import shutil
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CtrlC, blobs, pictures, train
+from helpers import TINY_RUN, CtrlC, allowing, blobs, pictures, train
 from own_data import customers, questions, tiny_text_model, write_csv
 from scipy.special import log_softmax
 
@@ -45,7 +46,7 @@ def test_trees_carry_an_interaction_and_the_linear_member_is_not_saved():
     assert "linear" not in {member.kind for member in surefoot.load(run)._model.members}
     facts = " ".join(summarize(run).facts)
     assert "The blend: " in facts
-    assert "300 validation predictions are from models that each left out one of 5" in facts
+    assert "300 validation predictions are from models that each left out a fold" in facts
 
 
 def test_every_row_trains_and_validates_and_none_is_judged_by_a_model_that_saw_it():
@@ -118,7 +119,12 @@ def test_a_networks_option_still_trains_a_network(given, model, folds):
         (blobs(), {"folds": 3, "val_fraction": 0.2}, "`val_fraction` has no effect with `folds`"),
         (blobs(), {"folds": 3, "val": blobs()}, "`folds` has no effect with `val`"),
         (pictures(), {"folds": 3}, "`folds` has no effect on a network"),
-        ((np.eye(3), [0, 1, 2]), {}, "No sample can be spared"),
+        ((np.eye(3), [0, 1, 2]), {}, "No sample can be spared.*so few"),
+        (
+            (pd.DataFrame({"x": np.arange(8) / 2, "g": [*"ab" * 4]}), [0, 1] * 4),
+            {"group_column": "g"},
+            "every group holds all of some class",
+        ),
     ],
 )
 def test_folds_that_cannot_be_had_are_refused(data, given, words):
@@ -220,8 +226,56 @@ def test_stated_class_shares_give_the_bayes_probabilities_for_them():
         ("0.2,0.8", "cannot be read"),
         ("0=1,0=2,1=1", "cannot be read"),
         ("0=-1,1=1,2=1", "cannot be read"),
+        ("0=60%,1=60%,2=1%", "sum to 121%"),
     ],
 )
 def test_unclear_class_shares_are_refused_before_training(shares, words):
     with pytest.raises(InputError, match=words):
         surefoot.plan(blobs(), class_shares=shares)
+
+
+def test_class_shares_outlast_recalibration_and_qualify_a_target_accuracy():
+    y = np.arange(600) % 2
+    x = np.random.default_rng(0).normal(size=(600, 1)) + 2 * y[:, None]
+    run = train((x, y), model="linear", class_shares="1=10%")
+    checks = pd.read_csv("run/check.csv")
+    checks.assign(true_label=checks.label).to_csv("checked.csv", index=False)
+    model = surefoot.load(surefoot.recalibrate(run, "checked.csv", out="checked"))
+    np.testing.assert_allclose(model.predict([[1.0]]), [[0.9, 0.1]], atol=0.04)
+    with pytest.warns(SurefootWarning, match="states others in `class_shares`"):
+        model.decide([[1.0]], target_accuracy=0.7)
+
+
+def test_a_class_that_no_fold_can_hold_out_is_named():
+    x, y = blobs(90)
+    facts = summarize(train((x, ["rare", *map(str, y[1:])]), model="linear")).facts
+    assert "No validation sample is of 'rare', so" in " ".join(facts)
+
+
+def test_a_plan_says_that_the_validation_rows_are_training_rows(cli):
+    write_csv("d.csv", customers(80))
+    said = " ".join(cli("train", "d.csv", "--plan").out.split())
+    assert "80 training and 0 test samples. Of the training samples, 80 also validate" in said
+
+
+def test_a_card_for_an_encoder_does_not_ask_for_a_network():
+    planned = surefoot.plan(pd.DataFrame(questions()), encoder="hf:some/model", device="cuda")
+    assert planned["options"]["model"] == "blend"
+
+
+def test_notes_on_the_data_come_once_and_before_training():
+    given = {"model": "linear", "test": blobs()}
+    with pytest.warns(SurefootWarning) as caught:
+        train(blobs(), **given)
+    assert ["test samples too" in str(note.message) for note in caught] == [True]
+    with warnings.catch_warnings(action="error"), pytest.raises(SurefootWarning):
+        train(blobs(), "second", **given)
+    assert not Path("second").exists()
+
+
+@allowing(*TINY_RUN)
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_huge_numbers_overflow_nothing():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 6))).add_prefix("x")
+    y = (table.x0 + table.x1 > 0).astype(int)
+    assert train((table.assign(x5=table.x5 * 1e300), y)).validation.accuracy > 0.85

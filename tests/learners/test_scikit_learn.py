@@ -69,8 +69,9 @@ def test_it_learns_from_checks():
 
 
 def test_what_would_need_a_pickle_or_is_no_classifier_is_refused():
-    with pytest.raises(InputError, match="only be saved as a pickle"):
-        train(blobs(), model=LogisticRegression())
+    for call in (train, surefoot.plan):
+        with pytest.raises(InputError, match="only be saved as a pickle"):
+            call(blobs(), model=LogisticRegression())
     for wrong in (LinearRegression(), LogisticRegression):
         with pytest.raises(InputError, match="is no classifier"):
             surefoot.score(blobs(), model=wrong)
@@ -104,3 +105,27 @@ def test_texts_and_class_shares_go_by_the_users_labels():
     assert plain.score(table["text"], table["label"]) > 0.95
     column = list(plain.classes_).index(rare)
     assert stated.predict_proba(["zzz"])[0, column] < plain.predict_proba(["zzz"])[0, column] / 20
+
+
+def test_an_estimator_that_cannot_predict_is_refused_with_its_own_words():
+    with pytest.raises(InputError, match=r"KNeighborsClassifier fails.*n_neighbors = 500"):
+        surefoot.score(blobs(), model=KNeighborsClassifier(500), progress=False)
+
+
+@pytest.mark.filterwarnings("ignore:The models do no better", "ignore:There are too few samples")
+def test_a_fold_that_leaves_one_class_to_learn_from_is_no_error():
+    data = blobs(60)[0], np.arange(60) == 7
+    assert surefoot.score(data, model=LogisticRegression(), progress=False).worst_first()[0] == 7
+
+
+@pytest.mark.parametrize("options", [{"val": blobs()}, {"record_scores": True, "epochs": 1}])
+def test_options_that_need_a_run_or_bring_labels_are_refused(options):
+    with pytest.raises(InputError, match="has no effect in Classifier"):
+        Classifier(options=options).fit(*blobs())
+
+
+def test_a_missing_text_is_an_empty_one():
+    table = pd.DataFrame(questions())
+    texts = table["text"].where(table.index > 0)
+    fitted = Classifier("linear", recalibrate="none").fit(texts, table["label"])
+    np.testing.assert_array_equal(*fitted.predict_proba([None, ""]))

@@ -6,7 +6,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import train
+from helpers import TINY_RUN, allowing, train
 from sklearn.ensemble import ExtraTreesRegressor
 
 import surefoot
@@ -93,3 +93,11 @@ def test_a_blend_of_a_table_exports(cli):
     session = onnxruntime.InferenceSession(Path("model.onnx"), providers=["CPUExecutionProvider"])
     [probs] = session.run(["probabilities"], {"features": model._encoder.encode(block.raw)})
     np.testing.assert_allclose(probs, model.predict(table), atol=1e-3)
+
+
+@allowing(*TINY_RUN)
+@pytest.mark.parametrize("values", [[0.0], [7.0], [1e-40, -1e-40, 0]])
+def test_with_nothing_to_split_boosting_gives_the_classes_shares(values):
+    x, y = np.resize(values, (80, 2)), np.arange(80) % 4 == 0
+    run = train((x, y.astype(int)), model="boosting", recalibrate="none")
+    np.testing.assert_allclose(surefoot.load(run).predict(x[:1]), [[0.75, 0.25]], atol=0.01)

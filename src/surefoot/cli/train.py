@@ -51,7 +51,7 @@ def train(
     try:
         run = surefoot.train(data, recipe=recipe, out=out, **options)
     except KeyboardInterrupt:
-        complain("Stopped", "The same command resumes from the last checkpoint.")
+        complain("Stopped", "The same command resumes from the last checkpoint or fold.")
         raise typer.Exit(1) from None
     print_run(run, json)
 
@@ -63,10 +63,16 @@ def _print_plan(plan: dict[str, Any]) -> None:
     say(run_title(plan), "bold")
     for line in plan["read"]:
         say(line)
-    say(
-        f"The run has {data['train']:,} training, {data['validation']:,} validation and "
-        f"{data['test']:,} test samples."
-    )
+    if plan["options"].get("folds") and "checked" not in plan["options"]:
+        say(
+            f"The run has {data['train']:,} training and {data['test']:,} test samples. Of the "
+            f"training samples, {data['validation']:,} also validate, by cross-fitting."
+        )
+    else:
+        say(
+            f"The run has {data['train']:,} training, {data['validation']:,} validation and "
+            f"{data['test']:,} test samples."
+        )
     if plan["steps"] is not None:
         _print_rounds(plan)
     say("Options: " + " ".join(f"{name}={value}" for name, value in plan["options"].items()))

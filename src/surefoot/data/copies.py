@@ -29,6 +29,7 @@ _FEWEST_MEASURES = 5
 _CHANCE_TWINS = 0.05
 """Equal rows are copies only if so few would be expected from independent columns."""
 _FEWEST_A_CLASS = 5
+_MANY_VALUES = 30
 _MOST_COLUMNS = 64
 _NOT_LETTERS = re.compile(r"[\s.,;:!?'\"“”‘’()\-]+")
 
@@ -74,11 +75,15 @@ def _exact(part: "Part") -> Pairs:
     else:
         columns = list(part.inputs.T)
     expected = np.full(len(later), float(len(part.ids)))
+    twins, own_values = np.bincount(first)[first] + 1, np.zeros(len(later), int)
     for column in columns if len(columns) <= _MOST_COLUMNS else ():
         values = column.astype(str) if column.dtype == object else column
         _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
         expected *= counts[inverse[later]] / len(part.ids)
-    is_copy = (expected < _CHANCE_TWINS) | (len(columns) > _MOST_COLUMNS)
+        own_values += (counts[inverse[later]] == twins) & (len(counts) > _MANY_VALUES)
+    # Many copies make their own values look common. But chance does not pair two values that no
+    # other row has.
+    is_copy = (expected < _CHANCE_TWINS) | (own_values >= 2) | (len(columns) > _MOST_COLUMNS)
     return later[is_copy], first[is_copy]
 
 
@@ -122,11 +127,13 @@ def _close(vectors: Floats, distance: float) -> Iterator[Pairs]:
 
 
 def _text_columns(part: "Part") -> tuple[str, ...]:
-    """Those with many long values. Short ones are categories, which repeat by nature."""
+    """Not a column of a few short values, which is read as text only for want of other columns."""
     found = []
-    for name, cells in (part.cells or {}).items():
-        some = set(cells[:: 1 + len(cells) // 1000].tolist()) if name not in part.numbers else ()
-        if len(some) > 30 and np.mean([len(c) >= 25 or c.count(" ") >= 2 for c in some]) > 0.5:
+    for name in part.text_columns:
+        cells = part.raw.cells[name]
+        some = set(cells[:: 1 + len(cells) // 1000].tolist())
+        is_long = np.mean([len(c) >= 25 or c.count(" ") >= 2 for c in some]) > 0.5
+        if is_long or len(some) > _MANY_VALUES:
             found.append(name)
     return tuple(found)
 
@@ -180,7 +187,10 @@ def _measures(part: "Part") -> Floats | None:
     varied = [c for c in columns if len(np.unique(c[::step])) > max(20, len(c[::step]) // 10)]
     if len(varied) < _FEWEST_MEASURES:
         return None
-    rows = np.stack(varied[:_MOST_COLUMNS], axis=1, dtype=np.float32)
-    low, middle, high = np.nanquantile(rows[::step], [0.1, 0.5, 0.9], axis=0).astype(np.float32)
-    spread = np.where(high > low, (high - low) / 2.5, 1) * np.float32(rows.shape[1] ** 0.5)
-    return np.asarray(np.nan_to_num((rows - middle) / spread))
+    rows = np.empty((len(part.ids), min(len(varied), _MOST_COLUMNS)), np.float32)
+    for place, column in enumerate(varied[:_MOST_COLUMNS]):
+        values = np.clip(column.astype(np.float64), -1e100, 1e100)
+        low, middle, high = np.nanquantile(values[::step], [0.1, 0.5, 0.9])
+        spread = ((high - low) / 2.5 or 1) * rows.shape[1] ** 0.5
+        rows[:, place] = np.nan_to_num((values - middle) / spread).clip(-1e15, 1e15)
+    return rows

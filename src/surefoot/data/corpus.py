@@ -111,6 +111,8 @@ class Part:
     """The median of those images' shorter sides."""
     value_range: tuple[float, float] | None = None
     """The values that became black and white, where images of more than 8 bits needed a scale."""
+    text_columns: tuple[str, ...] = ()
+    """Those of the input columns that hold text."""
     ties_copies: bool = True
 
     def take(self, rows: Integers) -> "Part":

@@ -22,6 +22,9 @@ from surefoot.labels.targets import Targets
 from surefoot.seeds import Stream, generator
 from surefoot.selection.sampling import Strata
 
+_FEW_A_CLASS = "every class has so few. Check that the labels are classes"
+_CLASSES_IN_GROUPS = "every group holds all of some class. Check `group_column`"
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -103,9 +106,8 @@ def make_dataset(corpus: Corpus, options: DataOptions) -> Dataset:
         val = _with_noise(val, classes, options, Stream.VALIDATION_NOISE)
     if options.folds:
         folds = validation_folds(noisy.labels, noisy.groups, options.folds, options.seed)
-        val = noisy.take(
-            _spared(held_by(folds), "every class has so few. Check that the labels are classes")
-        )
+        cause = _FEW_A_CLASS if corpus.train.groups is None else _CLASSES_IN_GROUPS
+        val = noisy.take(_spared(held_by(folds), cause))
     test = whole(corpus.test) if corpus.test else None
     changed = float((noisy.labels != train.labels).mean())
     dropped = () if corrected is None else labelled_ids(corpus)[corrected == DROPPED].tolist()
@@ -120,10 +122,10 @@ def _split(samples: Samples, options: DataOptions) -> tuple[Samples, Samples]:
         is_val = held_out(samples.labels, options.val_fraction, draw)
         if groups is not None:
             is_val = _with_copies(is_val, samples, draw, options.val_fraction)
-        cause = "every class has so few. Check that the labels are classes"
+        cause = _FEW_A_CLASS
     else:
         is_val = Groups(groups, samples.labels).held_out(options.val_fraction, draw)
-        cause = "every group holds all of some class. Check `group_column`"
+        cause = _CLASSES_IN_GROUPS
     return samples.take(~_spared(is_val, cause)), samples.take(is_val)
 
 

@@ -14,6 +14,8 @@ from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.stage import Stage
 from surefoot.errors import InputError, listing, suggest
 
+_ROUNDING = 0.025
+
 
 @dataclass(frozen=True)
 class ClassMix(Stage):
@@ -43,7 +45,7 @@ def class_shares(stated: str, classes: Sequence[str]) -> list[float]:
         entries = list(json.loads(stated).items() if stated.startswith("{") else pairs)
         given = {name.strip(): _share(str(share)) for name, share in entries}
     except ValueError:
-        given, entries = {}, [()]
+        given, entries = {}, [("", "")]
     if (
         len(given) != len(entries)
         or "" in given
@@ -63,6 +65,10 @@ def class_shares(stated: str, classes: Sequence[str]) -> list[float]:
             f"`class_shares` leaves open the share of {listing(left or classes)}. Name every "
             "class; or all but one, with shares that sum to less than 1."
         )
+    elif (
+        any(str(share).strip().endswith("%") for _, share in entries) and abs(total - 1) > _ROUNDING
+    ):
+        raise InputError(f"`class_shares` sum to {total:.0%}. Make that 100%.")
     return [given[name] / total for name in classes]
 
 

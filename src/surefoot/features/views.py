@@ -15,6 +15,8 @@ UNKNOWN_LEVEL = 256
 """The code of a category that training did not see twice. No column has so many levels."""
 _MOST_RAMPED_ROWS = 200_000
 _FURTHEST_SCORE = 5.0
+_LARGEST = 1e38
+"""About the most that float32 holds."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class TableViews(TableFeatures):
         moments = {}
         for name in columns.numbers:
             known = train.numbers[name][np.isfinite(train.numbers[name])]
+            known = known.clip(-_LARGEST, _LARGEST)
             moments[name] = (
                 [float(known.mean()), float(known.std()) or 1.0] if len(known) else [0.0, 1.0]
             )
@@ -68,7 +71,7 @@ class TableViews(TableFeatures):
         for name, about in self.numbers.items():
             given, (mean, spread) = raw.numbers[name], self.moments[name]
             filled = np.where(np.isnan(given), about["median"], given)
-            values.append((given if about["flags_empty"] else filled).clip(-1e38, 1e38))
+            values.append((given if about["flags_empty"] else filled).clip(-_LARGEST, _LARGEST))
             scores.append(((filled - mean) / spread).clip(-_FURTHEST_SCORE, _FURTHEST_SCORE))
         ramps, flags, terms = self.blocks(raw, with_ramps=self.has_ramps)
         singles = [np.where(code < 0, UNKNOWN_LEVEL, code) for code in codes] + values

@@ -36,7 +36,7 @@ class Boosting(Learner):
         import lightgbm
 
         folds = [fold.is_held for fold in tuning_folds(train, self.options.seed)]
-        if not folds:
+        if not (folds and _has_a_split(train)):
             return {"rounds": _PATIENCE}
         loss = _Loss(train.targets.smoothed(self.options.label_smoothing))
         with context.progress.stage(f"{context.title}, counting trees"):
@@ -55,14 +55,16 @@ class Boosting(Learner):
 
         began, chosen = time.perf_counter(), dict(context.chosen or self.tune(train, context))
         loss, rounds = _Loss(train.targets.smoothed(self.options.label_smoothing)), chosen["rounds"]
-        with context.progress.stage(context.title, rounds):
-            booster = lightgbm.train(
-                self._settings(train, loss),
-                _dataset(train),
-                rounds,
-                callbacks=[lambda _: context.progress.step()],
-            )
-        model = _of_booster(booster.dump_model()["tree_info"], loss.bias, train)
+        trees = [{"tree_structure": {"leaf_value": 0}}] * len(loss.bias)
+        if _has_a_split(train):
+            with context.progress.stage(context.title, rounds):
+                trees = lightgbm.train(
+                    self._settings(train, loss),
+                    _dataset(train),
+                    rounds,
+                    callbacks=[lambda _: context.progress.step()],
+                ).dump_model()["tree_info"]
+        model = _of_booster(trees, loss.bias, train)
         return Fit(model, one_round(train, rounds, rounds, began), chosen=chosen)
 
     @classmethod
@@ -131,6 +133,13 @@ def _rows(samples: Samples) -> Array:
     return gather(samples.part.inputs, samples.rows).reshape(len(samples), -1).astype(np.float32)
 
 
+def _has_a_split(train: Samples) -> bool:
+    """LightGBM fails if no column varies, and it takes numbers up to 1e-35 for zero."""
+    inputs = in_view(train, "codes").part.inputs
+    columns = (c[train.rows] for c in inputs.reshape(len(inputs), -1).T)
+    return any(len(np.unique(np.where(np.abs(c) <= 1e-35, 0, c))) > 1 for c in columns)
+
+
 def _dataset(train: Samples) -> Any:
     import lightgbm
 
@@ -188,7 +197,8 @@ class ExtraTrees(Learner):
             random_state=self.options.seed,
             n_jobs=1 if len(train) < _FEW_ROWS else self.options.threads or -1,
         )
-        with context.progress.stage(context.title):
+        # scikit-learn looks for NaN by a sum in float32, which huge numbers overflow to no harm.
+        with context.progress.stage(context.title), np.errstate(over="ignore", invalid="ignore"):
             forest.fit(_rows(train), targets.distributions(), targets.weights)
         trees = [estimator.tree_ for estimator in forest.estimators_]
         roots = np.cumsum([0, *(tree.node_count for tree in trees)])

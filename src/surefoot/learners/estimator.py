@@ -1,6 +1,8 @@
 """A user's scikit-learn classifier as a learner. It serves folds, and is never saved."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn
 
@@ -17,6 +19,10 @@ from surefoot.options.plugins import Estimator
 _SMALLEST_SHARE = 0.02
 """A soft target becomes a weighted row for each class that has at least this share of it."""
 _LEAST_PROBABILITY = 1e-4
+_OF_INPUTS = (
+    "It is given the samples as standardized numbers, or text as TF-IDF. Choose one that takes "
+    "those, with no step that reads columns or text."
+)
 
 
 @dataclass(frozen=True)
@@ -32,13 +38,8 @@ class EstimatorModel:
 
     def logits(self, inputs: Array) -> Floats:
         rows = _for_estimator(self.scaling.features(inputs), self.fitted)
-        if hasattr(self.fitted, "predict_proba"):
-            known = np.log(self.fitted.predict_proba(rows) + _LEAST_PROBABILITY)
-        elif hasattr(self.fitted, "decision_function"):
-            known = self.fitted.decision_function(rows)
-            known = np.stack([-known / 2, known / 2], axis=1) if known.ndim == 1 else known
-        else:
-            known = np.log(np.equal.outer(self.fitted.predict(rows), self.fitted.classes_) + 0.1)
+        with _refused_if_failing(self.fitted, "Check its settings."):
+            known = _known_logits(self.fitted, rows)
         logits = np.repeat(known.min(axis=1, keepdims=True) - 10, self.classes, axis=1)
         logits[:, self.fitted.classes_] = known
         return np.asarray(logits)
@@ -57,6 +58,7 @@ class EstimatorLearner(Learner):
         return Wanted(self.options.pretrained, terms=kind == "text" and _takes_sparse(self._new()))
 
     def fit(self, train: Samples, context: Context) -> Fit:
+        from sklearn.dummy import DummyClassifier
         from sklearn.utils.validation import has_fit_parameter
 
         began, estimator, scaling = time.perf_counter(), self._new(), LinearModel.untrained(train)
@@ -71,16 +73,11 @@ class EstimatorLearner(Learner):
         else:
             rows, labels = np.nonzero(shares > _SMALLEST_SHARE * shares.sum(axis=1, keepdims=True))
             given = {"sample_weight": shares[rows, labels]}
-        with context.progress.stage(context.title):
-            try:
-                estimator.fit(
-                    _for_estimator(features_of(scaling, train)[rows], estimator), labels, **given
-                )
-            except Exception as error:
-                raise InputError(
-                    f"{type(estimator).__name__} fails: {error!r}. It is given the samples as "
-                    "standardized numbers, so leave out any step that reads columns or text."
-                ) from error
+        if len(np.unique(labels)) == 1:  # a fold held out the other class, and many refuse that
+            estimator = DummyClassifier()
+        features = _for_estimator(features_of(scaling, train)[rows], estimator)
+        with context.progress.stage(context.title), _refused_if_failing(estimator, _OF_INPUTS):
+            estimator.fit(features, labels, **given)
         return Fit(
             EstimatorModel(estimator, scaling, targets.classes), one_round(train, 1, 1, began)
         )
@@ -92,6 +89,24 @@ class EstimatorLearner(Learner):
             n for n, v in estimator.get_params().items() if n.endswith("random_state") and v is None
         ]
         return estimator.set_params(**dict.fromkeys(seeds, self.options.seed))
+
+
+def _known_logits(fitted: Any, rows: Any) -> Any:
+    """A column for each class that it was fitted on."""
+    if hasattr(fitted, "predict_proba"):
+        return np.log(fitted.predict_proba(rows) + _LEAST_PROBABILITY)
+    if hasattr(fitted, "decision_function"):
+        margins = fitted.decision_function(rows)
+        return np.stack([-margins / 2, margins / 2], axis=1) if margins.ndim == 1 else margins
+    return np.log(np.equal.outer(fitted.predict(rows), fitted.classes_) + 0.1)
+
+
+@contextmanager
+def _refused_if_failing(estimator: Any, fix: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"{type(estimator).__name__} fails: {error!r}. {fix}") from error
 
 
 def _takes_sparse(estimator: Any) -> bool:

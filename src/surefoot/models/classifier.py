@@ -16,6 +16,7 @@ from surefoot.calibration.stage import Stage
 from surefoot.data.corpus import Columns, Raw, as_tuples
 from surefoot.data.readers.new_samples import Block, Reader
 from surefoot.decisions.abstention import Abstention
+from surefoot.decisions.class_mix import ClassMix
 from surefoot.decisions.stages import passed_through, stage_from_dict
 from surefoot.errors import InputError, shown, warn
 from surefoot.features.encoding import Encoder, as_pretrained, encoder_from_dict, encoder_to_dict
@@ -112,6 +113,11 @@ def with_decisions(classifier: Classifier, target_accuracy: float | None) -> Cla
     if target_accuracy is None:
         return classifier
     assert classifier._held_out
+    if any(isinstance(stage, ClassMix) for stage in classifier.stages):
+        warn(
+            "`target_accuracy` is shown at the validation data's class shares, and this run states "
+            "others in `class_shares`. At those it may be missed."
+        )
     held_out = classifier._held_out()
     calibrated = replace(held_out, values=passed_through(classifier.stages, held_out.logits()))
     stage = Abstention.fit(calibrated, target_accuracy=target_accuracy)

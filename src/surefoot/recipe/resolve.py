@@ -107,7 +107,9 @@ class Request:
         of_blend, without_network = defaults.pop(_OF_BLEND, {}), defaults.pop(_NO_NETWORK, {})
         own = builtin()["recipes"][DEFAULT_RECIPE]
         named = {*self.stated, *(name for name in asked if asked[name] != own.get(name))}
-        wants_network = named & _OF_NETWORKS or "cuda" in asked.get("device", "")
+        # A card is for a network, unless there is an encoder to put on it.
+        wants_card = "cuda" in asked.get("device", "") and "encoder" not in named
+        wants_network = named & _OF_NETWORKS or wants_card
         is_default = self.by_network and not (wants_network or self.first_release)
         if asked.get("model", is_default and of_blend.get("model")) == "blend":
             defaults |= of_blend

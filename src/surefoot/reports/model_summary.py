@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from surefoot.errors import listing
+
 MEMBER_HEADER = ("member", "weight", "accuracy", "NLL")
 
 
@@ -18,8 +20,13 @@ def model_facts(result: Mapping[str, Any]) -> Iterator[str]:
     if options.get("folds") and not result["noise"].get("checked"):
         yield (
             f"The saved model trained on every sample. The {result['data']['validation']:,} "
-            f"validation predictions are from models that each left out one of {options['folds']} "
-            "folds, and so are a little weaker."
+            "validation predictions are from models that each left out a fold, and so are a "
+            "little weaker."
+        )
+    if unjudged := [c["class"] for c in result["validation"]["per_class"] if not c["count"]]:
+        yield (
+            f"No validation sample is of {listing(map(repr, unjudged))}, so validation does not "
+            "show how well the model does there."
         )
     if "class_shares" in options:
         yield (

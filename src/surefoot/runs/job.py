@@ -21,6 +21,7 @@ from surefoot.features.hub import pin
 from surefoot.learners.learner import Learner, learner_for
 from surefoot.learners.options import CONVOLUTIONAL, is_network
 from surefoot.options.declaring import MACHINE
+from surefoot.options.plugins import Estimator
 from surefoot.progress import Progress
 from surefoot.recipe.options import Options, neutral, plain, under
 from surefoot.recipe.resolve import Request, defaults_for, request
@@ -104,6 +105,7 @@ def plan(data: Any, *, recipe: str | Path | None = None, **options: Any) -> dict
     [1294, 1294, 388, 388]
     """
     job = prepare(data, request(recipe, options))
+    check_can_be_saved(job.options)
     forecast = job.learner.forecast(job.data.train, job.data.val, job.stored_scores)
     return {
         **job.describe(),
@@ -201,6 +203,14 @@ def _check_suits_data(options: Options, data: Dataset) -> None:
         raise InputError(f"`model={options.model}` runs on the CPU. Drop `device`.")
     if len(np.unique(data.train.labels)) < 2:
         raise InputError("The training split holds one class only. Train on more samples.")
+
+
+def check_can_be_saved(options: Options) -> None:
+    if isinstance(options.model, Estimator):
+        raise InputError(
+            f"`model`: {options.model.name} could only be saved as a pickle, and a run holds "
+            "none. Give it to surefoot.score or surefoot.review, or as `cscore_model`."
+        )
 
 
 def check_folds(options: Options, samples: int) -> None:

@@ -3,11 +3,13 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from surefoot.arrays import Floats
 from surefoot.calibration.audit import audit_predictions
 from surefoot.calibration.metrics import point_metrics
 from surefoot.calibration.predictions import Predictions
+from surefoot.calibration.stage import Stage
 from surefoot.data.readers.new_samples import Reader
 from surefoot.data.splits import held_by, validation_folds
 from surefoot.decisions.class_mix import ClassMix, class_shares
@@ -59,7 +61,14 @@ def learn(job: Job, context_for: Callable[[Job], Context], progress: Progress) -
             "test": test and point_metrics(test),
             "seconds": time.perf_counter() - began,
         }
-    return Learnt(job, labelling, fit, test, _with_class_shares(job, calibration, test))
+    stages, figures = with_class_shares(
+        job.options.class_shares,
+        calibration.stages,
+        calibration.figures,
+        calibration.validation,
+        test,
+    )
+    return Learnt(job, labelling, fit, test, replace(calibration, stages=stages, figures=figures))
 
 
 def _fit_and_validate(job: Job, context: Context) -> tuple[Job, Fit, Floats]:
@@ -87,17 +96,22 @@ def _on_test(job: Job, fit: Fit) -> Predictions | None:
     )
 
 
-def _with_class_shares(job: Job, calibration: Calibration, test: Predictions | None) -> Calibration:
+def with_class_shares(
+    stated: str | None,
+    stages: tuple[Stage, ...],
+    figures: dict[str, Any],
+    held_out: Predictions,
+    test: Predictions | None,
+) -> tuple[tuple[Stage, ...], dict[str, Any]]:
     """Test data is taken to be like the data in use. Validation is not, and is judged as it was."""
-    if job.options.class_shares is None:
-        return calibration
-    held_out, figures = calibration.validation, dict(calibration.figures)
-    calibrated = replace(held_out, values=passed_through(calibration.stages, held_out.logits()))
-    shares = class_shares(job.options.class_shares, job.data.classes)
-    stages = (*calibration.stages, ClassMix.fit(calibrated, shares=shares))
+    if stated is None:
+        return stages, figures
+    calibrated = replace(held_out, values=passed_through(stages, held_out.logits()))
+    shares = class_shares(stated, held_out.class_names)
+    stages = (*stages, ClassMix.fit(calibrated, shares=shares))
     if test:
         saved = audit_predictions(replace(test, values=passed_through(stages, test.logits())))
         before = figures["test"]["recalibrated"] or {"method": ClassMix.method, "temperature": None}
         named = replace(saved, method=before["method"], temperature=before["temperature"])
-        figures["test"] = figures["test"] | {"recalibrated": named.to_dict()}
-    return replace(calibration, stages=stages, figures=figures)
+        figures = figures | {"test": figures["test"] | {"recalibrated": named.to_dict()}}
+    return stages, figures

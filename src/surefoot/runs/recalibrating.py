@@ -22,6 +22,7 @@ from surefoot.paths import user_path
 from surefoot.reports.run_report import write_run_report
 from surefoot.runs import layout
 from surefoot.runs.calibrating import cross_fitted_audit, describe_test_noise
+from surefoot.runs.learning import with_class_shares
 from surefoot.runs.run import Run, finished_file, read_predictions, read_run, write_predictions
 
 _FEWEST = 30
@@ -98,13 +99,15 @@ def recalibrate(
         "noise": source.noise | noise,
         "notes": old["notes"] + notes,
     }
+    shares = old["options"].get("class_shares")
+    stages, result = with_class_shares(shares, (recalibrator,), result, validation, test)
     with new_folder(out) as folder:
         for name in (layout.RECIPE, layout.HISTORY, layout.TEST, layout.SCORES):
             if (source.out / name).is_file():
                 shutil.copyfile(source.out / name, folder / name)
         write_predictions(folder / layout.VALIDATION, fitted_on, ids[rows])
         model = finished_file(source.out, layout.MODEL)
-        copy_with_stages(model, folder / layout.MODEL, [recalibrator])
+        copy_with_stages(model, folder / layout.MODEL, stages)
         write_run_report(Run(folder, result, source.history), folder / layout.REPORT)
         write_json(folder / layout.RESULT, result)
     for note in notes:

@@ -5,12 +5,11 @@ from typing import Any
 
 from surefoot.arrays import Floats
 from surefoot.data.readers.sources import read_corpus
-from surefoot.errors import InputError, shown, warn
+from surefoot.errors import shown, warn
 from surefoot.files.own_outputs import mark_written
 from surefoot.files.tensor_files import read_tensors
 from surefoot.learners.learner import Context, Fit
 from surefoot.models.classifier import IF_DAMAGED, write_classifier
-from surefoot.options.plugins import Estimator
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.resolve import request
@@ -19,7 +18,7 @@ from surefoot.runs import layout
 from surefoot.runs.calibrating import Calibration
 from surefoot.runs.folder import RunFolder, as_begun_in, drop_working_files, holds_training
 from surefoot.runs.identity import run_key
-from surefoot.runs.job import Job, prepare_on, with_reachable_encoder
+from surefoot.runs.job import Job, check_can_be_saved, prepare_on, with_reachable_encoder
 from surefoot.runs.labelling import write_check_file, write_labels
 from surefoot.runs.learning import Learnt, learn
 from surefoot.runs.run import Run, finished_file, read_run, write_predictions
@@ -72,19 +71,18 @@ def train(
             job = with_reachable_encoder(job, asked)
     for line in job.data.corpus.description():
         reporter.say(line)
+    for note in job.notes:
+        warn(note)
     run = make_run(job, folder, reporter)
     for note in run.to_dict()["notes"]:
-        warn(note)
+        if note not in job.notes:
+            warn(note)
     return run
 
 
 def make_run(job: Job, out: Path, progress: Progress) -> Run:
     """Start, resume or merely read the job's run, as the folder requires."""
-    if isinstance(job.options.model, Estimator):
-        raise InputError(
-            f"`model`: a {job.options.model.name} could only be saved as a pickle, and a run holds "
-            "none. Give it to surefoot.score or surefoot.review, or as `cscore_model`."
-        )
+    check_can_be_saved(job.options)
     folder = RunFolder(out, job.options, job.identity, not job.data.corpus.train.ties_copies)
     if folder.is_finished():
         read_tensors(finished_file(out, layout.MODEL), IF_DAMAGED)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+import pandas
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
@@ -25,11 +26,15 @@ from surefoot.runs.job import Job, prepare, with_reachable_encoder
 from surefoot.runs.learning import learn
 from surefoot.runs.score_sources import upfront_scores
 
+_NEED_A_RUN = ("val", "test", "label_file", "checked", "votes", "unlabelled", "record_scores")
+
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`surefoot.train` as an estimator, for a Pipeline, `cross_val_score` or a grid search.
 
-    It writes no run folder. `X` is an array of numbers, a DataFrame or a list of texts.
+    It writes no run folder. `X` is an array of numbers, a DataFrame or a list of texts. Only a
+    DataFrame may have missing numbers. Its columns are read as a table's, so one named `id` is no
+    feature.
 
     Parameters
     ----------
@@ -38,7 +43,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     random_state : int
         The option `seed`.
     options : dict, optional
-        Any other options, and `recipe`.
+        Any other options, and `recipe`; but none that brings labels of its own, such as `val`.
 
     Attributes
     ----------
@@ -143,8 +148,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _samples(self, X: Any, reset: bool) -> Any:
         is_flat = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
-        if is_flat and len(X) and all(isinstance(text, str) for text in X):
-            return list(X)
+        if is_flat and any(isinstance(text, str) for text in X):
+            return ["" if pandas.isna(text) else str(text) for text in X]
         if hasattr(X, "columns"):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         return validate_data(self, X, reset=reset, dtype=[np.float32, np.float64])
@@ -156,10 +161,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(
                 f"`{twice[0]}` is a parameter of Classifier. Give it there, not in options."
             )
-        if (shares := own["class_shares"]) not in (
-            None,
-            "equal",
-        ):  # the run knows classes by number
+        if unusable := [name for name in _NEED_A_RUN if others.get(name) is not None]:
+            raise InputError(
+                f"`{unusable[0]}` has no effect in Classifier, which learns from X and y alone and "
+                "writes no run. Drop it, or use surefoot.train."
+            )
+        # The run knows classes by number.
+        if (shares := own["class_shares"]) not in (None, "equal"):
             stated = DecisionOptions.parse({"class_shares": shares})["class_shares"]
             own["class_shares"] = dict(
                 enumerate(class_shares(stated, list(map(str, self.classes_))))

@@ -97,7 +97,15 @@ def as_part(raw: Raw, columns: Columns, labels: Array, ids: Array, like: Corpus 
         return image_part(raw.files.tolist(), labels, ids, like.train if like else None)
     values = [raw.numbers.get(name, cells.tolist()) for name, cells in sorted(raw.cells.items())]
     content, nothing = digest(columns.inputs, *values), np.empty((len(ids), 0), np.float32)
-    return Part(nothing, labels, ids, content, cells=raw.cells, numbers=raw.numbers)
+    return Part(
+        nothing,
+        labels,
+        ids,
+        content,
+        cells=raw.cells,
+        numbers=raw.numbers,
+        text_columns=columns.texts,
+    )
 
 
 def raw_rows(table: AnyTable, columns: Columns, finder: ImageFinder) -> Raw:
