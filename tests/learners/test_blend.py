@@ -258,6 +258,12 @@ def test_a_plan_says_that_the_validation_rows_are_training_rows(cli):
     assert "80 training and 0 test samples. Of the training samples, 80 also validate" in said
 
 
+def test_folds_are_refused_where_checks_validate_instead():
+    write_csv("checks.csv", [{"id": row, "label": row % 3} for row in range(9)])
+    with pytest.raises(InputError, match="`folds` has no effect with `checked`"):
+        surefoot.plan(blobs(), checked="checks.csv", folds=3)
+
+
 def test_a_card_for_an_encoder_does_not_ask_for_a_network():
     planned = surefoot.plan(pd.DataFrame(questions()), encoder="hf:some/model", device="cuda")
     assert planned["options"]["model"] == "blend"

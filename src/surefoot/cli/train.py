@@ -63,7 +63,7 @@ def _print_plan(plan: dict[str, Any]) -> None:
     say(run_title(plan), "bold")
     for line in plan["read"]:
         say(line)
-    if plan["options"].get("folds") and "checked" not in plan["options"]:
+    if plan["options"].get("folds"):
         say(
             f"The run has {data['train']:,} training and {data['test']:,} test samples. Of the "
             f"training samples, {data['validation']:,} also validate, by cross-fitting."

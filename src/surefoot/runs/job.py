@@ -138,6 +138,8 @@ def prepare_on(corpus: Corpus, asked: Request, *, annotate: bool = False) -> Job
     data, annotations = as_read, None
     if has_any:
         data, annotations = with_annotations(as_read, options, needs_answers=not annotate)
+    if "folds" in asked.given and annotations and annotations.checks:
+        raise InputError("`folds` has no effect with `checked`, whose rows validate. Drop it.")
     _check_suits_data(options, data)
     learner = learner_for(options)
     learner.forecast(data.train, data.val)
