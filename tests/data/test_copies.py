@@ -50,7 +50,7 @@ def test_copies_stay_on_one_side_of_the_split(kind):
 @pytest.mark.parametrize("kind", ["table", "text"])
 def test_random_labels_are_not_learnt_from_their_copies(kind):
     assert train(
-        four_times(kind), model="boosting" if kind == "table" else "blend"
+        four_times(kind), model="boosting" if kind == "table" else "linear"
     ).validation.accuracy == pytest.approx(0.5, abs=0.09)
 
 

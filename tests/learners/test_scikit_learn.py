@@ -99,7 +99,9 @@ def test_texts_and_class_shares_go_by_the_users_labels():
     rare = table["label"][0]
     shares = dict.fromkeys(table["label"], 1.0) | {rare: 0.01}
     plain, stated = (
-        Classifier(class_shares=given, recalibrate="none").fit(table["text"], table["label"])
+        Classifier("linear", class_shares=given, recalibrate="none").fit(
+            table["text"], table["label"]
+        )
         for given in (None, shares)
     )
     assert plain.score(table["text"], table["label"]) > 0.95

@@ -82,12 +82,13 @@ def test_it_stops_early_where_there_is_nothing_to_learn():
     assert job.learner.tune(job.data.train, Context())["rounds"] < 10
 
 
-def test_a_blend_of_a_table_exports(cli):
+def test_a_blend_of_a_table_exports(cli, monkeypatch):
+    monkeypatch.setattr("surefoot.learners.blend._SMALLEST_GAIN", -1)  # keeps every member
     onnxruntime = pytest.importorskip("onnxruntime")
     table = orders(500, classes=3)
     table["label"] = np.where(np.arange(500) % 4, table["label"], table["price"] > 1)
     model = surefoot.load(train(table, class_shares="equal"))
-    assert len(model._model.members) > 1
+    assert len(model._model.members) == 4
     assert cli("export", "run", "--out", "model.onnx").status == 0
     [block] = model._reader.blocks(table)
     session = onnxruntime.InferenceSession(Path("model.onnx"), providers=["CPUExecutionProvider"])
