@@ -131,3 +131,12 @@ def test_a_missing_text_is_an_empty_one():
     texts = table["text"].where(table.index > 0)
     fitted = Classifier("linear", recalibrate="none").fit(texts, table["label"])
     np.testing.assert_array_equal(*fitted.predict_proba([None, ""]))
+
+
+def test_a_frame_of_numbers_acts_as_its_array_and_may_later_lack_some():
+    x, y = blobs()
+    frame = pd.DataFrame(x).add_prefix("x")
+    of_array, of_frame = (Classifier("linear").fit(given, y) for given in (x, frame))
+    frame.loc[0, "x1"], x = np.nan, x.copy()
+    x[0, 1] = np.median(blobs()[0][:, 1])
+    np.testing.assert_allclose(of_frame.predict_proba(frame), of_array.predict_proba(x), atol=1e-6)

@@ -26,6 +26,7 @@ from surefoot.runs.job import Job, prepare, with_reachable_encoder
 from surefoot.runs.learning import learn
 from surefoot.runs.score_sources import upfront_scores
 
+_FLOATS = [np.float32, np.float64]
 _NEED_A_RUN = ("val", "test", "label_file", "checked", "votes", "unlabelled", "record_scores")
 
 
@@ -33,8 +34,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`surefoot.train` as an estimator, for a Pipeline, `cross_val_score` or a grid search.
 
     It writes no run folder. `X` is an array of numbers, a DataFrame or a list of texts. Only a
-    DataFrame may have missing numbers. Its columns are read as a table's, so one named `id` is no
-    feature.
+    DataFrame may have missing numbers. One that is all numbers, with none missing, counts as an
+    array. Any other is read as a table, where a column named `id` is no feature.
 
     Parameters
     ----------
@@ -150,9 +151,25 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         is_flat = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
         if is_flat and any(isinstance(text, str) for text in X):
             return ["" if pandas.isna(text) else str(text) for text in X]
-        if hasattr(X, "columns"):
+        if reset:
+            self._medians = self._medians_if_plain(X)
+        if not hasattr(X, "columns"):
+            return validate_data(self, X, reset=reset, dtype=_FLOATS)
+        if self._medians is None:
             return validate_data(self, X, reset=reset, skip_check_array=True)
-        return validate_data(self, X, reset=reset, dtype=[np.float32, np.float64])
+        rows = validate_data(self, X, reset=reset, dtype=_FLOATS, ensure_all_finite="allow-nan")
+        return np.where(np.isnan(rows), self._medians, rows)
+
+    def _medians_if_plain(self, X: Any) -> Floats | None:
+        """For an array, and a frame of numbers alone, which scikit-learn expects to act as one.
+
+        They stand in for numbers that a later frame lacks, as they would in a table.
+        """
+        if {"group_column", "ignore_column"} & {*(self.options or ())}:
+            return None
+        rows = np.asarray(X) if isinstance(X, pandas.DataFrame | np.ndarray) else np.empty(0)
+        is_plain = rows.dtype.kind in "iuf" and rows.size and np.isfinite(rows).all()
+        return np.median(rows, axis=0) if is_plain else None
 
     def _recipe_and_options(self) -> tuple[Any, dict[str, Any]]:
         own = self.get_params(deep=False)
