@@ -106,6 +106,7 @@ def rivals(name, data, label):
     numbers = make_column_transformer(
         (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_include="category")),
         remainder=StandardScaler(),
+        sparse_threshold=0,
     )
     yield "HistGradientBoostingClassifier", HistGradientBoostingClassifier(random_state=0), *splits
     yield (

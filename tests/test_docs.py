@@ -140,7 +140,7 @@ def test_a_pages_python_runs(page, monkeypatch):
     brief = {"seeds": 1, "epochs": 3, "workers": 0, "train_size": 300}
     monkeypatch.setattr(surefoot, "study", lambda spec, **given: study(spec, **given | brief))
     # A block on `self` is part of a class.
-    whole = [block for block in blocks(page, "python") if "self." not in block]
+    whole = [block for block in blocks(page, "python") if "self." not in block or "class " in block]
     assert whole
     for block in whole:
         exec(compile(block, page, "exec"), readers_names())

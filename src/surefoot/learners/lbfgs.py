@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg.blas import saxpy
 
 from surefoot.arrays import Floats
 
@@ -55,8 +56,6 @@ def _newton_step(
     precondition: Callable[[Floats], Floats],
 ) -> Floats:
     """The two-loop recursion of Nocedal and Wright."""
-    from scipy.linalg.blas import saxpy
-
     step, shares = -gradient, []
     for moved, change, curvature in reversed(pairs):
         shares.append(float(np.vdot(moved, step)) / curvature)

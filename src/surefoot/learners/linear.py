@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
+from threadpoolctl import ThreadpoolController
 
 from surefoot.arrays import Array, Floats
 from surefoot.calibration.predictions import Predictions
@@ -29,6 +30,7 @@ PENALTIES = tuple(10 ** (1 - half / 2) for half in range(11))
 """λ in Σ loss + λ/2·‖weights‖², for rows of about unit length; so 1/C in scikit-learn's terms."""
 _SMALLEST_GAIN = 0.003
 """A weaker penalty takes longer to fit, so it must lower the held-out loss by this share."""
+_BLAS = ThreadpoolController()
 _ARRAYS = ("weights", "mean", "spread", "rarity", "is_piece")
 _MOST_WHITENED = 4096
 _TOLERANCE, _TOLERANCE_OF_TRIALS = 1e-4, 3e-3
@@ -229,9 +231,11 @@ class Regression:
                 return np.asarray(gradient / curvature)
             return np.asarray(self._axes @ (self._axes.T @ gradient / curvature))
 
-        self._weights, passes = minimize(
-            lambda weights: self._loss(weights, penalty), self._weights, precondition, tolerance
-        )
+        # NumPy and SciPy each bring a BLAS, whose idle threads would spin against the other's.
+        with _BLAS.limit(limits=1, user_api="blas"):
+            self._weights, passes = minimize(
+                lambda weights: self._loss(weights, penalty), self._weights, precondition, tolerance
+            )
         return self._weights, passes
 
     def _loss(self, weights: Floats, penalty: float) -> tuple[float, Floats]:

@@ -23,7 +23,9 @@ def model_facts(result: Mapping[str, Any]) -> Iterator[str]:
             "validation predictions are from models that each left out a fold, and so are a "
             "little weaker."
         )
-    if unjudged := [c["class"] for c in result["validation"]["per_class"] if not c["count"]]:
+    if unjudged := [
+        c["class"] for c in result["validation"].get("per_class", ()) if not c["count"]
+    ]:
         yield (
             f"No validation sample is of {listing(map(repr, unjudged))}, so validation does not "
             "show how well the model does there."
