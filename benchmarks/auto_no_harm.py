@@ -25,7 +25,8 @@ sources = [
 labels = [{"label_noise": 0}, {"label_noise": 0.4, "noisy_validation": True}]
 spec = {
     "title": "Does auto do harm elsewhere?",
-    "arms": {"standard": {}, "auto": {}},
+    # Naming any option of a network keeps auto from taking the blend.
+    "arms": {"standard": {}, "auto": {"denoise": True}},
     "grid": {"source": sources, "labels": labels},
 }
 study = surefoot.study(spec, out=given.out, seeds=given.seeds, workers=given.workers)
