@@ -102,6 +102,7 @@ def test_a_pages_commands_run_in_their_order(page, cli):
 
 
 def readers_names():
+    torch.manual_seed(0)
     x, y = blobs(300, 10)
     inputs, targets = torch.tensor(x, dtype=torch.float32), torch.tensor(y)
     model = torch.nn.Sequential(torch.nn.Linear(x.shape[1], 16), torch.nn.Linear(16, 10))
@@ -132,7 +133,7 @@ def readers_names():
 
 @pytest.mark.usefixtures("stand_ins")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
-@allowing(*TINY_RUN, "Wrong labels alone could explain")
+@allowing(*TINY_RUN, "Wrong labels alone could explain", "The logits carry no signal")
 def test_a_pages_python_runs(page, monkeypatch):
     if page == "predict.md":
         train("banking77", "runs/banking77", label_column="category", epochs=1)
