@@ -11,6 +11,7 @@ from surefoot.arrays import Array, Floats, Integers
 from surefoot.errors import quietly
 from surefoot.labels.correcting import scaled_to
 from surefoot.labels.noise import Noise, estimate_noise
+from surefoot.neighbours import nearest
 from surefoot.seeds import Stream, generator
 
 _LEVEL = 0.001
@@ -23,7 +24,6 @@ _LABELS_WORTH = 10
 _PRIOR_ROWS = 5.0
 _MOST_REFERENCES = 10_000
 """Neighbours are sought among so many samples, so that time grows linearly."""
-_CELLS_A_BLOCK = 1 << 22
 
 
 def are_mistakes(noise: Noise, logits: Floats, labels: Integers) -> bool:
@@ -101,14 +101,9 @@ def noise_between(true: Floats, labels: Integers) -> Noise:
 
 def _neighbours(features: Array, classes: int) -> Integers:
     """Samples × neighbours, by cosine similarity, each sample itself left out."""
-    points = np.asarray(features - features.mean(axis=0), np.float32)
-    points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
-    references = generator(0, Stream.NOISE_SAMPLE).permutation(len(points))[:_MOST_REFERENCES]
+    points = features - features.mean(axis=0)
+    shuffled = generator(0, Stream.NOISE_SAMPLE).permutation(len(points))
+    references = shuffled[:_MOST_REFERENCES]
     count = int(np.clip(len(references) // classes // _SAMPLES_A_NEIGHBOUR, 1, _NEIGHBOURS))
-    among, nearest = points[references].T, []
-    blocks = 1 + len(points) * len(references) // _CELLS_A_BLOCK
-    for rows in np.array_split(np.arange(len(points)), blocks):
-        similarity = points[rows] @ among
-        similarity[rows[:, None] == references] = -np.inf
-        nearest.append(references[np.argpartition(similarity, -count, axis=1)[:, -count:]])
-    return np.concatenate(nearest)
+    found = nearest(points, points[references], count=count, skipping=shuffled.argsort())
+    return references[found.rows]
