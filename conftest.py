@@ -40,7 +40,9 @@ def chosen_precision():
     """With SUREFOOT_TEST_BF16=1 or 0, `precision=auto` acts as on a CPU with or without bf16."""
     with pytest.MonkeyPatch.context() as patch:
         if chosen := os.environ.get("SUREFOOT_TEST_BF16"):
-            patch.setattr("surefoot.learners.network.machine._has_bf16", lambda _: chosen == "1")
+            patch.setattr(
+                "surefoot.learners.network.machine._is_bf16_faster", lambda _: chosen == "1"
+            )
         yield
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from surefoot.learners.network.winograd import Conv2d, winograd
+from surefoot.learners.network.winograd import WITH_AVX2, Conv2d, winograd
 
 
 @pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
@@ -11,7 +11,7 @@ def test_outputs_and_gradients_equal_a_direct_float64_convolution(layout, sample
     layer = Conv2d(64, 80, 3, padding=1, bias=False).to(memory_format=layout)
     images = torch.randn(samples, 64, height, width).to(memory_format=layout).requires_grad_()
     upstream = torch.randn(samples, 80, height, width).to(memory_format=layout)
-    with winograd(True):
+    with winograd(WITH_AVX2):
         fast = layer(images)
     direct = torch.nn.functional.conv2d(images.double(), layer.weight.double(), padding=1).float()
     assert "_Convolution" in fast.grad_fn.name()

@@ -1,7 +1,6 @@
 """The device, precision and threads that a run gets."""
 
 import ctypes
-import functools
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,8 +10,12 @@ from typing import Any
 import torch
 
 from surefoot.errors import InputError
-from surefoot.learners.network.winograd import winograd
+from surefoot.learners.network.winograd import WITH_AVX2, WITH_AVX512, Widths, winograd
 from surefoot.learners.options import NetworkOptions
+
+_HEAP_BLOCK = 31 << 20
+"""About the most that glibc takes from its heap. Anything larger gets a mapping of its own."""
+_HEAP_BLOCKS = 32
 
 
 @dataclass(frozen=True)
@@ -52,23 +55,23 @@ class Machine:
 
 @contextmanager
 def using_machine(options: NetworkOptions) -> Iterator[Machine]:
-    """Set torch up for a run, and leave its threads and generators as they were found."""
+    """Set torch up for a run, and leave its threads, generators and heap as they were found."""
     device = device_named(options.device)
     precision = options.precision
     if precision == "auto":
-        precision = "bf16" if _has_bf16(device) else "fp32"
+        precision = "bf16" if _is_bf16_faster(device) else "fp32"
     threads = torch.get_num_threads()
-    _keep_freed_memory()
     try:
         torch.set_num_threads(options.threads or threads)
         cards = [device.index] if device.type == "cuda" else []
-        saves_products = device.type == "cpu" and precision == "fp32" and _has_only_avx2()
+        widths = _winograd_widths() if device.type == "cpu" and precision == "fp32" else None
         with (
             torch.cuda.device(device) if cards else nullcontext(),
             torch.random.fork_rng(devices=cards),
             torch.enable_grad(),
             autotuning(True),
-            winograd(saves_products),
+            winograd(widths),
+            _keeping_freed_memory(),
         ):
             yield Machine(device, precision, torch.get_num_threads(), options.compile)
     finally:
@@ -102,23 +105,36 @@ def _cpu() -> dict[str, Any]:
     return {"cpu_name": platform.machine(), **torch.cpu.get_capabilities()}
 
 
-def _has_bf16(device: torch.device) -> bool:
-    """In hardware: where it is emulated, it is slower than fp32."""
+def _is_bf16_faster(device: torch.device) -> bool:
+    """A Xeon that has `avx512_bf16` and no AMX multiplies in bf16 at half the rate of fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return bool(_cpu().get("avx512_bf16") or _cpu().get("amx_bf16"))
+    return bool(_cpu().get("amx_bf16"))
 
 
-def _has_only_avx2() -> bool:
+def _winograd_widths() -> Widths | None:
     """Where Winograd is known to pay. A timing could tell more, but would make runs differ."""
-    return bool(_cpu().get("avx2") and not _cpu().get("avx512_f"))
+    return WITH_AVX512 if _cpu().get("avx512_f") else WITH_AVX2 if _cpu().get("avx2") else None
 
 
-@functools.cache
-def _keep_freed_memory() -> None:
-    """glibc hands freed activations back to the kernel, and each step then faults them in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(trim_threshold, 1 << 30)
+@contextmanager
+def _keeping_freed_memory() -> Iterator[None]:
+    """glibc hands the free top of its heap back to the kernel, and each step faults it in anew.
+
+    `mallopt` would stop that, but cannot be undone. So this grows the heap by untouched blocks,
+    which cost no memory, and holds the highest. What is freed below it stays in the process.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    libc.free(libc.malloc(_HEAP_BLOCK))  # once one is freed, blocks this large come from the heap
+    *below, highest = sorted(libc.malloc(_HEAP_BLOCK) or 0 for _ in range(_HEAP_BLOCKS))
+    for block in below:
+        libc.free(block)
+    try:
+        yield
+    finally:
+        libc.free(highest)
+        libc.malloc_trim(0)

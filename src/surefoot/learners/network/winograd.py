@@ -1,6 +1,6 @@
 """3×3 convolutions by Winograd's F(4×4, 3×3), which needs a quarter of the multiplications.
 
-On a CPU with AVX2 alone, torch's convolutions already run at the machine's peak rate, so only less
+In fp32 on an x86 CPU, torch's convolutions already run near the machine's peak rate, so only less
 arithmetic is faster. A 6×6 tile and a filter are each mapped to 36 values; there, convolution is 36
 matrix products over the channels; and the result maps back to 4×4 outputs (Lavin and Gray, 2016).
 """
@@ -9,40 +9,52 @@ import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-# Below these, mapping the tiles or the filters costs more than the products save. A backward
-# pass shares one mapping between two products, so training gains from narrower layers.
-_FEWEST_TILES, _FEWEST_CHANNELS, _FEWEST_IN_TRAINING = 64, 128, 64
+
+class Widths(NamedTuple):
+    """The fewest channels from which the products save more than mapping the tiles costs.
+
+    A backward pass shares one mapping between two products, so training gains from narrower layers.
+    """
+
+    training: int
+    evaluation: int
+
+
+WITH_AVX2, WITH_AVX512 = Widths(64, 128), Widths(96, 256)
+_FEWEST_TILES = 64
 _TILES_A_THREAD = 128
-_is_on = ContextVar("winograd", default=False)
+_widths = ContextVar[Widths | None]("winograd", default=None)
 
 
 @contextmanager
-def winograd(enabled: bool) -> Iterator[None]:
+def winograd(widths: Widths | None) -> Iterator[None]:
     """Within this, as within autocast, the built-in networks compute in the other way."""
-    token = _is_on.set(enabled)
+    token = _widths.set(widths)
     try:
         yield
     finally:
-        _is_on.reset(token)
+        _widths.reset(token)
 
 
 class Conv2d(nn.Conv2d):
     def forward(self, input: Tensor) -> Tensor:
-        if not torch.compiler.is_compiling() and _is_on.get() and self._gains(input):
+        if not torch.compiler.is_compiling() and self._gains(input):
             output: Tensor = _Convolution.apply(input, self.weight)  # type: ignore[no-untyped-call]
             return output
         return super().forward(input)
 
     def _gains(self, images: Tensor) -> bool:
+        if (widths := _widths.get()) is None:
+            return False
         samples, _, height, width = images.shape
         tiles = -(-height // 4) * -(-width // 4)
-        fewest = _FEWEST_IN_TRAINING if self.training else _FEWEST_CHANNELS
+        fewest = widths.training if self.training else widths.evaluation
         return (
             (self.kernel_size, self.stride, self.padding) == ((3, 3), (1, 1), (1, 1))
             and min(self.in_channels, self.out_channels) >= fewest
