@@ -7,6 +7,7 @@ from surefoot.errors import InputError
 _MODULES = {
     "dask": ("distributed",),
     "onnx": ("onnx", "onnxruntime", "onnxscript"),
+    "review": ("starlette", "uvicorn"),
     "slurm": ("submitit",),
     "transformers": ("transformers",),
 }

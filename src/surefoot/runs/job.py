@@ -46,6 +46,8 @@ class Job:
     """The data before checks and unlabelled rows were added."""
     annotations: Annotations | None = None
     """Checks, votes and unlabelled rows, where the job uses any."""
+    source: str | None = None
+    """The data's name or absolute path, where it has one."""
 
     @property
     def learner(self) -> Learner:
@@ -73,6 +75,7 @@ class Job:
             "options": {n: plain(v) for n, v in self.options.active.items() if n not in machine},
             "data": {
                 "name": data.corpus.name,
+                "source": self.source,
                 "kind": data.corpus.kind,
                 "fingerprint": data.corpus.fingerprint,
                 "columns": data.corpus.columns.to_dict(),

@@ -1,9 +1,11 @@
 """`surefoot.train`, and the line that a run goes down."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from surefoot.arrays import Floats
+from surefoot.data.readers.published import NAMES
 from surefoot.data.readers.sources import read_corpus
 from surefoot.errors import shown, warn
 from surefoot.files.own_outputs import mark_written
@@ -73,11 +75,17 @@ def train(
         reporter.say(line)
     for note in job.notes:
         warn(note)
-    run = make_run(job, folder, reporter)
+    run = make_run(replace(job, source=_source(data)), folder, reporter)
     for note in run.to_dict()["notes"]:
         if note not in job.notes:
             warn(note)
     return run
+
+
+def _source(data: Any) -> str | None:
+    if not isinstance(data, str | Path):
+        return None
+    return str(data if data in NAMES else user_path(data).absolute())
 
 
 def make_run(job: Job, out: Path, progress: Progress) -> Run:
