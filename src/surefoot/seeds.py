@@ -28,6 +28,7 @@ class Stream(IntEnum):
     LONG_TAIL = 12
     CHECK = 13
     SPLIT = 14
+    EVIDENCE = 20
 
 
 def generator(seed: int, stream: Stream, round: int = 0) -> np.random.Generator:

@@ -234,7 +234,7 @@ def test_unclear_class_shares_are_refused_before_training(shares, words):
         surefoot.plan(blobs(), class_shares=shares)
 
 
-def test_class_shares_outlast_recalibration_and_qualify_a_target_accuracy():
+def test_class_shares_outlast_recalibration():
     y = np.arange(600) % 2
     x = np.random.default_rng(0).normal(size=(600, 1)) + 2 * y[:, None]
     run = train((x, y), model="linear", class_shares="1=10%")
@@ -242,8 +242,6 @@ def test_class_shares_outlast_recalibration_and_qualify_a_target_accuracy():
     checks.assign(true_label=checks.label).to_csv("checked.csv", index=False)
     model = surefoot.load(surefoot.recalibrate(run, "checked.csv", out="checked"))
     np.testing.assert_allclose(model.predict([[1.0]]), [[0.9, 0.1]], atol=0.04)
-    with pytest.warns(SurefootWarning, match="states others in `class_shares`"):
-        model.decide([[1.0]], target_accuracy=0.7)
 
 
 def test_a_class_that_no_fold_can_hold_out_is_named():

@@ -19,7 +19,10 @@ class Stage:
 
     @classmethod
     def fit(cls, fitted_on: Predictions) -> Self:
-        """`fitted_on` has passed through the stages before this one."""
+        """`fitted_on` has passed through the stages before this one.
+
+        A decision has `shown_by` in its place, which also knows what the rows are.
+        """
         raise NotImplementedError
 
     def apply(self, logits: Floats) -> Floats:
@@ -29,6 +32,10 @@ class Stage:
     def decide(self, probs: Floats) -> dict[str, Array]:
         """The columns that this stage adds to a table of predictions."""
         return {}
+
+    def shortfall(self) -> str | None:
+        """What the held-out rows could not show, with the cause and the fix."""
+        return None
 
     def to_dict(self) -> dict[str, Any]:
         return {"method": self.method, **asdict(self)}

@@ -31,11 +31,13 @@ def with_options(names: Iterable[str]) -> Callable[[Command], Command]:
 
     Values stay text here, so that the options' own checks report every mistake at once.
     """
+    return with_parameters([_parameter(name) for name in names])
 
+
+def with_parameters(added: list[inspect.Parameter]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command)
         own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        added = [_parameter(name) for name in names]
         command.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
         command.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
         return command

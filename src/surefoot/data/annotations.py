@@ -59,7 +59,7 @@ def with_unlabelled(corpus: Corpus, options: Any, *, are_used: bool) -> Corpus:
         while not taken.isdisjoint(ids):
             ids = [f"unlabelled/{id_}" for id_ in ids]
         part = replace(part, ids=np.array(ids))
-        corpus = replace(corpus, unlabelled=_joined(corpus.unlabelled, part))
+        corpus = replace(corpus, unlabelled=joined_parts(corpus.unlabelled, part))
     if not corpus.unlabelled:
         return corpus
     rows = counted(len(corpus.unlabelled.ids), "unlabelled row")
@@ -77,7 +77,7 @@ def with_annotations(
 ) -> tuple[Dataset, Annotations]:
     """The dataset gains the classes that checks and votes add, and loses what checks drop."""
     corpus, classes, notes = data.corpus, data.classes, list(data.notes)
-    part, ids = _joined(corpus.train, corpus.val, corpus.unlabelled), table_ids(corpus)
+    part, ids = joined_parts(corpus.train, corpus.val, corpus.unlabelled), table_ids(corpus)
     train = replace(data.train, part=part)
     val = Samples(part, data.val.rows + len(corpus.train.ids) * bool(corpus.val), data.val.targets)
     labels, in_use = np.full(len(ids), NO_LABEL), part.labels == ""
@@ -134,7 +134,7 @@ def with_annotations(
     return data, annotations
 
 
-def _joined(*given: Part | None) -> Part:
+def joined_parts(*given: Part | None) -> Part:
     first, *others = parts = [part for part in given if part]
     if not others:
         return first

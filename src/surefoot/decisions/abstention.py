@@ -1,25 +1,28 @@
-"""The confidence below which a prediction is left to a person, for a target accuracy."""
+"""Which predictions are left to a person, so that the others meet a target accuracy."""
 
+import math
 from dataclasses import asdict, dataclass
-from typing import ClassVar
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import betaincinv, softmax
 
 from surefoot.arrays import Array, Floats
-from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.stage import Stage
-from surefoot.errors import InputError
+from surefoot.decisions.evidence import JUST_BELOW, RISK, ErrorRate, Evidence
+from surefoot.decisions.shortfalls import more_rows, rounded_up, thin_classes
 
-RISK = 0.05
 _STARTS = 5
+_LEAST_ANSWERED = 0.1
+"""More rows are advised only for a threshold that would answer this share."""
 
 
 @dataclass(frozen=True)
 class Threshold:
     confidence: float
     coverage: float
-    """The share of the held-out predictions that reach it."""
+    """The share of the held-out predictions that are answered."""
     accuracy: float
     lower_bound: float
 
@@ -32,64 +35,179 @@ class Abstention(Stage):
     """The number of held-out predictions."""
     threshold: dict[str, float] | None
     """A `Threshold`'s fields. None where the target is out of reach, so that every row abstains."""
+    ruled_out_below: list[float] | None
+    """To bound each class's error: a row is answered only if every class but the predicted one has
+    a probability below its entry here."""
     highest_target: float | None
+    more_rows: int | None
+    """About how many would bring the target within reach, if it is not, and any number would."""
+    rows_a_class: int | None
+    """The fewest that can bound a class's error."""
+    classes: list[dict[str, Any]]
+    """Of each class's held-out `rows`, the shares `answered`, and answered but `wrong`."""
+    basis: dict[str, Any]
 
     @classmethod
-    def fit(cls, fitted_on: Predictions, *, target_accuracy: float = 0.95) -> "Abstention":
-        check_target(target_accuracy)
-        # As a model computes its confidence, so that a row at the threshold is answered.
-        probs = softmax(fitted_on.logits(), axis=1)
-        held_out = probs.max(axis=1), probs.argmax(axis=1) == fitted_on.labels
-        found = lowest_threshold(*held_out, target_accuracy)
+    def shown_by(cls, evidence: Evidence, target: float, *, per_class: bool) -> "Abstention":
+        search = _Search(evidence, per_class)
+        limits, found = search.rule(target)
+        targets = (percent / 100 for percent in range(99, 0, -1))
+        answered = search.is_familiar & ~_abstains(evidence.probs, found and asdict(found), limits)
+        fewest = _fewest_rows(target, search.class_risk) if per_class else None
         return cls(
-            target_accuracy, len(probs), asdict(found) if found else None, highest_target(*held_out)
+            target_accuracy=target,
+            validation=len(evidence),
+            threshold=asdict(found) if found else None,
+            ruled_out_below=limits,
+            highest_target=next((t for t in targets if search.rule(t)[1]), None),
+            more_rows=None if found else search.more_rows(target),
+            rows_a_class=fewest and math.ceil(fewest * evidence.design_effect),
+            classes=_by_class(evidence, answered, answered & search.is_wrong),
+            basis=evidence.record(),
         )
 
     def decide(self, probs: Floats) -> dict[str, Array]:
-        least = self.threshold["confidence"] if self.threshold else np.inf
-        return {"abstain": probs.max(axis=1) < least}
+        return {"abstain": _abstains(probs, self.threshold, self.ruled_out_below)}
 
-
-def check_target(target: float) -> None:
-    if not 0 < target < 1:
-        raise InputError(
-            f"`target_accuracy` must lie between 0 and 1, as 0.98 does, not {target:g}."
+    def shortfall(self) -> str | None:
+        target, highest = self.target_accuracy, self.highest_target
+        thin = self.rows_a_class and thin_classes(
+            self.classes,
+            self.rows_a_class,
+            f"Bounding a class's error at {100 * (1 - target):.4g}%",
+            "Only a row that is predicted as that class can be answered.",
+            self.basis,
+        )
+        if self.threshold:
+            return thin or None
+        fix = "The model is too often wrong even where it is sure, so more rows would not do."
+        return (
+            f"An accuracy of {100 * target:g}% is out of reach: the {self.validation:,} "
+            f"{self.basis['source']} show it at no threshold, so every row is marked abstain. "
+            + (f"They do show {highest:.0%}. " if highest and highest < target else "")
+            + (thin or (more_rows(self.more_rows, self.basis) if self.more_rows else fix))
         )
 
 
-def lowest_threshold(confidence: Floats, correct: Array, target: float) -> Threshold | None:
-    """The lowest one above which the accuracy is `target` or more, with probability 1 − RISK.
+def _abstains(probs: Floats, threshold: Any, limits: list[float] | None) -> Array:
+    unsure = probs.max(axis=1) < (threshold["confidence"] if threshold else np.inf)
+    return np.asarray(unsure if limits is None else unsure | _has_rival(probs >= limits, probs))
 
-    Trying every threshold and keeping the best would find one by luck. So this is Learn then Test
-    (Angelopoulos et al.): from each of a few starts, which share the risk, go down while the
-    Clopper-Pearson bound holds, and stop at its first failure.
-    """
-    order = np.argsort(-confidence, kind="stable")
-    # A threshold cannot part equal confidences.
-    counts = np.flatnonzero(np.diff(confidence[order], append=-1) != 0) + 1
-    right = np.cumsum(correct[order])[counts - 1]
-    risk = RISK / _STARTS
-    bounds = np.where(right > 0, betaincinv(np.maximum(right, 1), counts - right + 1, risk), 0)
-    fewest = np.ceil(np.log(risk) / np.log(target))
-    starts = np.geomspace(min(fewest, len(order)), len(order), _STARTS).round()
-    failures = np.append(np.flatnonzero(bounds < target), len(counts))
-    ends = [
-        failures[np.searchsorted(failures, start)] - 1
-        for start in np.searchsorted(counts, starts)
-        if bounds[start] >= target
+
+def _has_rival(is_possible: Array, probs: Floats) -> Array:
+    is_possible[np.arange(len(probs)), probs.argmax(axis=1)] = False
+    return np.asarray(is_possible.any(axis=1))
+
+
+def _fewest_rows(target: float, risk: float) -> int:
+    """Those that show the target if all are right."""
+    return math.ceil(math.log(risk) / math.log(target))
+
+
+def _by_class(evidence: Evidence, answered: Array, wrong: Array) -> list[dict[str, Any]]:
+    names = evidence.predictions.class_names
+    counts = [np.bincount(evidence.labels, marks, len(names)) for marks in (None, answered, wrong)]
+    return [
+        {"class": name, "rows": int(rows)}
+        | {"answered": kept / rows if rows else None, "wrong": missed / rows if rows else None}
+        for name, rows, kept, missed in zip(names, *(c.tolist() for c in counts), strict=True)
     ]
-    if not ends:
+
+
+class _Search:
+    """With `per_class`, half of the risk goes to the classes and half to the accuracy overall."""
+
+    def __init__(self, evidence: Evidence, per_class: bool) -> None:
+        self.evidence, self.per_class = evidence, per_class
+        self.risk = RISK / 2 if per_class else RISK
+        self.class_risk = self.risk / evidence.predictions.classes
+        self.confidence = evidence.probs.max(axis=1)
+        self.is_wrong = evidence.probs.argmax(axis=1) != evidence.labels
+        flags = evidence.unfamiliar
+        self.is_familiar = np.ones(len(evidence), bool) if flags is None else ~flags
+        self.order = np.argsort(-self.confidence, kind="stable")
+
+    def rule(self, target: float) -> tuple[list[float] | None, Threshold | None]:
+        if not self.per_class:
+            return None, self._lowest_threshold(self.is_familiar, target)
+        limits = [
+            float(scores[np.count_nonzero(shown >= target)]) for scores, shown in self._mistakes
+        ]
+        # The mistake that sets a limit is counted here, since the limit hides it by design.
+        probs = self.evidence.probs
+        rivalled = _has_rival((probs > limits) | np.equal(limits, 0), probs)
+        found = self._lowest_threshold(self.is_familiar & ~rivalled, target)
+        return [JUST_BELOW * limit for limit in limits], found
+
+    @cached_property
+    def _mistakes(self) -> list[tuple[Floats, Floats]]:
+        """For each class: 0, the probabilities that its mistaken rows gave it, and 1; and the
+        accuracy that is shown if none, one, two, … of those rows are answered.
+        """
+        found, evidence = [], self.evidence
+        for code in range(evidence.predictions.classes):
+            own = evidence.of_class(code)
+            is_mistaken = self.is_wrong & self.is_familiar & (evidence.labels == code)
+            scores = np.sort(evidence.probs[is_mistaken, code])
+            rates = own.error_rate(np.arange(len(scores) + 1), len(own))
+            found.append((np.r_[0, scores, 1], rates.least_accuracy(self.class_risk)))
+        return found
+
+    def _sums(self, eligible: Array, wrong: Array) -> tuple[Array, Floats, Floats, Floats, Floats]:
+        """Down to each threshold: the rows, its confidence, and the sums for an `ErrorRate`."""
+        rows = self.order[eligible[self.order]]
+        weights, confidence = self.evidence.weights[rows], self.confidence[rows]
+        # A threshold cannot part equal confidences.
+        ends = np.flatnonzero(np.diff(confidence, append=-1) != 0)
+        terms = weights * wrong[rows], weights, weights**2 * wrong[rows]
+        missed, total, squares = (np.cumsum(term)[ends] for term in terms)
+        return ends + 1, confidence[ends], missed, total, squares
+
+    def _lowest_threshold(self, eligible: Array, target: float) -> Threshold | None:
+        """Trying every threshold and keeping the best would find one by luck.
+
+        So this is Learn then Test (Angelopoulos et al.): from each of a few starts, which share
+        the risk, go down until the bound first fails. A run that reaches the next start hands its
+        share of the risk on.
+        """
+        if not eligible.any():
+            return None
+        counts, confidence, wrong, total, squares = self._sums(eligible, self.is_wrong)
+        rates = self.evidence.error_rate(wrong, total, squares)
+        p_values, share = rates.p_value(target), self.risk / _STARTS
+        fewest = _fewest_rows(target, share) * self.evidence.one_more
+        starts = np.geomspace(min(fewest, counts[-1]), counts[-1], _STARTS).round()
+        found, risk = None, 0.0
+        for start, stop in pairwise([*np.searchsorted(counts, starts), len(counts)]):
+            risk += share
+            failures = start + np.flatnonzero(p_values[start:stop] > risk)
+            end = failures[0] if len(failures) else stop
+            found = (end - 1, risk) if end > start else found
+            risk *= not len(failures)
+        if found is None:
+            return None
+        at, risk = found
+        return Threshold(
+            float(confidence[at]),
+            float(total[at] / self.evidence.weights.sum()),
+            float(1 - wrong[at] / total[at]),
+            float(ErrorRate(rates.wrong[at], rates.right[at]).least_accuracy(risk)),
+        )
+
+    def more_rows(self, target: float) -> int | None:
+        """If the mistakes go on at their rate so far. Where the most confident rows had fewer than
+        their confidence expects, half of the difference is put down to luck.
+        """
+        if not self.is_familiar.any():
+            return None
+        counts, _, wrong, total, squares = self._sums(self.is_familiar, self.is_wrong)
+        expected = self._sums(self.is_familiar, 1 - self.confidence)[2]
+        luck = np.maximum(expected - wrong, 0) / 2
+        sums = np.stack([wrong + luck, total, squares + luck * self.evidence.class_weights.max()])
+        sums = sums[:, counts >= _LEAST_ANSWERED * counts[-1]]
+        sums = sums[:, :: 1 + sums.shape[1] // 200]
+        for times in np.geomspace(1.25, 1000, 60):
+            p_values = self.evidence.error_rate(*(sums * times)).p_value(target)
+            if p_values.min() <= self.risk / _STARTS / 10:  # a margin for bad luck
+                return rounded_up((times - 1) * len(self.evidence))
         return None
-    end = max(ends)
-    return Threshold(
-        float(confidence[order[counts[end] - 1]]),
-        float(counts[end] / len(order)),
-        float(right[end] / counts[end]),
-        float(bounds[end]),
-    )
-
-
-def highest_target(confidence: Floats, correct: Array) -> float | None:
-    """The highest whole percentage that has a threshold."""
-    targets = (percent / 100 for percent in range(99, 0, -1))
-    return next((t for t in targets if lowest_threshold(confidence, correct, t)), None)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy.special import chdtri
 
 from surefoot.arrays import Floats
 from surefoot.calibration.odds import log_softmax
@@ -15,6 +16,9 @@ from surefoot.calibration.stage import Stage
 from surefoot.errors import InputError, listing, suggest
 
 _ROUNDING = 0.025
+_PRIOR_ROWS = 0.5
+"""A class, in the old mix. They keep a class that one batch lacks from becoming impossible."""
+_FALSE_SHIFTS = 0.01
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,33 @@ class ClassMix(Stage):
     def apply(self, logits: Floats) -> Floats:
         factors = np.maximum(self.shares, 1e-30) / self.shares_before
         return np.asarray(log_softmax(logits.astype(np.float64)) + np.log(factors))
+
+
+def estimate_shares(probs: Floats, before: Floats) -> Floats:
+    """The class shares that make a batch likeliest, by EM (Saerens, Latinne and Decaestecker).
+
+    `before` are the shares that the calibrated probabilities assume.
+    """
+    ratios, prior, shares = probs / before, _PRIOR_ROWS * len(before) * before, before
+    for _ in range(1000):
+        rows = shares * ((1 / (ratios @ shares)) @ ratios) + prior
+        last, shares = shares, rows / rows.sum()
+        if np.abs(shares - last).max() < 1e-7:
+            break
+    return shares
+
+
+def changed_mix(probs: Floats, before: Floats, rows_before: float) -> ClassMix | None:
+    """The correction for a batch, unless chance explains its shares: a likelihood-ratio test.
+
+    `before` is itself a mean of `rows_before` rows, whose noise adds to the batch's.
+    """
+    before = np.maximum(before, 1e-9)
+    shares = estimate_shares(probs, before)
+    gain = 2 * np.log(probs @ (shares / before)).sum() / (1 + len(probs) / rows_before)
+    if gain < chdtri(len(before) - 1, _FALSE_SHIFTS):
+        return None
+    return ClassMix(shares.tolist(), before.tolist())
 
 
 def class_shares(stated: str, classes: Sequence[str]) -> list[float]:

@@ -1,8 +1,8 @@
 """A finished model: its reader, encoder, learnt model and stages, in one file."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +11,13 @@ from scipy.special import softmax
 
 from surefoot.arrays import Array, Floats
 from surefoot.calibration.inputs import ROWS_FOR_A_PATTERN
-from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.stage import Stage
 from surefoot.data.corpus import Columns, Raw, as_tuples
 from surefoot.data.readers.new_samples import Block, Reader
-from surefoot.decisions.abstention import Abstention
 from surefoot.decisions.class_mix import ClassMix
-from surefoot.decisions.stages import passed_through, stage_from_dict
+from surefoot.decisions.evidence import Evidence
+from surefoot.decisions.settings import DecisionSettings
+from surefoot.decisions.stages import decided, passed_through, stage_from_dict
 from surefoot.errors import InputError, shown, warn
 from surefoot.features.encoding import Encoder, as_pretrained, encoder_from_dict, encoder_to_dict
 from surefoot.features.hub import pin
@@ -25,6 +25,7 @@ from surefoot.features.table_columns import StrangeCells, TableFeatures
 from surefoot.files.tensor_files import read_tensors, write_tensors
 from surefoot.learners.learner import Model, Stored, learner_class
 from surefoot.learners.options import ModelOptions
+from surefoot.models.deciding import corrected, fit_decisions
 
 if TYPE_CHECKING:
     import pandas
@@ -47,8 +48,10 @@ class Classifier:
     _encoder: Encoder | None
     _model: Model
     stages: tuple[Stage, ...] = ()
-    _held_out: Callable[[], Predictions] | None = None
-    """Reads the model's logits on validation, on which a further stage is fitted."""
+    _evidence: Callable[[], Evidence] | None = None
+    """Reads the rows on which a further stage is fitted."""
+    _decisions: dict[Any, tuple[Stage, ...]] = field(default_factory=dict, init=False)
+    """By their settings, so that a service fits them once."""
 
     @property
     def classes(self) -> list[str]:
@@ -78,67 +81,94 @@ class Classifier:
         """
         return np.concatenate([probs for _, probs in predicted_blocks(self, samples)])
 
-    def decide(self, samples: Any, *, target_accuracy: float | None = None) -> "pandas.DataFrame":
+    def decide(self, samples: Any, **settings: Any) -> "pandas.DataFrame":
         """The table that `surefoot predict` writes.
 
         Parameters
         ----------
         samples
             As for `predict`.
-        target_accuracy : float, optional
-            Adds the column `abstain`, so that the other rows are at least this accurate. The
-            threshold is fitted on the run's validation data.
+        **settings
+            The decision flags of `surefoot predict`: `target_accuracy`, `coverage`, `per_class`,
+            `costs` (a table's path) and `adapt`.
 
         Returns
         -------
         DataFrame
-            The columns `id`, `prediction`, `confidence`, those that stages add, `prob_` and each
-            class, and `label` if the samples have labels.
+            The columns `id`, `prediction`, `confidence`, those that the settings add, `prob_` and
+            each class, and `label` if the samples have labels.
 
         Examples
         --------
         >>> run = surefoot.train("digits", model="linear", progress=False)
-        >>> table = surefoot.load(run).decide([[[0] * 8] * 8], target_accuracy=0.9)
+        >>> table = surefoot.load(run).decide([[[0] * 8] * 8], target_accuracy=0.9, coverage=0.9)
         >>> list(table.columns[:5])
-        ['id', 'prediction', 'confidence', 'abstain', 'prob_0']
+        ['id', 'prediction', 'confidence', 'abstain', 'set']
         """
         import pandas
 
-        chunks = answers(with_decisions(self, target_accuracy), samples)
-        return pandas.concat(map(pandas.DataFrame, chunks), ignore_index=True)
+        stages, chunks = answers(self, DecisionSettings.named(settings), samples)
+        for shortfall in filter(None, (stage.shortfall() for stage in stages)):
+            warn(shortfall)
+        tables = [pandas.DataFrame(chunk) for chunk in chunks]
+        return pandas.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
 
 
-def with_decisions(classifier: Classifier, target_accuracy: float | None) -> Classifier:
-    """The same model with the stages that these settings ask for, fitted on validation."""
-    if target_accuracy is None:
-        return classifier
-    assert classifier._held_out
-    if any(isinstance(stage, ClassMix) for stage in classifier.stages):
-        warn(
-            "`target_accuracy` is shown at the validation data's class shares, and this run states "
-            "others in `class_shares`. At those it may be missed."
-        )
-    held_out = classifier._held_out()
-    calibrated = replace(held_out, values=passed_through(classifier.stages, held_out.logits()))
-    stage = Abstention.fit(calibrated, target_accuracy=target_accuracy)
-    return replace(classifier, stages=(*classifier.stages, stage))
+def evidence_of(classifier: Classifier) -> Evidence:
+    """The rows that a promise may rest on, after the model's own stages."""
+    assert classifier._evidence
+    evidence = classifier._evidence()
+    for stage in classifier.stages:
+        evidence = evidence.under(stage) if isinstance(stage, ClassMix) else evidence
+    return evidence
+
+
+def decision_stages(
+    classifier: Classifier, settings: DecisionSettings, batch: Floats | None = None
+) -> tuple[Stage, ...]:
+    """Those that the settings ask for. `adapt` needs the probabilities of the `batch`."""
+    if not settings.asks_anything:
+        return ()
+    if settings.adapt:
+        return fit_decisions(settings, evidence_of(classifier), batch)
+    key = settings, settings.costs_version()
+    if key not in classifier._decisions:
+        classifier._decisions[key] = fit_decisions(settings, evidence_of(classifier))
+    return classifier._decisions[key]
+
+
+def with_decisions(classifier: Classifier, settings: DecisionSettings) -> Classifier:
+    """The same model, with the stages that the settings ask for after its own."""
+    return replace(classifier, stages=classifier.stages + decision_stages(classifier, settings))
 
 
 def answers(
-    classifier: Classifier, samples: Any, id_column: str | None = None
-) -> Iterator[dict[str, Array]]:
-    """The columns of the table of predictions, a block of rows at a time."""
-    classes, has_labels = np.array(classifier.classes), None
-    for block, probs in predicted_blocks(classifier, samples, id_column):
-        prediction, confidence = classes[probs.argmax(axis=1)], probs.max(axis=1)
-        chunk = {"id": block.ids, "prediction": prediction, "confidence": confidence}
-        for stage in classifier.stages:
-            chunk |= stage.decide(probs)
-        chunk |= {f"prob_{name}": p for name, p in zip(classes, probs.T, strict=True)}
-        # In JSON lines, a later block may lack the key.
-        if has_labels := (block.labels is not None if has_labels is None else has_labels):
-            chunk["label"] = np.full(len(probs), "") if block.labels is None else block.labels
-        yield chunk
+    classifier: Classifier, settings: DecisionSettings, samples: Any, id_column: str | None = None
+) -> tuple[tuple[Stage, ...], Iterator[dict[str, Array]]]:
+    """The stages that the settings add; and the table of predictions, a block of rows at a time."""
+    blocks: Iterable[tuple[Block, Floats]] = predicted_blocks(classifier, samples, id_column)
+    batch = None
+    if settings.adapt:  # no row can be answered before all are seen
+        blocks = [(replace(block, raw=Raw()), probs) for block, probs in blocks]
+        batch = np.concatenate([probs for _, probs in blocks])
+    added = decision_stages(classifier, settings, batch)
+
+    def chunks() -> Iterator[dict[str, Array]]:
+        classes, has_labels = np.array(classifier.classes), None
+        for block, before in blocks:
+            probs = corrected(added, before)
+            prediction, confidence = classes[probs.argmax(axis=1)], probs.max(axis=1)
+            chunk = {"id": block.ids, "prediction": prediction, "confidence": confidence}
+            chunk |= decided(classifier.stages + added, probs)
+            chunk |= {
+                f"prob_{name}": p for name, p in zip(classifier.classes, probs.T, strict=True)
+            }
+            # In JSON lines, a later block may lack the key.
+            if has_labels := (block.labels is not None if has_labels is None else has_labels):
+                chunk["label"] = np.full(len(probs), "") if block.labels is None else block.labels
+            yield chunk
+
+    return added, chunks()
 
 
 def predicted_blocks(

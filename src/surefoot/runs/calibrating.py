@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.arrays import Array, Floats
+from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.audit import FEWEST_TO_CROSS_FIT, FOLDS, Audit, audit_predictions
 from surefoot.calibration.noise import NoiseAware, quietly_fitted
 from surefoot.calibration.predictions import Predictions, pick
@@ -35,10 +35,13 @@ class Calibration:
     stages: tuple[Stage, ...]
     validation: Predictions
     """The held-out predictions on which the run's validation figures rest."""
-    ids: Array
+    rows: Integers
+    """Where those samples are in their part."""
     figures: dict[str, Any]
     """The result's `validation`, `test` and `noise`."""
     notes: list[str]
+    held_out: HeldOut | None = None
+    """With checks: the held-out logits of the chosen ones too."""
 
 
 def calibrate(
@@ -88,7 +91,7 @@ def calibrate(
         "test": test and describe_test_noise(test, recalibrator, is_true_class or not is_plain),
     }
     notes += _cautions(options, validation, audit)
-    return _calibration(recalibrator, validation, held_out.ids, audit, test, about, notes)
+    return _calibration(recalibrator, validation, held_out.rows, audit, test, about, notes)
 
 
 def _fitted(method: str, validation: Predictions, is_plain: bool) -> Recalibrator:
@@ -129,14 +132,14 @@ def calibrate_on_checks(
         ),
         "test": test and describe_test_noise(test, recalibrator, of_true_class=True),
     }
-    ids = job.data.train.part.ids[known.rows[positions]]
-    return _calibration(recalibrator, validation, ids, audit, test, about, notes)
+    found = _calibration(recalibrator, validation, known.rows[positions], audit, test, about, notes)
+    return replace(found, held_out=held)
 
 
 def _calibration(
     recalibrator: Recalibrator | None,
     validation: Predictions,
-    ids: Array,
+    rows: Integers,
     audit: Audit,
     test: Predictions | None,
     noise: dict[str, Any],
@@ -144,7 +147,7 @@ def _calibration(
 ) -> Calibration:
     on_test = test and audit_predictions(test, recalibrator).to_dict()
     figures = {"validation": audit.to_dict(), "test": on_test, "noise": noise}
-    return Calibration((recalibrator,) if recalibrator else (), validation, ids, figures, notes)
+    return Calibration((recalibrator,) if recalibrator else (), validation, rows, figures, notes)
 
 
 def _describe_checks(job: Job, corrections: Corrections, held: HeldOut) -> dict[str, Any]:

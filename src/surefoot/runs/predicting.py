@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from surefoot.arrays import Array
-from surefoot.decisions.abstention import Abstention
-from surefoot.errors import InputError, listing, shown, warn
+from surefoot.decisions.outcome import Outcome
+from surefoot.decisions.settings import DecisionSettings
+from surefoot.decisions.stages import recalibrator_among
+from surefoot.errors import InputError, shown
 from surefoot.files.own_outputs import keeping
 from surefoot.files.table_writer import write_table
 from surefoot.models.classifier import Classifier, answers, read_classifier
 from surefoot.paths import user_path
 from surefoot.runs import layout
-from surefoot.runs.run import Run, finished_file, read_predictions
+from surefoot.runs.run import Run, finished_file, read_evidence
 
 
 def load(run: str | Path | Run, *, model: str | Callable[..., Any] | None = None) -> Classifier:
@@ -46,8 +46,8 @@ def load(run: str | Path | Run, *, model: str | Callable[..., Any] | None = None
 
 def load_classifier(out: Path, model: Any = None, device: str = "cpu") -> Classifier:
     classifier = read_classifier(finished_file(out, layout.MODEL), model, device)
-    folder = out.absolute()
-    return replace(classifier, _held_out=lambda: read_predictions(folder, layout.VALIDATION)[0])
+    folder, recalibrator = out.absolute(), recalibrator_among(classifier.stages)
+    return replace(classifier, _evidence=cache(lambda: read_evidence(folder, recalibrator)))
 
 
 def reading(classifier: Classifier, encoding: str | None, image_root: Path | None) -> Classifier:
@@ -59,33 +59,17 @@ def reading(classifier: Classifier, encoding: str | None, image_root: Path | Non
 
 
 def write_predictions(
-    classifier: Classifier, source: str, out: Path, id_column: str | None
-) -> dict[str, Any]:
-    """Returns what `predict --json` prints."""
+    classifier: Classifier,
+    settings: DecisionSettings,
+    source: str,
+    out: Path,
+    id_column: str | None,
+) -> Outcome:
     with suppress(OSError):  # either may not exist
         if out.samefile(user_path(source)):
             raise InputError(f"{shown(out)} is the input, and would be lost. Give another `out`.")
-    counts, unknown = dict.fromkeys(("rows", "abstained", "labelled", "right"), 0), set[str]()
-
-    def counted(chunk: dict[str, Array]) -> dict[str, Array]:
-        rows = len(chunk["id"])
-        answered, labels = ~chunk.get("abstain", np.zeros(rows, bool)), chunk.get("label")
-        counts["rows"] += rows
-        counts["abstained"] += rows - int(answered.sum())
-        if labels is not None:
-            unknown.update(set(labels.tolist()) - {"", *classifier.classes})
-            counts["labelled"] += int(((labels != "") & answered).sum())
-            counts["right"] += int(((labels == chunk["prediction"]) & answered).sum())
-        return chunk
-
+    stages, chunks = answers(classifier, settings, source, id_column)
+    outcome = Outcome(out, classifier.classes, settings, stages)
     with keeping(out):
-        write_table(out, map(counted, answers(classifier, source, id_column)))
-    if unknown:
-        warn(f"The model knows no class {listing(sorted(unknown))}, so those rows count as wrong.")
-    stage = next((stage for stage in classifier.stages if isinstance(stage, Abstention)), None)
-    return {
-        "out": str(out),
-        "n": counts["rows"],
-        "accuracy": counts["right"] / counts["labelled"] if counts["labelled"] else None,
-        "abstention": stage and {**vars(stage), "abstained": counts["abstained"]},
-    }
+        write_table(out, map(outcome.count, chunks))
+    return outcome

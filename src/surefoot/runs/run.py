@@ -2,7 +2,7 @@
 
 import copy
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,24 @@ import numpy as np
 from surefoot.arrays import Array
 from surefoot.calibration.audit import Audit
 from surefoot.calibration.predictions import Predictions
-from surefoot.errors import InputError, shown
+from surefoot.calibration.stage import Stage
+from surefoot.decisions.evidence import (
+    GIVEN_LABELS,
+    LIKE_THE_DATA,
+    TRUE_CLASSES,
+    Basis,
+    Evidence,
+    calibrated_apart,
+)
+from surefoot.errors import InputError, shown, warn
 from surefoot.files.npz import read_npz, write_npz
 from surefoot.runs import layout
+
+_OLD_LABEL_FILE = (
+    "This run is from an earlier version, and its validation lacks the rows that `label_file` "
+    "dropped or has them as corrected. If a model chose those rows, the promise is too high. "
+    "Train again into a new folder."
+)
 
 
 @dataclass(frozen=True)
@@ -109,3 +124,42 @@ def read_predictions(out: Path, name: str) -> tuple[Predictions, Array]:
     stored = read_npz(finished_file(out, name), ("logits", "labels", "ids", "classes"))
     classes = tuple(stored["classes"].tolist())
     return Predictions(stored["labels"], stored["logits"], True, classes), stored["ids"]
+
+
+def write_evidence(out: Path, evidence: Evidence) -> None:
+    rows = evidence.predictions
+    assert evidence.ids is not None
+    write_npz(
+        out / layout.EVIDENCE,
+        logits=rows.values,
+        labels=rows.labels,
+        ids=evidence.ids.astype(str),
+        classes=np.array(rows.class_names),
+        clusters=np.arange(len(evidence)) if rows.clusters is None else rows.clusters,
+        basis=np.array(json.dumps(asdict(evidence.basis))),
+    )
+
+
+def read_evidence(out: Path, recalibrator: Stage | None) -> Evidence:
+    if not (out / layout.EVIDENCE).is_file():
+        return _evidence_from_validation(out, recalibrator)
+    names = ("logits", "labels", "ids", "classes", "clusters", "basis")
+    stored = read_npz(finished_file(out, layout.EVIDENCE), names)
+    classes, basis = tuple(stored["classes"].tolist()), json.loads(stored["basis"].item())
+    rows = Predictions(
+        stored["labels"], stored["logits"], True, classes, clusters=stored["clusters"]
+    )
+    basis = Basis(basis["source"], basis["about"], tuple(basis["assumes"]))
+    return Evidence(rows, basis, stored["ids"])
+
+
+def _evidence_from_validation(out: Path, recalibrator: Stage | None) -> Evidence:
+    """For a run from before evidence.npz."""
+    run, (validation, ids) = read_run(out), read_predictions(out, layout.VALIDATION)
+    is_checked = run.noise.get("checked") and run.noise.get("basis", "checked") == "checked"
+    source = ("random checks", TRUE_CLASSES) if is_checked else ("validation rows", GIVEN_LABELS)
+    basis = Basis(*source, (LIKE_THE_DATA,))
+    if run.to_dict()["options"].get("label_file"):
+        warn(_OLD_LABEL_FILE)
+        basis = Basis(*source, ("No model chose the rows that `label_file` dropped or corrected.",))
+    return Evidence(calibrated_apart(validation, recalibrator), basis, ids)

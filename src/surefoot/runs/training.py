@@ -18,12 +18,13 @@ from surefoot.recipe.resolve import request
 from surefoot.reports.run_report import write_run_report
 from surefoot.runs import layout
 from surefoot.runs.calibrating import Calibration
+from surefoot.runs.evidence import gather_evidence
 from surefoot.runs.folder import RunFolder, as_begun_in, drop_working_files, holds_training
 from surefoot.runs.identity import run_key
 from surefoot.runs.job import Job, check_can_be_saved, prepare_on, with_reachable_encoder
 from surefoot.runs.labelling import write_check_file, write_labels
 from surefoot.runs.learning import Learnt, learn
-from surefoot.runs.run import Run, finished_file, read_run, write_predictions
+from surefoot.runs.run import Run, finished_file, read_run, write_evidence, write_predictions
 from surefoot.runs.score_sources import gather_rounds, record_round, upfront_cost, upfront_scores
 
 
@@ -135,7 +136,9 @@ def _write_files(learnt: Learnt, folder: RunFolder) -> None:
     job, fit, calibration, out = learnt.job, learnt.fit, learnt.calibration, folder.path
     data = job.data
     write_classifier(out / layout.MODEL, learnt.classifier, job.options.model)
-    write_predictions(out / layout.VALIDATION, calibration.validation, calibration.ids)
+    ids = data.val.part.ids[calibration.rows]
+    write_predictions(out / layout.VALIDATION, calibration.validation, ids)
+    write_evidence(out, gather_evidence(learnt)[0])
     if learnt.test and data.test:
         write_predictions(out / layout.TEST, learnt.test, data.test.ids)
     if learnt.labelling:

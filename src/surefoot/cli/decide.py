@@ -1,0 +1,135 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from surefoot.cli import prediction_flags as flags
+from surefoot.cli.console import complain, print_json, print_table, say, with_flags
+from surefoot.cli.decision_flags import Report, with_decision_flags
+from surefoot.cli.flags import Json
+from surefoot.decisions.settings import DecisionSettings
+from surefoot.errors import InputError, counted, shown
+from surefoot.paths import user_path
+
+if TYPE_CHECKING:
+    from surefoot.decisions.evidence import Evidence
+    from surefoot.decisions.outcome import Outcome
+
+_FIT_ON = "The same model's predictions for labelled rows that it did not train on."
+_OUT = "A csv, tsv, xlsx, parquet or jsonl file."
+_METHOD = f"none, {flags.METHODS_HELP}. Default: temperature; for two classes, platt."
+_CLUSTERS = "In --fit-on, what ties rows that are not independent, as a patient."
+_MOST_ROWS = 10
+
+
+@with_decision_flags()
+def decide(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help=flags.FILE_HELP)],
+    fit_on: Annotated[Path, typer.Option(metavar="FILE", help=_FIT_ON)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help=_OUT)],
+    method: Annotated[str | None, typer.Option("--method", metavar="METHOD", help=_METHOD)] = None,
+    cluster_column: Annotated[str | None, typer.Option(metavar="NAME", help=_CLUSTERS)] = None,
+    report: Report = None,
+    positive: flags.Positive = None,
+    json: Json = False,
+    label_column: flags.LabelColumn = None,
+    columns: flags.Columns = None,
+    logits: flags.Logits = False,
+    probs: flags.Probs = False,
+    classes: flags.Classes = None,
+    prediction_column: flags.PredictionColumn = None,
+    confidence_column: flags.ConfidenceColumn = None,
+    encoding: flags.Encoding = None,
+    **decisions: Any,
+) -> None:
+    """Add guarantees, sets or the cheapest decisions to any model's predictions.
+
+    FILE needs no labels.
+    """
+    settings = DecisionSettings(**decisions)
+    if not settings.asks_anything:
+        raise InputError(
+            "There is nothing to decide. Give `target_accuracy`, `coverage`, `costs` or `adapt`."
+        )
+    file, fit_on, out = map(user_path, (file, fit_on, out))
+    check_outputs(settings, out, report, file, fit_on)
+    flags.check_encoding(encoding, file, fit_on)
+    layout = flags.layout_of(
+        label_column=label_column,
+        columns=columns,
+        logits=logits,
+        probs=probs,
+        classes=classes,
+        positive=positive,
+        prediction_column=prediction_column,
+        confidence_column=confidence_column,
+        encoding=encoding,
+    )
+
+    from surefoot.runs.deciding import decide_file
+
+    outcome, evidence, assumptions = decide_file(
+        file, fit_on, out, settings, layout, method=method, cluster_column=cluster_column
+    )
+    for assumption in assumptions:
+        complain("Assumed", assumption)
+    print_outcome(outcome, json, report and write_report(report, outcome, evidence))
+
+
+def check_outputs(settings: DecisionSettings, out: Path, report: Path | None, *read: Path) -> None:
+    from surefoot.files.table_writer import check_table_path
+
+    check_table_path(out)
+    if report and not settings.asks_anything:
+        raise InputError(
+            "`report` has no effect without `target_accuracy`, `coverage`, `costs` or `adapt`. "
+            "Give one."
+        )
+    if report and (report.suffix.lower() != ".html" or user_path(report).is_dir()):
+        raise InputError(f"`report`: {shown(report)} is no name for a page. End it in .html.")
+    inputs = [*read, user_path(settings.costs)] if settings.costs else read
+    if out.resolve() in (path.resolve() for path in inputs):
+        raise InputError(f"{shown(out)} is an input, and would be lost. Give another `out`.")
+
+
+def write_report(path: Path, outcome: "Outcome", evidence: "Evidence") -> Path:
+    """`evidence` is that on which the outcome's stages were fitted."""
+    from surefoot.decisions.class_mix import ClassMix
+    from surefoot.decisions.costs import Costs, cost_curves
+    from surefoot.files.own_outputs import keeping
+    from surefoot.reports.decision_report import write_decision_report
+
+    path, mix, costs = user_path(path), outcome.stage(ClassMix), outcome.stage(Costs)
+    curves = cost_curves(costs, evidence.under(mix) if mix else evidence) if costs else []
+    with keeping(path):
+        write_decision_report(path, outcome.to_dict(), curves)
+    return path
+
+
+def print_outcome(outcome: "Outcome", json: bool, report: Path | None) -> None:
+    from surefoot.reports import decision_summary as summary
+
+    result: dict[str, Any] = outcome.to_dict() | {"report": report and str(report)}
+    shortfalls = [stage.shortfall() for stage in outcome.stages if json]
+    for note in filter(None, [*outcome.notes(), *shortfalls]):
+        complain("Note", note)
+    if json:
+        print_json(result)
+        return
+    for line in summary.findings(result):
+        say(with_flags(line))
+    tables = [summary.class_table(result)]
+    tables += [summary.decision_table(result["costs"])] if result["costs"] else []
+    for header, rows in (table for table in tables if table[1]):
+        say()
+        print_table(header, rows[:_MOST_ROWS])
+        if len(rows) > _MOST_ROWS:
+            say(f"and {len(rows) - _MOST_ROWS:,} more, which --json and --report list", "dim")
+    if grounds := summary.grounds(result):
+        say()
+        say(with_flags(" ".join(grounds)))
+    say(f"Wrote {counted(result['n'], 'prediction')}: {shown(outcome.out)}", wrap=False)
+    if report:
+        say(f"Report: {shown(report)}", wrap=False)
+    elif result["costs"]:
+        say("--report costs.html draws cost against threshold.", "dim")

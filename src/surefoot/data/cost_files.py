@@ -1,0 +1,83 @@
+"""A table of costs: a row for each true class, and a column for each decision."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from surefoot.arrays import Floats
+from surefoot.data.label_files import Names
+from surefoot.decisions.costs import ASK
+from surefoot.errors import InputError, listing, suggest, warn
+from surefoot.files.table import folded
+from surefoot.files.tables import Table, read_table
+from surefoot.paths import user_path
+
+_ASKING = (ASK, "abstain")
+_DECISION_HEADINGS = ("decision", "predicted", "prediction", "predicted_class", "action")
+
+
+def read_costs(source: str | Path, classes: Sequence[str]) -> tuple[list[str], Floats]:
+    """The decisions, which begin with the classes; and their costs, true class × decision."""
+    table = read_table(user_path(source))
+    first, *headings = table.columns
+    if folded(first) in _DECISION_HEADINGS:
+        raise InputError(
+            f"{table.path}: the first column is called {first!r}, but the rows must be the true "
+            f"classes. {_form(classes)}"
+        )
+    asking = [h for h in headings if folded(h) in _ASKING and Names(classes).find(h) is None][:1]
+    decisions = [*classes, *asking]
+    columns = _positions(table, headings, decisions, "column", classes)
+    rows = _positions(table, table.text(first).tolist(), list(classes), "row", classes)
+    matrix = np.stack([table.numbers(headings[at]) for at in columns], axis=1)[rows]
+    # A right decision is free unless the table says otherwise.
+    matrix[np.isnan(matrix) & np.eye(*matrix.shape, dtype=np.bool_)] = 0
+    for true, decision in np.argwhere(~np.isfinite(matrix)).tolist():
+        raise InputError(
+            f"{table.where(rows[true])}: the cost of deciding {decisions[decision]!r} for a true "
+            f"{classes[true]!r} is missing or infinite. Write a number there."
+        )
+    _check_sense(table, matrix, classes)
+    return decisions, matrix
+
+
+def _positions(
+    table: Table, written: list[str], wanted: list[str], kind: str, classes: Sequence[str]
+) -> list[int]:
+    """Where each of the `wanted` names is among the table's rows or columns."""
+    names, found = Names(wanted), dict[int, int]()
+    for at, name in enumerate(written):
+        place = table.where(at) if kind == "row" else table.path
+        if (code := names.find(name)) is None:
+            raise InputError(
+                f"{place}: the {kind} {name!r} names no class. {suggest(name, wanted)} "
+                + _form(classes)
+            )
+        if found.setdefault(code, at) != at:
+            raise InputError(f"{place}: {wanted[code]!r} has two {kind}s. Keep one.")
+    if missing := [repr(name) for code, name in enumerate(wanted) if code not in found]:
+        raise InputError(f"{table.path} has no {kind} for {listing(missing)}. {_form(classes)}")
+    return [found[code] for code in range(len(wanted))]
+
+
+def _check_sense(table: Table, matrix: Floats, classes: Sequence[str]) -> None:
+    own, answers = matrix.diagonal(), matrix[:, : len(classes)]
+    if (own >= answers.max(axis=1)).all():
+        raise InputError(
+            f"{table.path}: no mistake costs more than the right decision. If these are gains, "
+            "write them with a minus sign."
+        )
+    if dearer := [repr(classes[c]) for c in np.flatnonzero(own > answers.min(axis=1)).tolist()]:
+        warn(
+            f"{table.path}: for a true {listing(dearer)}, a mistake costs less than the right "
+            "decision. Check that the rows are the true classes, and the columns the decisions."
+        )
+
+
+def _form(classes: Sequence[str]) -> str:
+    header = ",".join(["true", *classes[:3], *["…"] * (len(classes) > 3), ASK])
+    return (
+        f"Give a row for each true class and a column for each decision, under the header {header} "
+        f"({ASK}, the cost of asking a person, is optional)."
+    )

@@ -1,0 +1,106 @@
+"""What became of a batch of rows, counted as its table is written."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from surefoot.arrays import Array
+from surefoot.calibration.stage import Stage
+from surefoot.decisions.abstention import Abstention
+from surefoot.decisions.class_mix import ClassMix
+from surefoot.decisions.costs import Costs
+from surefoot.decisions.sets import Sets
+from surefoot.decisions.settings import DecisionSettings
+from surefoot.errors import listing
+
+Kind = TypeVar("Kind", bound=Stage)
+
+
+@dataclass
+class Outcome:
+    out: Path
+    classes: Sequence[str]
+    settings: DecisionSettings
+    stages: Sequence[Stage]
+    """Those that the settings added."""
+    counts: Counter[str] = field(default_factory=Counter)
+    decisions: Counter[str] = field(default_factory=Counter)
+    cost: float = 0.0
+    unknown_labels: set[str] = field(default_factory=set)
+
+    def stage(self, kind: type[Kind]) -> Kind | None:
+        return next((stage for stage in self.stages if isinstance(stage, kind)), None)
+
+    def count(self, chunk: dict[str, Array]) -> dict[str, Array]:
+        """`chunk` has the columns of the table of predictions, and is returned as it came."""
+        rows = len(chunk["prediction"])
+        labels, answered = chunk.get("label", np.full(rows, "")), np.ones(rows, bool)
+        answered &= ~chunk.get("abstain", ~answered)
+        code_of = {name: code for code, name in enumerate(self.classes)}
+        codes = np.array([code_of.get(label, -1) for label in labels.tolist()])
+        is_labelled, is_known = labels != "", codes >= 0
+        self.unknown_labels.update(labels[is_labelled & ~is_known].tolist())
+        marks = {
+            "abstained": ~answered,
+            "labelled": is_labelled,
+            "known": is_known,
+            "judged": is_labelled & answered,
+            "right": (labels == chunk["prediction"]) & answered,
+        }
+        if sets := self.stage(Sets):
+            inside = np.stack([chunk[f"prob_{name}"] for name in self.classes], 1) >= sets.least
+            marks |= {"members": inside, "empty": ~inside.any(axis=1)}
+            marks["covered"] = inside[is_known, codes[is_known]]
+        if costs := self.stage(Costs):
+            self.decisions.update(chunk["decision"].tolist())
+            column_of = {name: column for column, name in enumerate(costs.decisions)}
+            columns = [column_of[name] for name in chunk["decision"][is_known].tolist()]
+            self.cost += float(np.array(costs.matrix)[codes[is_known], columns].sum())
+        self.counts.update({name: int(mark.sum()) for name, mark in marks.items()}, rows=rows)
+        return chunk
+
+    def notes(self) -> list[str]:
+        unknown = listing(sorted(self.unknown_labels))
+        return [f"The model knows no class {unknown}, so those rows count as wrong."] * bool(
+            unknown
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints. A stage's own figures are of the held-out rows."""
+        counts, mix = self.counts, self.stage(ClassMix)
+
+        def ratio(amount: float, of: str) -> float | None:
+            return amount / counts[of] if counts[of] else None
+
+        def described(kind: type[Stage], **of_input: Any) -> dict[str, Any] | None:
+            if (stage := self.stage(kind)) is None:
+                return None
+            return {**vars(stage), **of_input, "shortfall": stage.shortfall()}
+
+        def named(shares: list[float]) -> dict[str, float]:
+            return dict(zip(self.classes, shares, strict=True))
+
+        adapted = {
+            "changed": mix is not None,
+            "class_shares": mix and named(mix.shares),
+            "shares_before": mix and named(mix.shares_before),
+        }
+        of_sets = {
+            "size": ratio(counts["members"], "rows"),
+            "empty": counts["empty"],
+            "covered": ratio(counts["covered"], "labelled"),
+        }
+        of_costs = {"decisions": dict(self.decisions), "cost": ratio(self.cost, "known")}
+        return {
+            "out": str(self.out),
+            "n": counts["rows"],
+            "accuracy": ratio(counts["right"], "judged"),
+            "abstention": described(Abstention, abstained=counts["abstained"]),
+            "sets": described(Sets, input=of_sets),
+            "costs": described(Costs, input=of_costs),
+            "adapt": adapted if self.settings.adapt else None,
+        }

@@ -1,0 +1,63 @@
+"""What a user can ask of a model's decisions, declared once for every command and for Python."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from surefoot.errors import InputError, suggest
+from surefoot.paths import user_path
+
+
+def _about(help: str, placeholder: str | None = None) -> dict[str, Any]:
+    return {"help": help, "placeholder": placeholder}
+
+
+_TARGET = _about(
+    "Add the column abstain, so that the other rows are at least this accurate, as 0.98.", "A"
+)
+_COVERAGE = _about("Add the column set, which holds the row's class this often, as 0.95.", "C")
+_PER_CLASS = _about("Meet the target accuracy or the coverage in every class.")
+_COSTS = _about("Add the column decision, the cheapest under this table of costs.", "FILE")
+_ADAPT = _about("Estimate the input's class shares, and correct the probabilities.")
+
+
+@dataclass(frozen=True)
+class DecisionSettings:
+    target_accuracy: float | None = field(default=None, metadata=_TARGET)
+    coverage: float | None = field(default=None, metadata=_COVERAGE)
+    per_class: bool = field(default=False, metadata=_PER_CLASS)
+    costs: str | Path | None = field(default=None, metadata=_COSTS)
+    adapt: bool = field(default=False, metadata=_ADAPT)
+
+    def __post_init__(self) -> None:
+        for name in ("target_accuracy", "coverage"):
+            share = getattr(self, name)
+            if share is not None and (isinstance(share, str) or not 0 < share < 1):
+                given = repr(share) if isinstance(share, str) else f"{share:g}"
+                raise InputError(f"`{name}` must lie between 0 and 1, as 0.98 does, not {given}.")
+        if not isinstance(self.costs, str | Path | None):
+            raise InputError("`costs` is the path of a table. Save the costs as one, such as CSV.")
+        if self.per_class and not self.promises:
+            raise InputError(
+                "`per_class` has no effect without `target_accuracy` or `coverage`. Give one."
+            )
+
+    @classmethod
+    def named(cls, given: dict[str, Any]) -> "DecisionSettings":
+        names = [setting.name for setting in fields(cls)]
+        for name in given.keys() - set(names):
+            raise InputError(f"There is no setting {name!r}. {suggest(name, names)}")
+        return cls(**given)
+
+    @property
+    def promises(self) -> bool:
+        return self.target_accuracy is not None or self.coverage is not None
+
+    @property
+    def asks_anything(self) -> bool:
+        return self.promises or self.adapt or self.costs is not None
+
+    def costs_version(self) -> bytes | None:
+        """Differs once the table of costs has been edited."""
+        path = self.costs and user_path(self.costs)
+        return path.read_bytes() if path and path.is_file() else None

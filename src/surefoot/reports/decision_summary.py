@@ -1,0 +1,132 @@
+"""The decisions on a batch in words and tables, from what `predict --json` prints."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from surefoot.decisions.evidence import RISK, TRUE_CLASSES
+from surefoot.errors import listing
+
+Result = dict[str, Any]
+_NOTABLE = 2
+"""A class is named if its error is this many times the target's."""
+_FEWEST_TO_NAME = 10
+
+
+def findings(result: Result) -> Iterator[str]:
+    """Options are in backticks."""
+    if adapt := result["adapt"]:
+        yield _of_shares(adapt)
+    if abstention := result["abstention"]:
+        yield from _of_abstention(abstention, result["n"])
+    if sets := result["sets"]:
+        yield from _of_sets(sets)
+    if costs := result["costs"]:
+        yield from _of_costs(costs)
+    if result["accuracy"] is not None:
+        which = "the answered rows'" if abstention else "the input's"
+        yield f"Accuracy against {which} labels: {result['accuracy']:.1%}."
+
+
+def grounds(result: Result) -> list[str]:
+    """What the promises and the costs rest on."""
+    if not (stage := result["abstention"] or result["sets"] or result["costs"]):
+        return []
+    basis = stage["basis"]
+    rows, worth = basis["rows"], basis["effective_rows"]
+    worth_text = f", worth about {worth:,} independent rows" * (worth < 0.9 * rows)
+    about = (
+        "is about the true classes."
+        if basis["about"] == TRUE_CLASSES
+        else "is about agreement with their labels as given, which may be wrong."
+    )
+    return [f"This rests on {rows:,} {basis['source']}{worth_text}, and {about}", *basis["assumes"]]
+
+
+def class_table(result: Result) -> tuple[list[str], list[list[str]]]:
+    """On the held-out rows, the class that fares worst first."""
+    abstention, sets = result["abstention"], result["sets"]
+    abstention = abstention if abstention and abstention["threshold"] else None
+    columns = {"answered": "answered", "wrong": "answered wrongly"} if abstention else {}
+    columns |= {"covered": "in its set"} if sets else {}
+    lists = [stage["classes"] for stage in (abstention, sets) if stage]
+    classes = [own[0] | own[-1] for own in zip(*lists, strict=True)]
+    classes.sort(key=lambda c: (-(c.get("wrong") or 0), c.get("covered") or 0))
+    rows = [[c["class"], f"{c['rows']:,}", *(percent(c[key]) for key in columns)] for c in classes]
+    return ["true class", "held-out rows", *columns.values()], rows
+
+
+def decision_table(costs: Result) -> tuple[list[str], list[list[str]]]:
+    """The commonest decision on the input first."""
+    made = costs["input"]["decisions"]
+    rows = [
+        [entry["decision"], f"{made.get(entry['decision'], 0):,}"]
+        + [percent(entry[key]) for key in ("share", "precision", "recall")]
+        for entry in sorted(costs["by_decision"], key=lambda e: -made.get(e["decision"], 0))
+    ]
+    return ["decision", "rows of the input", "held-out share", "precision", "recall"], rows
+
+
+def percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def _of_shares(adapt: Result) -> str:
+    if not adapt["changed"]:
+        return "The input's class shares are as before, up to chance, so nothing was corrected."
+    now, before = adapt["class_shares"], adapt["shares_before"]
+    moved = sorted(now, key=lambda name: -abs(now[name] - before[name]))
+    shares = listing((f"{name!r} {now[name]:.1%} (was {before[name]:.1%})" for name in moved), 4)
+    return f"The probabilities are corrected for the input's class shares: {shares}."
+
+
+def _of_abstention(abstention: Result, rows: int) -> Iterator[str]:
+    target, per_class = abstention["target_accuracy"], abstention["ruled_out_below"] is not None
+    if threshold := abstention["threshold"]:
+        error = f"{100 * (1 - target):.4g}%"
+        yield (
+            f"With {1 - RISK:.0%} confidence, at least {100 * target:g}% of the answered rows are "
+            f"right{f', and at most {error} of any class get a wrong answer' * per_class}. "
+            f"From a confidence of {threshold['confidence']:.4g}"
+            f"{', once every other class is ruled out' * per_class}, the model answers "
+            f"{threshold['coverage']:.1%} of the held-out rows and is right on "
+            f"{threshold['accuracy']:.1%} of those."
+        )
+        known = (c for c in abstention["classes"] if c["rows"] >= _FEWEST_TO_NAME)
+        worst = max(known, key=lambda c: c["wrong"], default=None)
+        if worst and worst["wrong"] > _NOTABLE * (1 - target):
+            yield (
+                f"That does not hold for every class: {worst['wrong']:.0%} of the rows of "
+                f"{worst['class']!r} are answered wrongly. `per_class` bounds that."
+            )
+    if abstention["shortfall"]:
+        yield abstention["shortfall"]
+    left = abstention["abstained"]
+    yield f"Left to a person: {left:,} of {rows:,} rows ({left / rows:.1%})."
+
+
+def _of_sets(sets: Result) -> Iterator[str]:
+    of_input, scope = sets["input"], "the rows of each class" if sets["per_class"] else "the rows"
+    bound = sets["lower_bound"]
+    yield (
+        f"The set holds the row's class for at least {100 * sets['coverage']:g}% of {scope}, on "
+        "average over draws of the held-out rows"
+        + ("." if bound is None else f"; with {1 - RISK:.0%} confidence, for {bound:.1%}.")
+    )
+    if sets["shortfall"]:
+        yield sets["shortfall"]
+    covered = of_input["covered"]
+    yield (
+        f"The input's sets have {of_input['size']:.2f} classes on average"
+        + f", and {of_input['empty']:,} are empty" * bool(of_input["empty"])
+        + ("." if covered is None else f". {covered:.1%} hold their row's label.")
+    )
+
+
+def _of_costs(costs: Result) -> Iterator[str]:
+    low, high = costs["interval"]
+    yield (
+        f"The cheapest decisions cost {costs['cost']:,.4g} a held-out row (95%: {low:,.4g} to "
+        f"{high:,.4g}). Always taking the likeliest class costs {costs['cost_of_likeliest']:,.4g}."
+    )
+    if (cost := costs["input"]["cost"]) is not None:
+        yield f"Against the input's labels they cost {cost:,.4g} a row."
