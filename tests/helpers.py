@@ -93,6 +93,7 @@ class Spied:
 
     def rounds(self, steps):
         ends = [entry["steps"] for entry in self.run.history]
+        steps = steps[-ends[-1] :]  # any before these are the c-scores' folds'
         return [np.concatenate(steps[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
 
     @property

@@ -5,6 +5,8 @@ import torch
 from helpers import blobs
 from torch.utils.data import TensorDataset
 
+import surefoot
+
 X, LABELS = blobs(100)
 DATA = TensorDataset(torch.from_numpy(X), torch.from_numpy(LABELS))
 SHRINKING = {"recipe": "max-entropy", "rounds": 4, "warmup": 1, "batch_size": 10}
@@ -60,3 +62,28 @@ class Spy(torch.nn.Module):
                 batches.append(batch)
                 sampler.observe(batch, next(said))
         return batches
+
+
+class Everything(surefoot.Policy):
+    """Reads every signal, keeps state, draws at random, sizes its pools, and sets all it may."""
+
+    needs = ("scores", "history", "embeddings", "reference_loss")
+    paced = False
+
+    def __init__(self, share=0.5):
+        self.share = share
+
+    def choose(self, round, known):
+        self.state["calls"] = self.state.get("calls", 0) + 1
+        keys = np.nan_to_num(known.scores) + np.nansum(known.history.loss, axis=0)
+        keys += known.history.correct.sum(axis=0) + known.embeddings[:, 1] - known.reference_loss
+        size = int(self.share * len(keys)) - 7 * (self.state["calls"] % 3)
+        return surefoot.Choice(
+            np.argsort(keys + known.random.random(len(keys)))[:size],
+            weights=0.5 + known.labels / 2,
+            targets=0.7 * np.eye(known.classes)[known.labels] + 0.3 / known.classes,
+        )
+
+
+EVERYTHING = {"order": Everything, "epochs": 3, "warmup": 1, "batch_size": 10}
+EVERYTHING |= {"embed": lambda rows: X[rows.numpy()], "reference_loss": np.cos(np.arange(100))}

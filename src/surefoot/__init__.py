@@ -24,10 +24,14 @@ if TYPE_CHECKING:
     from surefoot.runs.reviewing import review as review
     from surefoot.runs.scoring import score as score
     from surefoot.runs.training import train as train
+    from surefoot.selection.policy import Choice as Choice
+    from surefoot.selection.policy import Policy as Policy
     from surefoot.studies.api import study as study
 
 _HOMES = {
     "Accumulator": "calibration.accumulator",
+    "Choice": "selection.policy",
+    "Policy": "selection.policy",
     "Sampler": "integrations.sampler",
     "study": "studies.api",
     "review": "runs.reviewing",

@@ -29,6 +29,7 @@ class Stream(IntEnum):
     CHECK = 13
     SPLIT = 14
     EVIDENCE = 20
+    FLIPS = 30
 
 
 def generator(seed: int, stream: Stream, round: int = 0) -> np.random.Generator:

@@ -118,5 +118,5 @@ def test_the_transformers_trainer_weighs_its_own_loss():
                 0.1 * torch.autograd.grad((losses * plain.weights(batch)).mean(), weight)[0]
             )
     torch.testing.assert_close(trainer.model.spy.weight, weight)
-    with pytest.raises(InputError, match="cannot follow the label noise"):
-        hf_trainer(Sampler(LABELS, **AUTO))
+    with pytest.raises(InputError, match="map-style `eval_dataset`"):
+        hf_trainer(Sampler(LABELS, **AUTO), validation=None, eval_strategy="no")

@@ -11,7 +11,7 @@ from helpers import assert_same_run, blobs, interrupt, options, spy_on, train
 from scipy.special import softmax
 
 import surefoot
-from surefoot import InputError
+from surefoot import InputError, Policy
 from surefoot.calibration.stage import Stage
 from surefoot.data.splits import make_folds
 from surefoot.decisions.stages import STAGES
@@ -22,7 +22,7 @@ from surefoot.models.classifier import copy_with_stages
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
 from surefoot.runs.job import prepare
-from surefoot.selection.policies import POLICIES, Choice, Policy
+from surefoot.selection.policies import POLICIES
 
 pytestmark = pytest.mark.usefixtures("no_report")
 TAKING_TURNS = {"order": "least-seen", "pacing": "constant", "keep": 0.25, "rounds": 4}
@@ -30,11 +30,10 @@ TAKING_TURNS = {"order": "least-seen", "pacing": "constant", "keep": 0.25, "roun
 
 class LeastSeen(Policy):
     def choose(self, round, known):
-        seen = self.state.get("seen", np.zeros(len(known.targets)))
-        return Choice(np.argsort(seen, kind="stable")[: round.pool_size])
-
-    def update(self, round, pool, known):
-        self.state.setdefault("seen", np.zeros(len(known.targets)))[pool] += 1
+        seen = self.state.setdefault("seen", np.zeros(len(known.labels)))
+        pool = np.argsort(seen, kind="stable")[: round.pool_size]
+        seen[pool] += 1
+        return pool
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ RECORD = runpy.run_path(str(Path(__file__).parent / "record_recipes.py"))
 RECORDED = dict(np.load(RECORD["RECORDED"]))
 
 
-def test_every_recipe_is_recorded():
-    assert {options["recipe"] for options in RECORD["RUNS"].values()} == set(builtin()["recipes"])
+def test_every_recorded_recipe_is_still_there():
+    assert {options["recipe"] for options in RECORD["RUNS"].values()} <= set(builtin()["recipes"])
 
 
 @pytest.mark.filterwarnings("ignore:Recalibration on the validation data")

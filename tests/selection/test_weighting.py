@@ -54,4 +54,4 @@ def test_the_error_is_small_for_a_label_that_is_not_believed():
 def test_a_trusted_pool_is_a_share_of_the_right_labels_in_whole_batches():
     schedule = Schedule(1000, options("auto", epochs=4, keep=0.5, batch_size=20))
     assert next(iter(schedule)).pool_size == 500
-    assert next(schedule.rounds_from(1, 25, Noise(wrong=0.37))).pool_size == 320
+    assert next(schedule.after(next(iter(schedule)), Noise(wrong=0.37))).pool_size == 320

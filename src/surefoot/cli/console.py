@@ -71,6 +71,7 @@ def with_flags(message: str) -> str:
             return match[0]
         return flag(name) + (f" {value}" if value else "")
 
+    message = re.sub(r"`param\.([^`]+)`", r"--param \1", message)
     return re.sub(r"`(\w+)(?:=([^`]*))?`", rewrite, message)
 
 

@@ -2,7 +2,8 @@
 
 import copy
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -66,9 +67,12 @@ class Coordinator:
                     self._current.load_state_dict(used.state_dict())
         return self._current
 
-    def go_to(self, epoch: int, fallback: Predict | None = None) -> None:
-        """Open this round. `fallback` serves where the user gave no `predict`."""
-        tracker, predict = self.tracker, self.settings.predict or fallback
+    def go_to(
+        self, epoch: int, predict: Predict | None = None, embed: Predict | None = None
+    ) -> None:
+        """Open this round. The functions serve where the user gave none."""
+        tracker = self.tracker
+        predict, embed = self.settings.predict or predict, self.settings.embed or embed
         if epoch >= len(tracker.rounds):
             raise InputError(
                 f"The budget ends after {len(tracker.rounds)} rounds, so there is no round "
@@ -79,12 +83,17 @@ class Coordinator:
                 "`refresh=fresh` rescores every sample before a round. Give the Sampler "
                 "`predict=`, a function from sample indices to their logits."
             )
+        if embed is None and "embeddings" in tracker.options.policy.needs:
+            raise InputError(
+                "The policy needs embeddings. Give the Sampler `embed=`, a function from sample "
+                "indices to their embeddings."
+            )
         if not self._ranks_agree:
             self._agree()
         if epoch != tracker.index:
             tracker.move_to(epoch)
         if not tracker.is_open:
-            tracker.open(predict, self.settings.teacher)
+            tracker.open(predict, self.settings.teacher, embed)
 
     def restart(self) -> None:
         self._current = RoundTracker(self._labels, self.settings, self._layout)
@@ -96,8 +105,8 @@ class Coordinator:
         layout, active = self.tracker.layout, self.settings.options.active
         options = {
             n: v.name if isinstance(v, Plugin) else v for n, v in active.items() if n in OPTIONS
-        }
-        if self.settings.fixed_scores is not None:
+        } | self.settings.options.parameters
+        if self.settings.fixed_scores is not None and not self.settings.options.needs_reference:
             options["score"] = "given"
         if self.settings.teacher:
             options |= {"teacher": True}
@@ -205,17 +214,23 @@ def refuse(conflicts: list[str]) -> None:
         raise InputError("\n".join(conflicts))
 
 
-def begin_round(
-    coordinator: Coordinator, index: int, model: nn.Module, predict: Predict | None = None
-) -> None:
-    """Choose the pool with the model in evaluation mode; from here the framework keeps count."""
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
     modes = [(module, module.training) for module in model.modules()]
     model.eval()
     try:
-        coordinator.go_to(index, predict)
+        yield
     finally:
         for module, mode in modes:
             module.training = mode
+
+
+def begin_round(
+    coordinator: Coordinator, index: int, model: nn.Module, *functions: Predict
+) -> None:
+    """Choose the pool with the model in evaluation mode; from here the framework keeps count."""
+    with evaluating(model):
+        coordinator.go_to(index, *functions)
     tracker = coordinator.tracker
     tracker.trained = tracker.first_batch
     coordinator.stated_length = tracker.batches(tracker.round)

@@ -115,7 +115,7 @@ class Selection(Callback):
             self.sampler.observe(batch[0], outputs["logits"])
         if not tracker.observed:
             raise InputError(
-                f"`score={tracker.options.score}` needs each batch's logits. Give the DataLoader "
+                "The policy needs each batch's logits. Give the DataLoader "
                 "`sampler.indexed(dataset)`, and let training_step return "
                 '{"loss": loss, "logits": logits} or call `sampler.observe(indices, logits)`.'
             )
@@ -187,10 +187,10 @@ class Selection(Callback):
             self._begin(trainer, pl_module, tracker.next_index)
 
     def _begin(self, trainer: _Trainer, module: nn.Module, index: int) -> None:
-        if not trainer.fast_dev_run:
-            trainer.fit_loop.max_epochs = self.sampler.total_rounds
         if index < self.sampler.total_rounds:
             begin_round(self._coordinator, index, module)
+        if not trainer.fast_dev_run:
+            trainer.fit_loop.max_epochs = self.sampler.total_rounds
         trainer.fit_loop._last_train_dl_reload_epoch = float("-inf")
 
     def _estimates_noise(self, trainer: _Trainer) -> bool:

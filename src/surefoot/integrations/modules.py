@@ -54,7 +54,7 @@ class Loss(nn.Module):
         logits : Tensor
             Samples × classes.
         labels : Tensor
-            Each sample's class, as an integer.
+            Each sample's class, as an integer; or the distributions of `sampler.targets`.
         mixing : Tensor, optional
             The weight that `Mixup` returned for this batch.
         weights : Tensor, optional
@@ -67,21 +67,30 @@ class Loss(nn.Module):
         Tensor
             A scalar.
         """
-        if logits.ndim != 2 or logits.shape[1] < 2 or labels.shape != logits.shape[:1]:
+        is_soft = labels.shape == logits.shape and labels.is_floating_point()
+        if (
+            logits.ndim != 2
+            or logits.shape[1] < 2
+            or not (is_soft or labels.shape == logits.shape[:1])
+        ):
             raise InputError(
                 f"The logits have shape {tuple(logits.shape)} and the labels "
                 f"{tuple(labels.shape)}. Give samples × classes, and a class number a sample."
             )
-        if labels.is_floating_point():
+        if labels.is_floating_point() and not is_soft:
             raise InputError(f"The labels are {labels.dtype}. Give class numbers as integers.")
-        if weights is not None and weights.shape != labels.shape:
+        if weights is not None and weights.shape != labels.shape[:1]:
             raise InputError(
                 f"The weights have shape {tuple(weights.shape)}, for {len(labels)} samples. Give "
                 "`sampler.weights(indices)`."
             )
         weights = None if weights is None else weights.to(logits.device, torch.float32)
         return self._objective(
-            logits, labels.long(), mixing, weights, self._transitions(noise, logits)
+            logits,
+            labels if is_soft else labels.long(),
+            mixing,
+            weights,
+            self._transitions(noise, logits),
         )
 
     def _transitions(self, noise: Noise | None, logits: Tensor) -> Tensor | None:

@@ -1,5 +1,6 @@
 """Collects the logits that a loop reports to its Sampler, and turns them into scores."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from torch import Tensor
 from surefoot.arrays import Floats, Integers, as_array
 from surefoot.errors import InputError, warn
 from surefoot.integrations.ranks import Layout
-from surefoot.labels.noise import Noise
-from surefoot.selection.options import SelectionOptions
-from surefoot.selection.scores import difficulties
+
+Measure = Callable[[Integers, Floats], Floats]
+"""From samples' indices and logits to a row for each, which begins with its score."""
 
 # Logits wait on their device until there are this many, so that a step never waits for the host.
 _MOST_LOGITS = 2**20
@@ -21,11 +22,11 @@ _MOST_BATCHES = 1024
 class Observations:
     """The scores of one round. The selector gets them at its end, so the pool stays fixed."""
 
-    def __init__(self, labels: Integers, options: SelectionOptions, noise: Noise) -> None:
-        self._noise = noise
+    def __init__(self, labels: Integers, measure: Measure, width: int) -> None:
         self._labels = labels
-        self._options = options
-        self._waiting: list[tuple[Tensor, Tensor]] = []
+        self._measure = measure
+        self._width = width
+        self._waiting: list[dict[str, Tensor]] = []
         self._waiting_logits = 0
         self._own: list[tuple[Integers, Floats]] = []
         self._merged: list[tuple[Integers, Floats]] = []
@@ -34,21 +35,32 @@ class Observations:
     def is_merged(self) -> bool:
         return not (self._waiting or self._own)
 
-    def add(self, indices: Any, logits: Any) -> None:
-        indices, logits = _copy(indices, "indices"), _copy(logits, "logits")
+    def add(self, indices: Any, logits: Any, scores: Any = None) -> None:
+        given = {"indices": indices, "logits": logits, "scores": scores}
+        batch = {name: _copy(values, name) for name, values in given.items() if values is not None}
+        indices, logits, scores = map(batch.get, given)
         if indices.ndim != 1 or indices.is_floating_point() or indices.dtype == torch.bool:
             raise InputError(
                 f"The indices are {indices.dtype} of shape {tuple(indices.shape)}. Give the "
                 "batch's indices, as `sampler.indexed(dataset)` yields them, and then its logits."
             )
-        if logits.ndim != 2 or len(logits) != len(indices) or not logits.is_floating_point():
+        if logits is not None and (
+            logits.ndim != 2 or len(logits) != len(indices) or not logits.is_floating_point()
+        ):
             raise InputError(
                 f"The logits are {logits.dtype} of shape {tuple(logits.shape)}, for "
                 f"{len(indices)} samples. Give the model's logits, samples × classes (one column "
-                "for a binary model), and not losses."
+                "for a binary model), and not losses. Those go in as `scores=`."
             )
-        self._waiting.append((indices, logits))
-        self._waiting_logits += logits.numel()
+        if scores is not None and scores.shape != indices.shape:
+            raise InputError(
+                f"The scores have shape {tuple(scores.shape)}, for {len(indices)} samples. Give "
+                'one for each, such as a loss with reduction="none".'
+            )
+        if self._waiting and self._waiting[0].keys() != batch.keys():
+            self._score_waiting()
+        self._waiting.append(batch)
+        self._waiting_logits += sum(part.numel() for part in batch.values())
         is_first = not (self._own or self._merged)  # Mistakes should show at once.
         if is_first or self._waiting_logits >= _MOST_LOGITS or len(self._waiting) >= _MOST_BATCHES:
             self._score_waiting()
@@ -56,28 +68,41 @@ class Observations:
     def merge(self, layout: Layout) -> None:
         """Exchange scores, so that every rank has those of all ranks."""
         self._score_waiting()
-        self._merged += layout.gather(_joined(self._own))
+        self._merged += layout.gather(self._joined(self._own))
         self._own = []
 
     def arrays(self) -> tuple[Integers, Floats]:
-        """The indices seen, and their scores; where an index comes twice, the later counts."""
+        """The indices seen, and their rows; where an index comes twice, the later counts."""
         self._score_waiting()
-        return _joined(self._merged + self._own)
+        return self._joined(self._merged + self._own)
 
-    def restore(self, indices: Integers, scores: Floats) -> None:
-        self._merged = [(indices, scores)]
+    def restore(self, indices: Integers, rows: Floats) -> None:
+        self._merged = [(indices, rows.reshape(-1, self._width))]
 
     def _score_waiting(self) -> None:
         if not self._waiting:
             return
         waiting, self._waiting, self._waiting_logits = self._waiting, [], 0
-        indices, logits = (as_array(torch.cat(part), "") for part in zip(*waiting, strict=True))
+        joined = {n: as_array(torch.cat([batch[n] for batch in waiting]), n) for n in waiting[0]}
+        indices = joined["indices"].astype(np.int64)
         outside = (indices < 0) | (indices >= len(self._labels))
         if outside.any():
             raise InputError(
                 f"There is no sample {indices[outside][0]} among {len(self._labels):,}. Give the "
                 "indices that `sampler.indexed(dataset)` yields."
             )
+        rows = np.full((len(indices), self._width), np.nan)
+        if "logits" in joined:
+            logits = self._checked(indices, joined["logits"])
+            # A step that overflows in half precision says nothing about its samples.
+            sound = np.isfinite(logits.max(axis=1))
+            if sound.any():
+                rows[sound] = self._measure(indices[sound], logits[sound])
+        if "scores" in joined:
+            rows[:, 0] = np.where(np.isfinite(joined["scores"]), joined["scores"], np.nan)
+        self._own.append((indices, rows))
+
+    def _checked(self, indices: Integers, logits: Floats) -> Floats:
         if _look_like_probabilities(logits):
             warn(
                 "The logits look like probabilities, which would rank the samples wrongly. Give "
@@ -92,12 +117,12 @@ class Observations:
                 f"{indices[labels.argmax()]} has the label {labels.max()}. Number the classes "
                 "from 0, as the model does."
             )
-        # A step that overflows in half precision says nothing about its samples.
-        sound = np.isfinite(logits.max(axis=1))
-        scores = np.full(len(indices), np.nan)
-        if sound.any():
-            scores[sound] = difficulties(self._options, logits[sound], labels[sound], self._noise)
-        self._own.append((indices.astype(np.int64), scores))
+        return logits
+
+    def _joined(self, parts: list[tuple[Integers, Floats]]) -> tuple[Integers, Floats]:
+        none = np.empty(0, np.int64), np.empty((0, self._width))
+        indices, rows = zip(none, *parts, strict=True)
+        return np.concatenate(indices), np.concatenate(rows)
 
 
 def _copy(values: Any, name: str) -> Tensor:
@@ -115,8 +140,3 @@ def _look_like_probabilities(values: Floats) -> bool:
     if min(values.shape) < 2 or not values.min() >= 0:
         return False
     return bool(np.allclose(values.sum(axis=1), 1, rtol=0, atol=0.01))
-
-
-def _joined(parts: list[tuple[Integers, Floats]]) -> tuple[Integers, Floats]:
-    indices, scores = zip((np.empty(0, np.int64), np.empty(0)), *parts, strict=True)
-    return np.concatenate(indices), np.concatenate(scores)

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import torch.utils.data
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from surefoot.arrays import as_array
+from surefoot.arrays import Integers, as_array
 from surefoot.calibration.noise import quietly_fitted
 from surefoot.calibration.predictions import predictions
 from surefoot.errors import InputError, warn
@@ -76,6 +77,11 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         without gradients; put the model in evaluation mode yourself.
     teacher : callable, optional
         A function like `predict`. It scores every sample once, in place of the model in training.
+    embed : callable, optional
+        For a policy that needs embeddings: a function like `predict` that returns them.
+    reference_loss : array-like, optional
+        For a policy that needs it, such as `rho-loss`: each sample's loss under a model that did
+        not train on it.
     accumulation : int
         How many batches make one optimizer step.
     drop_last : bool
@@ -102,6 +108,8 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         recipe: str | Path | None = None,
         predict: Predict | None = None,
         teacher: Predict | None = None,
+        embed: Predict | None = None,
+        reference_loss: Any = None,
         accumulation: int = 1,
         drop_last: bool = False,
         num_replicas: int | None = None,
@@ -109,7 +117,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         **options: Any,
     ) -> None:
         labels = checked_labels(labels)
-        settings = settle(len(labels), recipe, options, predict, teacher)
+        settings = settle(len(labels), recipe, options, predict, teacher, embed, reference_loss)
         accumulation = whole_number("accumulation", accumulation, 1)
         self._coordinator = Coordinator(
             labels,
@@ -123,8 +131,8 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
     def total_rounds(self) -> int:
         """The rounds of the whole run.
 
-        Under `pacing=trusted`, pools shrink as noise is found, so a budget in `epochs` then takes
-        more rounds.
+        Under `pacing=trusted` or a policy that sizes its own pools, a budget in `epochs` takes more
+        rounds as pools turn out smaller.
         """
         return len(self._coordinator.promised_tracker().rounds)
 
@@ -219,7 +227,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         if not (_called_by_accelerate() and epoch < self._coordinator.tracker.index):
             self._coordinator.go_to(epoch)
 
-    def observe(self, indices: Any, logits: Any) -> None:
+    def observe(self, indices: Any, logits: Any = None, *, scores: Any = None) -> None:
         """Report a training batch. The recipe scores samples by these logits, if it needs them.
 
         Parameters
@@ -229,9 +237,12 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         logits : Tensor
             Samples × classes, or one column for a binary model. They stay on their device, and are
             scored in bulk.
+        scores : Tensor, optional
+            Each sample's difficulty as you computed it, in place of the recipe's `score`. The
+            logits may then be left out, unless the policy needs the history.
         """
         tracker = self._coordinator.tracker
-        tracker.observe(indices, logits)
+        tracker.observe(indices, logits, scores)
         if self._coordinator.stated_length is None and tracker.share is not None:
             is_last = tracker.observed >= len(tracker.share)
             was_last = tracker.trained == tracker.batches(tracker.round)
@@ -253,15 +264,39 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         Returns
         -------
         Tensor
-            All 1, unless `order=weighted`.
+            All 1, unless the policy gives weights.
         """
-        tracker, rows = self._coordinator.tracker, as_array(indices, "indices")
-        if rows.dtype.kind not in "iu" or ((rows < 0) | (rows >= len(tracker.labels))).any():
-            raise InputError("Give the batch's indices, as `sampler.indexed(dataset)` yields them.")
+        tracker, rows = self._coordinator.tracker, self._rows(indices)
         tracker.was_weighed = True
-        if tracker.weights is None:
+        if tracker.choice.weights is None:
             return torch.ones(rows.shape)
-        return torch.tensor(tracker.weights[rows], dtype=torch.float32)
+        return torch.tensor(tracker.choice.weights[rows], dtype=torch.float32)
+
+    def targets(self, indices: Any) -> torch.Tensor:
+        """What to train each sample on, to give to `Loss` or to `cross_entropy`.
+
+        Parameters
+        ----------
+        indices : Tensor
+            The batch's indices.
+
+        Returns
+        -------
+        Tensor
+            The samples' labels; or samples × classes, in a round whose policy sets targets. It is
+            on the device of `indices`.
+        """
+        tracker, rows = self._coordinator.tracker, self._rows(indices)
+        tracker.was_targeted, device = True, getattr(indices, "device", None)
+        if tracker.choice.targets is None:
+            return torch.tensor(tracker.labels[rows], device=device)
+        return torch.tensor(tracker.choice.targets[rows], dtype=torch.float32, device=device)
+
+    def _rows(self, indices: Any) -> Integers:
+        rows, samples = as_array(indices, "indices"), len(self._coordinator.tracker.labels)
+        if rows.dtype.kind not in "iu" or ((rows < 0) | (rows >= samples)).any():
+            raise InputError("Give the batch's indices, as `sampler.indexed(dataset)` yields them.")
+        return rows
 
     @property
     def noise(self) -> Noise | None:
@@ -273,7 +308,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
     def estimate_noise(self, labels: Any, logits: Any) -> Noise:
         """Fit the label noise on validation predictions, for the rounds after this one.
 
-        Every rank must call it, and all take rank 0's estimate.
+        Every rank must call it, with all validation samples or with its own share of them.
 
         Parameters
         ----------
@@ -293,6 +328,10 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
                 "This Sampler has no use for an estimate of the noise. Give it `denoise=True` or "
                 "`pacing=trusted`, or call `surefoot.fit_noise`."
             )
+        parts = tracker.layout.gather((as_array(labels, "labels"), as_array(logits, "logits")))
+        if all(np.array_equal(theirs, parts[0][0]) for theirs, _ in parts):  # no shares, then
+            parts = parts[:1]
+        labels, logits = map(np.concatenate, zip(*parts, strict=True))
         own = quietly_fitted(predictions(labels, logits=logits), uniform=True)
         noise: Noise = tracker.layout.gather(own)[0]
         tracker.selector.expect(noise)

@@ -12,11 +12,11 @@ from surefoot.arrays import Floats, Integers, as_array
 from surefoot.errors import InputError
 from surefoot.files.tables import read_table
 from surefoot.recipe.options import Options, neutral
-from surefoot.recipe.resolve import Request, request
+from surefoot.recipe.resolve import Request, recipe_for, request
 from surefoot.selection.options import SelectionOptions
 
 Predict = Callable[[Tensor], Any]
-"""From sample indices to their logits."""
+"""From sample indices to their logits, or their embeddings."""
 
 _LOSS = "Give it to surefoot.integrations.Loss."
 _FOLDS = "Give it to surefoot.integrations.cscores."
@@ -30,6 +30,7 @@ _ELSEWHERE = {
     "cscore_epochs": "Train that long in the function given to surefoot.integrations.cscores.",
     "cscore_model": "Train that model in the function given to surefoot.integrations.cscores.",
     "optimizer": "Make it in your own loop; for muon, with surefoot.integrations.Muon.",
+    "total_cost": "It cannot know what your own work costs. Give `epochs`.",
     "record_scores": _RECORDING,
     "teacher_scores": _RECORDING,
     "teacher": "Give the Sampler `teacher=`, a function from sample indices to logits.",
@@ -44,8 +45,10 @@ class Settings:
     recipe: str
     options: Options
     fixed_scores: Floats | None
+    """The difficulties that were given, or the reference loss of a policy that needs one."""
     predict: Predict | None
     teacher: Predict | None
+    embed: Predict | None
 
 
 def settle(
@@ -54,13 +57,15 @@ def settle(
     given: Mapping[str, Any],
     predict: Predict | None,
     teacher: Predict | None,
+    embed: Predict | None,
+    reference_loss: Any,
 ) -> Settings:
     score, fixed = given.get("score"), None
     if not (isinstance(score, str | Path | None) or callable(score)):
         # To the options, any scores that are fixed beforehand are alike.
         given, fixed = {**given, "score": "cscore"}, _checked_scores(score, samples)
     _refuse_foreign(given)
-    asked = request("standard" if recipe is None else recipe, given)
+    asked = request(recipe_for(given.get("order"), "standard") if recipe is None else recipe, given)
     _refuse_foreign(asked.from_file)
     options = asked.resolve({"score": "entropy"} if teacher else None)
     if options.epochs is None and options.rounds is None:
@@ -68,8 +73,18 @@ def settle(
             "The Sampler needs a budget. Give `epochs`, for the steps of so many passes over all "
             "data, or `rounds`, for so many pools."
         )
-    _check_functions(asked, options, predict, teacher)
-    if isinstance(options.score, Path):
+    _check_functions(asked, options, predict, teacher, embed)
+    if options.needs_reference:
+        if reference_loss is None or teacher:
+            raise InputError(
+                "The policy needs each sample's loss under a model that did not train on it. Give "
+                "the Sampler `reference_loss=`, as surefoot.integrations.cscores returns, and no "
+                "`teacher`."
+            )
+        fixed = _checked_scores(reference_loss, samples, "reference_loss")
+    elif reference_loss is not None:
+        raise InputError("`reference_loss` has no effect on a policy that needs none. Drop it.")
+    elif isinstance(options.score, Path):
         fixed = _scores_in_file(options.score, samples)
     elif options.ranks_by_score and options.score == "cscore" and fixed is None:
         raise InputError(
@@ -77,7 +92,7 @@ def settle(
             "Give `score=` a difficulty a sample, as surefoot.integrations.cscores returns, or "
             "score with the model in training, as with `score=loss`."
         )
-    return Settings(asked.recipe, options, fixed, predict, teacher)
+    return Settings(asked.recipe, options, fixed, predict, teacher, embed)
 
 
 def checked_labels(labels: Any) -> Integers:
@@ -117,14 +132,20 @@ def _refuse_foreign(values: Mapping[str, Any]) -> None:
 
 
 def _check_functions(
-    asked: Request, options: Options, predict: Predict | None, teacher: Predict | None
+    asked: Request,
+    options: Options,
+    predict: Predict | None,
+    teacher: Predict | None,
+    embed: Predict | None,
 ) -> None:
-    for name, function in (("predict", predict), ("teacher", teacher)):
+    for name, function in (("predict", predict), ("teacher", teacher), ("embed", embed)):
         if function is not None and not callable(function):
             raise InputError(
-                f"A Sampler's `{name}` is a function from sample indices to their logits, not "
+                f"A Sampler's `{name}` is a function of sample indices, not "
                 f"{function!r}. Give one, as in `{name}=lambda indices: model(x[indices])`."
             )
+    if embed and "embeddings" not in options.policy.needs:
+        raise InputError("`embed` has no effect on a policy that needs no embeddings. Drop it.")
     if teacher and not (options.ranks_by_score and options.scores_with_model):
         raise InputError(
             "`teacher` has no effect unless samples are ranked by a score of logits. Drop it, or "
@@ -136,12 +157,12 @@ def _check_functions(
         raise InputError("`predict` has no effect without `refresh=fresh`. Drop it, or add that.")
 
 
-def _checked_scores(values: Any, samples: int) -> Floats:
+def _checked_scores(values: Any, samples: int, name: str = "score") -> Floats:
     scores = as_array(values, "scores")
     fix = "Give a difficulty a sample, in the order of the labels; higher is harder."
     if scores.shape != (samples,) or scores.dtype.kind not in "biuf":
         raise InputError(
-            f"`score` holds {scores.dtype} of shape {scores.shape}, for {samples:,} samples. {fix}"
+            f"`{name}` holds {scores.dtype} of shape {scores.shape}, for {samples:,} samples. {fix}"
         )
     if np.isnan(scores).any():
         raise InputError(f"The score of sample {np.isnan(scores).argmax()} is NaN. {fix}")

@@ -1,8 +1,9 @@
 """The current round, pool and step count of a Sampler in someone else's loop."""
 
+import functools
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, astuple
+from dataclasses import asdict, astuple, replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from surefoot.integrations.ranks import Layout, process_group
 from surefoot.integrations.settings import Predict, Settings
 from surefoot.labels.noise import Noise
 from surefoot.labels.targets import Targets
-from surefoot.selection.schedule import Round, epoch_equivalents
+from surefoot.selection.policy import Choice, Round
+from surefoot.selection.schedule import epoch_equivalents
 from surefoot.selection.scores import ScoreTable
 from surefoot.selection.selector import Pool, Selector, history_entry
 
-_POLICY = "policy/"
+_CHOICE = "choice/"
 
 
 class RoundTracker:
@@ -33,7 +35,7 @@ class RoundTracker:
         self.selector = Selector(Targets(labels, int(labels.max()) + 1), self.options)
         self.selector.schedule.check_selects()
         self.use_scores(settings.fixed_scores)
-        self.was_estimated = self.was_weighed = self.was_denoised = False
+        self.was_estimated = self.was_weighed = self.was_denoised = self.was_targeted = False
         self.has_run_out = False
         """Whether a loop here has used the rounds up. Resuming a finished run is no mistake."""
         self.closed: list[dict[str, Any]] = []
@@ -47,8 +49,8 @@ class RoundTracker:
         """The estimate that this round goes by. The selector may hold a newer one."""
         self.share: Integers | None = None
         """This rank's samples, in order; None until the pool is chosen."""
-        self.weights: Floats | None = None
-        self.observations = Observations(self.labels, self.options, self.noise)
+        self.choice = Choice(None)
+        self.observations = self._new_observations()
         self.facts: dict[str, Any] = {}
         """What is known of this round, for its line of the history."""
         self.first_batch = 0
@@ -102,21 +104,26 @@ class RoundTracker:
         """The first round that has batches left."""
         return self.index + (self.position == self.batches(self.round))
 
-    def open(self, predict: Predict | None, teacher: Predict | None) -> None:
+    def open(self, predict: Predict | None, teacher: Predict | None, embed: Predict | None) -> None:
         """Choose the round's pool."""
-        scored = 0
+        scored, embeddings = 0, None
         if teacher and self.fixed_scores is None:
-            indices, scores = self._score_everyone(teacher)
-            self.use_scores(scores[np.unique(indices, return_index=True)[1]])
-        elif predict and self.selector.wants_fresh_logits(self.round):
-            indices, scores = self._score_everyone(predict)
-            self.selector.observed[indices] = scores
-            scored = len(self.labels)
-        self.facts |= {"scored": scored, "pool": self._deal().description}
+            self.use_scores(self._score_everyone(teacher))
+        elif predict and self.selector.wants_fresh_logits:
+            self.selector.observed = self._score_everyone(predict)
+            scored += len(self.labels)
+        if embed and self.selector.wants_embeddings:
+            embeddings = self._embed_everyone(embed)
+            scored += len(self.labels)
+        pool = self._deal(self.selector.choose(embeddings))
+        self.facts |= {"scored": scored, "pool": pool.description}
 
-    def observe(self, indices: Any, logits: Any) -> None:
+    def observe(self, indices: Any, logits: Any, scores: Any = None) -> None:
+        if logits is None and (scores is None or self.selector.keeps_history):
+            instead = ", for the policy's history" if scores is not None else ", or its `scores=`"
+            raise InputError(f"Give `observe` the batch's logits{instead}.")
         if self.selector.wants_training_logits:
-            self.observations.add(indices, logits)
+            self.observations.add(indices, logits, scores)
         # A round's first batch only: reading the indices makes a step wait for its device.
         if self.observed == self.first_batch * self.layout.batch_size:
             given, drawn = as_array(indices, "indices"), self.drawn * self.layout.batch_size
@@ -131,7 +138,7 @@ class RoundTracker:
     def move_to(self, index: int) -> None:
         """End this round if it began, and make another the next to open."""
         observes = self.selector.wants_training_logits
-        if observes and index < self.index:
+        if index < self.index and (observes or self.selector.policy.state):
             raise InputError(
                 f"The Sampler is at round {self.index}, and cannot go back to round {index}, whose "
                 "scores are gone. Make a new Sampler, or load an earlier `state_dict`."
@@ -141,7 +148,7 @@ class RoundTracker:
         if self.drawn:
             self._check_loop()
         self.closed = [entry for entry in self.history() if entry["round"] < index]
-        self.selector.move_to(index, trained=bool(self.drawn))
+        self.selector.move_to(index)
         self._reset_round(self.selector.noise)
 
     def history(self) -> list[dict[str, Any]]:
@@ -164,15 +171,15 @@ class RoundTracker:
             "history": self.closed,
             "latest": self.latest,
             "facts": {**self.facts, "seconds": self._seconds()} if self.is_open else None,
-            "scores": torch.tensor(selector.known.scores),
-            "scores_are_fixed": self.fixed_scores is not None,
+            "scores": torch.tensor(selector.scores),
+            "scores_are_fixed": self.fixed_scores is not None and not self.options.needs_reference,
             "observed_indices": torch.from_numpy(indices),
             "observed_scores": torch.from_numpy(scores),
-            **{
-                _POLICY + name: torch.tensor(array) for name, array in selector.policy.state.items()
-            },
         }
-        if self.was_estimated:
+        chosen = {_CHOICE + n: v for n, v in self.choice._asdict().items() if v is not None}
+        for name, array in (selector.memory() | chosen).items():
+            state[name] = torch.from_numpy(array.copy())
+        if self.was_estimated or not selector.policy.paced:
             rounds = [list(astuple(round)) for round in self.rounds]
             state["noise"] = {
                 "current": asdict(self.noise),
@@ -191,10 +198,11 @@ class RoundTracker:
             [Round(*round) for round in stored["rounds"]] if stored else self.rounds,
             state["round"],
             NoiseAware(**stored["next"]) if stored.get("next") else current,
-            {n.removeprefix(_POLICY): a.copy() for n, a in arrays.items() if n.startswith(_POLICY)},
+            arrays,
         )
         self.closed, self.latest = list(state["history"]), dict(state["latest"])
-        self.was_estimated, self.was_weighed, self.was_denoised = bool(stored), True, True
+        self.was_estimated = bool(stored)
+        self.was_weighed = self.was_denoised = self.was_targeted = True
         self._reset_round(current)
         if state["facts"] is None:
             return
@@ -202,7 +210,9 @@ class RoundTracker:
             self.use_scores(arrays["scores"])
         else:
             selector.observed = arrays["scores"].astype(np.float64)
-        self._deal()
+        choice = Choice(*(arrays.get(_CHOICE + name) for name in Choice._fields))
+        # The first release kept no choice, and its policies make the same one again.
+        self._deal(selector.choose() if choice.pool is None else choice)
         self.facts = dict(state["facts"])
         self.observations.restore(arrays["observed_indices"], arrays["observed_scores"])
         self.drawn = state["batches"]
@@ -211,10 +221,16 @@ class RoundTracker:
 
     def _check_loop(self) -> None:
         """Refuse a loop that ignores the weights or the noise: it would silently train wrongly."""
-        if self.selector.policy.gives_weights and not self.was_weighed:
+        order = getattr(self.options.order, "name", self.options.order)
+        if self.choice.weights is not None and not self.was_weighed:
             raise InputError(
-                f"`order={self.options.order}` draws hard samples more often, and the loss must "
-                "undo that. Multiply each sample's loss by `sampler.weights(indices)`."
+                f"`order={order}` gives the samples weights, and the loop ignores them. Multiply "
+                "each sample's loss by `sampler.weights(indices)`."
+            )
+        if self.choice.targets is not None and not self.was_targeted:
+            raise InputError(
+                f"`order={order}` sets targets, and the loop ignores them. Train on "
+                "`sampler.targets(indices)` in place of the labels."
             )
         if self.options.denoise and not self.was_denoised:
             raise InputError(
@@ -230,10 +246,14 @@ class RoundTracker:
     def _seconds(self) -> float:
         return float(self.facts.get("seconds", 0) + time.time() - self._began)
 
-    def _deal(self) -> Pool:
-        pool = self.selector.deal()
-        self.weights, self.share = pool.targets.weights, self.layout.share(pool.order)
+    def _deal(self, choice: Choice) -> Pool:
+        pool = self.selector.deal(choice)
+        self.choice, self.share = choice, self.layout.share(pool.order)
         return pool
+
+    def _new_observations(self) -> Observations:
+        measure = functools.partial(self.selector.measured, noise=self.noise)
+        return Observations(self.labels, measure, 3 if self.selector.keeps_history else 1)
 
     def _take_scores(self, skips: bool) -> None:
         if self.drawn or process_group():
@@ -242,7 +262,7 @@ class RoundTracker:
         if self.drawn and not len(indices):
             raise InputError(
                 f"Round {self.index} reported no scores, so the next pool could not follow "
-                f"`score={self.options.score}`. Call `sampler.observe(indices, logits)` for every "
+                "the model's progress. Call `sampler.observe(indices, logits)` for every "
                 "training batch."
             )
         _warn_if_void(scores, f"of round {self.index}")
@@ -251,21 +271,38 @@ class RoundTracker:
                 "Rounds were skipped, so the Sampler lacks their scores. To resume a run, call "
                 "`sampler.load_state_dict` first."
             )
-        self.selector.observed[indices] = scores
+        self.selector.take(indices, scores)
 
-    def _score_everyone(self, predict: Predict) -> tuple[Integers, Floats]:
-        """Ranks share the work evenly, since a wrapped model may expect them all to call it."""
-        layout = self.layout
-        whole = Layout(layout.batch_size, 1, False, layout.rank, layout.ranks)
-        own = torch.from_numpy(whole.share(np.arange(len(self.labels))).copy())
-        seen = Observations(self.labels, self.options, self.noise)
-        with torch.no_grad():
-            for indices in own.split(layout.batch_size):
-                seen.add(indices, predict(indices))
-        seen.merge(layout)
-        everyone, scores = seen.arrays()
-        _warn_if_void(scores, "from `predict` or `teacher`")
-        return everyone, scores
+    def shared_out(self, samples: int) -> tuple[torch.Tensor, ...]:
+        """This rank's batches of a pass over so many samples.
+
+        Ranks share the work evenly, since a wrapped model may expect them all to call it.
+        """
+        own = replace(self.layout, drop_last=False).share(np.arange(samples))
+        return torch.split(torch.from_numpy(own.copy()), self.layout.batch_size)
+
+    @torch.no_grad()
+    def _score_everyone(self, predict: Predict) -> Floats:
+        seen = self._new_observations()
+        for indices in self.shared_out(len(self.labels)):
+            seen.add(indices, predict(indices))
+        seen.merge(self.layout)
+        everyone, rows = seen.arrays()
+        _warn_if_void(rows, "from `predict` or `teacher`")
+        return np.asarray(rows[np.unique(everyone, return_index=True)[1], 0])
+
+    @torch.no_grad()
+    def _embed_everyone(self, embed: Predict) -> Floats:
+        parts = []
+        for indices in self.shared_out(len(self.labels)):
+            parts.append(rows := as_array(embed(indices), "embeddings"))
+            if rows.ndim != 2 or len(rows) != len(indices):
+                raise InputError(
+                    f"`embed` returns shape {rows.shape} for {len(indices)} samples. Let it return "
+                    "samples × features."
+                )
+        in_turn = np.stack(self.layout.gather(np.concatenate(parts)), axis=1)
+        return in_turn.reshape(-1, in_turn.shape[-1])[: len(self.labels)]
 
 
 def _warn_if_void(scores: Floats, source: str) -> None:

@@ -7,7 +7,12 @@ from surefoot.integrations.sampler import Sampler, coordinator_of
 
 
 def conflicts(trainer: Any, sampler: Sampler) -> list[str]:
-    return [*_of_layout(trainer, sampler), *_of_budget(trainer.args, sampler), *_others(trainer)]
+    return [
+        *_of_layout(trainer, sampler),
+        *_of_budget(trainer.args, sampler),
+        *_others(trainer),
+        *_of_noise(trainer, sampler),
+    ]
 
 
 def _of_layout(trainer: Any, sampler: Sampler) -> Iterator[str]:
@@ -31,11 +36,6 @@ def _of_budget(args: Any, sampler: Sampler) -> Iterator[str]:
     from transformers import TrainingArguments
 
     options, default = coordinator_of(sampler).tracker.options, TrainingArguments.num_train_epochs
-    if options.fits_noise:
-        yield (
-            "The Trainer has its own loss and a fixed number of epochs, so it cannot follow the "
-            "label noise. Give the Sampler `denoise=False`, `pacing=constant` and `keep`."
-        )
     if args.num_train_epochs not in (default, options.epochs, sampler.total_rounds):
         yield (
             f"`num_train_epochs={args.num_train_epochs:g}` has no effect, because the Sampler "
@@ -45,6 +45,20 @@ def _of_budget(args: Any, sampler: Sampler) -> Iterator[str]:
         yield (
             f"`max_steps={args.max_steps}` is not the Sampler's {sampler.total_steps:,} steps. "
             "Drop it: the Sampler holds the budget."
+        )
+
+
+def _of_noise(trainer: Any, sampler: Sampler) -> Iterator[str]:
+    options, held_out = coordinator_of(sampler).tracker.options, trainer._held_out
+    if options.fits_noise and not hasattr(held_out, "__len__"):
+        yield (
+            "`denoise` and `pacing=trusted` estimate the label noise on validation data. Give the "
+            "Trainer a map-style `eval_dataset`."
+        )
+    if options.denoise and trainer._has_own_loss:
+        yield (
+            "`denoise` replaces the loss, and this Trainer has one of its own. Drop that, or give "
+            "the Sampler `denoise=False`."
         )
 
 

@@ -17,9 +17,18 @@ from surefoot.calibration.accumulator import Accumulator
 from surefoot.errors import InputError
 from surefoot.files.atomic import write_bytes
 from surefoot.integrations import history
-from surefoot.integrations.coordinator import Coordinator, begin_round, missing_extra, refuse
+from surefoot.integrations.coordinator import (
+    Coordinator,
+    begin_round,
+    evaluating,
+    missing_extra,
+    refuse,
+)
+from surefoot.integrations.modules import Loss
 from surefoot.integrations.sampler import Indexed, Sampler, coordinator_of
 from surefoot.integrations.trainer_conflicts import conflicts
+from surefoot.learners.network.network import capturing_embeddings
+from surefoot.seeds import Stream, generator
 
 try:
     import accelerate  # type: ignore[import-untyped]  # noqa: F401
@@ -45,8 +54,8 @@ class Trainer(transformers.Trainer):
     Parameters
     ----------
     sampler : Sampler
-        Made from the labels of `train_dataset`, with the Trainer's batch size. One with `denoise`
-        or `pacing=trusted`, as the recipe `auto` has, is refused.
+        Made from the labels of `train_dataset`, with the Trainer's batch size. The recipe `auto`
+        also needs an `eval_dataset`, on which it estimates the label noise.
     *arguments, **keywords
         As for `transformers.Trainer`.
 
@@ -72,17 +81,29 @@ class Trainer(transformers.Trainer):
         self.sampler = sampler
         self._losses = history.MeanLoss()
         self._evaluated: Accumulator | None = None
+        self._loss = Loss(label_smoothing=self.args.label_smoothing_factor)
+        self._targets: Tensor | None = None
+        """Those of the batch in training, if the sampler's loss replaces the model's."""
         refuse(conflicts(self, self.sampler))
 
     @property
     def _coordinator(self) -> Coordinator:
         return coordinator_of(self.sampler)
 
+    @property
+    def _held_out(self) -> Any:
+        data = self.eval_dataset
+        return next(iter(data.values())) if isinstance(data, dict) else data
+
+    @property
+    def _has_own_loss(self) -> bool:
+        return bool(self.compute_loss_func) or type(self).compute_loss is not Trainer.compute_loss
+
     def get_train_dataloader(self) -> DataLoader[Any]:
         """It is not prepared by Accelerate, which would split each rank's share again."""
         args = self.args
         refuse(conflicts(self, self.sampler))
-        dataset, collate = self._training_data()
+        dataset, collate = self._prepared(self.train_dataset)
         loader = self.sampler.loader(
             dataset,
             collate_fn=collate,
@@ -106,8 +127,10 @@ class Trainer(transformers.Trainer):
         trained = sum(
             tracker.layout.used(tracker.selector.schedule.trained(r)) for r in tracker.rounds
         )
+        # Where pools may yet shrink, a round may be one step. `_run_epoch` then ends the training.
+        may_grow = tracker.options.sizes_are_open and tracker.options.rounds is None
         return (
-            sampler.total_rounds,
+            sum(round.steps for round in tracker.rounds) if may_grow else sampler.total_rounds,
             tracker.steps(tracker.round),
             len(tracker.labels),
             trained,
@@ -129,21 +152,37 @@ class Trainer(transformers.Trainer):
 
         def take(module: nn.Module, arguments: Any, output: Any) -> None:
             outputs.append(output)
-            if tracker.weights is not None:
+            if tracker.choice.weights is not None:
                 # Scaling a sample's gradient is scaling its loss, whatever that is.
                 weights = self.sampler.weights(indices)[:, None]
                 _logits(output).register_hook(lambda grad: grad * weights.to(grad))
 
+        was_scaled = self.loss_is_scaled_for_ga
+        if tracker.options.denoise or tracker.choice.targets is not None:
+            if self._has_own_loss:
+                raise InputError(
+                    "The policy sets targets, and this Trainer's own loss would ignore them. "
+                    "Drop one of them."
+                )
+            self._targets, self.loss_is_scaled_for_ga = self.sampler.targets(indices), False
         hook = model.register_forward_hook(take)
         try:
             loss: Tensor = super().training_step(model, inputs, *rest, **named)
         finally:
             hook.remove()
+            self._targets, self.loss_is_scaled_for_ga = None, was_scaled
         if tracker.selector.wants_training_logits:
             self.sampler.observe(indices, _logits(outputs[0] if outputs else None))
         tracker.trained = (tracker.trained or 0) + 1
         self._losses.add(loss * self.current_gradient_accumulation_steps)
         return loss
+
+    def compute_loss(self, model: nn.Module, inputs: Any, *rest: Any, **named: Any) -> Any:
+        """The model's own, but for cross-entropy under `denoise` or on a policy's targets."""
+        if self._targets is None:
+            return super().compute_loss(model, inputs, *rest, **named)
+        logits = _logits(model(**inputs))
+        return self._loss(logits, self._targets.to(logits.device), noise=self.sampler.noise)
 
     def prediction_step(
         self, model: nn.Module, inputs: Any, prediction_loss_only: bool, ignore_keys: Any = None
@@ -196,7 +235,18 @@ class Trainer(transformers.Trainer):
 
     def _run_epoch(self, *, epoch: int, **rest: Any) -> None:  # type: ignore[override]
         sampler, tracker = self.sampler, self._coordinator.tracker
-        begin_round(self._coordinator, epoch, self.model_wrapped, self._logits_of)
+        if epoch > tracker.index and tracker.selector.wants_noise:
+            self._estimate_noise()
+        if epoch >= sampler.total_rounds:
+            self.control.should_training_stop = True
+            return
+        begin_round(
+            self._coordinator, epoch, self.model_wrapped, self._logits_of, self._embeddings_of
+        )
+        self.state.num_train_epochs, self.state.max_steps = (
+            sampler.total_rounds,
+            sampler.total_steps,
+        )
         if not tracker.first_batch and self.optimizer is not None:
             self.log(history.pool_figures(tracker))
             sampler.record(lr=self.optimizer.param_groups[0]["lr"])
@@ -215,9 +265,8 @@ class Trainer(transformers.Trainer):
             _write_state(folder / _STATE_FILE, self.sampler.state_dict())
         super()._save_checkpoint(model, trial)
 
-    def _training_data(self) -> tuple[Any, Any]:
+    def _prepared(self, dataset: Any) -> tuple[Any, Any]:
         """The data set and its collator, without the columns that the model does not take."""
-        dataset: Any = self.train_dataset
         if dataset is None:
             raise InputError("There is nothing to choose from. Give the Trainer `train_dataset`.")
         dataset = dataset.dataset if isinstance(dataset, Indexed) else dataset
@@ -225,12 +274,33 @@ class Trainer(transformers.Trainer):
             return self._remove_unused_columns(dataset, "Training"), self.data_collator
         return dataset, self._get_collator_with_removed_columns(self.data_collator, "Training")
 
-    def _logits_of(self, indices: Tensor) -> Tensor:
-        """For `refresh=fresh`, where the user gives no `predict`."""
-        dataset, collate = self._training_data()
+    def _forward(self, dataset: Any, indices: Tensor) -> tuple[Any, Tensor]:
+        """These samples' labels and logits."""
+        dataset, collate = self._prepared(dataset)
         inputs = self._prepare_inputs(collate([dataset[index] for index in indices.tolist()]))
         with self.compute_loss_context_manager():
-            return _logits(self.model_wrapped(**inputs))
+            return inputs.get("labels"), _logits(self.model_wrapped(**inputs))
+
+    def _logits_of(self, indices: Tensor) -> Tensor:
+        return self._forward(self.train_dataset, indices)[1]
+
+    def _embeddings_of(self, indices: Tensor) -> Tensor:
+        with capturing_embeddings(self.model_wrapped) as captured:
+            self._logits_of(indices)
+        return captured[0]
+
+    @torch.no_grad()
+    def _estimate_noise(self) -> None:
+        """On a quarter as many samples as there are to train on at most, as `train` does."""
+        tracker, data = self._coordinator.tracker, self._held_out
+        order = generator(tracker.options.seed, Stream.NOISE_SAMPLE).permutation(len(data))
+        some = torch.from_numpy(order[: max(1, len(tracker.labels) // 4)])
+        with evaluating(self.model_wrapped):
+            parts = [self._forward(data, some[batch]) for batch in tracker.shared_out(len(some))]
+        if parts[0][0] is None:
+            raise InputError("The label noise is estimated on `eval_dataset`. Give it labels.")
+        labels, logits = map(torch.cat, zip(*parts, strict=True))
+        self.sampler.estimate_noise(labels[labels >= 0], logits[labels >= 0])
 
     def _measure(self, logits: Tensor, labels: Tensor) -> None:
         """Only a classifier's predictions count, and only those with a label."""

@@ -21,7 +21,7 @@ from surefoot.files.array_cache import gather
 from surefoot.learners.options import LEARNERS, LearnerOptions
 from surefoot.options.plugins import Estimator
 from surefoot.progress import Progress
-from surefoot.selection.schedule import Round
+from surefoot.selection.policy import Round
 from surefoot.selection.scores import ScoreTable
 from surefoot.selection.selector import describe_pool, history_entry
 

@@ -25,6 +25,7 @@ NETWORKS = (*CONVOLUTIONAL, "mlp", "bag")
 LEARNERS = {"linear": "linear.Linear", "boosting": "boosting.Boosting", "blend": "blend.Blend"}
 """The learners that are no network, each with its class in this package. It is imported on use."""
 MODELS = (*NETWORKS, *LEARNERS)
+_OF_FLIPS = ("alternate_flips", "mirror_average")
 
 
 def is_network(model: object) -> bool:
@@ -128,6 +129,19 @@ class NetworkOptions(SelectionOptions, ModelOptions):
         Field(gt=0, le=0.5),
         Doc(MODEL, "How far a crop may move, as a share of the side; one pixel at least."),
     ] = 0.125
+    alternate_flips: Annotated[
+        bool,
+        Doc(MODEL, "Mirror an image at every other sight of it, not at random.", is_switch=True),
+    ] = False
+    mirror_average: Annotated[
+        bool,
+        Doc(MODEL, "Predict the mean logits of an image and its mirror image.", is_switch=True),
+    ] = False
+    weight_average: Annotated[
+        float,
+        Field(ge=0, lt=1),
+        Doc(MODEL, "Keep a moving average of the weights, with this decay a step, such as 0.99."),
+    ] = 0.0
     mixup: Annotated[
         float,
         Field(ge=0),
@@ -156,12 +170,14 @@ class NetworkOptions(SelectionOptions, ModelOptions):
             yield ("momentum",), "with `optimizer=adamw`. Drop it, or use `optimizer=sgd`."
         if self.pretrained is not None and not self.finetune:
             yield (
-                ("augment", "shift"),
+                ("augment", "shift", *_OF_FLIPS),
                 "on a frozen pretrained model, whose features are cached. Drop it, or use "
                 "`finetune`.",
             )
         if "augment" in self.model_fields_set and "crop" not in self.augment:
             yield ("shift",), "without random crops. Drop it, or use `augment=crop` on images."
+        if "augment" in self.model_fields_set and "flip" not in self.augment:
+            yield _OF_FLIPS, "without flips. Drop it, or use `augment=crop-flip` on images."
         if self.batch_size == 1:
             yield ("mixup",), "with `batch_size=1`, which leaves no pair to mix. Drop one of them."
 
@@ -186,19 +202,24 @@ class LearnerOptions(NetworkOptions):
 
     def idle_rules(self) -> Iterator[IdleRule]:
         own = ("cscore_folds", "cscore_repeats", "cscore_epochs", "cscore_model")
-        if not self.ranks_by_score:
+        if not (self.ranks_by_score or self.needs_reference):
             yield own, self._reads_no_score
-        if self.score != "cscore":
+        if not self.needs_cscores:
             yield own, "unless c-scores are computed. Drop it, or use `score=cscore`."
         if not is_network(self.cscore_model):
             yield ("cscore_epochs",), f"with `cscore_model={self.cscore_model}`. Drop it."
 
     @property
     def needs_cscores(self) -> bool:
+        """They are also the reference loss, unless a teacher gives that."""
+        if self.needs_reference:
+            return getattr(self, "teacher", None) is None
         return self.ranks_by_score and self.score == "cscore"
 
     @property
     def fold_epochs(self) -> float:
+        if self.total_cost and not self.cscore_epochs:  # all folds together get a quarter of it
+            return self.total_cost / 4 / (self.cscore_folds - 1) / self.cscore_repeats
         return self.cscore_epochs or max(2, (self.epochs or self.rounds or 0) / 4)
 
     def of_folds(self) -> "LearnerOptions":
@@ -213,4 +234,6 @@ class LearnerOptions(NetworkOptions):
             "epochs": self.fold_epochs,
             "rounds": None,
         }
+        for name in ("total_cost", "mirror_average"):
+            values.pop(name, None)
         return LearnerOptions.model_construct(**values)

@@ -4,12 +4,15 @@ A field's default is its *neutral* value: it is left out of a run's key, so it m
 What a run gets when the user says nothing is in `recipe/builtin.toml`, which may change.
 """
 
+import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -27,6 +30,10 @@ from surefoot.paths import user_path
 PRETRAINED = "hf:"
 DATA, MODEL, SELECTION = "Data", "Model and budget", "Selection"
 CALIBRATION, MACHINE = "Calibration", "Machine"
+
+BUDGETS = ("epochs", "rounds", "total_cost")
+PARAM = "param."
+"""Each parameter of a policy is an option of its own, whose name begins with this."""
 
 NUMBERS = (int, float, int | None, float | None)
 
@@ -51,7 +58,7 @@ class OptionGroup(BaseModel):
 
     model_config = ConfigDict(
         frozen=True,
-        extra="forbid",
+        extra="allow",
         allow_inf_nan=False,
         arbitrary_types_allowed=True,
         defer_build=True,
@@ -59,6 +66,7 @@ class OptionGroup(BaseModel):
 
     @classmethod
     def doc(cls, name: str) -> Doc:
+        name = name.partition(".")[0]
         return next(part for part in cls.model_fields[name].metadata if isinstance(part, Doc))
 
     @classmethod
@@ -72,7 +80,12 @@ class OptionGroup(BaseModel):
             for name, value in values.items()
             if not (value is None and name in known and known[name].default is None)
         }
-        mistakes = [
+        own: dict[str, Any] = {}
+        if "param" in known:
+            values = spread_parameters(values, where)
+            own = {name: values.pop(name) for name in list(values) if name.startswith(PARAM)}
+        mistakes = [_unknown(name, known) for name in values if name not in known]
+        mistakes += [
             f"`{name}` takes a number, not {value}."
             for name, value in values.items()
             if isinstance(value, bool) and name in known and known[name].annotation in NUMBERS
@@ -83,16 +96,21 @@ class OptionGroup(BaseModel):
             found = sorted(
                 error.errors(), key=lambda mistake: list(values).index(str(mistake["loc"][0]))
             )
-            mistakes += [_explain(mistake, known) for mistake in found]
-        if values.keys() >= {"epochs", "rounds"}:
-            mistakes.append("`epochs` and `rounds` are two kinds of budget. Give one of them.")
+            mistakes += map(_explain, found)
+        if len(given := [f"`{name}`" for name in BUDGETS if name in values]) > 1:
+            mistakes.append(f"{given[0]} and {given[1]} are two kinds of budget. Give one of them.")
         if mistakes:
             raise InputError(where + "\n".join(mistakes))
-        return options.active
+        return options.active | own
 
     @property
     def active(self) -> dict[str, Any]:
-        return {name: value for name, value in self if name in self.model_fields_set}
+        return {n: v for n, v in self if n in self.model_fields_set} | self.parameters
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The policy's, by their names as options."""
+        return {n: v for n, v in (self.model_extra or {}).items() if n.startswith(PARAM)}
 
     def idle_rules(self) -> Iterator[IdleRule]:
         """The rules of this class alone. Those of the classes that it extends apply as well."""
@@ -116,6 +134,8 @@ class Accepts:
     arrays: bool = False
     pretrained: bool = False
     estimator: bool = False
+    check: Callable[[Any], None] | None = None
+    """Raises a ValueError for a user's object that will not do."""
 
     def __get_pydantic_core_schema__(self, _: Any, __: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.with_info_plain_validator_function(self._check)
@@ -130,12 +150,18 @@ class Accepts:
         if self.function:
             if isinstance(value, plugins.Plugin):
                 return value
+            if self.check and not isinstance(value, str):
+                self.check(value)
+                return plugins.from_class(value)
             if self.estimator and hasattr(value, "get_params"):
                 return plugins.from_estimator(value)
             if callable(value):
                 return plugins.from_callable(value)
             if isinstance(value, str) and plugins.is_reference(value):
-                return plugins.from_reference(value, base)
+                plugin = plugins.from_reference(value, base)
+                if self.check:
+                    self.check(plugin.function)
+                return plugin
         if self.arrays and isinstance(value, tuple | list) and len(value) == 2:
             return tuple(value)
         if self.arrays and hasattr(value, "columns"):
@@ -164,7 +190,7 @@ class Accepts:
         if self.pretrained and "/" in str(value) and not plugins.is_reference(str(value)):
             fix = f"A pretrained model goes in as {PRETRAINED}{value}."
         if self.function and fix.startswith("Choose"):
-            fix += " Your own function goes in as file.py:name."
+            fix += f" Your own {'class' if self.check else 'function'} goes in as file.py:name."
         return f"{value!r} is not known. {fix}"
 
 
@@ -181,13 +207,50 @@ def _pretrained(name: str, base: Path) -> str:
     return name
 
 
-def _explain(mistake: ErrorDetails, known: Iterable[str]) -> str:
+def spread_parameters(values: Mapping[str, Any], where: str = "") -> dict[str, Any]:
+    """`param`, a dict or the command line's NAME=VALUE, as one option for each parameter.
+
+    >>> spread_parameters({"keep": 0.5, "param": ["strata=20", "mode=soft"]})
+    {'keep': 0.5, 'param.strata': 20, 'param.mode': 'soft'}
+    """
+    values = dict(values)
+    given = values.pop("param", None) or {}
+    if not isinstance(given, Mapping):
+        pairs = [str(pair) for pair in (given if isinstance(given, list | tuple) else [given])]
+        if wrong := [pair for pair in pairs if "=" not in pair]:
+            raise InputError(f"{where}`param` takes NAME=VALUE, or a dict, not {wrong[0]!r}.")
+        given = {name: _typed(text) for name, _, text in (pair.partition("=") for pair in pairs)}
+    values |= {f"{PARAM}{name}": value for name, value in given.items()}
+    for name in [name for name in values if name.startswith(PARAM)]:
+        if isinstance(values[name], np.generic):
+            values[name] = values[name].item()
+        if not is_plain_value(values[name]):
+            raise InputError(
+                f"{where}`{name}` takes a finite number, true, false or text, not {values[name]!r}."
+            )
+    return values
+
+
+def is_plain_value(value: Any) -> bool:
+    return isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value))
+
+
+def _typed(text: str) -> Any:
+    for read in (int, float, lambda text: {"true": True, "false": False}[text.lower()]):
+        with suppress(ValueError, KeyError):
+            return read(text)
+    return text
+
+
+def _unknown(name: str, known: Iterable[str]) -> str:
+    fix = suggest(name, known)
+    if fix.startswith("Choose"):
+        fix = "For a list of them, run surefoot train --help."
+    return f"There is no option {name!r}. {fix}"
+
+
+def _explain(mistake: ErrorDetails) -> str:
     name = str(mistake["loc"][0])
-    if mistake["type"] == "extra_forbidden":
-        fix = suggest(name, known)
-        if fix.startswith("Choose"):
-            fix = "For a list of them, run surefoot train --help."
-        return f"There is no option {name!r}. {fix}"
     if mistake["type"] == "value_error":
         return f"`{name}`: {mistake['ctx']['error']}"
     demand = mistake["msg"].removeprefix("Input should be ").partition(",")[0]

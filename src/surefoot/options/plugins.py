@@ -1,5 +1,6 @@
 """A user's own function, given as `file.py:name` or as a callable."""
 
+import ast
 import functools
 import hashlib
 import inspect
@@ -7,7 +8,7 @@ import re
 import sys
 import types
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,16 @@ _REFERENCE = re.compile(r"(?P<file>.+\.py):(?P<name>\w+)")
 
 @dataclass(frozen=True)
 class Plugin:
-    """Two plugins are equal when their source is: an edited function is another function."""
+    """Two plugins are equal when their code is: an edited function is another function."""
 
     label: str = field(compare=False)
     digest: str
     function: Callable[..., Any] = field(compare=False, repr=False)
+    file_digest: str | None = field(default=None, compare=False)
+    """Of a file's very bytes, comments too, by which the first release named its runs."""
+
+    def as_first_released(self) -> "Plugin":
+        return replace(self, digest=self.file_digest) if self.file_digest else self
 
     def __str__(self) -> str:
         return self.label
@@ -84,7 +90,8 @@ def from_reference(reference: str, base: Path = Path()) -> Plugin:
         ]
         fix = suggest(name, defined) if defined else "Define it there."
         raise ValueError(f"{path.name} has no function {name!r}. {fix}")
-    return Plugin(f"{path}:{name}", _digest(source + name.encode()), function)
+    code, whole = (_digest(text + name.encode()) for text in (_code_alone(source), source))
+    return Plugin(f"{path}:{name}", code, function, whole)
 
 
 def from_callable(function: Callable[..., Any]) -> Plugin:
@@ -92,11 +99,36 @@ def from_callable(function: Callable[..., Any]) -> Plugin:
     return Plugin(f"python:{name}", _digest(_describe(function, set()).encode()), function)
 
 
+def from_class(kind: type) -> Plugin:
+    """Its attributes count too, and so do the classes that it extends, but for Surefoot's own."""
+    own = [base for base in kind.__mro__[:-1] if not base.__module__.startswith("surefoot.")]
+    attributes = [
+        {name: value for name, value in sorted(vars(base).items()) if not name.startswith("__")}
+        for base in own
+    ]
+    described = held_values([kind.__qualname__, own, attributes])
+    return Plugin(f"python:{kind.__qualname__}", _digest(described.encode()), kind)
+
+
+def held_values(value: Any) -> str:
+    return _describe(value, set())
+
+
 def _unchanged_plugin(reference: str, digest: str) -> Plugin:
     plugin = from_reference(reference)
-    if plugin.digest != digest:
+    if digest not in (plugin.digest, plugin.file_digest):
         raise ValueError(f"{reference} was edited after the work began. Start it again.")
-    return plugin
+    return replace(plugin, digest=digest)
+
+
+def _code_alone(source: bytes) -> bytes:
+    """Without comments, docstrings and layout, so that editing those retrains nothing."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        has_docstring = ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+        if isinstance(node, has_docstring) and ast.get_docstring(node) is not None:
+            node.body = node.body[1:]
+    return ast.unparse(tree).encode()
 
 
 @functools.cache

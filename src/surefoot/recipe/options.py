@@ -40,7 +40,7 @@ def accepts(name: str) -> Accepts | None:
 
 
 def neutral(name: str) -> Any:
-    return Options.model_fields[name].default
+    return Options.model_fields[name.partition(".")[0]].default
 
 
 def under(*headings: str) -> list[str]:

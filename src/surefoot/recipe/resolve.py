@@ -14,12 +14,14 @@ import numpy as np
 from surefoot.errors import InputError, suggest
 from surefoot.extras import has_extra
 from surefoot.learners.options import CONVOLUTIONAL, LearnerOptions, ModelOptions, is_network
-from surefoot.options.declaring import DATA, MACHINE, MODEL
+from surefoot.options.declaring import BUDGETS, DATA, MACHINE, MODEL, PARAM, is_plain_value
 from surefoot.options.plugins import Plugin, parameters
 from surefoot.paths import user_path
 from surefoot.recipe.options import Options, neutral, under
+from surefoot.selection.asking import parameters_of
 from surefoot.selection.options import TeacherOptions
 from surefoot.selection.pacing import pacing_settings
+from surefoot.selection.policies import POLICIES
 
 if TYPE_CHECKING:
     from surefoot.data.corpus import Corpus
@@ -34,10 +36,14 @@ _OF_NETWORKS = {*LearnerOptions.model_fields, *TeacherOptions.model_fields} - {
     "seed",
 } | {"finetune"}
 _OF_FOLDS = ("cscore_folds", "cscore_repeats")
-_INSTEAD = {"rounds": "epochs", "cscore_epochs": "epochs", "cscore_model": "model"}
+_INSTEAD = {"cscore_model": "model"} | dict.fromkeys(
+    ("rounds", "total_cost", "cscore_epochs"), "epochs"
+)
+_NOT_FOR_SCORES = ("test", "folds", "mirror_average", *_INSTEAD)
+_OF_OWN_POLICY = {"score": "loss", "pacing": "constant"}
 
 SCORE_OPTIONS = [
-    *(name for name in under(DATA, MODEL) if name not in ("test", "rounds", "folds")),
+    *(name for name in under(DATA, MODEL) if name not in _NOT_FOR_SCORES),
     *_OF_FOLDS,
     *under(MACHINE),
 ]
@@ -77,6 +83,8 @@ class Request:
         """Drop inherited options that are idle; refuse given ones."""
         own = _pacings_defaults(self.stated.get("pacing"))
         base = layered(self._fitting(defaults or {}), self.inherited, own, self.from_file)
+        if isinstance(layered(base, self.given).get("order"), Plugin):
+            base = _OF_OWN_POLICY | base
         options, idle = _settle(layered(base, self.given))
         # A file's option counts as inherited only if it is a given option that makes it idle.
         idle_in_file = _settle(base)[1]
@@ -99,7 +107,17 @@ class Request:
         if refused:
             raise InputError("\n".join(refused))
         _check_warmup(options)
-        return options
+        if options.needs_reference and options.ranks_by_score and not options.scores_with_model:
+            raise InputError(
+                "A policy with a reference loss takes its scores from the model in training. Use "
+                "`score=loss`."
+            )
+        if not self.first_release:
+            return options
+        own_code = {
+            n: v.as_first_released() for n, v in options if isinstance(v, Plugin) and v.file_digest
+        }
+        return options.model_copy(update=own_code)
 
     def _with_learner(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The data's defaults with the blend's, where that is the model, and with cross-fitting."""
@@ -143,7 +161,7 @@ class Request:
 
 def request(recipe: str | Path | None, given: Mapping[str, Any]) -> Request:
     """Check all that can be checked without the data."""
-    recipe = DEFAULT_RECIPE if recipe is None else recipe
+    recipe = recipe_for(given.get("order"), DEFAULT_RECIPE) if recipe is None else recipe
     if not isinstance(recipe, str | Path):
         raise InputError(
             f"`recipe` takes a name or a TOML file, not a {type(recipe).__name__}. Give options "
@@ -159,6 +177,13 @@ def request(recipe: str | Path | None, given: Mapping[str, Any]) -> Request:
     asked = Request(name, _builtin_recipe(parent), from_file, Options.parse(given), added)
     asked.resolve()
     return asked
+
+
+def recipe_for(order: Any, otherwise: str) -> str:
+    """Where none is named. A published method is its own recipe; a user's is not mixed in."""
+    if isinstance(order, str) and order in POLICIES:
+        return order if order in builtin()["recipes"] else otherwise
+    return otherwise if order is None else "standard"
 
 
 def defaults_for(corpus: "Corpus") -> dict[str, Any]:
@@ -229,8 +254,8 @@ def layered(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Later layers win, and one kind of budget displaces the other."""
     merged: dict[str, Any] = {}
     for layer in layers:
-        if layer.keys() & {"epochs", "rounds"}:
-            merged = {n: v for n, v in merged.items() if n not in ("epochs", "rounds")}
+        if layer.keys() & BUDGETS:
+            merged = {n: v for n, v in merged.items() if n not in BUDGETS}
         merged.update(layer)
     return merged
 
@@ -239,6 +264,8 @@ def _settle(values: dict[str, Any]) -> tuple[Options, dict[str, str]]:
     """The options with the idle ones neutral and the rest set; and why the idle ones are."""
     if values.get("record_scores") or values.get("teacher"):
         values = {"score": "entropy", **values}
+    declared = parameters_of(Options.model_construct(**values).policy)
+    values = {PARAM + name: v for name, v in declared.items() if is_plain_value(v)} | values
     options = Options.model_construct(**values)
     whole = _pool_is_everything(options)
     if whole:
@@ -257,14 +284,15 @@ def _settle(values: dict[str, Any]) -> tuple[Options, dict[str, str]]:
 
 def _pool_is_everything(options: Options) -> str | None:
     """The option, if any, whose value of 1 turns the selection into standard training."""
-    if options.order == "none" or options.paces_by_noise or isinstance(options.pacing, Plugin):
+    is_own = options.has_own_policy or isinstance(options.pacing, Plugin)
+    if options.order == "none" or options.sizes_are_open or is_own:
         return None
     name = pacing_settings(options.pacing)[-1]
     return name if getattr(options, name) == 1 else None
 
 
 def _check_warmup(options: Options) -> None:
-    kind = "epochs" if options.rounds is None else "rounds"
+    kind = next((name for name in BUDGETS if getattr(options, name)), "epochs")
     budget = getattr(options, kind)
     if budget is not None and options.warmup >= budget:
         raise InputError(

@@ -85,7 +85,7 @@ def run_title(described: dict[str, Any]) -> str:
     if order is None:
         recipe = described["options"]["model"]
     elif recipe in builtin()["recipes"] and builtin()["recipes"][recipe]["order"] != order:
-        recipe += f" with order {order}"
+        recipe += f" with order {order.rpartition(':')[2]}"
     return f"{recipe} on {described['data']['name']}"
 
 

@@ -26,7 +26,7 @@ from surefoot.progress import Progress
 from surefoot.recipe.options import Options, neutral, plain, under
 from surefoot.recipe.resolve import Request, defaults_for, request
 from surefoot.runs.identity import identity
-from surefoot.runs.score_sources import stored_scores, upfront_cost
+from surefoot.runs.score_sources import planned_scores, stored_scores, upfront_cost
 from surefoot.selection.scores import ScoreTable
 
 _SAMPLES = {"features": "rows of features", "table": "rows of a table", "text": "texts"}
@@ -109,14 +109,15 @@ def plan(data: Any, *, recipe: str | Path | None = None, **options: Any) -> dict
     """
     job = prepare(data, request(recipe, options))
     check_can_be_saved(job.options)
-    forecast = job.learner.forecast(job.data.train, job.data.val, job.stored_scores)
+    upfront = upfront_cost(job.options, len(job.data.train))
+    forecast = job.learner.forecast(job.data.train, job.data.val, planned_scores(upfront))
     return {
         **job.describe(),
         "rounds": job.options.rounds if forecast.is_open else forecast.rounds,
         "steps": forecast.steps,
         "pools": None if forecast.is_open else forecast.pools,
         "epoch_equivalents": forecast.epoch_equivalents,
-        "upfront_epoch_equivalents": upfront_cost(job.options, len(job.data.train)),
+        "upfront_epoch_equivalents": upfront,
         "notes": list(job.notes),
         "read": job.data.corpus.description(),
     }
@@ -145,7 +146,8 @@ def prepare_on(corpus: Corpus, asked: Request, *, annotate: bool = False) -> Job
         raise InputError("`folds` has no effect with `checked`, whose rows validate. Drop it.")
     _check_suits_data(options, data)
     learner = learner_for(options)
-    learner.forecast(data.train, data.val)
+    upfront = upfront_cost(options, len(data.train))
+    learner.forecast(data.train, data.val, planned_scores(upfront))
     stored, of_scores = stored_scores(options, data)
     notes = (
         *_notes_on_defaults(asked, options, corpus),

@@ -1,6 +1,7 @@
 """Scores that are known before training begins: c-scores, a file's, or a teacher's."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +26,7 @@ from surefoot.runs import layout
 from surefoot.runs.predicting import load_classifier
 from surefoot.runs.run import read_run
 from surefoot.selection.schedule import epoch_equivalents
-from surefoot.selection.scores import ScoreTable, difficulties
+from surefoot.selection.scores import ScoreTable, difficulties, loss
 
 if TYPE_CHECKING:
     from surefoot.runs.job import Job
@@ -47,15 +48,21 @@ def stored_scores(options: Options, data: Dataset) -> tuple[ScoreTable | None, l
 
 def upfront_scores(job: "Job", device: str, progress: Progress) -> ScoreTable | None:
     """None where the run scores its samples itself, or not at all."""
+    cost = upfront_cost(job.options, len(job.data.train))
     if job.stored_scores:
-        return job.stored_scores
+        return replace(job.stored_scores, cost=cost)
     if job.options.teacher is not None:
         with progress.stage("The teacher scores the samples"):
-            return ScoreTable.fixed(_teachers_scores(job.options.teacher, job, device))
+            return ScoreTable.fixed(_teachers_scores(job.options.teacher, job, device), cost)
     if job.options.needs_cscores:
         log_probs = held_out_log_probs(job.data.train, job.options, progress)
-        return ScoreTable.fixed(-pick(log_probs, job.data.train.labels))
+        return ScoreTable.fixed(-pick(log_probs, job.data.train.labels), cost)
     return None
+
+
+def planned_scores(cost: float) -> ScoreTable:
+    """Stands in for scores that are not made yet: a forecast needs only what they cost."""
+    return ScoreTable.fixed(np.empty(0), cost)
 
 
 def _notes_on_published(options: Options, data: Dataset) -> Iterator[str]:
@@ -83,6 +90,8 @@ def _teachers_scores(out: Path, job: "Job", device: str) -> Floats:
     blocks = np.array_split(train.rows, 1 + len(train) // 1024)
     logits = np.concatenate([calibrated_logits(teacher, gather(inputs, rows)) for rows in blocks])
     columns = [teacher.classes.index(name) for name in job.data.classes]
+    if job.options.needs_reference:
+        return loss(logits[:, columns].astype(np.float64), train.labels)
     return difficulties(job.options, logits[:, columns], train.labels)
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from pydantic import Field
 
+from surefoot.errors import suggest
 from surefoot.options.declaring import (
     CALIBRATION,
     MODEL,
+    PARAM,
     SELECTION,
     Accepts,
     Doc,
@@ -16,8 +18,10 @@ from surefoot.options.declaring import (
     Seeded,
 )
 from surefoot.options.plugins import Plugin
+from surefoot.selection.asking import check_policy, made, parameters_of
 from surefoot.selection.pacing import PACINGS, SETTINGS, pacing_settings
-from surefoot.selection.policies import POLICIES
+from surefoot.selection.policies import POLICIES, Ordering
+from surefoot.selection.policy import Policy
 from surefoot.selection.scores import SCORES
 
 _SCORES_ARE_FIXED = (
@@ -37,6 +41,11 @@ class SelectionOptions(Seeded):
         Field(ge=1, le=1_000_000),
         Doc(MODEL, "The budget, as this many pools, whatever they cost."),
     ] = None
+    total_cost: Annotated[
+        float | None,
+        Field(gt=0, le=1e6),
+        Doc(MODEL, "The budget, in epoch equivalents, with scoring and all work beforehand."),
+    ] = None
     batch_size: Annotated[int, Field(ge=1), Doc(MODEL, "Samples a step.")] = 128
     score: Annotated[
         str | Path | Plugin,
@@ -44,10 +53,18 @@ class SelectionOptions(Seeded):
         Doc(SELECTION, "How a sample's difficulty is measured, or a file of difficulties."),
     ] = "cscore"
     order: Annotated[
-        str,
-        Accepts(POLICIES),
-        Doc(SELECTION, "Which samples go first. weighted draws by score, and reweights the loss."),
+        str | Plugin,
+        Accepts(POLICIES, function=True, check=check_policy),
+        Doc(SELECTION, "The policy that chooses each round's samples."),
     ] = "none"
+    param: Annotated[
+        Any,
+        Doc(
+            SELECTION,
+            "A parameter of the policy, as NAME=VALUE; in Python, a dict. Repeatable.",
+            is_repeatable=True,
+        ),
+    ] = None
     pacing: Annotated[
         str | Plugin,
         Accepts(PACINGS, function=True),
@@ -90,8 +107,31 @@ class SelectionOptions(Seeded):
     ] = False
 
     @property
+    def has_own_policy(self) -> bool:
+        return isinstance(self.order, Plugin)
+
+    @property
+    def policy(self) -> type[Policy]:
+        kind: Any = self.order.function if isinstance(self.order, Plugin) else POLICIES[self.order]
+        return cast(type[Policy], kind)
+
+    def make_policy(self) -> Policy:
+        if issubclass(kind := self.policy, Ordering):
+            return kind(self)
+        return made(kind, {name.removeprefix(PARAM): v for name, v in self.parameters.items()})
+
+    @property
     def ranks_by_score(self) -> bool:
-        return POLICIES[self.order].reads_scores
+        return "scores" in self.policy.needs
+
+    @property
+    def needs_reference(self) -> bool:
+        return "reference_loss" in self.policy.needs
+
+    @property
+    def sizes_are_open(self) -> bool:
+        """Whether only training can tell the pools' sizes."""
+        return self.paces_by_noise or not self.policy.paced
 
     @property
     def paces_by_noise(self) -> bool:
@@ -109,12 +149,21 @@ class SelectionOptions(Seeded):
         return self.score in SCORES or isinstance(self.score, Plugin)
 
     def idle_rules(self) -> Iterator[IdleRule]:
-        if not POLICIES[self.order].selects:
+        order, known = getattr(self.order, "name", self.order), parameters_of(self.policy)
+        for name in self.parameters:
+            if (own := name.removeprefix(PARAM)) not in known:
+                fix = suggest(own, known) if known else "Drop it."
+                yield (name,), f"with `order={order}`, which has no such parameter. {fix}"
+        if self.order == "none":
             yield (
                 ("pacing", *SETTINGS, "warmup", "stratify"),
                 "with `order=none`, which trains on all data. Drop it, or select samples, as with "
                 "`recipe=curriculum` or `recipe=max-entropy`.",
             )
+        if not self.policy.paced:
+            yield ("pacing", *SETTINGS), f"with `order={order}`, which sizes its pools. Drop it."
+        if not issubclass(self.policy, Ordering):
+            yield ("stratify",), f"with `order={order}`, which does not go by class. Drop it."
         read = pacing_settings(self.pacing)
         unread = tuple(name for name in SETTINGS if name not in read)
         if isinstance(self.pacing, Plugin):
@@ -131,6 +180,8 @@ class SelectionOptions(Seeded):
 
     @property
     def _reads_no_score(self) -> str:
+        if isinstance(self.order, Plugin):
+            return f'with the policy {self.order.name}. Drop it, or add "scores" to its needs.'
         return (
             f"with `order={self.order}`, which reads no score. Drop it, or use "
             "`order=easy-first` or `order=hard-first`."
@@ -149,11 +200,13 @@ class TeacherOptions(SelectionOptions):
 
     def idle_rules(self) -> Iterator[IdleRule]:
         own = ("teacher", "teacher_scores")
-        if not self.ranks_by_score:
+        if self.needs_reference:
+            yield ("teacher_scores",), "on a reference loss, which is the final one. Drop it."
+        elif not self.ranks_by_score:
             yield own, self._reads_no_score
-        if not self.scores_with_model:
+        elif not self.scores_with_model:
             yield own, _SCORES_ARE_FIXED
         if self.teacher is None:
             yield own, "without a teacher. Drop it, or give `teacher`."
-        else:
+        elif not self.needs_reference:
             yield ("refresh",), "with `teacher`, which supplies the scores. Drop one of them."

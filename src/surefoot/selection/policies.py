@@ -1,101 +1,55 @@
-"""Policies choose each round's samples. `POLICIES` names them for the option `order`."""
+"""The built-in policies. `POLICIES` names them for the option `order`."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from surefoot.arrays import Array, Floats, Integers
+from surefoot.arrays import Floats, Integers
 from surefoot.errors import InputError
-from surefoot.labels.noise import Noise
-from surefoot.labels.targets import Targets
 from surefoot.seeds import Stream, generator
-from surefoot.selection.pacing import pacing_for
+from surefoot.selection.methods.coverage import Coverage
+from surefoot.selection.methods.forgetting import Forgetting
+from surefoot.selection.methods.infobatch import InfoBatch
+from surefoot.selection.methods.rho_loss import RhoLoss
+from surefoot.selection.methods.self_paced import SelfPaced
+from surefoot.selection.policy import Choice, Known, Policy, Round
 from surefoot.selection.sampling import Strata, chances, drawn, first, quotas
 
 if TYPE_CHECKING:
     from surefoot.selection.options import SelectionOptions
-    from surefoot.selection.schedule import Round
 
 
-@dataclass(frozen=True)
-class Known:
-    """What is known of the samples before a round."""
+class Ordering(Policy):
+    """A policy that reads the run's own options, `stratify` among them."""
 
-    targets: Targets
-    scores: Floats
-    """Each sample's difficulty, or NaN if it has none yet. Empty unless the policy reads scores."""
-    noise: Noise
-
-
-class Choice(NamedTuple):
-    """A policy's answer for one round."""
-
-    members: Integers
-    """The positions of the pool's samples, in any order."""
-    weights: Floats | None = None
-    """A factor for the loss of each sample of the data, be it in the pool or not."""
-
-
-class Policy:
-    """A rule that chooses each round's pool. The built-in loop and the Sampler both run it.
-
-    `size` and `choose` must have no side effects, because they are also called to plan ahead and
-    to repeat a round on resuming. To remember something between rounds, put it in `state` from
-    `update`; it is saved with the run.
-    """
-
-    reads_scores: ClassVar[bool] = False
-    """Whether the selector must keep each sample's difficulty for it."""
-    gives_weights: ClassVar[bool] = False
-    selects: ClassVar[bool] = True
-
-    def __init__(self, options: "SelectionOptions") -> None:
+    def __init__(self, options: "SelectionOptions", /) -> None:
         self.options = options
-        self.pacing = pacing_for(options)
-        self.state: dict[str, Array] = {}
 
-    def size(self, samples: int, index: int, progress: float, noise: Noise) -> int:
-        """The size of the pool of round `index`, which begins at that share of the budget."""
-        if not self.selects or index < self.options.warmup:
-            return samples
-        return self.pacing.size(samples, progress, noise)
+    def _fixed_draw(self, known: Known) -> Floats:
+        """The same in every round, so that ties do not churn a pool whose scores stand still."""
+        return generator(self.options.seed, Stream.RANKING).random(len(known.labels))
 
-    def choose(self, round: "Round", known: Known) -> Choice:
-        """`round.pool_size` samples. This is not called for a round that takes them all."""
-        raise NotImplementedError
-
-    def update(self, round: "Round", pool: Integers, known: Known) -> None:
-        """Called after each round, with the scores that it gave."""
-
-    def _draw(self, known: Known, round_index: int = 0) -> Floats:
-        random = generator(self.options.seed, Stream.RANKING, round_index)
-        return random.random(len(known.targets))
-
-    def _lowest(self, keys: Floats, draw: Floats, count: int, known: Known) -> Choice:
+    def _lowest(self, keys: Floats, draw: Floats, count: int, known: Known) -> Integers:
         if not self.options.stratify:
-            return Choice(first(count, keys, draw))
-        strata = Strata(known.targets.labels)
-        return Choice(strata.first(quotas(count, strata.sizes), keys, draw))
+            return first(count, keys, draw)
+        strata = Strata(known.labels)
+        return strata.first(quotas(count, strata.sizes), keys, draw)
 
 
 class AllData(Policy):
-    """Every sample in every round: standard training."""
-
-    selects = False
+    """Every sample in every round: standard training. Its pacing leaves it nothing to choose."""
 
 
-class EasyFirst(Policy):
+class EasyFirst(Ordering):
     """The samples with the lowest scores. Those that have no score yet come before all others."""
 
-    reads_scores = True
+    needs = ("scores",)
     sign: ClassVar[float] = 1.0
 
-    def choose(self, round: "Round", known: Known) -> Choice:
+    def choose(self, round: Round, known: Known) -> Integers:
         keys = known.scores * self.sign
         keys[np.isnan(keys)] = -np.inf
-        # One draw for the whole run, so that ties do not churn a pool whose scores stand still.
-        return self._lowest(keys, self._draw(known), round.pool_size, known)
+        return self._lowest(keys, self._fixed_draw(known), round.pool_size, known)
 
 
 class HardFirst(EasyFirst):
@@ -104,28 +58,28 @@ class HardFirst(EasyFirst):
     sign = -1.0
 
 
-class RandomOrder(Policy):
+class RandomOrder(Ordering):
     """The first samples of one shuffle, which stays the same for the whole run."""
 
-    def choose(self, round: "Round", known: Known) -> Choice:
-        draw = self._draw(known)
+    def choose(self, round: Round, known: Known) -> Integers:
+        draw = self._fixed_draw(known)
         return self._lowest(draw, draw, round.pool_size, known)
 
 
-class Resample(Policy):
+class Resample(Ordering):
     """A new random subset in each round."""
 
-    def choose(self, round: "Round", known: Known) -> Choice:
-        draw = self._draw(known, round.index)
+    def choose(self, round: Round, known: Known) -> Integers:
+        draw = known.random.random(len(known.labels))
         return self._lowest(draw, draw, round.pool_size, known)
 
 
-class Weighted(Policy):
+class Weighted(Ordering):
     """Hard samples are drawn more often and weigh less, so the pool's loss is unbiased."""
 
-    reads_scores = gives_weights = True
+    needs = ("scores",)
 
-    def __init__(self, options: "SelectionOptions") -> None:
+    def __init__(self, options: "SelectionOptions", /) -> None:
         if options.score == "margin":
             raise InputError(
                 "`order=weighted` draws in proportion to the score, and `score=margin` is "
@@ -133,16 +87,15 @@ class Weighted(Policy):
             )
         super().__init__(options)
 
-    def choose(self, round: "Round", known: Known) -> Choice:
-        samples, stratify = len(known.targets), self.options.stratify
-        strata = Strata(known.targets.labels).members if stratify else [np.arange(samples)]
+    def choose(self, round: Round, known: Known) -> Choice:
+        samples, stratify = len(known.labels), self.options.stratify
+        strata = Strata(known.labels).members if stratify else [np.arange(samples)]
         counts = quotas(round.pool_size, np.array([len(members) for members in strata]))
-        random = generator(self.options.seed, Stream.RANKING, round.index)
         picks, weights = [], np.ones(samples)
         for members, count in zip(strata, counts.tolist(), strict=True):
             if count:
                 chance = chances(count, known.scores[members])
-                picks.append(members[drawn(count, chance, random)])
+                picks.append(members[drawn(count, chance, known.random)])
                 weights[members] = round.pool_size / samples / chance
         return Choice(np.concatenate(picks), weights)
 
@@ -154,4 +107,9 @@ POLICIES: dict[str, type[Policy]] = {
     "random": RandomOrder,
     "resample": Resample,
     "weighted": Weighted,
+    "infobatch": InfoBatch,
+    "forgetting": Forgetting,
+    "self-paced": SelfPaced,
+    "coverage": Coverage,
+    "rho-loss": RhoLoss,
 }

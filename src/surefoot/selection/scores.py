@@ -54,7 +54,17 @@ def error(logits: Floats, labels: Integers, noise: Noise | None = None) -> Float
     return np.asarray(np.abs(gradient).sum(axis=1) / 2)
 
 
-SCORES: dict[str, Score] = {"entropy": entropy, "loss": loss, "margin": margin, "error": error}
+def el2n(logits: Floats, labels: Integers) -> Floats:
+    """‖p − one-hot label‖₂, as github.com/mansheej/data_diet defines it in data_diet/scores.py.
+
+    Paul et al., "Deep Learning on a Data Diet", NeurIPS 2021.
+    """
+    errors = scipy.special.softmax(logits, axis=1)
+    errors[np.arange(len(labels)), labels] -= 1
+    return np.asarray(np.linalg.norm(errors, axis=1))
+
+
+SCORES: dict[str, Score] = {score.__name__: score for score in (entropy, loss, margin, error, el2n)}
 
 
 def difficulties(
@@ -90,14 +100,17 @@ class ScoreTable:
     """Scores that are known before training, such as c-scores or a teacher's.
 
     Row i applies once `progress[i]` of the budget is spent. NaN marks a sample without a score.
+    For a policy that needs a reference loss, the table holds that instead.
     """
 
     progress: Floats
     scores: Floats
+    cost: float = 0.0
+    """What making them took, in epoch equivalents."""
 
     @classmethod
-    def fixed(cls, scores: Floats) -> "ScoreTable":
-        return cls(np.zeros(1), scores[None])
+    def fixed(cls, scores: Floats, cost: float = 0.0) -> "ScoreTable":
+        return cls(np.zeros(1), scores[None], cost)
 
     def at(self, progress: float) -> Floats:
         row = np.searchsorted(self.progress, progress + 1e-12, side="right") - 1

@@ -10,10 +10,11 @@ from surefoot.arrays import Array, Floats, Integers
 from surefoot.labels.noise import Noise
 from surefoot.labels.targets import Targets
 from surefoot.seeds import Stream, generator
+from surefoot.selection.asking import ask
 from surefoot.selection.options import SelectionOptions
-from surefoot.selection.policies import Choice, Known
-from surefoot.selection.schedule import Round, Schedule, epoch_equivalents
-from surefoot.selection.scores import ScoreTable, difficulties
+from surefoot.selection.policy import Choice, History, Known, Round
+from surefoot.selection.schedule import Schedule, epoch_equivalents
+from surefoot.selection.scores import ScoreTable, difficulties, loss
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,19 @@ class Pool:
     order: Integers
     """The samples to train on, shuffled: the whole pool, unless the budget ends first."""
     targets: Targets
-    """Those of all samples, with the policy's weights and any correction for noise."""
+    """Those of all samples, with the policy's weights and targets, and any correction for noise."""
     scores: Floats
     """The difficulties by which it was chosen."""
     description: dict[str, Any]
 
 
 class Selector:
-    """Keeps the round, the scores and the noise estimate, and asks the policy for each pool.
+    """Keeps the round, the signals and the noise estimate, and asks the policy for each pool.
 
     A loop calls `deal`, trains, passes on the logits that the selector `wants`, and calls
     `move_to` the next round. Scores come from `table` where there is one: c-scores, a file or a
-    teacher. A pool is a function of the seed, the round and the state, so a resumed run repeats it.
+    teacher. A pool is a function of the seed, the round and the state, so a resumed run repeats it,
+    and ranks that pass on the same logits stay equal.
     """
 
     def __init__(
@@ -48,14 +50,17 @@ class Selector:
         self.targets, self.labels = targets, targets.labels
         self.options = options
         self.table = table
-        self.schedule = Schedule(len(targets), options, held_out)
-        self.policy = self.schedule.policy
+        self.schedule = Schedule(len(targets), options, held_out, table.cost if table else 0.0)
+        self.policy = options.make_policy()
         self.rounds = list(self.schedule)
-        """Those after the current one are a forecast where the pacing follows the noise."""
+        """Those after the current one are a forecast where the options' `sizes_are_open`."""
         self.index = 0
         self.noise = Noise()
         self.last_pool: Integers | None = None
         self.observed = np.full(len(targets) if self._observes else 0, np.nan)
+        self.history = History(
+            np.empty((0, len(targets)), np.float32), np.empty((0, len(targets)), bool)
+        )
 
     @property
     def round(self) -> Round:
@@ -67,13 +72,20 @@ class Selector:
 
     @property
     def wants_training_logits(self) -> bool:
-        return self._observes and self.options.refresh == "stale"
+        return self._scores_in_training or self.keeps_history
 
-    def wants_fresh_logits(self, round: Round) -> bool:
-        """Whether every sample must be rescored before `round`. A full pool needs no ranking."""
-        ranks = self.policy.reads_scores and round.pool_size < len(self.targets)
-        fresh = self._observes and self.options.refresh == "fresh"
-        return fresh and (ranks or self.options.record_scores)
+    @property
+    def keeps_history(self) -> bool:
+        return "history" in self.policy.needs
+
+    @property
+    def wants_fresh_logits(self) -> bool:
+        """Whether every sample must be rescored before this round."""
+        return self._observes and self.schedule.rescores(self.round)
+
+    @property
+    def wants_embeddings(self) -> bool:
+        return self.schedule.embeds(self.round)
 
     @property
     def wants_noise(self) -> bool:
@@ -83,61 +95,132 @@ class Selector:
     @property
     def planned_cost(self) -> float:
         schedule, samples = self.schedule, len(self.targets)
-        passes = sum(map(self.wants_fresh_logits, self.rounds))
+        scored = sum(map(schedule.scored, self.rounds))
         fits = sum(map(schedule.fits_noise_after, self.rounds))
         trained = sum(map(schedule.trained, self.rounds))
-        return epoch_equivalents(trained, passes * samples + fits * schedule.held_out, samples)
+        return epoch_equivalents(trained, scored + fits * schedule.held_out, samples)
 
     @property
-    def known(self) -> Known:
-        scores = self.table.at(self.round.progress) if self.table else self.observed
-        return Known(self.targets, scores, self.noise)
+    def scores(self) -> Floats:
+        if self.table is None or self.options.needs_reference:
+            return self.observed
+        return self.table.at(self.round.progress)
 
-    def observe(self, indices: Integers, logits: Floats) -> None:
+    def rescore(self, indices: Integers, logits: Floats) -> None:
         labels = self.labels[indices]
         self.observed[indices] = difficulties(self.options, logits, labels, self.noise)
 
+    def observe(self, indices: Integers, logits: Floats) -> None:
+        """Take the logits of this round's training pass."""
+        self.take(indices, self.measured(indices, logits, self.noise))
+
+    def measured(self, indices: Integers, logits: Floats, noise: Noise) -> Floats:
+        """A row a sample: its score and, for the history, its loss and whether it is right."""
+        labels = self.labels[indices]
+        columns: list[Array] = [np.full(len(indices), np.nan)]
+        if self._observes:
+            columns = [difficulties(self.options, logits, labels, noise)]
+        if self.keeps_history:
+            columns += [loss(logits.astype(np.float64), labels), logits.argmax(axis=1) == labels]
+        return np.column_stack(columns)
+
+    def take(self, indices: Integers, measured: Floats) -> None:
+        if self._scores_in_training:
+            self.observed[indices] = measured[:, 0]
+        if self.keeps_history:
+            self._lengthen_history(self.index + 1)
+            self.history.loss[self.index, indices] = measured[:, 1]
+            self.history.correct[self.index, indices] = measured[:, 2] == 1
+
     def expect(self, noise: Noise) -> None:
         """Take a new estimate of the label noise, for later scores and later rounds' sizes."""
-        self.noise, round = noise, self.round
-        following = self.schedule.rounds_from(
-            round.index + 1, round.first_step + round.steps, noise
-        )
-        self.rounds[self.index + 1 :] = following
+        self.noise = noise
+        self.rounds[self.index + 1 :] = self.schedule.after(self.round, noise)
 
-    def deal(self) -> Pool:
-        round, known, targets = self.round, self.known, self.targets
-        if round.pool_size < len(targets):
-            choice = self.policy.choose(round, known)
-        else:
-            weights = np.ones(len(targets)) if self.policy.gives_weights else None
-            choice = Choice(np.arange(len(targets)), weights)
-        members = np.sort(choice.members)
+    def choose(self, embeddings: Floats | None = None) -> Choice:
+        """This changes the policy's state, so call it once a round."""
+        samples = len(self.targets)
+        if self.schedule.asks_policy(self.round):
+            return ask(self.policy, self.round, self._known(embeddings))
+        is_weighted = self.options.order == "weighted"
+        return Choice(np.arange(samples), np.ones(samples) if is_weighted else None)
+
+    def deal(self, choice: Choice | None = None) -> Pool:
+        choice, targets = choice or self.choose(), self.targets
+        if len(choice.pool) != self.round.pool_size:
+            self.rounds[self.index] = self.schedule.sized(self.round, len(choice.pool))
+            self.expect(self.noise)
+        round, members = self.round, choice.pool.copy()
         generator(self.options.seed, Stream.SHUFFLE, round.index).shuffle(members)
         description = describe_pool(members, self.last_pool, self.labels, targets.classes)
         self.last_pool, targets = members, targets.weighted(choice.weights)
+        if choice.targets is not None:
+            targets = replace(targets, soft=choice.targets)
         if self.options.denoise:
             targets = replace(targets, noise=self.noise)
         order = members[: self.schedule.trained(round)]
-        return Pool(round, order, targets, known.scores.copy(), description)
+        return Pool(round, order, targets, self.scores.copy(), description)
 
-    def move_to(self, index: int, *, trained: bool = True) -> None:
-        """End this round. A Sampler may skip rounds, and leave one that it never `trained`."""
-        if trained and self.last_pool is not None:
-            self.policy.update(self.round, self.last_pool, self.known)
+    def move_to(self, index: int) -> None:
+        """End this round. A Sampler may skip rounds."""
         self.index = index
 
+    def memory(self) -> dict[str, Array]:
+        """What a checkpoint must hold of the policy and the samples' history."""
+        arrays = {f"policy/{name}": np.asarray(v) for name, v in self.policy.state.items()}
+        if self.keeps_history:
+            arrays |= {f"history/{name}": v for name, v in self.history._asdict().items()}
+        return arrays
+
     def resume(
-        self, rounds: Sequence[Round], index: int, noise: Noise, policy: Mapping[str, Array]
+        self, rounds: Sequence[Round], index: int, noise: Noise, memory: Mapping[str, Array]
     ) -> None:
         """Resume just before round `index`. `rounds` holds at least those that had begun."""
         self.rounds[:], self.index = rounds, len(rounds) - 1
         self.expect(noise)
-        self.index, self.policy.state = index, dict(policy)
+        self.index = index
+        self.policy.state = {
+            name.removeprefix("policy/"): array.copy()
+            for name, array in memory.items()
+            if name.startswith("policy/")
+        }
+        if self.keeps_history:
+            self.history = History(*(memory[f"history/{name}"].copy() for name in History._fields))
+
+    def _known(self, embeddings: Floats | None) -> Known:
+        """With copies or read-only views, so that a policy cannot spoil what the run keeps."""
+        if self.keeps_history:
+            self._lengthen_history(self.index)
+        signals = {
+            "scores": self.scores.copy(),
+            "history": History(*map(_read_only, self.history)),
+            "embeddings": embeddings,
+            "reference_loss": self.table and _read_only(self.table.at(self.round.progress)),
+        }
+        random = generator(self.options.seed, Stream.RANKING, self.index)
+        needed = {name: signals[name] for name in self.policy.needs}
+        return Known(_read_only(self.labels), self.targets.classes, random, **needed)
+
+    def _lengthen_history(self, rounds: int) -> None:
+        if missing := rounds - len(self.history.loss):
+            rows = ((0, missing), (0, 0))
+            losses = np.pad(self.history.loss, rows, constant_values=np.nan)
+            self.history = History(losses, np.pad(self.history.correct, rows))
 
     @property
     def _observes(self) -> bool:
-        return self.table is None and self.options.scores_with_model
+        has_table = self.table is not None and not self.options.needs_reference
+        return self.options.scores_with_model and not has_table
+
+    @property
+    def _scores_in_training(self) -> bool:
+        return self._observes and self.options.refresh == "stale"
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def describe_pool(

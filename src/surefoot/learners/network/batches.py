@@ -1,7 +1,7 @@
 """The batches of a round: cut from samples on the device, or streamed if those are too many."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -34,10 +34,20 @@ class Batch(NamedTuple):
 
 
 class Batches:
-    def __init__(self, options: NetworkOptions, device: torch.device) -> None:
+    def __init__(self, options: NetworkOptions, device: torch.device, samples: int) -> None:
         self._options = options
         self._device = device
         self._resident: dict[int, Tensor | None] = {}
+        self._mirrored = None
+        """Under `alternate_flips`, whether each training sample was mirrored when last seen."""
+        if options.alternate_flips:
+            self._mirrored = generator(options.seed, Stream.FLIPS).random(samples) < 0.5
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {} if self._mirrored is None else {"mirrored": torch.from_numpy(self._mirrored)}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        self._mirrored = state["mirrored"].numpy() if state else None
 
     def for_training(self, samples: Samples, pool: Pool) -> Iterator[Batch]:
         """The round's random draws go to the device at once, so no step waits for the host."""
@@ -48,7 +58,11 @@ class Batches:
         draws = mixings = weighings = noise = None
         if augment := augmentation(options, inputs.shape[1:], self._device):
             random = generator(options.seed, Stream.AUGMENT, round_index)
-            draws = augment.draw(len(order), random).split(options.batch_size)
+            drawn = augment.draw(len(order), random)
+            if self._mirrored is not None:
+                self._mirrored[order] ^= True
+                drawn[:, 1] = self._on_device(self._mirrored[order])
+            draws = drawn.split(options.batch_size)
         if options.mixup:
             random = generator(options.seed, Stream.MIXUP, round_index)
             shares = random.beta(options.mixup, options.mixup, len(labels))

@@ -40,7 +40,7 @@ class NetworkLearner(Learner):
         selector = Selector(train.targets, options, scores, len(held_out))
         selector.schedule.check_selects()
         pools, steps = [r.pool_size for r in selector.rounds], sum(r.steps for r in selector.rounds)
-        return Forecast(len(pools), steps, pools, selector.planned_cost, options.paces_by_noise)
+        return Forecast(len(pools), steps, pools, selector.planned_cost, options.sizes_are_open)
 
     def seconds_a_sample(self, train: Samples) -> float:
         from surefoot.learners.network.machine import using_machine

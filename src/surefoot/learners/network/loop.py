@@ -21,7 +21,8 @@ from surefoot.learners.network.machine import Machine
 from surefoot.learners.network.network import NetworkModel, as_arrays, as_tensors
 from surefoot.learners.network.trainer import Trainer
 from surefoot.learners.options import NetworkOptions
-from surefoot.selection.schedule import Round, epoch_equivalents
+from surefoot.selection.policy import Round
+from surefoot.selection.schedule import epoch_equivalents
 from surefoot.selection.selector import Pool, Selector, history_entry
 
 
@@ -29,13 +30,14 @@ def train_round(
     trainer: Trainer, selector: Selector, on_step: Callable[[], None], held_out: Samples | None
 ) -> tuple[Pool, dict[str, Any]]:
     """Train on the next pool, and give the selector the logits that it asks for."""
-    samples, round, scored = trainer.samples, selector.round, 0
-    if selector.wants_fresh_logits(round):
-        selector.observe(np.arange(len(samples)), trainer.logits(samples))
-        scored += len(samples)
-    pool = selector.deal()
-    steps = range(round.first_step, round.first_step + round.steps)
-    rates = [trainer.rate(selector.schedule.progress(round.index, step)) for step in steps]
+    samples, schedule, embeddings = trainer.samples, selector.schedule, None
+    if scored := schedule.scored(selector.round):
+        fresh, embeddings = trainer.signals(selector.wants_embeddings)
+        if selector.wants_fresh_logits:
+            selector.rescore(np.arange(len(samples)), fresh)
+    pool = selector.deal(selector.choose(embeddings))
+    round = pool.round
+    rates = [trainer.rate(schedule.progress(round, step)) for step in range(round.steps)]
     loss, logits = trainer.train(pool, rates, selector.wants_training_logits, on_step)
     if held_out and selector.wants_noise:
         predicted = Predictions(held_out.labels, trainer.logits(held_out), are_logits=True)
@@ -60,7 +62,7 @@ def train_network(
     progress, checkpoint = context.progress, context.checkpoint
     training = _Training(Trainer(train, options, machine), selector, options, context)
     history, steps = training.history, sum(round.steps for round in selector.rounds)
-    of_all = "" if options.paces_by_noise else f" of {len(selector.rounds)}"
+    of_all = "" if options.sizes_are_open else f" of {len(selector.rounds)}"
     if checkpoint and checkpoint.exists():
         training.load(checkpoint)
         progress.say(f"Resuming after round {len(history)}{of_all}.")
@@ -78,9 +80,10 @@ def train_network(
                 saved = time.perf_counter()
             if context.validation:
                 progress.status(_status(entry, of_all))
+    network = training.trainer.result
     if training.best_weights:
-        training.trainer.network.load_state_dict(as_tensors(training.best_weights))
-    return Fit(NetworkModel(training.trainer.network, options.model), history, training.kept_round)
+        network.load_state_dict(as_tensors(training.best_weights))
+    return Fit(NetworkModel(network, options.model), history, training.kept_round)
 
 
 def _status(entry: dict[str, Any], of_all: str) -> str:
@@ -107,19 +110,19 @@ class _Training:
         options, validation, test = self._options, self._context.validation, self._context.test
         if validation and (self._selector.is_done or (round.index + 1) % options.eval_every == 0):
             # In float32, as the saved model will be, since these figures choose the round to keep.
-            logits = self.trainer.logits(validation, exact=True)
+            logits = self.trainer.predict(validation, exact=True)
             facts["validation"] = point_metrics(Predictions(validation.labels, logits, True))
             if options.checkpoint == "likeliest":
                 facts["validation"]["noise_aware_nll"] = noise_aware_nll(logits, validation.labels)
             if test:
-                logits = self.trainer.logits(test)
+                logits = self.trainer.predict(test)
                 facts["test"] = point_metrics(Predictions(test.labels, logits, True))
         entry = history_entry(self.history, round, round.steps, **facts)
         if options.fits_noise:
             entry["wrong_labels"] = self._selector.noise.wrong
         self.history.append(entry)
         if options.checkpoint != "last" and entry["validation"] and self.kept_round == round.index:
-            self.best_weights = as_arrays(self.trainer.network.state_dict())
+            self.best_weights = as_arrays(self.trainer.result.state_dict())
         return entry
 
     @property
@@ -139,9 +142,9 @@ class _Training:
             "best": self.best_weights,
             "pool": {"last": selector.last_pool},
             "selector": {"scores": selector.observed},
-            "policy": selector.policy.state,
         }
         arrays = {f"{g}/{name}": array for g in groups for name, array in groups[g].items()}
+        arrays |= selector.memory()
         write_tensors(path, arrays, {"history": self.history, "noise": asdict(selector.noise)})
 
     def load(self, path: Path) -> None:
@@ -150,7 +153,7 @@ class _Training:
         for key, array in arrays.items():
             group, name = key.split("/", 1)
             groups[group][name] = array
-        self.trainer.load_state_dict({g: as_tensors(groups[g]) for g in ("network", "optimizer")})
+        self.trainer.load_state_dict({g: as_tensors(groups[g]) for g in self.trainer.state_dict()})
         self.history[:], self.best_weights = about["history"], groups["best"]
         starts = [0, *(entry["steps"] for entry in self.history)]
         done = [
@@ -158,5 +161,5 @@ class _Training:
             for e, start in zip(self.history, starts, strict=False)
         ]
         selector, noise = self._selector, NoiseAware(**about.get("noise", {}))
-        selector.resume(done, len(done), noise, groups["policy"])
+        selector.resume(done, len(done), noise, arrays)
         selector.last_pool, selector.observed = groups["pool"]["last"], groups["selector"]["scores"]

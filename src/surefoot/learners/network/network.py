@@ -1,6 +1,7 @@
 """A model together with its preprocessing: from stored samples to logits."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.sample_shape = sample_shape
+        self.mirror_average = False
         self.register_buffer("mean", torch.zeros(sample_shape[-1]))
         self.register_buffer("scale", torch.ones(sample_shape[-1]))
         shape = (sample_shape[-1], *sample_shape[:-1])
@@ -72,9 +74,18 @@ class Network(nn.Module):
         finetunes = pretrained.pinned if pretrained and options.finetune else None
         network = cls(options.model, train.part.inputs.shape[1:], train.targets.classes, finetunes)
         network.fit_preprocessing(train)
+        network.mirror_average = options.mirror_average
         return network
 
-    def forward(self, samples: Tensor, mix_features: Mix | None = None) -> Tensor:
+    def forward(
+        self, samples: Tensor, mix_features: Mix | None = None, mirrors: bool = True
+    ) -> Tensor:
+        logits = self._once(samples, mix_features)
+        if mirrors and self.mirror_average and not self.training:
+            return (logits + self._once(samples.flip(2), None)) / 2
+        return logits
+
+    def _once(self, samples: Tensor, mix_features: Mix | None) -> Tensor:
         if isinstance(self.body, TwoStage):
             return self.body.forward(samples, mix_features)
         inputs = (samples - self.mean) / self.scale
@@ -94,9 +105,9 @@ class Network(nn.Module):
             self.body.features.fit_rarity(evenly_sampled(train))
 
     @torch.no_grad()
-    def logits(self, batches: Iterable[Tensor]) -> Floats:
+    def logits(self, batches: Iterable[Tensor], mirrors: bool = True) -> Floats:
         self.eval()
-        return torch.cat([self(batch) for batch in batches]).float().cpu().numpy()
+        return torch.cat([self(batch, None, mirrors) for batch in batches]).float().cpu().numpy()
 
     def _takes_channels_last(self, model: str | Plugin) -> bool:
         self.channels_last = True
@@ -133,9 +144,10 @@ class NetworkModel:
     def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
         if mark := _trust_mark(str(self.name)):
             mark.touch()
-        return as_arrays(self.network.state_dict()), {
-            "model_is_users": isinstance(self.name, Plugin)
-        }
+        about = {"model_is_users": isinstance(self.name, Plugin)}
+        if self.network.mirror_average:
+            about["mirror_average"] = True
+        return as_arrays(self.network.state_dict()), about
 
     def statistics(self) -> tuple[Floats, Floats]:
         return self.network.mean.cpu().numpy(), self.network.scale.cpu().numpy()
@@ -149,6 +161,7 @@ def load_network(stored: Stored) -> NetworkModel:
     finetunes = pretrained.pinned if pretrained and not pretrained.frozen else None
     with torch.random.fork_rng(devices=[]):
         network = Network(name, tuple(about["sample_shape"]), len(about["classes"]), finetunes)
+    network.mirror_average = about.get("mirror_average", False)
     try:
         network.load_state_dict(as_tensors(stored.arrays))
     except RuntimeError as error:
@@ -157,6 +170,31 @@ def load_network(stored: Stored) -> NetworkModel:
             f"run was trained with, {about['model']}."
         ) from error
     return NetworkModel(network.to(device_named(stored.device)), name)
+
+
+@contextmanager
+def capturing_embeddings(model: nn.Module) -> Iterator[list[Tensor]]:
+    """For each call of the model in the block, the input of the last linear layer that it runs."""
+    captured: list[Tensor] = []
+    latest: list[Tensor] = []
+
+    def note(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        latest[:] = inputs[:1]
+
+    def keep(*_: Any) -> None:
+        if not latest:
+            raise InputError(
+                "A sample's embedding is the input of the model's last torch.nn.Linear, and this "
+                "model runs none. End it with one."
+            )
+        captured.append(latest.pop().detach().flatten(1).float().cpu())
+
+    with ExitStack() as hooks:
+        for layer in model.modules():
+            if isinstance(layer, nn.Linear):
+                hooks.enter_context(layer.register_forward_pre_hook(note))
+        hooks.enter_context(model.register_forward_hook(keep))
+        yield captured
 
 
 def as_arrays(tensors: Mapping[str, Tensor]) -> dict[str, Array]:

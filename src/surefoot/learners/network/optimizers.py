@@ -3,6 +3,7 @@
 torch's optimizer classes import its compiler, which takes longer than a small run.
 """
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from surefoot.errors import InputError
+from surefoot.learners.network.network import Network
 from surefoot.learners.options import NetworkOptions
 
 ADAMW: dict[str, Any] = {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
@@ -93,6 +95,24 @@ class Optimizer:
     def load_state_dict(self, stored: Mapping[str, Tensor]) -> None:
         for name, tensor in self.state_dict().items():
             tensor.copy_(stored[name])
+
+
+class WeightAverage:
+    """An exponential moving average of a network's weights and batch statistics."""
+
+    def __init__(self, network: Network, decay: float) -> None:
+        self.network = copy.deepcopy(network).requires_grad_(False)
+        self._decay = decay
+        self._means, self._latest = (
+            [t for t in (*one.parameters(), *one.buffers()) if t.is_floating_point()]
+            for one in (self.network, network)
+        )
+
+    @torch.no_grad()
+    def update(self, step: int) -> None:
+        """Corrected for its start as Adam's moments are, so the initial weights have no part."""
+        share = (1 - self._decay) / (1 - self._decay ** (step + 1))
+        torch._foreach_lerp_(self._means, self._latest, share)
 
 
 def hidden_weights(network: nn.Module) -> list[Tensor]:

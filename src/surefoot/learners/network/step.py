@@ -1,6 +1,7 @@
 """One optimizer step: augment, mix, forward, backward, update."""
 
 import gc
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -38,7 +39,10 @@ class Step:
             usual = partial(self._compiled_update, torch.compile(network, dynamic=False))
         # A graph replays kernels and no Python, so only networks known to allow that get one.
         graphs = machine.device.type == "cuda" and options.model in BUILT_IN
-        self._usual = GraphedStep(usual) if graphs else usual
+        # A policy may give weights or targets in some rounds only, and each form needs its graph.
+        self._usual: dict[tuple[int, ...], _Work] = defaultdict(
+            lambda: GraphedStep(usual) if graphs else usual
+        )
 
     def __call__(self, batch: Batch, rate: float, index: int, share: float) -> tuple[Tensor, ...]:
         """The batch's mean loss, and its logits.
@@ -50,7 +54,8 @@ class Step:
         samples = len(batch.labels)
         is_settled = self._batch_norms.prepare(samples, share, index)
         if is_settled and samples == self._batch_size:
-            return self._usual(*batch)
+            form = tuple(-1 if part is None else part.ndim for part in batch)
+            return self._usual[form](*batch)
         # A growing pool ends each round on a new batch size, too rare to repay its tuning.
         with autotuning(samples == self._batch_size):
             return self._update(self._network, share, *batch)

@@ -13,12 +13,12 @@ from surefoot.data.dataset import Samples
 from surefoot.errors import DivergedError
 from surefoot.learners.network.batches import Batches
 from surefoot.learners.network.machine import Machine
-from surefoot.learners.network.network import Network
-from surefoot.learners.network.optimizers import learning_rate
+from surefoot.learners.network.network import Network, capturing_embeddings
+from surefoot.learners.network.optimizers import WeightAverage, learning_rate
 from surefoot.learners.network.step import Step
 from surefoot.learners.options import NetworkOptions
 from surefoot.seeds import Stream, integer_seed
-from surefoot.selection.schedule import Round
+from surefoot.selection.policy import Round
 from surefoot.selection.selector import Pool
 
 _TIMING_SECONDS = 0.3
@@ -32,7 +32,11 @@ class Trainer:
         self._machine = machine
         machine.seed(integer_seed(options.seed, Stream.WEIGHTS))
         self.network = Network.for_training(samples, options).to(machine.device)
-        self._batches = Batches(options, machine.device)
+        decay = options.weight_average
+        self._average = WeightAverage(self.network, decay) if decay else None
+        self.result = self._average.network if self._average else self.network
+        """The network that is validated and kept."""
+        self._batches = Batches(options, machine.device, len(samples))
         self._step = Step(self.network, options, machine)
 
     def rate(self, progress: float) -> float:
@@ -49,6 +53,8 @@ class Trainer:
         steps = zip(self._batches.for_training(self.samples, pool), rates, strict=True)
         for step, (batch, rate) in enumerate(steps, pool.round.first_step):
             loss, logits = self._step(batch, rate, step, len(batch.labels) / full)
+            if self._average:
+                self._average.update(step)
             total.add_(loss, alpha=len(logits))
             if keep_logits:
                 kept.append(logits)
@@ -57,12 +63,24 @@ class Trainer:
         self._refuse_divergence(np.array(mean_loss), f"The loss is {mean_loss}")
         return mean_loss, torch.cat(kept).float().cpu().numpy() if kept else None
 
-    def logits(self, samples: Samples, *, exact: bool = False) -> Floats:
-        """`exact` computes in float32, as the saved model will."""
+    def logits(self, samples: Samples) -> Floats:
+        """From one pass through the network in training."""
+        with self._machine.autocast():
+            batches = self._batches.for_evaluation(samples)
+            return self._finite(self.network.logits(batches, mirrors=False))
+
+    def signals(self, embeds: bool) -> tuple[Floats, Floats | None]:
+        """The training samples' logits and, if asked, their embeddings from the same pass."""
+        if not embeds:
+            return self.logits(self.samples), None
+        with capturing_embeddings(self.network) as captured:
+            logits = self.logits(self.samples)
+        return logits, torch.cat(captured).numpy()
+
+    def predict(self, samples: Samples, *, exact: bool = False) -> Floats:
+        """As the saved model would. `exact` computes in float32, as that will."""
         with nullcontext() if exact else self._machine.autocast():
-            logits = self.network.logits(self._batches.for_evaluation(samples))
-        self._refuse_divergence(logits.max(axis=1), "The predictions are not finite")
-        return logits
+            return self._finite(self.result.logits(self._batches.for_evaluation(samples)))
 
     def seconds_a_sample(self) -> float:
         samples, size = self.samples, self._options.batch_size
@@ -85,11 +103,20 @@ class Trainer:
         return {
             "network": self.network.state_dict(),
             "optimizer": self._step.optimizer.state_dict(),
+            "average": self.result.state_dict() if self._average else {},
+            "batches": self._batches.state_dict(),
         }
 
     def load_state_dict(self, state: Mapping[str, Mapping[str, Tensor]]) -> None:
         self.network.load_state_dict(state["network"])
         self._step.optimizer.load_state_dict(state["optimizer"])
+        self._batches.load_state_dict(state["batches"])
+        if self._average:
+            self.result.load_state_dict(state["average"])
+
+    def _finite(self, logits: Floats) -> Floats:
+        self._refuse_divergence(logits.max(axis=1), "The predictions are not finite")
+        return logits
 
     def _refuse_divergence(self, values: Floats, symptom: str) -> None:
         if not np.isfinite(values).all():

@@ -1,0 +1,166 @@
+"""Makes a policy and asks it, and holds both the class and its answers to the protocol."""
+
+import inspect
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from surefoot.arrays import Array, Floats, Integers, as_array
+from surefoot.errors import InputError, listing, suggest, warn
+from surefoot.options.plugins import held_values, parameters
+from surefoot.selection.policy import SIGNALS, Choice, Known, Policy, Round
+
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+def check_policy(kind: Any) -> None:
+    """Raises a ValueError for what is wrong with a user's class, without running it."""
+    if isinstance(kind, Policy):
+        raise ValueError(
+            f"each run makes its own policy. Give the class, {type(kind).__name__}, and its "
+            "parameters as `param`."
+        )
+    name = getattr(kind, "__name__", type(kind).__name__)
+    if not (isinstance(kind, type) and issubclass(kind, Policy)):
+        raise ValueError(f"{name} is no policy. Give a subclass of surefoot.Policy.")
+    fix = "Define choose(self, round, known)."
+    if kind.choose is Policy.choose:
+        raise ValueError(f"the policy {name} has no method choose. {fix}")
+    takes_self = inspect.isfunction(inspect.getattr_static(kind, "choose"))
+    signature = inspect.signature(kind.choose)
+    try:
+        signature.bind(*[None] * (2 + takes_self))
+    except TypeError:
+        raise ValueError(f"the policy {name} has choose{signature}. {fix}") from None
+    if list(signature.parameters)[takes_self:][:2] == ["known", "round"]:
+        raise ValueError(f"the policy {name} has choose{signature}, in the wrong order. {fix}")
+    if not isinstance(kind.needs, tuple | list | set | frozenset):
+        raise ValueError(f'{name}.needs is {kind.needs!r}. Give a tuple, as in ("scores",).')
+    for signal in kind.needs:
+        if signal not in SIGNALS:
+            raise ValueError(
+                f"{name} needs {signal!r}, which is no signal. {suggest(signal, SIGNALS)}"
+            )
+
+
+def parameters_of(kind: type[Policy]) -> dict[str, Any]:
+    """Each parameter's default, or `inspect.Parameter.empty`."""
+    return {name: p.default for name, p in parameters(kind).items() if p.kind in _NAMED}
+
+
+def made(kind: type[Policy], given: Mapping[str, Any]) -> Policy:
+    name = kind.__name__
+    for parameter, default in parameters_of(kind).items():
+        if default is inspect.Parameter.empty and parameter not in given:
+            raise InputError(f"The policy {name} needs `param.{parameter}`. Give it a value.")
+        if isinstance(default, int | float) and isinstance(given.get(parameter), str):
+            like = str(default).lower()
+            raise InputError(
+                f"`param.{parameter}` takes a value like {like}, not {given[parameter]!r}."
+            )
+    try:
+        return kind(**given)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"The policy {name} cannot be made: {_located(error, kind)}") from error
+
+
+def ask(policy: Policy, round: Round, known: Known) -> Choice:
+    """The policy's choice, as arrays that nothing else holds."""
+    name, before = type(policy).__name__, _attributes(policy)
+    try:
+        answer = policy.choose(round, known)
+    except InputError:
+        raise
+    except Exception as error:
+        cause = _located(error, type(policy))
+        raise InputError(f"The policy {name} fails in round {round.index}: {cause}") from error
+    if changed := [n for n, value in _attributes(policy).items() if before.get(n) != value]:
+        warn(
+            f"The policy {name} changes self.{changed[0]}, which a resumed run would lose. Keep it "
+            f'in self.state["{changed[0]}"].'
+        )
+    pool, weights, targets = answer if isinstance(answer, Choice) else Choice(answer)
+    samples = len(known.labels)
+    try:
+        policy.state = {key: _stored(key, value) for key, value in policy.state.items()}
+        return Choice(
+            _pool(pool, samples, round.pool_size if policy.paced else None),
+            None if weights is None else _not_negative("weights", weights, (samples,)),
+            None if targets is None else _distributions(targets, (samples, known.classes)),
+        )
+    except ValueError as error:
+        raise InputError(f"In round {round.index}, the policy {name} {error}") from None
+
+
+def _attributes(policy: Policy) -> dict[str, str]:
+    """An `Ordering` holds the run's `options`, which are frozen and would be slow to describe."""
+    return {n: held_values(v) for n, v in vars(policy).items() if n not in ("state", "options")}
+
+
+def _located(error: Exception, kind: type[Policy]) -> str:
+    """The error, with the last line of the policy's own file that it passed through."""
+    lines = [
+        f", at line {line} of {frame.f_code.co_filename}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") == kind.__module__
+    ]
+    return f"{type(error).__name__}: {error}{lines[-1] if lines else ''}."
+
+
+def _stored(key: Any, value: Any) -> Array:
+    """As a checkpoint returns it, so that a resumed run sees what an unbroken one does."""
+    array = as_array(value, f"values of state[{key!r}]")
+    if not isinstance(key, str) or array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"keeps a {type(value).__name__} in state[{key!r}], which a checkpoint cannot hold. "
+            "Keep numbers and arrays of numbers, under names."
+        )
+    return array
+
+
+def _pool(values: Any, samples: int, size: int | None) -> Integers:
+    pool = as_array(values, "pool's positions")
+    if pool.dtype == bool and pool.shape == (samples,):
+        pool = np.flatnonzero(pool)
+    if not pool.size:
+        raise ValueError("chooses no sample. Return one at least.")
+    if pool.ndim != 1 or pool.dtype.kind not in "iu":
+        found = "None" if values is None else f"{pool.dtype} of shape {pool.shape}"
+        raise ValueError(
+            f"returns {found}. Return the samples' positions, a mask, or a surefoot.Choice."
+        )
+    pool = np.sort(pool).astype(np.int64)
+    if pool[0] < 0 or pool[-1] >= samples:
+        outside = pool[(pool < 0) | (pool >= samples)]
+        raise ValueError(f"chooses {listing(outside, 3)}. Positions run from 0 to {samples - 1}.")
+    if (repeated := pool[1:][pool[1:] == pool[:-1]]).size:
+        raise ValueError(f"chooses sample {repeated[0]} twice. Choose it once, with more weight.")
+    if size is not None and len(pool) != size:
+        raise ValueError(
+            f"chooses {len(pool):,} samples, and round.pool_size is {size:,}. Return that many, or "
+            "set paced = False in the class."
+        )
+    return pool
+
+
+def _not_negative(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
+    array = as_array(values, name)
+    if array.shape != shape or array.dtype.kind not in "biuf":
+        raise ValueError(
+            f"gives {name} of {array.dtype} and shape {array.shape}. Give numbers of shape "
+            f"{shape}: for every sample of the data, in the pool or not."
+        )
+    if not (np.isfinite(array).all() and array.min() >= 0):
+        raise ValueError(f"gives {name} that are negative or not finite. Give numbers from 0 up.")
+    return array.astype(np.float64)
+
+
+def _distributions(values: Any, shape: tuple[int, int]) -> Floats:
+    targets = _not_negative("targets", values, shape)
+    if not np.allclose(targets.sum(axis=1), 1, rtol=0, atol=1e-3):
+        raise ValueError("gives targets whose rows do not sum to 1. Give distributions.")
+    return targets

@@ -1,0 +1,1 @@
+"""Published selection methods, each written against the public `Policy` alone."""
