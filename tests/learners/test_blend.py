@@ -15,7 +15,7 @@ import surefoot
 from surefoot import InputError, SurefootWarning
 from surefoot.features.terms import is_english, terms
 from surefoot.labels.targets import Targets
-from surefoot.learners.blend import _useful_factors
+from surefoot.learners.blend_weights import _useful_factors
 from surefoot.learners.linear import Linear
 from surefoot.recipe.resolve import builtin, request
 from surefoot.reports.run_summary import summarize
@@ -155,7 +155,7 @@ def test_a_first_release_study_keeps_its_networks():
 
 
 def test_text_is_read_by_terms_and_an_encoder_and_exports_with_both(cli, monkeypatch):
-    monkeypatch.setattr("surefoot.learners.blend._SMALLEST_GAIN", -1)  # keeps both
+    monkeypatch.setattr("surefoot.learners.blend_weights._SMALLEST_GAIN", -1)  # keeps both
     write_csv("d.csv", questions())
     run = train("d.csv", encoder=tiny_text_model("bert"), recalibrate="none")
     assert list(weights(run)) == ["linear on terms", "linear on pretrained features"]
@@ -166,7 +166,9 @@ def test_text_is_read_by_terms_and_an_encoder_and_exports_with_both(cli, monkeyp
 
 
 def test_an_encoder_that_adds_nothing_is_not_needed_again(monkeypatch):
-    monkeypatch.setattr("surefoot.learners.blend._useful_factors", lambda *_: np.array([1.0, 0]))
+    monkeypatch.setattr(
+        "surefoot.learners.blend_weights._useful_factors", lambda *_: np.array([1.0, 0])
+    )
     write_csv("d.csv", questions())
     train("d.csv", encoder=tiny_text_model("bert"), recalibrate="none")
     shutil.rmtree("bert")

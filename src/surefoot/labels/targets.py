@@ -44,6 +44,10 @@ class Targets:
         """One class a sample, for splits and scores: the likeliest, where targets are soft."""
         return self.given if self.soft is None else np.asarray(self.soft.argmax(axis=1))
 
+    @property
+    def loss_weights(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
     def distributions(self) -> Floats:
         if self.soft is not None:
             return self.soft

@@ -4,24 +4,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from surefoot.arrays import Array, Floats
 from surefoot.data.dataset import Samples
-from surefoot.data.splits import Fold, held_by, make_folds, validation_folds
+from surefoot.data.splits import Fold, held_by, validation_folds
 from surefoot.features.encoding import Encoder, Wanted, as_pretrained, encoder_of, in_view
 from surefoot.features.terms import Terms
 from surefoot.features.views import TableViews, TextViews
-from surefoot.labels.targets import Targets
+from surefoot.learners.blend_weights import MemberWeights
 from surefoot.learners.boosting import Boosting, ExtraTrees
-from surefoot.learners.cross_prediction import (
-    cross_fitted_logits,
-    cross_predict,
-)
+from surefoot.learners.cross_prediction import cross_fitted_logits
 from surefoot.learners.learner import Context, Fit, Learner, Model, Stored, logits_of, one_round
 from surefoot.learners.linear import Linear
 from surefoot.learners.network.learner import NetworkLearner
@@ -33,14 +28,11 @@ _KINDS: dict[str, type[Learner]] = {
     "linear": Linear,
     "network": NetworkLearner,
 }
+_NETWORK = "mlp"
 _MOST_CLASSES_FOR_TREES = 30
 _MOST_COLUMNS_FOR_TREES = 256
 _ROWS_FOR_A_NETWORK = range(400, 200_001)
 _ROWS_FOR_EXTRA_TREES = range(100_001)
-_SMALLEST_GAIN = 0.002
-"""A member stays if the held-out loss would be higher by this share without it."""
-_PULL_TO_EQUAL = 4.0
-"""The precision of a normal prior around equal weights, which matters on few samples."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +97,9 @@ class BlendModel:
         for index, member in enumerate(self.members):
             own, about = member.model.stored()
             arrays |= {f"{index}/{name}": array for name, array in own.items()}
-            about |= {"model": "mlp", "sample_shape": member.model.sample_shape}
+            about |= {"sample_shape": member.model.sample_shape}
+            if member.kind == "network":
+                about["model"] = _NETWORK
             members.append(vars(member) | {"model": about})
         return arrays, {"members": members}
 
@@ -135,6 +129,14 @@ class BlendModel:
         return Sum()
 
 
+class _Weighing(NamedTuple):
+    entries: list[dict[str, Any]]
+    """Each member's, in the fit's `chosen`."""
+    fits: dict[str, Fit]
+    """Of the members that had to be fitted on all samples to be weighed."""
+    held_out: Floats | None = None
+
+
 class Blend(Learner):
     kinds: ClassVar[tuple[str, ...]] = tuple(_KINDS)
 
@@ -142,35 +144,17 @@ class Blend(Learner):
         return Wanted(self.options.pretrained, terms=kind == "text", views=True)
 
     def fit(self, train: Samples, context: Context) -> Fit:
-        began, fits, held_out = time.perf_counter(), dict[str, Fit](), None
-        members = [member for member in members_for(train) if member.kind in self.kinds]
-        if context.chosen:
-            entries = context.chosen["members"]
-        elif len(members) == 1 and not context.folds:
-            entries = [_unjudged(members[0], 1)]
-        else:
-            entries, held_out = self._weigh(members, train, context, fits)
-        kept, by_name = [], {member.name: member for member in members}
+        began = time.perf_counter()
+        members = {m.name: m for m in members_for(train) if m.kind in self.kinds}
+        entries, fits, held_out = self._weigh(list(members.values()), train, context)
+        kept = []
         for entry in entries:
-            if entry["factor"] and (member := by_name.get(entry["name"])):
-                if member.name not in fits:
-                    own = self._context(member, context, entry["chosen"])
-                    fits[member.name] = self._learner(member, train).fit(
-                        in_view(train, member.view), own
-                    )
-                    entry["chosen"] = fits[member.name].chosen
-                views = getattr(encoder_of(train), "views", {})
-                columns = views.get(member.view, slice(None))
-                model, takes_terms = fits[member.name].model, member.view == "terms"
-                kept.append(
-                    Weighted(
-                        member.kind,
-                        model,
-                        (columns.start, columns.stop),
-                        takes_terms,
-                        entry["factor"],
-                    )
-                )
+            if not (entry["factor"] and (member := members.get(entry["name"]))):
+                continue
+            if member.name not in fits:
+                fits[member.name] = self._fit_member(member, train, context, entry["chosen"])
+                entry["chosen"] = fits[member.name].chosen
+            kept.append(_weighted(member, fits[member.name].model, entry["factor"], train))
         steps, cost = (
             sum(fit.history[-1][key] for fit in fits.values())
             for key in ("steps", "epoch_equivalents")
@@ -206,68 +190,51 @@ class Blend(Learner):
         own = encoder.terms if alone.takes_terms else encoder.pretrained
         return own, BlendModel(alone.model.sample_shape, [alone])
 
-    def _weigh(
-        self, members: list[Member], train: Samples, context: Context, fits: dict[str, Fit]
-    ) -> tuple[list[dict[str, Any]], Floats | None]:
-        """Each member's entry in `chosen`, and the blend's logits on the context's folds."""
-        validation, seed = context.validation, self.options.seed
-        if context.folds or not validation or _overlap(train, validation):
-            validation = None
-        folds = (
-            []
-            if validation
-            else context.folds or validation_folds(train.labels, train.groups, 5, seed)
-        )
-        if not (validation or folds):
-            return [_unjudged(member, len(members)) for member in members], None
-        judging = (validation or train.take(held_by(folds))).targets
+    def _weigh(self, members: list[Member], train: Samples, context: Context) -> _Weighing:
+        if context.chosen:
+            return _Weighing(context.chosen["members"], {})
+        if context.folds:
+            return self._weigh_on_folds(members, train, context, context.folds)
+        if len(members) > 1 and context.validation and not _overlap(train, context.validation):
+            return self._weigh_on_validation(members, train, context, context.validation)
+        folds = validation_folds(train.labels, train.groups, 5, self.options.seed)
+        if len(members) > 1 and folds:
+            return self._weigh_on_folds(members, train, context, folds)
+        return _Weighing([_unjudged(member, len(members)) for member in members], {})
+
+    def _weigh_on_validation(
+        self, members: list[Member], train: Samples, context: Context, validation: Samples
+    ) -> _Weighing:
+        fits = {m.name: self._fit_member(m, train, context, {}) for m in members}
+        logits = [logits_of(fits[m.name].model, in_view(validation, m.view)) for m in members]
+        weights = MemberWeights.fit(logits, validation.targets)
+        return _Weighing(_entries(weights, members, [fit.chosen for fit in fits.values()]), fits)
+
+    def _weigh_on_folds(
+        self, members: list[Member], train: Samples, context: Context, folds: list[Fold]
+    ) -> _Weighing:
         logits, choices = [], []
         for member in members:
             learner, own = self._learner(member, train), in_view(train, member.view)
-            plain = self._context(member, context, {})
-            if validation:
-                fit = fits[member.name] = learner.fit(own, plain)
-                choices.append(fit.chosen)
-                logits.append(logits_of(fit.model, in_view(validation, member.view)))
-            else:
-                choices.append(learner.tune(own, plain))
-                logits.append(
-                    cross_fitted_logits(learner, own, folds, replace(plain, chosen=choices[-1]))
-                )
-        stacked = np.stack([log_softmax(own.astype(np.float64), axis=1) for own in logits])
-        alone = [_fit_factors(own[None], judging, np.ones(1)) for own in stacked]
-        scales = np.array([factors[0] for factors, _ in alone])
-        factors = _useful_factors(stacked, judging, scales)
-        weights = factors / scales / (factors / scales).sum()
-        entries = [
-            {
-                "name": member.name,
-                "weight": float(weights[index]),
-                "factor": float(factors[index]),
-                "nll": alone[index][1],
-                "accuracy": float((stacked[index].argmax(axis=1) == judging.labels).mean()),
-                "chosen": choices[index],
-            }
-            for index, member in enumerate(members)
-        ]
-        if not context.folds:
-            return entries, None
-        stacked, scales = stacked[factors > 0], scales[factors > 0]
+            choices.append(learner.tune(own, self._context(member, context, {})))
+            tuned = self._context(member, context, choices[-1])
+            logits.append(cross_fitted_logits(learner, own, folds, tuned))
+        weights = MemberWeights.fit(logits, train.take(held_by(folds)).targets)
+        held_out = weights.cross_fitted(self.options.seed) if context.folds else None
+        return _Weighing(_entries(weights, members, choices), {}, held_out)
 
-        def without_its_rows(fold: Fold) -> Floats:
-            own, _ = _fit_factors(stacked[:, ~fold.is_held], judging.take(~fold.is_held), scales)
-            return np.tensordot(own, stacked[:, fold.is_held], 1)
-
-        if len(stacked) == 1 or len(judging) < 20:
-            return entries, np.tensordot(factors[factors > 0], stacked, 1)
-        return entries, cross_predict(without_its_rows, make_folds(judging.labels, 5, seed))
+    def _fit_member(
+        self, member: Member, train: Samples, context: Context, chosen: dict[str, Any]
+    ) -> Fit:
+        own = self._context(member, context, chosen)
+        return self._learner(member, train).fit(in_view(train, member.view), own)
 
     def _learner(self, member: Member, train: Samples) -> Learner:
         shared = {n: getattr(self.options, n) for n in ("seed", "threads", "label_smoothing")}
         own: dict[str, Any] = {"model": member.kind}
         if member.kind == "network":
             epochs = float(np.clip(round(60_000 / len(train)), 4, 40))
-            own = {"model": "mlp", "epochs": epochs, "batch_size": 64 if epochs > 4 else 256}
+            own = {"model": _NETWORK, "epochs": epochs, "batch_size": 64 if epochs > 4 else 256}
             own |= {"optimizer": "adamw", "lr": 2e-3, "weight_decay": 0.01}
             own |= {"device": "cpu", "precision": "fp32"}
         return _KINDS[member.kind](LearnerOptions.model_construct(**shared | own))
@@ -282,52 +249,24 @@ class LinearBlend(Blend):
     kinds = ("linear",)
 
 
+def _weighted(member: Member, model: Model, factor: float, train: Samples) -> Weighted:
+    columns = getattr(encoder_of(train), "views", {}).get(member.view, slice(None))
+    takes_terms = member.view == "terms"
+    return Weighted(member.kind, model, (columns.start, columns.stop), takes_terms, factor)
+
+
+def _entries(
+    weights: MemberWeights, members: list[Member], choices: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    return [
+        {"name": member.name, **weights.describe(index), "chosen": choices[index]}
+        for index, member in enumerate(members)
+    ]
+
+
 def _unjudged(member: Member, count: int) -> dict[str, Any]:
     return {"name": member.name, "weight": 1 / count, "factor": 1 / count, "chosen": {}}
 
 
 def _overlap(one: Samples, other: Samples) -> bool:
     return one.part is other.part and bool(np.isin(other.rows, one.rows).any())
-
-
-def _useful_factors(logits: Floats, targets: Targets, scales: Floats) -> Floats:
-    """With 0 for the members that add nothing, which are dropped one at a time."""
-
-    def fitted(kept: list[int]) -> tuple[float, list[int], Floats]:
-        factors, loss = _fit_factors(logits[kept], targets, scales[kept])
-        return loss, kept, factors
-
-    lowest, kept, factors = fitted(list(range(len(logits))))
-    while len(kept) > 1:
-        trials = (fitted([m for m in kept if m != dropped]) for dropped in kept)
-        loss, fewer, theirs = min(trials, key=lambda trial: trial[0])
-        if loss > lowest * (1 + _SMALLEST_GAIN):
-            break
-        lowest, kept, factors = min(loss, lowest), fewer, theirs
-    found = np.zeros(len(logits))
-    found[kept] = factors
-    return found
-
-
-def _fit_factors(logits: Floats, targets: Targets, scales: Floats) -> tuple[Floats, float]:
-    """The positive factors of members × samples × classes with the least loss, and that loss.
-
-    `scales` are the factors that suit each member alone.
-    """
-    weights = np.ones(len(targets)) if targets.weights is None else targets.weights
-    weighted = targets.distributions() * weights[:, None]
-    count = max(float(weights.sum()), 1e-12)
-
-    def loss(shares: Floats, pull: float = _PULL_TO_EQUAL) -> tuple[float, Floats]:
-        log_probs = log_softmax(np.tensordot(shares * scales, logits, 1), axis=1)
-        slopes = np.tensordot(logits, np.exp(log_probs) * weights[:, None] - weighted, 2) * scales
-        uneven = shares - shares.mean()
-        value = -(weighted * log_probs).sum() + pull / 2 * uneven @ uneven
-        return float(value) / count, (slopes + pull * uneven) / count
-
-    start, bounds = np.full(len(scales), 1 / len(scales)), [(1e-3, 30.0)] * len(scales)
-    shares = minimize(loss, start, jac=True, bounds=bounds, tol=1e-6).x
-    # Where no held-out sample is missed, nothing bounds the confidence, so it is left as it is.
-    if (np.tensordot(shares * scales, logits, 1).argmax(axis=1) == targets.labels).all():
-        shares = start
-    return shares * scales, loss(shares, pull=0)[0]

@@ -104,7 +104,7 @@ class _Loss:
 
     def __init__(self, targets: Targets) -> None:
         self._targets = targets.distributions().astype(np.float32)
-        self._weights = np.ones(len(targets)) if targets.weights is None else targets.weights
+        self._weights = targets.loss_weights
         log_shares = np.log(self._weights @ self._targets + 0.5)
         self.bias = (np.diff(log_shares) if targets.classes == 2 else log_shares).astype(np.float32)
 

@@ -64,7 +64,7 @@ class EstimatorLearner(Learner):
         began, estimator, scaling = time.perf_counter(), self._new(), LinearModel.untrained(train)
         targets, given = train.targets.smoothed(self.options.label_smoothing), {}
         shares = targets.distributions()
-        shares = shares if targets.weights is None else shares * targets.weights[:, None]
+        shares = shares * targets.loss_weights[:, None]
         if (targets.soft is None and targets.weights is None) or not has_fit_parameter(
             estimator, "sample_weight"
         ):

@@ -196,7 +196,7 @@ def _recalibrated_loss(logits: Floats, targets: Targets) -> float:
     with quietly():
         scaled = Temperature.fit(Predictions(targets.labels, logits, True)).apply(logits)
     losses = -(targets.distributions() * log_softmax(scaled, axis=1)).sum(axis=1)
-    return float(losses.sum() if targets.weights is None else losses @ targets.weights)
+    return float(losses @ targets.loss_weights)
 
 
 class Regression:
@@ -206,8 +206,7 @@ class Regression:
         self._features = features
         self._targets = targets
         self._soft = None if targets.soft is None else targets.soft.astype(np.float32)
-        factors = np.ones(len(targets)) if targets.weights is None else targets.weights
-        self._factors = factors.astype(np.float32)
+        self._factors = targets.loss_weights.astype(np.float32)
         self._weights = np.zeros((features.shape[1], targets.classes), np.float32)
         self._uncertainty = 1 / targets.classes
         """The mean of p·(1 − p), by which the Hessian is smaller than the features' squares."""
