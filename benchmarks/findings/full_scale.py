@@ -1,0 +1,56 @@
+"""Both studies on all of CIFAR-10, the most telling arms first.
+
+    python benchmarks/findings/full_scale.py CIFAR10 [--resnets] [--out FOLDER]
+
+Stop it at any time, as with `timeout 540`: the same command goes on from the last checkpoint.
+`small` needs about 25 hours of one core. `--resnets` trains the studies' own networks, for a GPU.
+"""
+
+import argparse
+import tomllib
+from pathlib import Path
+
+import surefoot
+
+HERE = Path(__file__).parent
+RESNETS = {"curriculum": "resnet18", "prioritization": "resnet34"}
+RESNET_TEACHER = "resnet50"
+
+# Each step adds arms to its study. A step without any runs the whole study, and judges its claims.
+STEPS = [
+    ("prioritization", ["max-entropy", "random", "equal-cost"]),
+    ("curriculum", ["standard", "easy-first", "hard-first"]),
+    ("prioritization", ["standard", "mixup-max-entropy"]),
+    ("curriculum", []),
+    ("prioritization", []),
+]
+
+
+def read_study(name: str, arms: list[str], resnets: bool) -> dict:
+    spec = tomllib.loads((HERE / f"{name}-full.toml").read_text())
+    if resnets:
+        spec["options"]["model"] = RESNETS[name]
+        if "teacher" in spec["arms"]:
+            spec["arms"]["teacher"]["model"] = RESNET_TEACHER
+    if not arms:
+        return spec
+    return spec | {"arms": {a: spec["arms"][a] for a in arms}, "baseline": arms[0], "claims": {}}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cifar")
+    parser.add_argument("--resnets", action="store_true")
+    parser.add_argument("--workers", type=int)
+    parser.add_argument("--out", type=Path, default=Path("runs/findings"))
+    given = parser.parse_args()
+    # On a GPU the curriculum study's arms are the ones that finish soon.
+    steps = sorted(STEPS, key=lambda step: step[0]) if given.resnets else STEPS
+    for name, arms in steps:
+        out = given.out / f"{name}-{'resnet' if given.resnets else 'full'}"
+        spec = read_study(name, arms, given.resnets)
+        print(surefoot.study(spec, data=given.cifar, out=out, workers=given.workers), flush=True)
+
+
+if __name__ == "__main__":
+    main()
