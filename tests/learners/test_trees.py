@@ -83,7 +83,7 @@ def test_it_stops_early_where_there_is_nothing_to_learn():
 
 
 def test_a_blend_of_a_table_exports(cli, monkeypatch):
-    monkeypatch.setattr("surefoot.learners.blend._SMALLEST_GAIN", -1)  # keeps every member
+    monkeypatch.setattr("surefoot.learners.blend_weights._SMALLEST_GAIN", -1)  # keeps every member
     onnxruntime = pytest.importorskip("onnxruntime")
     table = orders(500, classes=3)
     table["label"] = np.where(np.arange(500) % 4, table["label"], table["price"] > 1)

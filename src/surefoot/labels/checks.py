@@ -10,8 +10,8 @@ from surefoot.arrays import Array, Floats, Integers
 
 FEWEST_RANDOM = 30
 """Fewer random checks than this carry no estimate."""
-_FIRST_RANDOM = 100
-_LATER_RANDOM_SHARE = 0.25
+FIRST_RANDOM = 100
+LATER_RANDOM_SHARE = 0.25
 _CANDIDATES_A_ROW = 2
 """The most doubtful rows resemble each other, so a batch is drawn from a wider set."""
 _Z = NormalDist().inv_cdf(0.975)
@@ -84,8 +84,8 @@ def confusions(checks: Checks, given: Integers, classes: int) -> Integers:
 
 def random_among_next(count: int, checks: Checks) -> int:
     """All are random until there are enough for an estimate, and a quarter from then on."""
-    first = min(count, max(0, _FIRST_RANDOM - int(checks.random.sum())))
-    return first + round((count - first) * _LATER_RANDOM_SHARE)
+    first = min(count, max(0, FIRST_RANDOM - int(checks.random.sum())))
+    return first + round((count - first) * LATER_RANDOM_SHARE)
 
 
 def next_checks(

@@ -179,7 +179,7 @@ def _describe_checks(job: Job, corrections: Corrections, held: HeldOut) -> dict[
         matrix = np.where(totals > 0, counts / np.maximum(totals, 1), np.eye(len(classes)))
         about |= {"basis": "checked", "wrong": share.value, "interval": share.interval}
         about["matrix"] = matrix.tolist()
-        checked |= {"wrong": share.value, "confusions": _commonest_confusions(counts, classes)}
+        checked |= {"wrong": share.value, "confusions": commonest_confusions(counts, classes)}
     elif is_taught:
         right = pick(corrections.probabilities()[has_label], given[has_label])
         about |= {"basis": "model", "wrong": float(1 - right.mean())}
@@ -193,7 +193,7 @@ def _describe_checks(job: Job, corrections: Corrections, held: HeldOut) -> dict[
     }
 
 
-def _commonest_confusions(counts: Array, classes: tuple[str, ...]) -> list[dict[str, Any]]:
+def commonest_confusions(counts: Array, classes: tuple[str, ...]) -> list[dict[str, Any]]:
     cells = [(true, given) for true, given in np.argwhere(counts).tolist() if true != given]
     return [
         {
