@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from surefoot.files.calibrator_files import load_recalibrator as load_recalibrator
     from surefoot.integrations.sampler import Sampler as Sampler
     from surefoot.runs.job import plan as plan
+    from surefoot.runs.monitoring import monitor as monitor
     from surefoot.runs.predicting import load as load
     from surefoot.runs.recalibrating import recalibrate as recalibrate
     from surefoot.runs.reviewing import review as review
@@ -46,6 +47,7 @@ _HOMES = {
     "fit_temperature": "calibration.scaling",
     "recalibrate": "runs.recalibrating",
     "load": "runs.predicting",
+    "monitor": "runs.monitoring",
     "plan": "runs.job",
     "train": "runs.training",
 }

@@ -28,6 +28,7 @@ class Stream(IntEnum):
     LONG_TAIL = 12
     CHECK = 13
     SPLIT = 14
+    REFERENCE = 19
     EVIDENCE = 20
     FLIPS = 30
 

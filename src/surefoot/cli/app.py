@@ -11,6 +11,7 @@ from surefoot.cli.audit import audit
 from surefoot.cli.console import complain, say, tolerate_any_letter
 from surefoot.cli.decide import decide
 from surefoot.cli.export import export
+from surefoot.cli.monitor import monitor
 from surefoot.cli.predict import predict
 from surefoot.cli.recalibrate import recalibrate
 from surefoot.cli.report import report
@@ -21,7 +22,19 @@ from surefoot.cli.train import train
 from surefoot.errors import DivergedError, InputError, machine_trouble
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (train, review, predict, decide, audit, recalibrate, score, study, report, export):
+for _command in (
+    train,
+    review,
+    predict,
+    decide,
+    monitor,
+    audit,
+    recalibrate,
+    score,
+    study,
+    report,
+    export,
+):
     app.command()(_command)
 
 

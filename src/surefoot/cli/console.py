@@ -17,7 +17,7 @@ _COMMAND_OPTIONS = (
     *("recipe", "out", "next", "against", "bins", "by", "calibrate_on", "classes", "columns"),
     *("confidence_column", "fit_on", "id_column", "logits", "method", "positive"),
     *("prediction_column", "probs", "save", "target_accuracy", "tolerance", "using"),
-    *("adapt", "costs", "coverage", "per_class", "report"),
+    *("adapt", "costs", "coverage", "per_class", "report", "false_alarms", "date_column"),
     *(
         "cluster_column",
         "figure_format",

@@ -22,7 +22,7 @@ _CLUSTERS = "In --fit-on, what ties rows that are not independent, as a patient.
 _MOST_ROWS = 10
 
 
-@with_decision_flags()
+@with_decision_flags(without=("false_alarms",))
 def decide(
     file: Annotated[Path, typer.Argument(metavar="FILE", help=flags.FILE_HELP)],
     fit_on: Annotated[Path, typer.Option(metavar="FILE", help=_FIT_ON)],

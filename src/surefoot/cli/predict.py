@@ -1,5 +1,7 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,10 +14,16 @@ from surefoot.errors import InputError, shown
 from surefoot.paths import user_path
 from surefoot.recipe.options import Options
 
+if TYPE_CHECKING:
+    from surefoot.models.classifier import Classifier
+
 _INPUT = "A table, a folder of images, one image or an npz file, like the data trained on."
 _DEFAULT_OUT = Path("predictions.csv")
 _OUT = f"A csv, tsv, xlsx, parquet or jsonl file. Default: {_DEFAULT_OUT}."
-_THREADS = "The CPU threads to use. Default: all."
+Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:1.")]
+Threads = Annotated[
+    str | None, typer.Option(metavar="N", help="The CPU threads to use. Default: all.")
+]
 
 
 @with_decision_flags()
@@ -29,10 +37,8 @@ def predict(
     encoding: Encoding = None,
     image_root: ImageRoot = None,
     model: RunsModel = None,
-    device: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:1.")
-    ] = "auto",
-    threads: Annotated[str | None, typer.Option(metavar="N", help=_THREADS)] = None,
+    device: Device = "auto",
+    threads: Threads = None,
     report: Report = None,
     json: Json = False,
     **decisions: Any,
@@ -43,7 +49,6 @@ def predict(
     from surefoot.runs.run import read_run
 
     settings = DecisionSettings(**decisions)
-    options = Options(**Options.parse(given({"device": device, "threads": threads})))
     if out is None:
         check_replaceable(_DEFAULT_OUT, "predict")
     run, out = user_path(run), user_path(out or _DEFAULT_OUT)
@@ -52,19 +57,15 @@ def predict(
     check_outputs(settings, out, report)
     finished = read_run(run).to_dict()  # a mistake should not wait for torch to load
 
-    from surefoot.learners.learner import learner_for
     from surefoot.models.classifier import evidence_of
-    from surefoot.progress import ConsoleProgress
-    from surefoot.runs.predicting import load_classifier, reading, write_predictions
+    from surefoot.models.reference import NO_REFERENCE
+    from surefoot.runs.predicting import reading, write_predictions
 
-    options = options.model_copy(
-        update={n: finished["options"].get(n) for n in ("model", "encoder")}
-    )
-    with learner_for(options).machine() as machine, ConsoleProgress().stage("Predicting"):
-        if "cuda" in device and machine["device"] == "cpu":
-            raise InputError(f"A run of {options.model} predicts on the CPU. Drop `device`.")
-        classifier = reading(load_classifier(run, model, machine["device"]), encoding, image_root)
+    with loaded_run(run, model, device, threads, "Predicting") as classifier:
+        classifier = reading(classifier, encoding, image_root)
         outcome = write_predictions(classifier, settings, input, out, id_column)
+    if settings.target_accuracy and settings.false_alarms is None and not classifier._reference:
+        complain("Note", NO_REFERENCE)
     noise = finished.get("noise", {})
     if settings.promises and noise.get("wrong") and not noise["checked"]:
         complain(
@@ -72,4 +73,25 @@ def predict(
             f"About {noise['wrong']:.0%} of the validation labels look wrong, and count as misses "
             "against the promise. Recalibrate the run on its check.csv, and use that copy.",
         )
-    print_outcome(outcome, json, report and write_report(report, outcome, evidence_of(classifier)))
+    print_outcome(
+        outcome, json, report and write_report(report, outcome, evidence_of(classifier, settings))
+    )
+
+
+@contextmanager
+def loaded_run(
+    run: Path, model: str | None, device: str, threads: str | None, title: str
+) -> Iterator["Classifier"]:
+    """The run's model, with the threads and the device set up for it."""
+    from surefoot.learners.learner import learner_for
+    from surefoot.progress import ConsoleProgress
+    from surefoot.runs.predicting import load_classifier
+    from surefoot.runs.run import read_run
+
+    options = Options(**Options.parse(given({"device": device, "threads": threads})))
+    trained = read_run(run).to_dict()["options"]
+    options = options.model_copy(update={n: trained.get(n) for n in ("model", "encoder")})
+    with learner_for(options).machine() as machine, ConsoleProgress().stage(title):
+        if "cuda" in device and machine["device"] == "cpu":
+            raise InputError(f"A run of {options.model} predicts on the CPU. Drop `device`.")
+        yield load_classifier(run, model, machine["device"])

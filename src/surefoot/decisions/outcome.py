@@ -51,6 +51,8 @@ class Outcome:
             "judged": is_labelled & answered,
             "right": (labels == chunk["prediction"]) & answered,
         }
+        if "unfamiliar" in chunk:
+            marks["unfamiliar"] = chunk["unfamiliar"]
         if sets := self.stage(Sets):
             inside = np.stack([chunk[f"prob_{name}"] for name in self.classes], 1) >= sets.least
             marks |= {"members": inside, "empty": ~inside.any(axis=1)}
@@ -95,10 +97,12 @@ class Outcome:
             "covered": ratio(counts["covered"], "labelled"),
         }
         of_costs = {"decisions": dict(self.decisions), "cost": ratio(self.cost, "known")}
+        flagged = {"rows": counts["unfamiliar"], "false_alarms": self.settings.false_alarm_rate}
         return {
             "out": str(self.out),
             "n": counts["rows"],
             "accuracy": ratio(counts["right"], "judged"),
+            "unfamiliar": flagged if "unfamiliar" in counts else None,
             "abstention": described(Abstention, abstained=counts["abstained"]),
             "sets": described(Sets, input=of_sets),
             "costs": described(Costs, input=of_costs),

@@ -7,6 +7,8 @@ from typing import Any
 from surefoot.errors import InputError, suggest
 from surefoot.paths import user_path
 
+_FALSE_ALARMS = 0.05
+
 
 def _about(help: str, placeholder: str | None = None) -> dict[str, Any]:
     return {"help": help, "placeholder": placeholder}
@@ -19,6 +21,9 @@ _COVERAGE = _about("Add the column set, which holds the row's class this often, 
 _PER_CLASS = _about("Meet the target accuracy or the coverage in every class.")
 _COSTS = _about("Add the column decision, the cheapest under this table of costs.", "FILE")
 _ADAPT = _about("Estimate the input's class shares, and correct the probabilities.")
+_UNFAMILIAR = _about(
+    f"The share of usual rows to flag as unfamiliar. Default: {_FALSE_ALARMS}.", "R"
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class DecisionSettings:
     per_class: bool = field(default=False, metadata=_PER_CLASS)
     costs: str | Path | None = field(default=None, metadata=_COSTS)
     adapt: bool = field(default=False, metadata=_ADAPT)
+    false_alarms: float | None = field(default=None, metadata=_UNFAMILIAR)
 
     def __post_init__(self) -> None:
         for name in ("target_accuracy", "coverage"):
@@ -35,6 +41,10 @@ class DecisionSettings:
             if share is not None and (isinstance(share, str) or not 0 < share < 1):
                 given = repr(share) if isinstance(share, str) else f"{share:g}"
                 raise InputError(f"`{name}` must lie between 0 and 1, as 0.98 does, not {given}.")
+        if isinstance(self.false_alarms, str) or not 0 <= self.false_alarm_rate < 1:
+            raise InputError(
+                f"`false_alarms` is a share below 1, such as 0.01, not {self.false_alarms!r}."
+            )
         if not isinstance(self.costs, str | Path | None):
             raise InputError("`costs` is the path of a table. Save the costs as one, such as CSV.")
         if self.per_class and not self.promises:
@@ -48,6 +58,10 @@ class DecisionSettings:
         for name in given.keys() - set(names):
             raise InputError(f"There is no setting {name!r}. {suggest(name, names)}")
         return cls(**given)
+
+    @property
+    def false_alarm_rate(self) -> float:
+        return _FALSE_ALARMS if self.false_alarms is None else self.false_alarms
 
     @property
     def promises(self) -> bool:

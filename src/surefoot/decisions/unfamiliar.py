@@ -1,13 +1,137 @@
-"""Samples that are unlike the training data."""
+"""Samples that are unlike the training data: far from its rows, and hard for the model to place."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import entr, softmax
 
-from surefoot.arrays import Array, Floats
+from surefoot.arrays import Array, Floats, Integers
+from surefoot.calibration.predictions import Predictions
+from surefoot.calibration.scaling import Temperature
+from surefoot.errors import quietly
 
+NEIGHBOURS = 3
+FURTHEST = 10.0
+"""A standardized value is cut off here, so that one wild cell cannot set the scale for all."""
 _MOST_OTHERS = 5_000
-"""Neighbours are sought among so many rows, so that time grows linearly."""
+"""`unlikeness` seeks neighbours among so many rows, so that time grows linearly."""
 _CELLS_A_BLOCK = 1 << 22
+_LEAST_ENTROPY_SPREAD = 0.1
+
+
+@dataclass(frozen=True)
+class Space:
+    """Turns a model's inputs into points whose distances mean something."""
+
+    start: int
+    """The inputs before this one, along their last axis, are left out."""
+    mean: Floats
+    """Empty where the inputs are positions in a vocabulary, padded with -1."""
+    scale: Floats
+    """Of each input or term. Its sign is random."""
+    width: int
+    """Values whose positions differ by a multiple of this are added. Under random signs that
+    roughly keeps distances (a count sketch)."""
+    by_angle: bool
+
+    def points(self, inputs: Array) -> Floats:
+        rows, inputs = len(inputs), inputs[..., self.start :]
+        if len(self.mean):
+            values = (inputs.reshape(rows, -1).astype(np.float32) - self.mean) * self.scale
+            padded = np.zeros((rows, math.ceil(len(self.mean) / self.width) * self.width), "f4")
+            padded[:, : len(self.mean)] = values.clip(-FURTHEST, FURTHEST)
+            points = padded.reshape(rows, -1, self.width).sum(axis=1)
+        else:
+            terms = inputs.clip(0, len(self.scale) - 1)
+            cells = np.arange(rows)[:, None] * self.width + terms % self.width
+            weights = self.scale[terms] * (inputs >= 0)
+            points = np.bincount(cells.ravel(), weights.ravel(), rows * self.width)
+            points = points.reshape(rows, -1).astype(np.float32)
+        if self.by_angle:
+            points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
+        return np.asarray(points)
+
+
+@dataclass(frozen=True)
+class Detector:
+    """Scores a sample by its distance to the nearest training rows, plus its prediction's entropy.
+
+    It reads the logits before any stage, so that no recalibration and no class mix moves a flag.
+    """
+
+    space: Space
+    rows: Array
+    """Some training samples' points, as int8 in units of `step`."""
+    step: float
+    temperature: float = 1.0
+    entropy_weight: float = 0.0
+    held_out: Floats = field(default_factory=lambda: np.empty(0))
+    """The scores of the rows that promises rest on, in their order."""
+
+    @classmethod
+    def around(cls, points: Floats, space: Space) -> "Detector":
+        step = float(np.abs(points).max()) / 127 or 1.0
+        return cls(space, np.round(points / step).astype(np.int8), step)
+
+    def fitted(self, distances: Floats, held_out: Predictions, entropy_worth: float) -> "Detector":
+        """The entropy is scaled to vary `entropy_worth` times as much as the distances."""
+        with quietly():
+            scaled = replace(self, temperature=Temperature.fit(held_out).temperature)
+        # Where every held-out row is plain, a trace of doubt must not outweigh any distance.
+        spread = max(float(scaled._entropy(held_out.logits()).std()), _LEAST_ENTROPY_SPREAD)
+        weight = entropy_worth * (float(distances.std()) or 1.0) / spread
+        scaled = replace(scaled, entropy_weight=weight)
+        return replace(scaled, held_out=scaled.scores(distances, held_out.logits()))
+
+    def distances(self, inputs: Array, groups: tuple[Integers, Integers] | None = None) -> Floats:
+        """`groups` number the samples and `rows`. A sample is not compared with its own group."""
+        points, by_angle = self.space.points(inputs), self.space.by_angle
+        return _mean_distances(points, self.points.T, self.squares, NEIGHBOURS, by_angle, groups)
+
+    def scores(self, distances: Floats, logits: Floats) -> Floats:
+        return distances + self.entropy_weight * self._entropy(logits)
+
+    def columns(self, scores: Floats, false_alarms: float) -> dict[str, Array]:
+        """`unfamiliarity` is the share of held-out rows that score lower: one less a p-value."""
+        lower = np.searchsorted(self.sorted_scores, scores)
+        return {
+            "unfamiliar": scores > self.limit(false_alarms),
+            "unfamiliarity": lower / (len(self.held_out) + 1),
+        }
+
+    def limit(self, false_alarms: float) -> float:
+        """A new row like the held-out ones scores higher at most this often."""
+        rank = math.ceil((1 - false_alarms) * (len(self.held_out) + 1) - 1e-9)
+        return float(self.sorted_scores[rank - 1]) if rank <= len(self.held_out) else math.inf
+
+    def is_stored(self, inputs: Array) -> Array:
+        """Which samples are among `rows`, as near as rounding can tell."""
+        points = np.round(self.space.points(inputs) / self.step).clip(-127, 127).astype(np.int8)
+        return np.array([point.tobytes() in self._stored for point in points])
+
+    @cached_property
+    def _stored(self) -> set[bytes]:
+        return {row.tobytes() for row in self.rows}
+
+    @cached_property
+    def points(self) -> Floats:
+        return self.rows * np.float32(self.step)
+
+    @cached_property
+    def squares(self) -> Floats:
+        return _squares(self.points, self.space.by_angle)
+
+    @cached_property
+    def sorted_scores(self) -> Floats:
+        return np.sort(self.held_out)
+
+    def _entropy(self, logits: Floats) -> Floats:
+        probs = softmax(logits.astype(np.float64) / self.temperature, axis=1)
+        return np.asarray(entr(probs).sum(axis=1))
 
 
 def unlikeness(points: Array | sparse.csr_array, *, by_angle: bool, neighbours: int = 10) -> Floats:
@@ -21,20 +145,44 @@ def unlikeness(points: Array | sparse.csr_array, *, by_angle: bool, neighbours: 
     count = points.shape[0]
     if count < 2:
         return np.ones(count)
-    points = points.astype(np.float32)
-    if isinstance(points, np.ndarray):
-        points = points - points.mean(axis=0)
-    squares = np.asarray((points * points).sum(axis=1))
+    rows: Any = points.astype(np.float32)
+    if not sparse.issparse(rows):
+        rows = rows - rows.mean(axis=0)
     if by_angle:
-        points = sparse.diags_array(1 / np.sqrt(squares + 1e-24)) @ points
-        squares = np.ones(count, np.float32)  # an empty row is at right angles to all
+        rows = sparse.diags_array(1 / np.sqrt(_squares(rows, False) + 1e-24)) @ rows
     others = np.unique(np.linspace(0, count - 1, min(count, _MOST_OTHERS)).astype(int))
-    among, nearest, distances = points[others].T, min(neighbours, len(others) - 1), []
-    for rows in np.array_split(np.arange(count), 1 + count * len(others) // _CELLS_A_BLOCK):
-        products = points[rows] @ among
-        gaps = squares[others] - 2 * (products.toarray() if sparse.issparse(products) else products)
-        gaps[rows[:, None] == others] = np.inf
-        closest = np.partition(gaps, nearest - 1, axis=1)[:, :nearest] + squares[rows, None]
-        distances.append(np.sqrt(np.maximum(closest, 0)).mean(axis=1, dtype=np.float64))
-    found = np.concatenate(distances)
+    among, groups = rows[others], (np.arange(count), others)
+    found = _mean_distances(rows, among.T, _squares(among, by_angle), neighbours, by_angle, groups)
     return np.asarray(found / (np.median(found) or found.mean() or 1))
+
+
+def _squares(points: Any, by_angle: bool) -> Floats:
+    """By angle, even an empty row has length 1, which puts it at right angles to all others."""
+    return np.ones(points.shape[0], "f4") if by_angle else np.asarray((points * points).sum(axis=1))
+
+
+def _mean_distances(
+    points: Any,
+    among: Any,
+    squares: Floats,
+    neighbours: int,
+    by_angle: bool,
+    groups: tuple[Integers, Integers] | None,
+) -> Floats:
+    """`among` is features × rows, with their squared lengths. Both sides are dense, or sparse.
+
+    `surefoot.neighbours` prepares its references at each call, which one row cannot wait for.
+    """
+    nearest, size, found = min(neighbours, len(squares)), 1 + _CELLS_A_BLOCK // len(squares), []
+    for start in range(0, points.shape[0], size):
+        block = points[start : start + size]
+        products = block @ among
+        gaps = squares - 2 * (products.toarray() if sparse.issparse(products) else products)
+        if groups:
+            gaps[groups[0][start : start + size, None] == groups[1]] = np.inf
+        gaps.partition(nearest - 1, axis=1)
+        distances = np.sqrt(np.maximum(gaps[:, :nearest] + _squares(block, by_angle)[:, None], 0))
+        is_found = np.isfinite(distances)
+        total = distances.sum(axis=1, where=is_found, dtype=np.float64)
+        found.append(total / np.maximum(is_found.sum(axis=1), 1))
+    return np.asarray(np.concatenate(found))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
@@ -26,6 +26,7 @@ from surefoot.files.tensor_files import read_tensors, write_tensors
 from surefoot.learners.learner import Model, Stored, learner_class
 from surefoot.learners.options import ModelOptions
 from surefoot.models.deciding import corrected, fit_decisions
+from surefoot.models.reference import NO_REFERENCE, Reference
 
 if TYPE_CHECKING:
     import pandas
@@ -50,6 +51,7 @@ class Classifier:
     stages: tuple[Stage, ...] = ()
     _evidence: Callable[[], Evidence] | None = None
     """Reads the rows on which a further stage is fitted."""
+    _reference: Reference | None = None
     _decisions: dict[Any, tuple[Stage, ...]] = field(default_factory=dict, init=False)
     """By their settings, so that a service fits them once."""
 
@@ -79,7 +81,8 @@ class Classifier:
         >>> surefoot.load(run).predict(blank_images).shape
         (3, 10)
         """
-        return np.concatenate([probs for _, probs in predicted_blocks(self, samples)])
+        blocks = predicted_blocks(replace(self, _reference=None), samples)
+        return np.concatenate([predicted.probs for predicted in blocks])
 
     def decide(self, samples: Any, **settings: Any) -> "pandas.DataFrame":
         """The table that `surefoot predict` writes.
@@ -90,13 +93,13 @@ class Classifier:
             As for `predict`.
         **settings
             The decision flags of `surefoot predict`: `target_accuracy`, `coverage`, `per_class`,
-            `costs` (a table's path) and `adapt`.
+            `costs` (a table's path), `adapt` and `false_alarms`.
 
         Returns
         -------
         DataFrame
-            The columns `id`, `prediction`, `confidence`, those that the settings add, `prob_` and
-            each class, and `label` if the samples have labels.
+            The columns `id`, `prediction`, `confidence`, those that the settings add, `unfamiliar`
+            and `unfamiliarity`, `prob_` and each class, and `label` if the samples have labels.
 
         Examples
         --------
@@ -114,10 +117,20 @@ class Classifier:
         return pandas.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
 
 
-def evidence_of(classifier: Classifier) -> Evidence:
+class Predicted(NamedTuple):
+    block: Block
+    probs: Floats
+    scores: Floats | None
+    """How unfamiliar each row is, if the model can tell."""
+
+
+def evidence_of(classifier: Classifier, settings: DecisionSettings) -> Evidence:
     """The rows that a promise may rest on, after the model's own stages."""
     assert classifier._evidence
     evidence = classifier._evidence()
+    if reference := classifier._reference:
+        limit = reference.detector.limit(settings.false_alarm_rate)
+        evidence = replace(evidence, unfamiliar=reference.detector.held_out > limit)
     for stage in classifier.stages:
         evidence = evidence.under(stage) if isinstance(stage, ClassMix) else evidence
     return evidence
@@ -127,14 +140,27 @@ def decision_stages(
     classifier: Classifier, settings: DecisionSettings, batch: Floats | None = None
 ) -> tuple[Stage, ...]:
     """Those that the settings ask for. `adapt` needs the probabilities of the `batch`."""
+    if settings.false_alarms:
+        _check_can_flag(classifier._reference, settings.false_alarms)
     if not settings.asks_anything:
         return ()
     if settings.adapt:
-        return fit_decisions(settings, evidence_of(classifier), batch)
+        return fit_decisions(settings, evidence_of(classifier, settings), batch)
     key = settings, settings.costs_version()
     if key not in classifier._decisions:
-        classifier._decisions[key] = fit_decisions(settings, evidence_of(classifier))
+        classifier._decisions[key] = fit_decisions(settings, evidence_of(classifier, settings))
     return classifier._decisions[key]
+
+
+def _check_can_flag(reference: Reference | None, false_alarms: float) -> None:
+    if reference is None:
+        raise InputError(f"`false_alarms` has no effect. {NO_REFERENCE}")
+    if math.isinf(reference.detector.limit(false_alarms)):
+        raise InputError(
+            f"`false_alarms={false_alarms:g}` takes {math.ceil(1 / false_alarms) - 1:,} held-out "
+            f"rows, and the run has {len(reference.detector.held_out):,}. Raise it, or recalibrate "
+            "the run on more rows."
+        )
 
 
 def with_decisions(classifier: Classifier, settings: DecisionSettings) -> Classifier:
@@ -146,20 +172,23 @@ def answers(
     classifier: Classifier, settings: DecisionSettings, samples: Any, id_column: str | None = None
 ) -> tuple[tuple[Stage, ...], Iterator[dict[str, Array]]]:
     """The stages that the settings add; and the table of predictions, a block of rows at a time."""
-    blocks: Iterable[tuple[Block, Floats]] = predicted_blocks(classifier, samples, id_column)
+    blocks: Iterable[Predicted] = predicted_blocks(classifier, samples, id_column)
     batch = None
     if settings.adapt:  # no row can be answered before all are seen
-        blocks = [(replace(block, raw=Raw()), probs) for block, probs in blocks]
-        batch = np.concatenate([probs for _, probs in blocks])
+        blocks = [own._replace(block=replace(own.block, raw=Raw(), table=None)) for own in blocks]
+        batch = np.concatenate([own.probs for own in blocks])
     added = decision_stages(classifier, settings, batch)
 
     def chunks() -> Iterator[dict[str, Array]]:
         classes, has_labels = np.array(classifier.classes), None
-        for block, before in blocks:
+        for block, before, scores in blocks:
             probs = corrected(added, before)
             prediction, confidence = classes[probs.argmax(axis=1)], probs.max(axis=1)
             chunk = {"id": block.ids, "prediction": prediction, "confidence": confidence}
-            chunk |= decided(classifier.stages + added, probs)
+            flags = {}
+            if classifier._reference and scores is not None:
+                flags = classifier._reference.detector.columns(scores, settings.false_alarm_rate)
+            chunk |= decided(classifier.stages + added, probs, flags.get("unfamiliar")) | flags
             chunk |= {
                 f"prob_{name}": p for name, p in zip(classifier.classes, probs.T, strict=True)
             }
@@ -173,27 +202,37 @@ def answers(
 
 def predicted_blocks(
     classifier: Classifier, samples: Any, id_column: str | None = None
-) -> Iterator[tuple[Block, Floats]]:
-    encoder = classifier._encoder
+) -> Iterator[Predicted]:
+    encoder, detector = (
+        classifier._encoder,
+        classifier._reference and classifier._reference.detector,
+    )
     strange = StrangeCells(encoder) if isinstance(encoder, TableFeatures) else None
     for index, block in enumerate(replace(classifier._reader, id_column=id_column).blocks(samples)):
         if strange:
             strange.add(block.raw)
-        logits: list[Floats] = []
-        for inputs in _encoded(encoder, block.raw):
+        logits, scores = list[Floats](), list[Floats]()
+        for inputs in model_inputs(classifier, block.raw):
             if index == 0 and not logits:
                 warn_of_scale(classifier, inputs[:256])
-            logits.append(calibrated_logits(classifier, inputs))
-        yield block, np.asarray(softmax(np.concatenate(logits), axis=1))
+            logits.append(raw_logits(classifier, inputs))
+            if detector:
+                scores.append(detector.scores(detector.distances(inputs), logits[-1]))
+        probs = softmax(passed_through(classifier.stages, np.concatenate(logits)), axis=1)
+        yield Predicted(block, np.asarray(probs), np.concatenate(scores) if scores else None)
     for note in strange.notes() if strange else ():
         warn(note)
 
 
 def calibrated_logits(classifier: Classifier, inputs: Array) -> Floats:
     """For inputs that are encoded already."""
+    return passed_through(classifier.stages, raw_logits(classifier, inputs))
+
+
+def raw_logits(classifier: Classifier, inputs: Array) -> Floats:
     model, inputs = classifier._model, _conformed(classifier._model, inputs)
     logits = [model.logits(inputs[s : s + model.block]) for s in range(0, len(inputs), model.block)]
-    return passed_through(classifier.stages, np.concatenate(logits).astype(np.float64))
+    return np.concatenate(logits).astype(np.float64)
 
 
 def warn_of_scale(classifier: Classifier, inputs: Array) -> None:
@@ -210,7 +249,11 @@ def warn_of_scale(classifier: Classifier, inputs: Array) -> None:
         warn(f"These {what} vary {ratio:.2g} times as much as those trained on. Give them {fix}.")
 
 
-def _encoded(encoder: Encoder | None, raw: Raw) -> Iterator[Array]:
+def model_inputs(classifier: Classifier, raw: Raw) -> Iterator[Array]:
+    return (_conformed(classifier._model, own) for own in encoded_blocks(classifier._encoder, raw))
+
+
+def encoded_blocks(encoder: Encoder | None, raw: Raw) -> Iterator[Array]:
     if encoder is None:
         assert raw.array is not None
         return iter([raw.array])

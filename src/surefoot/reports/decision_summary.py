@@ -16,6 +16,14 @@ def findings(result: Result) -> Iterator[str]:
     """Options are in backticks."""
     if adapt := result["adapt"]:
         yield _of_shares(adapt)
+    if (flagged := result["unfamiliar"]) and flagged["rows"]:
+        yield (
+            f"Unfamiliar: {flagged['rows']:,} of {result['n']:,} rows "
+            f"({flagged['rows'] / result['n']:.1%}), where "
+            f"{100 * flagged['false_alarms']:g}% is usual."
+            + " They abstain."
+            * bool(result["abstention"])
+        )
     if abstention := result["abstention"]:
         yield from _of_abstention(abstention, result["n"])
     if sets := result["sets"]:

@@ -14,6 +14,7 @@ from surefoot.errors import InputError, shown
 from surefoot.files.own_outputs import keeping
 from surefoot.files.table_writer import write_table
 from surefoot.models.classifier import Classifier, answers, read_classifier
+from surefoot.models.reference import read_reference
 from surefoot.paths import user_path
 from surefoot.runs import layout
 from surefoot.runs.run import Run, finished_file, read_evidence
@@ -47,7 +48,10 @@ def load(run: str | Path | Run, *, model: str | Callable[..., Any] | None = None
 def load_classifier(out: Path, model: Any = None, device: str = "cpu") -> Classifier:
     classifier = read_classifier(finished_file(out, layout.MODEL), model, device)
     folder, recalibrator = out.absolute(), recalibrator_among(classifier.stages)
-    return replace(classifier, _evidence=cache(lambda: read_evidence(folder, recalibrator)))
+    evidence = cache(lambda: read_evidence(folder, recalibrator))
+    return replace(
+        classifier, _evidence=evidence, _reference=read_reference(out / layout.REFERENCE)
+    )
 
 
 def reading(classifier: Classifier, encoding: str | None, image_root: Path | None) -> Classifier:

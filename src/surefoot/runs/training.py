@@ -12,6 +12,7 @@ from surefoot.files.own_outputs import mark_written
 from surefoot.files.tensor_files import read_tensors
 from surefoot.learners.learner import Context, Fit
 from surefoot.models.classifier import IF_DAMAGED, write_classifier
+from surefoot.models.reference import make_reference, write_reference
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.resolve import request
@@ -89,7 +90,7 @@ def _source(data: Any) -> str | None:
     return str(data if data in NAMES else user_path(data).absolute())
 
 
-def make_run(job: Job, out: Path, progress: Progress) -> Run:
+def make_run(job: Job, out: Path, progress: Progress, *, keeps_reference: bool = True) -> Run:
     """Start, resume or merely read the job's run, as the folder requires."""
     check_can_be_saved(job.options)
     folder = RunFolder(out, job.options, job.identity, not job.data.corpus.train.ties_copies)
@@ -100,16 +101,18 @@ def make_run(job: Job, out: Path, progress: Progress) -> Run:
     else:
         with job.learner.machine() as machine, folder.claimed():
             if not folder.is_finished():
-                _run(job, folder, machine, progress)
+                _run(job, folder, machine, progress, keeps_reference)
     return read_run(out)
 
 
-def _run(job: Job, folder: RunFolder, machine: dict[str, Any], progress: Progress) -> None:
+def _run(
+    job: Job, folder: RunFolder, machine: dict[str, Any], progress: Progress, keeps_reference: bool
+) -> None:
     """data → features → labels, learner, calibration and decisions → run folder → report"""
     job.encode(progress, versions=folder.path / layout.VERSIONS)
     learnt = learn(job, lambda job: _context(job, folder, machine, progress), progress)
     with progress.stage("Writing the model and the report"):
-        _write_files(learnt, folder)
+        _write_files(learnt, folder, keeps_reference)
         result = _result(learnt.job, learnt.fit, learnt.calibration, machine)
         write_run_report(Run(folder.path, result, learnt.fit.history), folder.path / layout.REPORT)
         mark_written(folder.path / layout.REPORT)
@@ -132,13 +135,18 @@ def _context(job: Job, folder: RunFolder, machine: dict[str, Any], progress: Pro
     )
 
 
-def _write_files(learnt: Learnt, folder: RunFolder) -> None:
+def _write_files(learnt: Learnt, folder: RunFolder, keeps_reference: bool) -> None:
     job, fit, calibration, out = learnt.job, learnt.fit, learnt.calibration, folder.path
-    data = job.data
-    write_classifier(out / layout.MODEL, learnt.classifier, job.options.model)
+    data, classifier = job.data, learnt.classifier
+    write_classifier(out / layout.MODEL, classifier, job.options.model)
     ids = data.val.part.ids[calibration.rows]
     write_predictions(out / layout.VALIDATION, calibration.validation, ids)
-    write_evidence(out, gather_evidence(learnt)[0])
+    evidence, held_out, logits = gather_evidence(learnt)
+    write_evidence(out, evidence)
+    if keeps_reference:
+        encoder, columns = classifier._encoder, data.corpus.columns
+        reference = make_reference(data.train, held_out, logits, encoder, columns)
+        write_reference(out / layout.REFERENCE, reference)
     if learnt.test and data.test:
         write_predictions(out / layout.TEST, learnt.test, data.test.ids)
     if learnt.labelling:

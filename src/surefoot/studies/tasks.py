@@ -111,7 +111,7 @@ def _train(task: Task) -> None:
             "The data or a file that the run reads has changed since the study began, or differs "
             "on this worker. Start the study again."
         )
-    make_run(job, task.folder.run(task.key), Progress())
+    make_run(job, task.folder.run(task.key), Progress(), keeps_reference=False)
 
 
 @functools.lru_cache(maxsize=2)

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from surefoot.arrays import Array
+from surefoot.data.check_files import CHOSEN, DRAWN, RANDOM
 from surefoot.data.corpus import Columns, Corpus, Part, Raw, row_ids
 from surefoot.data.label_files import Names
 from surefoot.data.options import ReadingOptions
@@ -46,6 +47,8 @@ class Block:
     raw: Raw
     ids: Array
     labels: Array | None = None
+    table: AnyTable | None = None
+    """The same rows with all their columns, if they come from a table."""
 
 
 @dataclass(frozen=True)
@@ -155,7 +158,7 @@ class Reader:
         is_label = label and label not in columns.inputs
         labels = exports.read_labels(table, label, self.classes) if label and is_label else None
         ids = table.text(id_column) if id_column else rows
-        return Block(raw_rows(table, columns, finder), ids, labels)
+        return Block(raw_rows(table, columns, finder), ids, labels, table)
 
     def _of_folder(self, folder: Path) -> Iterator[Block]:
         """An image has a label if a folder above it, within this one, is named after a class."""
@@ -188,6 +191,15 @@ class Reader:
         if corpus.test:
             warn(f"{corpus.name} has splits. These predictions are for its test split.")
         return _split(part.raw, part.ids, part.labels)
+
+
+def is_drawn_at_random(block: Block) -> Array:
+    """All rows, unless the table says of some that they were chosen, as a file of checks does."""
+    if block.table is not None and block.table.find(DRAWN):
+        cells = np.array([cell.strip().lower() for cell in block.table.text(DRAWN)])
+        if np.isin(cells, (RANDOM, CHOSEN)).any():
+            return np.asarray(cells == RANDOM)
+    return np.ones(len(block.ids), bool)
 
 
 def read_unlabelled(source: Any, options: ReadingOptions, like: Corpus) -> Part:

@@ -1,0 +1,306 @@
+"""`surefoot.monitor`: whether a finished run's model still holds on a batch of new samples."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surefoot.arrays import Array, Floats, Integers
+from surefoot.data.check_files import CHOSEN, DRAWN, RANDOM
+from surefoot.data.readers import dates
+from surefoot.data.readers.in_memory import AnyTable, table_name
+from surefoot.data.readers.new_samples import Block, is_drawn_at_random
+from surefoot.decisions.drift import rows_a_draw
+from surefoot.decisions.monitoring import Batch, Drift, judge
+from surefoot.decisions.settings import DecisionSettings
+from surefoot.errors import InputError, counted, listing, shown, suggest, warn, warnings_as_notes
+from surefoot.files.atomic import write_json
+from surefoot.files.own_outputs import keeping, remove_own
+from surefoot.files.table_writer import write_table
+from surefoot.labels.targets import NO_LABEL
+from surefoot.models.classifier import Classifier, decision_stages, evidence_of, predicted_blocks
+from surefoot.models.reference import NO_REFERENCE, cell_counts
+from surefoot.paths import user_path
+from surefoot.runs import layout
+from surefoot.runs.predicting import load_classifier
+from surefoot.runs.run import Run, read_run
+from surefoot.seeds import Stream, generator
+
+FORMAT_VERSION = 1
+RESULT = "monitor.json"
+_RANDOM_ROWS, _ROWS_A_REASON = 100, 25
+_CELLS_TO_TELL_DATES = 100
+
+
+def monitor(
+    run: str | Path | Run,
+    samples: Any,
+    *,
+    out: str | Path | None = None,
+    date_column: str | None = None,
+    model: str | Callable[..., Any] | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Tell whether a run's model still holds on a batch of new samples.
+
+    Parameters
+    ----------
+    run : str, Path or Run
+        A finished run, or its folder.
+    samples
+        As for `Classifier.predict`. Some or all may have labels, if chance picked those.
+    out : str or Path, optional
+        A folder for a page, the result as JSON, and the rows most worth checking.
+    date_column : str, optional
+        By which to follow the figures over time. Default: the table's first column of dates.
+    model : str or callable, optional
+        As for `load`.
+    **settings
+        The promises to check: `target_accuracy`, `coverage` and `per_class`; and `false_alarms`.
+
+    Returns
+    -------
+    dict
+        What `surefoot monitor --json` prints.
+
+    Examples
+    --------
+    >>> run = surefoot.train("digits", model="linear", progress=False)
+    >>> white_images = [[[255] * 8] * 8] * 50
+    >>> result = surefoot.monitor(run, white_images)
+    >>> result["alarm"], result["unfamiliar_share"]
+    (True, 1.0)
+    """
+    folder = run.out if isinstance(run, Run) else user_path(run)
+    asked, out = DecisionSettings.named(settings), None if out is None else user_path(out)
+    check_out(out, samples)
+    return monitor_batch(folder, load_classifier(folder, model), samples, asked, out, date_column)
+
+
+def check_out(out: Path | None, samples: Any) -> None:
+    if out is None:
+        return
+    if any(place.is_file() for place in (out, *out.parents)):
+        raise InputError(f"{shown(out)} is a file, or lies in one. Give `out` a folder.")
+    if (out / layout.REPORT).exists() and not (out / RESULT).exists():
+        raise InputError(
+            f"{shown(out)} has a {layout.REPORT} that `surefoot monitor` did not write. Give `out` "
+            "another folder."
+        )
+    with suppress(OSError, TypeError):  # either may not exist, and the samples may be no path
+        if (out / layout.CHECK).samefile(user_path(samples)):
+            raise InputError(
+                f"The input is in {shown(out)}, and would be lost. Give another `out`."
+            )
+
+
+def monitor_batch(
+    folder: Path,
+    classifier: Classifier,
+    samples: Any,
+    settings: DecisionSettings,
+    out: Path | None,
+    date_column: str | None,
+) -> dict[str, Any]:
+    for name in ("costs", "adapt"):
+        if getattr(settings, name):
+            raise InputError(f"`{name}` has no effect on what is monitored. Drop it.")
+    group_column = read_run(folder).to_dict()["options"].get("group_column")
+    notes = [] if classifier._reference else [f"{NO_REFERENCE} Nor are its columns checked."]
+    with warnings_as_notes(notes, ""):
+        stages = decision_stages(classifier, settings)
+        notes += filter(None, (stage.shortfall() for stage in stages))
+        seen = _read(classifier, samples, settings, date_column, group_column)
+    for note in notes:
+        warn(note)
+    result = {
+        "format_version": FORMAT_VERSION,
+        "run": str(folder),
+        "input": str(samples) if isinstance(samples, str | Path) else None,
+        **judge(seen.batch, evidence_of(classifier, settings), stages),
+        "date_column": seen.date_column,
+        "to_check": _worth_checking(seen),
+        "notes": notes,
+        "out": out and str(out),
+    }
+    if out:
+        _write(out, result, classifier, samples)
+    return result
+
+
+@dataclass(frozen=True)
+class _Seen:
+    batch: Batch
+    classes: list[str]
+    rows: Integers
+    """The batch's places in the input."""
+    ids: Array
+    scores: Floats | None
+    date_column: str | None
+
+
+def _read(
+    classifier: Classifier,
+    samples: Any,
+    settings: DecisionSettings,
+    date_column: str | None,
+    group_column: str | None,
+) -> _Seen:
+    reference, done, parts = classifier._reference, 0, list[dict[str, Array]]()
+    histograms = reference.histograms if reference else ()
+    counts = [np.zeros(len(histogram.counts), np.int64) for histogram in histograms]
+    for block, probs, scores in predicted_blocks(classifier, samples):
+        date_column = date_column if done else _date_column(block.table, date_column)
+        rows, blank = np.flatnonzero(is_drawn_at_random(block)), np.full(len(probs), "")
+        part = {
+            "row": done + np.arange(len(probs)),
+            "id": block.ids,
+            "probs": probs,
+            "score": np.zeros(len(probs)) if scores is None else scores,
+            "label": blank if block.labels is None else block.labels,
+            "date": _cells(block, date_column),
+            "group": _cells(block, group_column),
+        }
+        parts.append({name: cells[rows] for name, cells in part.items()})
+        raw, done = block.raw.take(rows) if histograms else block.raw, done + len(probs)
+        for total, own in zip(counts, histograms, strict=True):
+            total += cell_counts(raw, own.column, own.edges, classifier._encoder)
+    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    if not len(found["row"]):
+        raise InputError(
+            f"The column {DRAWN!r} marks no row as {RANDOM!r}, and only such rows stand for the "
+            "batch. Give rows that chance picked."
+        )
+    if left_out := done - len(found["row"]):
+        warn(f"Left out: {counted(left_out, 'row')} that {DRAWN!r} does not mark as {RANDOM!r}.")
+    groups, flags, drifts = found["group"].astype(str), None, []
+    if reference:
+        flags = reference.detector.columns(found["score"], settings.false_alarm_rate)["unfamiliar"]
+        draws = reference.rows_a_draw
+        drifts = [Drift(own, draws, now) for own, now in zip(histograms, counts, strict=True)]
+    columns = classifier._reader.columns
+    known_order = date_column in columns.day_first if date_column in columns.dates else None
+    batch = Batch(
+        found["probs"],
+        _codes(found["label"], classifier.classes),
+        flags,
+        drifts,
+        rows_a_draw(np.where(groups == "", np.char.add(" ", found["row"].astype(str)), groups)),
+        _days(found["date"], date_column, known_order) if date_column else None,
+    )
+    scores = found["score"] if reference else None
+    date_column = None if batch.days is None else date_column
+    return _Seen(batch, classifier.classes, found["row"], found["id"], scores, date_column)
+
+
+def _cells(block: Block, column: str | None) -> Array:
+    table = block.table
+    if table is None or column is None or not table.find(column):
+        return np.full(len(block.ids), "")
+    return table.text(column)
+
+
+def _date_column(table: AnyTable | None, given: str | None) -> str | None:
+    if table is None:
+        if given:
+            raise InputError("`date_column` has no effect on an input that is no table. Drop it.")
+        return None
+    if given and not table.find(given):
+        fix = suggest(given, table.columns)
+        raise InputError(f"`date_column`: {table_name(table)} has no column {given!r}. {fix}")
+    for name in [given] if given else table.columns:
+        cells = table.text(name)
+        cells = cells[cells != ""][:_CELLS_TO_TELL_DATES]
+        if sum(map(dates.looks_like_date, cells)) > len(cells) / 2:
+            return table.find(name)
+    if given:
+        raise InputError(f"`date_column`: {given!r} holds no dates. Write them as 2026-01-31.")
+    return None
+
+
+def _days(cells: Array, column: str, known_order: bool | None) -> Floats | None:
+    distinct = set(cells.tolist())
+    day_first = dates.proven_day_first(distinct) if known_order is None else known_order
+    if day_first is None and (unclear := sorted(filter(dates.needs_an_order, distinct))):
+        warn(
+            f"The figures are not followed over time, since {unclear[0]!r} in the column "
+            f"{column!r} may begin with the day or the month. Write the dates as 2026-01-31."
+        )
+        return None
+    return dates.days(cells, bool(day_first))
+
+
+def _codes(labels: Array, classes: list[str]) -> Integers:
+    code_of = {"": NO_LABEL} | {name: code for code, name in enumerate(classes)}
+    if unknown := sorted(set(labels.tolist()) - set(code_of)):
+        warn(f"The model knows no class {listing(unknown)}, so those rows count as wrong.")
+    return np.array([code_of.get(label, len(classes)) for label in labels.tolist()], np.int64)
+
+
+def _worth_checking(seen: _Seen) -> list[dict[str, Any]]:
+    """Of the rows without a label. The random ones are drawn first, so nothing steers them."""
+    batch, confidence = seen.batch, seen.batch.probs.max(axis=1)
+    rankings = {RANDOM: (generator(0, Stream.CHECK).permutation(len(batch)), _RANDOM_ROWS)}
+    if seen.scores is not None and batch.unfamiliar is not None:
+        flagged = np.argsort(-seen.scores, kind="stable")[: batch.unfamiliar.sum()]
+        rankings["unfamiliar"] = flagged, _ROWS_A_REASON
+    rankings["doubtful"] = np.argsort(confidence, kind="stable"), _ROWS_A_REASON
+    is_open, found = ~batch.is_labelled, []
+    for reason, (order, count) in rankings.items():
+        rows = order[is_open[order]][:count]
+        is_open[rows] = False
+        found += [
+            {
+                "id": str(seen.ids[row]),
+                "row": int(seen.rows[row]),
+                "reason": reason,
+                "prediction": seen.classes[batch.probs[row].argmax()],
+                "confidence": float(confidence[row]),
+            }
+            for row in rows
+        ]
+    return found
+
+
+def _write(out: Path, result: dict[str, Any], classifier: Classifier, samples: Any) -> None:
+    from surefoot.reports.monitor_report import write_monitor_report
+
+    out.mkdir(parents=True, exist_ok=True)
+    to_check, columns = result["to_check"], classifier._reader.columns
+    with warnings_as_notes([], ""):  # the first reading has said it all
+        cells = dict(_cells_of_rows(classifier, samples, {entry["row"] for entry in to_check}))
+    with keeping(out / RESULT):
+        write_json(out / RESULT, result)
+    with keeping(out / layout.REPORT):
+        write_monitor_report(out / layout.REPORT, result, cells)
+    if not to_check:
+        remove_own(out / layout.CHECK)
+        return
+    rows = [
+        {
+            "id": entry["id"],
+            DRAWN: RANDOM if entry["reason"] == RANDOM else CHOSEN,
+            columns.label or "label": "",
+            "reason": entry["reason"],
+        }
+        | cells[entry["row"]]
+        for entry in to_check
+    ]
+    with keeping(out / layout.CHECK):
+        write_table(out / layout.CHECK, [{name: [row[name] for row in rows] for name in rows[0]}])
+
+
+def _cells_of_rows(
+    classifier: Classifier, samples: Any, rows: set[int]
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """What a person needs to see, and the model to read again. This reads the input anew."""
+    done, paths = 0, classifier._reader.columns.paths or "path"
+    for block in classifier._reader.blocks(samples) if rows else ():
+        files, cells = block.raw.files, block.raw.cells
+        cells = {paths: files} if files is not None and isinstance(files[0], str) else cells
+        for row in rows.intersection(range(done, done + len(block.ids))):
+            yield row, {name: str(column[row - done]) for name, column in cells.items()}
+        done += len(block.ids)
