@@ -21,7 +21,9 @@ def test_the_table_holds_the_calibrated_probabilities_across_chunks(run, cli, mo
     monkeypatch.setattr("surefoot.data.readers.new_samples._ROWS", 16)
     ended = cli("predict", "run", "new.csv", "--out", "answers.csv", "--json")
     rows, probs = read_csv("answers.csv"), surefoot.load(run).predict("new.csv")
-    assert list(rows[0]) == ["id", "prediction", "confidence", "prob_go", "prob_stay", "label"]
+    *released, flag, score = rows[0]
+    assert released == ["id", "prediction", "confidence", "prob_go", "prob_stay", "label"]
+    assert (flag, score) == ("unfamiliar", "unfamiliarity")
     assert [row["id"] for row in rows] == list(map(str, range(50)))
     assert [row["prediction"] == "go" for row in rows] == (probs[:, 0] > 0.5).tolist()
     np.testing.assert_allclose([float(row["prob_stay"]) for row in rows], probs[:, 1])

@@ -61,6 +61,8 @@ def test_the_run_folder_holds_what_was_reported():
         "check.csv",
         "history.jsonl",
         "model.safetensors",
+        "reference.safetensors",
+        "evidence.npz",
         "validation.npz",
         "test.npz",
         "result.json",

@@ -98,8 +98,8 @@ class Classifier:
         Returns
         -------
         DataFrame
-            The columns `id`, `prediction`, `confidence`, those that the settings add, `unfamiliar`
-            and `unfamiliarity`, `prob_` and each class, and `label` if the samples have labels.
+            The columns `id`, `prediction`, `confidence`, those that the settings add, `prob_` and
+            each class, `label` if the samples have labels, `unfamiliar` and `unfamiliarity`.
 
         Examples
         --------
@@ -188,14 +188,14 @@ def answers(
             flags = {}
             if classifier._reference and scores is not None:
                 flags = classifier._reference.detector.columns(scores, settings.false_alarm_rate)
-            chunk |= decided(classifier.stages + added, probs, flags.get("unfamiliar")) | flags
+            chunk |= decided(classifier.stages + added, probs, flags.get("unfamiliar"))
             chunk |= {
                 f"prob_{name}": p for name, p in zip(classifier.classes, probs.T, strict=True)
             }
             # In JSON lines, a later block may lack the key.
             if has_labels := (block.labels is not None if has_labels is None else has_labels):
                 chunk["label"] = np.full(len(probs), "") if block.labels is None else block.labels
-            yield chunk
+            yield chunk | flags  # last, so that the first release's columns keep their places
 
     return added, chunks()
 
