@@ -9,6 +9,7 @@ import surefoot
 # Tests run side by side, and threads that wait for a busy core are slower than none.
 for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
     os.environ[variable] = "1"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # Most tests expect a CPU's exact repeats. benchmarks/gpu.sh runs the others.
 if not os.environ.get("SUREFOOT_TEST_CUDA"):
     os.environ["CUDA_VISIBLE_DEVICES"] = ""

@@ -6,9 +6,11 @@ from surefoot.errors import InputError
 
 _MODULES = {
     "dask": ("distributed",),
+    "mlflow": ("mlflow",),
     "onnx": ("onnx", "onnxruntime", "onnxscript"),
     "review": ("starlette", "uvicorn"),
     "slurm": ("submitit",),
+    "tensorboard": ("tensorboard",),
     "transformers": ("transformers",),
 }
 

@@ -42,6 +42,15 @@ def test_false_alarms_stay_near_five_percent_a_question():
     assert 0.02 < alarms / 1500 < 0.06
 
 
+def test_false_alarms_stay_near_five_percent_with_one_noisy_arm():
+    random, alarms = np.random.default_rng(2), 0
+    for _ in range(1500):
+        fit = blocks(random.normal(size=(8, 3)) * np.c_[[1] * 7 + [5]])
+        intervals = [fit.difference(str(arm), "0").interval(7) for arm in range(1, 8)]
+        alarms += any(verdict(interval, 0, True) != "unclear" for interval in intervals)
+    assert 0.03 < alarms / 1500 < 0.07
+
+
 def test_a_wild_arm_neither_hides_the_others_nor_borrows_their_precision():
     table = np.random.default_rng(3).normal(size=(5, 3))
     table[1] += 10

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tomli_w
-from helpers import pictures
+from helpers import ROOT, pictures
 
 import surefoot
 from surefoot.studies.manifest import manifest
@@ -96,7 +96,7 @@ def test_a_large_grid_is_planned_from_one_split(own, monkeypatch):
         ({"slurm": {"partion": "gpu"}}, ["slurm.partion", "'partition'"]),
         ({"seeds": [1, 1]}, ["distinct"]),
         ({"grid": {"kep": [0.1]}}, ["[grid]", "'keep'"]),
-        ({"grid": {"keep": 0.1}}, ["grid.keep", "list"]),
+        ({"grid": {"keep": 0.1}}, ["[grid] keep", "list"]),
         ({"grid": {"keep": [1.5]}}, ["keep", "1.5"]),
         ({"grid": {"lr": [0.1, 0.2]}}, ["lr", "both"]),
         ({"grid": {name: [0.1] * 50 for name in ("mixup", "focal", "keep")}}, ["100,000"]),
@@ -166,3 +166,60 @@ def test_claims_pair_arms_at_the_same_pool_size(cifar_shaped):
     claims = manifest(planned("prioritization-paper", "cifar10.npz"))["claims"]
     pairs = {p["arm"]: p["against"] for c in claims[2]["checks"] for p in c["pairs"]}
     assert pairs["mixup-taught keep=0.2 mixup=0.15"] == "mixup-max-entropy keep=0.2 mixup=0.2"
+
+
+def test_a_grid_over_score_leaves_one_baseline(own):
+    arms = {"standard": {}, "max-entropy": {}}
+    plan = planned({**own, "arms": arms, "grid": {"score": ["cscore", "el2n"]}})
+    names = ["standard", "max-entropy score=cscore", "max-entropy score=el2n"]
+    assert [arm.name for arm in plan.arms] == names
+
+
+def test_an_edited_comment_has_the_same_runs_but_in_a_study_of_the_first_release(own):
+    def keys(first_release):
+        return {run.key for run in Plan(read_spec(own, {}), None, first_release).runs}
+
+    before, released = keys(False), keys(True)
+    Path("own.py").write_text("# A note.\n" + Path("own.py").read_text())
+    assert keys(False) == before
+    assert keys(True).isdisjoint(released)
+
+
+def test_a_policys_parameters_go_on_a_grid_and_into_names_and_keys(own):
+    arms = {"standard": {}, "infobatch": {"param": {"delta": 0.5}}, "coverage": {}}
+    arms["mine"] = {"order": f"{ROOT}/examples/own_policy.py:Atypical"}
+    grid = {"param": {"prune": [0.3, 0.5], "memory": [0, 0.9]}}
+    plan = planned({**own, "arms": arms, "grid": grid})
+    assert [arm.name for arm in plan.arms] == [
+        *("standard", "infobatch prune=0.3", "infobatch prune=0.5"),
+        *("coverage", "mine memory=0", "mine memory=0.9"),
+    ]
+    assert len(plan.runs) == 12
+    assert plan.arms[1].options.parameters == {"param.prune": 0.3, "param.delta": 0.5}
+    with pytest.raises(surefoot.InputError, match=r"param\.prun` has no effect in this study"):
+        planned({**own, "arms": arms, "grid": {"param": {"prun": [0.3, 0.5]}}})
+
+
+def test_an_arm_named_after_a_model_or_a_method_is_that_unless_it_says_otherwise(own):
+    arms = {"blend": {}, "linear": {"lr_decay": "linear"}, "self-paced": {"order": "easy-first"}}
+    plan = planned({**own, "options": {"epochs": 2, "batch_size": 20}, "arms": arms})
+    assert [arm.options.model for arm in plan.arms] == ["blend", "mlp", "mlp"]
+    assert plan.arms[2].options.score == "cscore"
+
+
+def test_an_error_names_the_files_keys_and_the_users_flags(own, cli):
+    Path("s.toml").write_text(tomli_w.dumps({**own, "arms": {"a": {"cscore_folds": 3}}}))
+    said = cli("study", "s.toml").err
+    assert 'cscore_folds has no effect with order = "none"' in said
+    assert "--" not in said
+    assert "--label-noise must be" in cli("study", "s.toml", "--label-noise", "7").err
+
+
+def test_the_methods_preset_holds_every_arm_to_one_cost_on_both_kinds_of_labels(cifar_shaped):
+    Path("cifar10_human_labels.csv").write_text(
+        "id,label\n" + "".join(f"{i},{i // 2 % 3}\n" for i in range(1500))
+    )
+    plan = planned("selection-methods", "cifar10.npz", batch_size=10)
+    assert (len(plan.arms), len({arm.question for arm in plan.arms})) == (20, 2)
+    assert all(24.6 < plan.work(a).cost + plan.work(a).upfront <= 25 + 1e-9 for a in plan.arms)
+    assert [len(claim["checks"][0]["pairs"]) for claim in manifest(plan)["claims"]] == [16, 16]

@@ -5,10 +5,15 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
+import pytest
 from helpers import blobs
 
 import surefoot
+from surefoot.reports import study_figures
 from surefoot.reports.study_summary import answer, questions
+from surefoot.studies.analysis import Analysis
+from surefoot.studies.folder import StudyFolder
 
 HOSTILE = "=<img src=x onerror=alert(1)> 50%_$x$"
 
@@ -61,9 +66,8 @@ def test_two_classes_are_judged_by_the_positive_ones_probability(own, no_figures
     results = (study.out / "runs" / run["key"] / "result.json" for run in study.arms["own"]["runs"])
     mean = fmean(json.loads(path.read_text())["validation"]["binary"]["ece"] for path in results)
     _, _, _, _, header, _, _, row, *_ = Path("study/summary.tex").read_text().splitlines()
-    assert dict(zip(header.split(" & "), row.split(" & "), strict=True))["event ECE"].startswith(
-        f"{mean:.3f}"
-    )
+    cell = dict(zip(header.split(" & "), row.split(" & "), strict=True))["event ECE"]
+    assert cell.removeprefix(r"\textbf{").startswith(f"{mean:.3f}")
     assert "event ECE" in answer(questions(study.to_dict())[0])[1]
 
 
@@ -94,3 +98,49 @@ def test_an_arm_without_rounds_is_reported_beside_a_network(own):
     assert "epochs" not in study.arms["linear"]["options"]
     assert "linear" in Path("study/report.html").read_text("utf-8")
     assert not list(Path("study/figures").glob("*class-shares*"))
+
+
+def test_a_paper_gets_marked_tables_named_arms_and_curves_by_cost(own, no_figures):
+    arms = {"idle": {"lr": 1e-9}, "curriculum": {"cscore_folds": 2}}
+    options = {"model": "own.py:model", "total_cost": 8, "batch_size": 20, "lr": 0.05}
+    spec = {**own, "seeds": 5, "arms": arms, "options": options, "controls": True}
+    study = surefoot.study(spec, out="study", workers=0, progress=False)
+    assert all(
+        7.8 < arm["cost"]["total_epoch_equivalents"]["mean"] <= 8 + 1e-9
+        for arm in study.arms.values()
+    )
+
+    rows = [line.split(" & ") for line in Path("study/summary.tex").read_text().splitlines()[6:10]]
+    accuracies = {name: arm["test"]["accuracy"]["mean"] for name, arm in study.arms.items()}
+    best = {name for name, mean in accuracies.items() if mean > max(accuracies.values()) - 1e-9}
+    assert {row[0] for row in rows if row[2].startswith(r"\textbf")} == best
+    assert [row[0] for row in rows if row[2].endswith(r"\rlap{$^{+}$}")] == ["curriculum"]
+
+    question, course = questions(study.to_dict())[0], Analysis(StudyFolder(study.out)).course
+    labels = [
+        label.get_text() for label in study_figures.differences(question).axes[0].get_yticklabels()
+    ]
+    assert labels[:2] == ["curriculum vs idle", "curriculum vs its random pool"]
+    named = study_figures.against_cost(question, "accuracy").legends[0].texts
+    assert [text.get_text() for text in named] == list(study.arms)
+    courses = {"curriculum": course("curriculum")}
+    figure = study_figures.curves(question, courses, ["curriculum"], "test", "ece")
+    costs, eces = figure.axes[0].lines[0].get_data()
+    # Two folds of two epochs on half the data, one pass to score, and the first pool.
+    assert costs[0] == pytest.approx(2 + 1 / 3 + 27 / 135)
+    histories = [
+        study.out / "runs" / run["key"] / "history.jsonl"
+        for run in study.arms["curriculum"]["runs"]
+    ]
+    last = [json.loads(path.read_text().splitlines()[-1])["test"]["ece"] for path in histories]
+    assert eces[-1] == pytest.approx(np.mean(last))
+
+
+def test_a_control_that_turns_out_identical_to_its_arm_is_dropped(own, no_figures):
+    """On clean labels auto keeps every sample, so its random pool is the very same training."""
+    x, y = blobs(300)
+    spec = {**own, "arms": {"standard": {}, "auto": {}}, "controls": True}
+    data = x[:, 1:] + 5 * np.eye(3)[y], y
+    study = surefoot.study(spec, data=data, out="study", workers=0, progress=False)
+    assert "auto: random pool" not in [*study.arms, *study.arms["auto"]["comparisons"]]
+    assert any("random pool is left out" in note["text"] for note in study.to_dict()["notes"])

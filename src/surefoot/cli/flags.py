@@ -20,6 +20,16 @@ Encoding = Annotated[
 ImageRoot = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The folder of the images that a table names.")
 ]
+Callback = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="A function, as file.py:name, to call after each round."),
+]
+Tensorboard = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Log each round there, for TensorBoard.")
+]
+Mlflow = Annotated[
+    str | None, typer.Option(metavar="URI", help="Log to MLflow, such as sqlite:///mlflow.db.")
+]
 RunsModel = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Where the run's model is now: file.py:name or hf:FOLDER."),

@@ -1,17 +1,21 @@
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from surefoot.cli.console import complain, print_json, print_table, say
-from surefoot.cli.flags import Json, given, with_options
+from surefoot.cli.flags import Callback, Json, Mlflow, Tensorboard, given, with_options
 from surefoot.errors import InputError, shown
+from surefoot.files.atomic import json_text
+from surefoot.options.declaring import typed
 from surefoot.recipe.options import Options
 
 _SPEC = (
-    "A TOML file; or quickstart, auto-benchmark, curriculum-small, prioritization-small, "
-    "curriculum-paper or prioritization-paper."
+    "A TOML file; or quickstart, auto-benchmark, selection-methods, curriculum-small, "
+    "prioritization-small, curriculum-paper or prioritization-paper."
 )
 _MOST_ROWS = 60
 
@@ -40,6 +44,9 @@ def study(
         str | None, typer.Option(metavar="ADDRESS", help="Train on this Dask cluster.")
     ] = None,
     slurm: Annotated[bool, typer.Option("--slurm", help="Submit to SLURM, and return.")] = False,
+    callback: Callback = None,
+    tensorboard: Tensorboard = None,
+    mlflow: Mlflow = None,
     json: Json = False,
     **options: Any,
 ) -> None:
@@ -47,9 +54,11 @@ def study(
 
     The same command again trains only what is missing. Options override the study's own.
     """
+    from surefoot.runs.tracking import Tracking
     from surefoot.studies import api
 
     options = given({**options, "seeds": seeds})
+    tracking = given({"callback": callback, "tensorboard": tensorboard, "mlflow": mlflow})
     if plan and status:
         raise InputError("--plan and --status are two different questions. Give one of them.")
     if status:
@@ -63,13 +72,16 @@ def study(
 
         if scheduler or slurm:
             raise InputError("--plan times this machine. Give the cluster's size as --workers.")
-        planned, study_folder = api.prepare(spec, data, out, options)
+        Tracking.checked(callback, tensorboard, mlflow)
+        with _naming_keys(options):
+            planned, study_folder = api.prepare(spec, data, out, options)
         slots = max(1, len(api.slots_for(planned, workers)))
         (print_json if json else _print_plan)(describe_plan(planned, study_folder, slots))
     else:
         places: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "slurm": slurm}
         try:
-            result = api.study(spec, data=data, out=out, **places, **options)
+            with _naming_keys(options):
+                result = api.study(spec, data=data, out=out, **places, **tracking, **options)
         except KeyboardInterrupt:
             complain("Stopped", "The same command resumes each run from its last checkpoint.")
             raise typer.Exit(1) from None
@@ -83,6 +95,22 @@ def study(
             print_study(summary)
         if summary["counts"]["failed"]:
             raise typer.Exit(1)
+
+
+@contextmanager
+def _naming_keys(flags: Mapping[str, Any]) -> Iterator[None]:
+    """An error names an option as the study file would, unless the user gave it as a flag."""
+
+    def as_key(match: re.Match[str]) -> str:
+        name, option, value = match.groups()
+        if option in flags or option not in (*Options.model_fields, "recipe", "seeds"):
+            return match[0]
+        return f"{name} = {json_text(typed(value))}" if value else name
+
+    try:
+        yield
+    except InputError as error:
+        raise InputError(re.sub(r"`((\w+)[\w.]*)(?:=([^`]*))?`", as_key, str(error))) from error
 
 
 def print_study(summary: Mapping[str, Any]) -> None:

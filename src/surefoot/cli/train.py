@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from surefoot.cli.console import complain, print_json, print_table, say
-from surefoot.cli.flags import Json, given, with_options
+from surefoot.cli.flags import Callback, Json, Mlflow, Tensorboard, given, with_options
 from surefoot.cli.opening import print_opening
 from surefoot.errors import counted, shown
 from surefoot.recipe.options import ALL_OPTIONS
@@ -31,6 +31,9 @@ def train(
     plan: Annotated[
         bool, typer.Option("--plan", help="Show the steps, pools and cost. Train nothing.")
     ] = False,
+    callback: Callback = None,
+    tensorboard: Tensorboard = None,
+    mlflow: Mlflow = None,
     json: Json = False,
     **options: Any,
 ) -> None:
@@ -43,13 +46,24 @@ def train(
     options = given(options)
     request(recipe, options)  # a mistake should not wait for torch to load
     if plan:
+        from surefoot.runs.tracking import Tracking
+
+        Tracking.checked(callback, tensorboard, mlflow)
         planned = surefoot.plan(data, recipe=recipe, **options)
         for note in planned["notes"]:
             complain("Note", note)
         (print_json if json else _print_plan)(planned)
         return
     try:
-        run = surefoot.train(data, recipe=recipe, out=out, **options)
+        run = surefoot.train(
+            data,
+            recipe=recipe,
+            out=out,
+            callback=callback,
+            tensorboard=tensorboard,
+            mlflow=mlflow,
+            **options,
+        )
     except KeyboardInterrupt:
         complain("Stopped", "The same command resumes from the last checkpoint or fold.")
         raise typer.Exit(1) from None
@@ -82,7 +96,10 @@ def _print_rounds(plan: dict[str, Any]) -> None:
     cost = f"{plan['epoch_equivalents']:.1f} epoch equivalents"
     if upfront := plan["upfront_epoch_equivalents"]:
         cost += f", and {upfront:.1f} more beforehand"
-    if plan["pools"] is None:
+    if plan["pools"] is None and plan["options"].get("pacing") != "trusted":
+        say(f"If every pool held all data: {counted(plan['steps'], 'step')}, {cost}.")
+        say("Pools: the policy sets their sizes during training.")
+    elif plan["pools"] is None:
         say(f"If no noise is found: {counted(plan['steps'], 'step')}, {cost}.")
         say("Pools: they follow the label noise that training finds.")
     else:

@@ -219,7 +219,7 @@ def spread_parameters(values: Mapping[str, Any], where: str = "") -> dict[str, A
         pairs = [str(pair) for pair in (given if isinstance(given, list | tuple) else [given])]
         if wrong := [pair for pair in pairs if "=" not in pair]:
             raise InputError(f"{where}`param` takes NAME=VALUE, or a dict, not {wrong[0]!r}.")
-        given = {name: _typed(text) for name, _, text in (pair.partition("=") for pair in pairs)}
+        given = {name: typed(text) for name, _, text in (pair.partition("=") for pair in pairs)}
     values |= {f"{PARAM}{name}": value for name, value in given.items()}
     for name in [name for name in values if name.startswith(PARAM)]:
         if isinstance(values[name], np.generic):
@@ -235,7 +235,7 @@ def is_plain_value(value: Any) -> bool:
     return isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value))
 
 
-def _typed(text: str) -> Any:
+def typed(text: str) -> Any:
     for read in (int, float, lambda text: {"true": True, "false": False}[text.lower()]):
         with suppress(ValueError, KeyError):
             return read(text)

@@ -74,6 +74,17 @@ def parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
         return {}
 
 
+def takes(function: Any, arguments: int) -> bool:
+    """Whether it can be called with so many positional arguments."""
+    try:
+        inspect.signature(function).bind(*[None] * arguments)
+    except TypeError:
+        return False
+    except ValueError:  # some functions written in C do not tell
+        pass
+    return True
+
+
 def from_reference(reference: str, base: Path = Path()) -> Plugin:
     file, _, name = reference.rpartition(":")
     path = (base / user_path(file)).resolve()

@@ -1,4 +1,4 @@
-"""A question's figures. A marker or a number repeats whatever a colour says."""
+"""A question's figures. A marker repeats whatever a colour says."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from surefoot.reports.figures import (
@@ -19,14 +20,15 @@ from surefoot.reports.figures import (
     new_figure,
     styled,
 )
-from surefoot.reports.study_summary import Question, cost, metric_name
+from surefoot.reports.study_summary import Question, Record, cost, metric_name
 
 if TYPE_CHECKING:
     from surefoot.runs.run import Run
 
 
 _WIDE, _ROW = 9.6, 0.24
-_MARKERS = "os^Dv<>"
+_MARKERS = "os^Dv<>PX"
+_COST = "Cost in epoch equivalents"
 _VERDICTS = {
     "better": (BLUE, "D"),
     "worse": (VERMILION, "s"),
@@ -38,7 +40,7 @@ _VERDICTS = {
 
 @dataclass(frozen=True)
 class Course:
-    """An arm round by round."""
+    """An arm in the course of its training."""
 
     FIGURES: ClassVar = (
         ("test", "ece"),
@@ -46,8 +48,8 @@ class Course:
         ("validation", "accuracy"),
         ("pool", "overlap"),
     )
-    curves: Mapping[str, list[tuple[int, float]]]
-    """Under "test ece" and so on, each round and its mean over the seeds."""
+    curves: Mapping[str, list[tuple[float, float]]]
+    """Under "test ece" and so on, the total cost at each evaluation and the mean over the seeds."""
     example: "Run"
     seed: int
 
@@ -60,9 +62,8 @@ def short(label: str, most: int = 44) -> str:
 @styled()
 def differences(question: Question) -> Figure:
     metrics = list(dict.fromkeys(("accuracy", question.ece, question.metric)))
-    numbers = {arm["name"]: number for number, arm in enumerate(question.arms, 1)}
     labels = [
-        f"{numbers[arm['name']]}. {short(arm['label'])} vs {numbers[other['name']]}"
+        f"{short(arm['label'])} vs {short(_as_rival(other['label'], arm['label']), 30)}"
         for arm, other, _ in question.pairs
     ]
     figure, panels = _rows(labels, len(metrics))
@@ -86,6 +87,11 @@ def differences(question: Question) -> Figure:
     return figure
 
 
+def _as_rival(label: str, of: str) -> str:
+    """An arm's own control is named after it, which need not be said twice."""
+    return f"its {label.removeprefix(f'{of}: ')}" if label.startswith(f"{of}: ") else label
+
+
 def _fit_typical(axes: Axes, entries: list[Mapping[str, Any]]) -> None:
     """One vast interval runs off the edge, and does not squash the others."""
     values = [0, *(entry["difference"] for entry in entries)]
@@ -97,7 +103,7 @@ def _fit_typical(axes: Axes, entries: list[Mapping[str, Any]]) -> None:
 
 @styled()
 def ece_bars(question: Question) -> Figure:
-    labels = [f"{n}. {short(arm['label'])}" for n, arm in enumerate(question.arms, 1)]
+    labels = [short(arm["label"]) for arm in question.arms]
     figure, panels = _rows(labels, 2)
     titles = {question.ece: "as trained", f"recalibrated_{question.ece}": "recalibrated"}
     panels[1].sharex(panels[0])
@@ -113,77 +119,62 @@ def ece_bars(question: Question) -> Figure:
 
 @styled()
 def against_cost(question: Question, metric: str) -> Figure:
-    figure = new_figure(4.6, 3.4)
+    arms = [arm for arm in question.arms if metric in arm[question.split]]
+    figure = new_figure(4.6, 3.0 + 0.19 * len(arms))
     axes = figure.subplots()
-    kinds = {False: ("arm", BLUE, "o"), True: ("control", ORANGE, "s")}
-    for is_control, (kind, colour, marker) in kinds.items():
-        points = [
-            (number, cost(arm), found["mean"], found["sd"] or 0)
-            for number, arm in enumerate(question.arms, 1)
-            if arm["is_control"] == is_control and (found := arm[question.split].get(metric))
-        ]
-        if points:
-            _, costs, means, sds = zip(*points, strict=True)
-            axes.errorbar(costs, means, sds, fmt=marker, color=colour, ms=4, lw=0.7, label=kind)
-            if is_control:
-                axes.legend()
-    axes.set(title=f"{_title(question.split, metric)} against cost", xlabel="Epoch equivalents")
-    axes.set_xlim(0, 1.2 * max(cost(arm) or 0 for arm in question.arms))
+    points = []
+    for arm in arms:
+        found, x, style = arm[question.split][metric], cost(arm) or 0, _style(question, arm)
+        spread = found["sd"] or 0
+        axes.vlines(x, found["mean"] - spread, found["mean"] + spread, style["color"], lw=0.7)
+        points += axes.plot(x, found["mean"], ls="none", ms=5, **style)
+    axes.set(title=f"{_title(question.split, metric)} against cost", xlabel=_COST)
+    axes.set_xlim(0, 1.1 * max(cost(arm) or 0 for arm in question.arms))
     _scale(axes, "y", metric)
-    _number_points(axes, question, metric)
+    _name_arms(figure, points, arms)
     return figure
 
 
-def _number_points(axes: Axes, question: Question, metric: str) -> None:
-    """Best arms first. A number that would cover another is left out."""
-    (_, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    places = {name: place for place, name in enumerate(question.ranking)}
-    numbered = sorted(enumerate(question.arms, 1), key=lambda n: places.get(n[1]["name"], np.inf))
-    taken: list[tuple[float, float]] = []
-    for number, arm in numbered:
-        if found := arm[question.split].get(metric):
-            x, y = cost(arm) or 0, found["mean"]
-            for side, alignment in ((1, "left"), (-1, "right")):
-                at = x / right + side * 0.03, y / (top - bottom)
-                if all(abs(at[0] - u) > 0.045 or abs(at[1] - v) > 0.045 for u, v in taken):
-                    taken.append(at)
-                    axes.annotate(
-                        str(number),
-                        (x, y),
-                        (side * 4, 0),
-                        textcoords="offset points",
-                        ha=alignment,
-                        va="center",
-                        size=8,
-                    )
-                    break
+def _style(question: Question, arm: Record) -> dict[str, Any]:
+    """The same in every figure. Controls are hollow."""
+    turn, place = divmod(question.arms.index(arm), len(PALETTE))
+    marker = _MARKERS[(place + turn) % len(_MARKERS)]
+    return {
+        "color": PALETTE[place],
+        "marker": marker,
+        "mfc": "white" if arm["is_control"] else None,
+    }
+
+
+def _name_arms(figure: Figure, lines: list[Line2D], arms: list[Record]) -> None:
+    labels = [short(arm["label"]) for arm in arms]
+    figure.legend(lines, labels, loc="outside lower left", fontsize=8.5)
 
 
 @styled()
-def by_round(
+def curves(
     question: Question, courses: Mapping[str, Course], featured: list[str], group: str, metric: str
 ) -> Figure:
     """The featured arms have a colour and a name each; the rest are grey."""
     figure = new_figure(4.6, 3.0 + 0.17 * len(featured))
     axes = figure.subplots()
-    lines, labels = [], []
-    for number, arm in enumerate(question.arms, 1):
+    lines, named = [], []
+    for arm in question.arms:
         course = courses.get(arm["name"])
         if not course or not (curve := course.curves.get(f"{group} {metric}")):
             continue
-        rounds, values = np.array(curve).T
+        costs, values = np.array(curve).T
         if arm["name"] not in featured:
-            axes.plot(rounds + 1, values, color="#C9CDD3", linewidth=0.7, zorder=1.8)
+            axes.plot(costs, values, color="#C9CDD3", linewidth=0.7, zorder=1.8)
             continue
-        index = featured.index(arm["name"])
-        style = {"color": PALETTE[index], "marker": _MARKERS[index], "ms": 3.5, "lw": 1.3}
-        lines += axes.plot(rounds + 1, values, markevery=max(1, len(curve) // 8), **style)  # type: ignore[arg-type]
-        labels.append(f"{number}. {short(arm['label'])}")
+        every = max(1, len(curve) // 8)
+        lines += axes.plot(costs, values, markevery=every, ms=3.5, lw=1.3, **_style(question, arm))
+        named.append(arm)
     title = "Overlap of consecutive pools" if group == "pool" else _title(group, metric)
-    axes.set(title=title, xlabel="Round")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(title=title, xlabel=_COST)
+    axes.set_xlim(left=0)
     _scale(axes, "y", metric)
-    figure.legend(lines, labels, loc="outside lower left", fontsize=8.5)
+    _name_arms(figure, lines, named)
     return figure
 
 

@@ -18,12 +18,13 @@ from surefoot.reports.figures import PALETTE, class_shares_by_round, inline_svg,
 from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import reliability_diagram
 from surefoot.reports.study_figures import Course, short
-from surefoot.reports.study_summary import Question, Record, questions, results_table
+from surefoot.reports.study_summary import Question, Record, number, questions, results_table
 
 _MOST_DRAWN = 60
 _CLOSE_UPS = 2
 _OURS = re.compile(r"q\d+-[a-z0-9-]+\.pdf")
 _GROUPS = {"test": "test_", "validation": "validation_", "cost": ""}
+_MARKS = {"better": "+", "worse": "-", "same": "=", "unclear": "?"}
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -37,10 +38,10 @@ def write_study_report(out: Path, summary: Record, course: Callable[[str], Cours
     questions = study_summary.questions(summary)
     (out / "figures").mkdir(exist_ok=True)
     written, figures = set(), []
-    for number, question in enumerate(questions, 1):
+    for place, question in enumerate(questions, 1):
         sections: dict[str, list[Markup]] = {}
         for section, name, figure in _figures(question, course):
-            path = out / "figures" / f"q{number}-{name}.pdf"
+            path = out / "figures" / f"q{place}-{name}.pdf"
             written.add(path)
             description = f"{name.replace('-', ' ')}: {question.name}"
             sections.setdefault(section, []).append(_both_forms(figure, description, path))
@@ -87,17 +88,13 @@ def _figures(
     ranked.sort(key=lambda name: question.arm(name)["is_control"])
     for group, metric in Course.FIGURES:
         if any(f"{group} {metric}" in found.curves for found in courses.values()):
-            figure = study_figures.by_round(
-                question, courses, ranked[: len(PALETTE)], group, metric
-            )
+            figure = study_figures.curves(question, courses, ranked[: len(PALETTE)], group, metric)
             yield "rounds", f"{group}-{metric}-by-round", figure
 
-    numbers = {arm["name"]: number for number, arm in enumerate(question.arms, 1)}
+    numbers = {arm["name"]: place for place, arm in enumerate(question.arms, 1)}
 
     def title(name: str) -> str:
-        return (
-            f"{numbers[name]}. {short(question.arm(name)['label'], 30)}, seed {courses[name].seed}"
-        )
+        return f"{short(question.arm(name)['label'], 34)}, seed {courses[name].seed}"
 
     for name in ranked[:_CLOSE_UPS]:
         run = courses[name].example
@@ -157,7 +154,7 @@ def _write_rows(path: Path, rows: list[dict[str, Any]]) -> None:
 
 def _latex(summary: Record) -> str:
     def line(cells: list[str]) -> str:
-        return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
+        return " & ".join(cells) + r" \\"
 
     lines = [r"% Needs \usepackage{booktabs}. Mean and sd over seeds; cost in epoch equivalents."]
     for question in questions(summary):
@@ -167,11 +164,38 @@ def _latex(summary: Record) -> str:
             rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
             r"\toprule",
             rf"\multicolumn{{{len(table.header)}}}{{l}}{{{title}}} \\",
-            line(table.header),
+            line([cell.translate(_LATEX) for cell in table.header]),
             r"\midrule",
-            *map(line, table.rows),
+            *map(line, _marked(question, table.rows)),
             r"\bottomrule",
+            rf"\multicolumn{{{len(table.header)}}}{{l}}{{\footnotesize {_key(question)}}} \\",
             r"\end{tabular}",
             "",
         ]
     return "\n".join(lines)
+
+
+def _marked(question: Question, rows: list[list[str]]) -> list[list[str]]:
+    """A results table's rows in LaTeX, with each column's best and each verdict."""
+    cells = [[cell.translate(_LATEX) for cell in row] for row in rows]
+    for column, metric in enumerate(question.shown, 2):
+        means = {
+            arm["name"]: arm[question.split][metric]["mean"]
+            for arm in question.arms
+            if arm["name"] in question.ranking and metric in arm[question.split]
+        }
+        best = (max if metric.endswith("accuracy") else min)(means.values(), default=None)
+        for arm, row in zip(question.arms, cells, strict=True):
+            if arm["name"] in means and number(metric, means[arm["name"]]) == number(metric, best):
+                row[column] = rf"\textbf{{{row[column]}}}"
+            if word := arm["comparisons"].get(arm["baseline"], {}).get(metric, {}).get("verdict"):
+                row[column] += rf"\rlap{{$^{{{_MARKS[word]}}}$}}"
+    return cells
+
+
+def _key(question: Question) -> str:
+    baselines = {arm["baseline"] for arm in question.arms if arm["baseline"]}
+    labels = [arm["label"] for arm in question.arms if arm["name"] in baselines]
+    against = labels[0].translate(_LATEX) if len(labels) == 1 else "the arm's baseline"
+    marks = ", ".join(f"$^{{{mark}}}$~{word}" for word, mark in _MARKS.items())
+    return "Bold: the best mean." + f" Against {against}: {marks}." * bool(labels)

@@ -214,7 +214,7 @@ def _against(arm: Record, other: Record, comparison: Record, question: Question)
 def common_options(question: Question) -> str:
     """What its arms share, controls aside, of the options that say most."""
     first, *others = (arm["options"] for arm in question.arms if not arm["is_control"])
-    telling = ("model", "epochs", "rounds", "train_size", "label_noise", "label_file")
+    telling = ("model", "epochs", "rounds", "total_cost", "train_size", "label_noise", "label_file")
     shared = [n for n in telling if first.get(n) and all(o.get(n) == first[n] for o in others)]
     return ", ".join(f"{name}={str(first[name]).removesuffix('.0')}" for name in shared)
 

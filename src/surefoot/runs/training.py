@@ -27,6 +27,7 @@ from surefoot.runs.labelling import write_check_file, write_labels
 from surefoot.runs.learning import Learnt, learn
 from surefoot.runs.run import Run, finished_file, read_run, write_evidence, write_predictions
 from surefoot.runs.score_sources import gather_rounds, record_round, upfront_cost, upfront_scores
+from surefoot.runs.tracking import Callback, Tracking
 
 
 def train(
@@ -35,6 +36,9 @@ def train(
     recipe: str | Path | None = None,
     out: str | Path | None = None,
     progress: bool = True,
+    callback: Callback | str | None = None,
+    tensorboard: str | Path | None = None,
+    mlflow: str | None = None,
     **options: Any,
 ) -> Run:
     """Train a classifier, and leave its model, predictions and report in a folder.
@@ -51,6 +55,12 @@ def train(
         The run's folder. Default: runs/ and the data's name.
     progress : bool
         Whether to show progress on standard error.
+    callback : callable, optional
+        Called after each round with a dict: the round's line of history.jsonl, and the run's `out`.
+    tensorboard : str or Path, optional
+        A folder in which to log each round for TensorBoard.
+    mlflow : str, optional
+        The tracking URI under which to log each round to MLflow, such as "sqlite:///mlflow.db".
     **options
         Any of the options, which override the recipe. One that would have no effect is refused.
 
@@ -64,7 +74,7 @@ def train(
     >>> run.test.accuracy > 0.9
     True
     """
-    asked = request(recipe, options)
+    asked, tracking = request(recipe, options), Tracking.checked(callback, tensorboard, mlflow)
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Reading the data"):
         corpus = read_corpus(data, asked.resolve())
@@ -77,7 +87,8 @@ def train(
         reporter.say(line)
     for note in job.notes:
         warn(note)
-    run = make_run(replace(job, source=_source(data)), folder, reporter)
+    tracking = tracking.in_experiment(corpus.name)
+    run = make_run(replace(job, source=_source(data)), folder, reporter, tracking=tracking)
     for note in run.to_dict()["notes"]:
         if note not in job.notes:
             warn(note)
@@ -90,27 +101,42 @@ def _source(data: Any) -> str | None:
     return str(data if data in NAMES else user_path(data).absolute())
 
 
-def make_run(job: Job, out: Path, progress: Progress, *, keeps_reference: bool = True) -> Run:
+def make_run(
+    job: Job,
+    out: Path,
+    progress: Progress,
+    *,
+    keeps_reference: bool = True,
+    tracking: Tracking | None = None,
+) -> Run:
     """Start, resume or merely read the job's run, as the folder requires."""
     check_can_be_saved(job.options)
+    tracking = tracking or Tracking()
     folder = RunFolder(out, job.options, job.identity, not job.data.corpus.train.ties_copies)
     if folder.is_finished():
         read_tensors(finished_file(out, layout.MODEL), IF_DAMAGED)
-        progress.say(f"The run in {shown(out)} is finished already.")
+        unlogged = ", so no round is logged" if tracking.is_on else ""
+        progress.say(f"The run in {shown(out)} is finished already{unlogged}.")
         drop_working_files(out)
     else:
         with job.learner.machine() as machine, folder.claimed():
             if not folder.is_finished():
-                _run(job, folder, machine, progress, keeps_reference)
+                with tracking.following(job, out) as on_round:
+                    _run(job, folder, machine, progress, keeps_reference, on_round)
     return read_run(out)
 
 
 def _run(
-    job: Job, folder: RunFolder, machine: dict[str, Any], progress: Progress, keeps_reference: bool
+    job: Job,
+    folder: RunFolder,
+    machine: dict[str, Any],
+    progress: Progress,
+    keeps_reference: bool,
+    on_round: Callback,
 ) -> None:
     """data → features → labels, learner, calibration and decisions → run folder → report"""
     job.encode(progress, versions=folder.path / layout.VERSIONS)
-    learnt = learn(job, lambda job: _context(job, folder, machine, progress), progress)
+    learnt = learn(job, lambda job: _context(job, folder, machine, progress, on_round), progress)
     with progress.stage("Writing the model and the report"):
         _write_files(learnt, folder, keeps_reference)
         result = _result(learnt.job, learnt.fit, learnt.calibration, machine)
@@ -119,11 +145,14 @@ def _run(
         folder.finish(result)
 
 
-def _context(job: Job, folder: RunFolder, machine: dict[str, Any], progress: Progress) -> Context:
+def _context(
+    job: Job, folder: RunFolder, machine: dict[str, Any], progress: Progress, on_round: Callback
+) -> Context:
     def after_round(history: list[dict[str, Any]], scores: Floats) -> None:
         if job.options.record_scores:
             record_round(folder.path, len(history) - 1, scores)
         folder.write_history(history)
+        on_round(history[-1])
 
     return Context(
         progress,

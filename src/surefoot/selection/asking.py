@@ -9,7 +9,7 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers, as_array
 from surefoot.errors import InputError, listing, suggest, warn
-from surefoot.options.plugins import held_values, parameters
+from surefoot.options.plugins import held_values, parameters, takes
 from surefoot.selection.policy import SIGNALS, Choice, Known, Policy, Round
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
@@ -30,10 +30,8 @@ def check_policy(kind: Any) -> None:
         raise ValueError(f"the policy {name} has no method choose. {fix}")
     takes_self = inspect.isfunction(inspect.getattr_static(kind, "choose"))
     signature = inspect.signature(kind.choose)
-    try:
-        signature.bind(*[None] * (2 + takes_self))
-    except TypeError:
-        raise ValueError(f"the policy {name} has choose{signature}. {fix}") from None
+    if not takes(kind.choose, 2 + takes_self):
+        raise ValueError(f"the policy {name} has choose{signature}. {fix}")
     if list(signature.parameters)[takes_self:][:2] == ["known", "round"]:
         raise ValueError(f"the policy {name} has choose{signature}, in the wrong order. {fix}")
     if not isinstance(kind.needs, tuple | list | set | frozenset):

@@ -6,9 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from surefoot.errors import InputError
 from surefoot.reports.study_figures import Course
-from surefoot.runs.run import read_run
+from surefoot.runs.run import Run, read_run
 from surefoot.studies import measures
 from surefoot.studies.folder import DIVERGED, DONE, FAILED, FORMAT_VERSION, STATES, StudyFolder
 from surefoot.studies.inference import LEVEL, Blocks, Estimate, verdict
@@ -41,22 +43,22 @@ class Analysis:
         self._folder = folder
         self._manifest = folder.manifest()
         self._arms: dict[str, Record] = {arm["name"]: arm for arm in self._manifest["arms"]}
-        self._questions: dict[str, list[Record]] = defaultdict(list)
-        self._comparisons: Counter[str] = Counter()
-        for arm in self._arms.values():
-            self._questions[arm["question"]].append(arm)
-            self._comparisons[arm["question"]] += bool(arm["baseline"]) + len(arm["controls"])
         self._notes: dict[str, set[str]] = defaultdict(set)
         self._samples: dict[tuple[str, str], int] = {}
         self._runs = {run["key"]: self._with_figures(run) for run in status(folder)["runs"]}
         self._fit = functools.cache(self._blocks)
         self._split = functools.cache(self._reported_split)
-        # Arms that are the very same runs must count once in the variance.
-        first: dict[tuple[str, ...], str] = {}
+        # Arms with the very same results must count once in the variance.
+        first: dict[str, str] = {}
         self._twin = {
-            name: first.setdefault((arm["question"], *arm["runs"]), name)
-            for name, arm in self._arms.items()
+            name: first.setdefault(self._outcome(arm), name) for name, arm in self._arms.items()
         }
+        self._drop_identical_controls()
+        self._questions: dict[str, list[Record]] = defaultdict(list)
+        self._comparisons: Counter[str] = Counter()
+        for arm in self._arms.values():
+            self._questions[arm["question"]].append(arm)
+            self._comparisons[arm["question"]] += bool(arm["baseline"]) + len(arm["controls"])
 
     def summary(self) -> Record:
         manifest = self._manifest
@@ -78,19 +80,34 @@ class Analysis:
         }
 
     def course(self, name: str) -> Course | None:
-        """The arm round by round, as the mean of its finished runs; and the first of them."""
+        """The arm's figures along its cost, as the mean of its finished runs; and the first run."""
         keys = [key for key in self._arms[name]["runs"] if self._runs[key]["state"] == DONE]
         if not keys:
             return None
         runs = [read_run(self._folder.run(key)) for key in keys]
-        curves: dict[str, list[tuple[int, float]]] = defaultdict(list)
-        for entries in zip(*(run.history for run in runs), strict=False):
-            for group, figure in Course.FIGURES:
-                values: list[Any] = [(entry[group] or {}).get(figure) for entry in entries]
-                if None not in values:
-                    point = entries[0]["round"], statistics.fmean(values)
-                    curves[f"{group} {figure}"].append(point)
-        return Course(dict(curves), runs[0], self._runs[keys[0]]["seed"])
+        curves = {
+            f"{group} {figure}": curve
+            for group, figure in Course.FIGURES
+            if (curve := _mean_curve(runs, group, figure))
+        }
+        return Course(curves, runs[0], self._runs[keys[0]]["seed"])
+
+    def _outcome(self, arm: Record) -> str:
+        runs = [
+            (run["seed"], run["validation"], run["test"]) if run["state"] == DONE else run["key"]
+            for run in self._runs_of(arm)
+        ]
+        return repr([arm["question"], runs])
+
+    def _drop_identical_controls(self) -> None:
+        """Only training can tell, such as where `auto` finds no noise and so selects nothing."""
+        for name, arm in self._arms.items():
+            for control in [c for c in arm["controls"] if self._twin[c] == self._twin[name]]:
+                arm["controls"].remove(control)
+                note = f"{control} is left out, because its results are exactly those of {name}."
+                self._notes[note].update(self._arms[control]["runs"])
+        used = {control for arm in self._arms.values() for control in arm["controls"]}
+        self._arms = {n: arm for n, arm in self._arms.items() if n in used or not arm["is_control"]}
 
     def _with_figures(self, run: Record) -> Record:
         figures: Record = {group: {} for group in _GROUPS}
@@ -191,6 +208,23 @@ class Analysis:
                 ),
             }
         return compared
+
+
+def _mean_curve(runs: list[Run], group: str, figure: str) -> list[tuple[float, float]]:
+    """At the first run's costs. Other seeds, whose rounds may differ, are interpolated."""
+    curves = [
+        [
+            (entry["epoch_equivalents"] + run.cost.upfront_epoch_equivalents, value)
+            for entry in run.history
+            if (value := (entry[group] or {}).get(figure)) is not None
+        ]
+        for run in runs
+    ]
+    if not all(curves):
+        return []
+    costs = [cost for cost, _ in curves[0]]
+    means = np.mean([np.interp(costs, *np.transpose(curve)) for curve in curves], axis=0)
+    return list(zip(costs, means.tolist(), strict=True))
 
 
 def _mean_and_sd(figures: list[measures.Figures]) -> Record:

@@ -12,6 +12,7 @@ from typing import Any
 from surefoot.errors import InputError, warn
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
+from surefoot.runs.tracking import Callback, Tracking
 from surefoot.studies import clusters
 from surefoot.studies.analysis import Analysis
 from surefoot.studies.folder import DONE, StudyFolder
@@ -68,6 +69,9 @@ def study(
     scheduler: str | None = None,
     slurm: bool = False,
     progress: bool = True,
+    callback: Callback | str | None = None,
+    tensorboard: str | Path | None = None,
+    mlflow: str | None = None,
     **options: Any,
 ) -> Study:
     """Train every arm of a study at every seed, compare the arms, and write a report.
@@ -94,6 +98,13 @@ def study(
         Whether to submit the runs to SLURM. The call then returns at once.
     progress : bool
         Whether to show progress on standard error.
+    callback : callable, optional
+        Called after each round with a dict: the round's line of history.jsonl, and the run's `out`,
+        `arm` and `seed`. It runs in the process that trains the run.
+    tensorboard : str or Path, optional
+        A folder in which to log each round for TensorBoard.
+    mlflow : str, optional
+        The tracking URI under which to log each round to MLflow, such as "sqlite:///mlflow.db".
     **options
         `seeds`, and any of the options. They override the study's own.
 
@@ -114,12 +125,14 @@ def study(
     ]
     if len(chosen) > 1:
         raise InputError(f"{' and '.join(chosen)} each say where to train. Give one of them.")
+    tracking = Tracking.checked(callback, tensorboard, mlflow)
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Planning"):
         plan, folder = prepare(spec, data, out, options)
     slots = slots_for(plan, workers)
+    tracking = tracking.in_experiment(folder.path.name)
     folder.begin(manifest(plan))
-    tasks = make_tasks(plan, folder, secrets.token_hex(8))
+    tasks = make_tasks(plan, folder, secrets.token_hex(8), tracking)
     reporter.say(f"{len(plan.arms):,} arms, {len(plan.runs):,} runs, {len(tasks):,} to train.")
     if tasks and slurm:
         shared, settings = clusters.mark_shared(plan, folder), plan.spec.slurm

@@ -12,16 +12,15 @@ from typing import Any
 
 from surefoot.data.corpus import Corpus
 from surefoot.errors import InputError, listing
-from surefoot.options.declaring import DATA
+from surefoot.options.declaring import BUDGETS, DATA, PARAM
 from surefoot.recipe.options import Options, neutral, plain, under
-from surefoot.recipe.resolve import Request, defaults_for, layered, request
+from surefoot.recipe.resolve import Request, defaults_for, layered, recipe_for, request
 from surefoot.studies.sources import Sources, data_name, hashable
 from surefoot.studies.spec import MOST_RUNS, ArmSpec, Axis, Settings, Spec
 
 DEFAULT_SEEDS = (0, 1, 2)
-_BUDGETS = ("epochs", "rounds")
 # An axis over one of these changes the problem, not the method, so it opens a question a value.
-_CONDITIONS = (*_BUDGETS, *under(DATA))
+_CONDITIONS = (*BUDGETS, *under(DATA))
 _NOT_OPTIONS = ("data", "seeds", "recipe")
 
 
@@ -50,7 +49,7 @@ class Arm:
     def value(self, name: str) -> Any:
         if name == "recipe":
             return self.asked.recipe
-        return data_name(self.data) if name == "data" else getattr(self.options, name)
+        return data_name(self.data) if name == "data" else getattr(self.options, name, None)
 
 
 class Variants:
@@ -88,7 +87,8 @@ def expand(spec: Spec, data: Any, sources: Sources, first_release: bool) -> list
         if source is None:
             continue
         try:
-            asked = recipes((shared | own).get("recipe", "standard"))
+            stated = shared | own
+            asked = recipes(stated.get("recipe") or recipe_for(stated.get("order"), "standard"))
             arm, used = _arm(family.name, asked, shared, own, varied, source, sources)
         except InputError as error:
             raise InputError(f"In the arm {family.name}: {error}") from None
@@ -172,12 +172,14 @@ def _arm(
     corpus = sources.corpus(data, lenient)
     options = lenient.resolve(defaults_for(corpus))
 
+    in_effect = options.active
+
     def takes_effect(name: str) -> bool:
-        if name in options.model_fields_set:
+        if name in in_effect:
             return True
         # Such as keep=1, which ends the selection and so leaves itself nothing to act on.
         without = leniently({n: v for n, v in offered.items() if n != name})
-        return without.resolve(defaults_for(corpus)).model_fields_set != options.model_fields_set
+        return dict(without.resolve(defaults_for(corpus))) != dict(options)
 
     used = {name: value for name, value in offered.items() if takes_effect(name)}
     effective = {*used, *(name for name in _NOT_OPTIONS if name not in own)}
@@ -187,7 +189,7 @@ def _arm(
         if name in stated and name not in ("data", "seeds") and (name in own or name in effective)
     }
     # What has a value goes in as given, where the checks that need the data look for it.
-    active = {name: value for name, value in used.items() if name in options.model_fields_set}
+    active = {name: value for name, value in used.items() if name in in_effect}
     final = replace(leniently(used), given=active | given)
     seeds = stated.get("seeds", DEFAULT_SEEDS)
     return Arm(family, point, data, corpus, final, options, seeds), effective
@@ -210,8 +212,8 @@ def _refuse_idle(spec: Spec, effective: set[str], has_all_data: bool) -> None:
 def _name(arms: list[Arm], spec: Spec) -> None:
     axes = [*spec.grid.values(), *(axis for arm in spec.arms for axis in arm.grid.values())]
     conditions = [name for name in _names(axes) if name in _CONDITIONS]
-    if {*conditions} & {*_BUDGETS}:  # an arm may have the other kind of budget
-        conditions += [name for name in _BUDGETS if name not in conditions]
+    if {*conditions} & {*BUDGETS}:  # an arm may have the other kind of budget
+        conditions += [name for name in BUDGETS if name not in conditions]
     several_sources = len({hashable(arm.data) for arm in arms}) > 1
     titles: dict[Hashable, str] = {}
     families = defaultdict(list)
@@ -243,6 +245,7 @@ def _name(arms: list[Arm], spec: Spec) -> None:
 
 
 def _setting(name: str, value: Any) -> str:
+    name = name.removeprefix(PARAM)
     if isinstance(value, bool | float):
         return f"{name}={str(value).lower().removesuffix('.0')}"
     return f"{name}={getattr(value, 'name', None) or plain(value)}"

@@ -15,8 +15,8 @@ from scipy import special
 
 LEVEL = 0.95
 MOST_SEEDS = 1000
-# How often each test for unequal noise may fire where the noise is equal.
-_NOISY_PAIR, _NOISY_ARM = 0.1, 0.01
+# How often the test for a far noisier arm may fire where the noise is equal.
+_NOISY_ARM = 0.01
 
 Values = Mapping[str, Mapping[int, float]]
 
@@ -82,6 +82,7 @@ class Blocks:
     """One metric's values, by arm and seed. Arms need not have the same seeds.
 
     An arm that is far noisier than the rest is left out of the pooled variance, and uses its own.
+    So does any pair whose own variance is the larger: few seeds cannot show that this is chance.
     A metric that moves in increments of `step`, as accuracy does, can tie at every seed by chance,
     so its variance counts as at least that of rounding to `step`.
     """
@@ -108,10 +109,11 @@ class Blocks:
         own_error = max(least, math.sqrt(variance / seeds))
         if arm == against or arm not in fit.values or against not in fit.values:
             return Estimate(float(paired.mean()), seeds, own_error, seeds - 1)
-        error = max(least, fit.error(arm, against))
-        if fit.stands_out(variance / 2 * (seeds - 1), seeds - 1, _NOISY_PAIR):
-            error = max(error, own_error)
-        return Estimate(fit.mean(arm) - fit.mean(against), seeds, error, fit.freedom)
+        value, error = fit.mean(arm) - fit.mean(against), max(least, fit.error(arm, against))
+        if own_error > error:
+            # One degree of freedom is borrowed. More would let a noisy arm raise false alarms.
+            return Estimate(value, seeds, own_error, min(fit.freedom, seeds))
+        return Estimate(value, seeds, error, fit.freedom)
 
 
 class _Fit:

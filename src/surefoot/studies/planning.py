@@ -5,14 +5,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from surefoot.errors import InputError
+from surefoot.errors import InputError, warn
 from surefoot.learners.learner import learner_for
-from surefoot.options.declaring import DATA, MACHINE, MODEL, SELECTION
+from surefoot.options.declaring import BUDGETS, DATA, MACHINE, MODEL, SELECTION
 from surefoot.recipe.options import under
 from surefoot.recipe.resolve import defaults_for
 from surefoot.runs.identity import at_seed, identity, run_key
 from surefoot.runs.job import Job
-from surefoot.runs.score_sources import upfront_cost
+from surefoot.runs.score_sources import planned_scores, upfront_cost
 from surefoot.selection.schedule import epoch_equivalents
 from surefoot.studies.arms import Arm, Variants, expand
 from surefoot.studies.sources import Sources, hashable
@@ -21,7 +21,7 @@ from surefoot.studies.spec import Spec, TeacherArm
 _SELECTING = frozenset(under(SELECTION))
 _MACHINE = under(MACHINE)
 _DECIDING_CSCORES = [
-    *(name for name in under(DATA, MODEL) if name not in ("epochs", "rounds")),
+    *(name for name in under(DATA, MODEL) if name not in BUDGETS),
     *("cscore_folds", "cscore_repeats", "cscore_model"),
 ]
 
@@ -149,7 +149,6 @@ class Plan:
                 f"the metric {self.spec.metric} needs two classes, and its data has {classes}. "
                 "Choose another."
             )
-        forecast = learner_for(options).forecast(example.data.train, example.data.val)
         if arm.teacher:
             teachers = self.work(arm.teacher)
             trained = ((teachers.cost or 0) + teachers.upfront) * len(teachers.example.data.train)
@@ -157,6 +156,8 @@ class Plan:
             upfront = epoch_equivalents(trained, scored, len(labels))
         else:
             upfront = upfront_cost(options, len(labels))
+        train, val = example.data.train, example.data.val
+        forecast = learner_for(options).forecast(train, val, planned_scores(upfront))
         deciding = [arm.data, options.fold_epochs, *map(arm.value, _DECIDING_CSCORES)]
         return Work(
             example=example,
@@ -170,27 +171,39 @@ class Plan:
     def _add_controls(self) -> None:
         """An arm that is already the control of another is not added again."""
         known = {(arm.question, self.key(arm, 0), arm.seeds): arm for arm in self.arms}
-        for arm in [arm for arm in self.arms if arm.options.ranks_by_score]:
+        for arm in [
+            arm for arm in self.arms if arm.options.policy.needs or arm.options.has_own_policy
+        ]:
             for control in self._controls(arm):
                 same = known.setdefault((arm.question, self.key(control, 0), arm.seeds), control)
                 if same is control:
                     self.arms.append(control)
-                if same is not arm.baseline:
+                if same not in (arm, arm.baseline):
                     arm.controls.append(same)
 
     def _controls(self, arm: Arm) -> list[Arm]:
         options, work = arm.options, self.work(arm)
-        unscored = {
-            n: v for n, v in options.active.items() if n not in ("teacher", "record_scores")
-        }
-        is_fixed = not options.scores_with_model or (
+        dropped = ("teacher", "record_scores", *options.parameters)
+        unscored = {n: v for n, v in options.active.items() if n not in dropped}
+        has_fixed_scores = not options.scores_with_model or (
             options.teacher is not None and options.teacher_scores == "final"
         )
+        ranks_alone = options.policy.needs == ("scores",) and not options.has_own_policy
+        is_fixed = options.order == "forgetting" or (ranks_alone and has_fixed_scores)
         plain = {n: v for n, v in unscored.items() if n not in _SELECTING and n != "rounds"}
-        kinds = {
-            "random pool": unscored | {"order": "random" if is_fixed else "resample"},
-            "equal cost": plain | {"epochs": max(0.01, round((work.cost or 0) + work.upfront, 2))},
-        }
+        kinds = {}
+        if options.policy.paced:
+            kinds["random pool"] = unscored | {"order": "random" if is_fixed else "resample"}
+        if options.total_cost:
+            kinds["equal cost"] = plain
+        elif options.policy.paced:
+            cost = max(0.01, round((work.cost or 0) + work.upfront, 2))
+            kinds["equal cost"] = plain | {"epochs": cost}
+        else:
+            warn(
+                f"{arm.name} sizes its own pools, so its cost is not known beforehand and it gets "
+                "no control. Give the study total_cost as its budget."
+            )
         controls = []
         for kind, values in kinds.items():
             asked = replace(arm.asked, recipe=kind, inherited=values, from_file={}, given={})

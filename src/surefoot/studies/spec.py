@@ -12,9 +12,12 @@ from pydantic_core import ErrorDetails
 
 from surefoot.data.readers.published import NAMES
 from surefoot.errors import InputError, shown, suggest
+from surefoot.learners.options import LEARNERS, LearnerOptions, ModelOptions
+from surefoot.options.declaring import PARAM, spread_parameters
 from surefoot.paths import user_path
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import builtin, layered, read_toml
+from surefoot.selection.policies import POLICIES
 from surefoot.studies.measures import COMPARABLE, DEFAULT_METRIC, WINNING
 from surefoot.studies.preset_files import preset_names, with_preset
 
@@ -72,7 +75,7 @@ class _File(_Table):
     published: str | None = None
     options: dict[str, Any] = {}
     arms: dict[str, dict[str, Any]] = {}
-    grid: dict[str, list[Any]] = {}
+    grid: dict[str, Any] = {}
     margins: dict[str, Annotated[float, Field(ge=0)]] = {}
     slurm: Slurm = Slurm()
     claims: dict[str, Claim] = {}
@@ -225,15 +228,14 @@ def _check_check(check: Check, file: _File, where: str) -> None:
         _arm_name(arm, file, where)
     _check_name(check.metric, COMPARABLE, where, "metric")
     for option in (*check.where, *check.beyond):
-        _check_name(option, ["data", *Options.model_fields], where, "option")
+        _check_name(option.partition(".")[0], ["data", *Options.model_fields], where, "option")
 
 
 def _arm(name: str, table: dict[str, Any], baseline: str, base: Path, file: _File) -> ArmSpec:
     where = f"[arms.{name}] "
     baseline = _arm_name(table.pop("baseline", baseline), file, where + "baseline")
     grid = _grid(table.pop("grid", {}), base, file, where + "grid: ")
-    if name in builtin()["recipes"]:
-        table.setdefault("recipe", name)
+    table = _meant_by_name(name, {*table, *_keys(grid)}, {*file.options, *file.grid}) | table
     settings = _settings(table, base, file, where, also=("baseline", "grid"))
     for axis in grid.values():
         if twice := settings.keys() & {option for value in axis for option in value}:
@@ -241,11 +243,29 @@ def _arm(name: str, table: dict[str, Any], baseline: str, base: Path, file: _Fil
     return ArmSpec(name, settings, grid, baseline)
 
 
+def _meant_by_name(arm: str, own: set[str], shared: set[str]) -> Settings:
+    """An arm named after a recipe or a model is that, unless the file says something else of it."""
+    selects = (own | shared) & {"recipe", "order"}
+    if arm in builtin()["recipes"] and not (arm in POLICIES and selects):
+        return {"recipe": arm}
+    # Such as an arm "linear" that sets a pacing.
+    of_network = own & LearnerOptions.model_fields.keys() - ModelOptions.model_fields.keys()
+    return (
+        {"model": arm} if arm in LEARNERS and not (selects or of_network or "model" in own) else {}
+    )
+
+
+def _keys(grid: dict[str, Axis]) -> set[str]:
+    return {option for axis in grid.values() for value in axis for option in value}
+
+
 def _grid(table: Any, base: Path, file: _File, where: str) -> dict[str, Axis]:
     """An axis lists values of the option that it is named for, or tables of several options."""
     if not isinstance(table, dict):
         raise InputError(f"{where}give a table of axes, as {{ keep = [0.1, 0.3] }}.")
-    grid, varied = {}, set[str]()
+    grid, varied, table = {}, set[str](), dict(table)
+    if isinstance(table.get("param"), dict):
+        table |= {PARAM + name: values for name, values in table.pop("param").items()}
     for name, values in table.items():
         if not isinstance(values, list) or not values:
             raise InputError(f"{where}{name} needs a list of one value or more.")
@@ -263,8 +283,9 @@ def _settings(
 ) -> Settings:
     known = ["data", "seeds", "recipe", *also, *Options.model_fields]
     own: Settings = {}
+    table = spread_parameters(table, where)
     for name, value in table.items():
-        if name not in known:
+        if name not in known and not name.startswith(PARAM):
             raise InputError(f"{where}there is no option {name!r}. {suggest(name, known)}")
         if name == "seed":
             raise InputError(f"{where}a study takes `seeds`, as 3 or [0, 1, 2], in place of seed.")

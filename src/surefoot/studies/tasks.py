@@ -17,6 +17,7 @@ from surefoot.errors import DivergedError, InputError, machine_trouble
 from surefoot.recipe.resolve import Request
 from surefoot.runs.identity import run_key
 from surefoot.runs.job import prepare_on
+from surefoot.runs.tracking import Tracking
 from surefoot.studies.folder import DONE, StudyFolder
 from surefoot.studies.planning import Plan
 from surefoot.studies.sources import Sources, hashable
@@ -35,16 +36,21 @@ class Task:
 
     folder: StudyFolder
     key: str
-    title: str
+    arm: str
     seed: int
     teacher_key: str | None
     data: bytes
     asked: bytes
+    tracking: bytes
     launch: str
     """Names this start of the study: a worker keeps the data that it read for the same one."""
 
+    @property
+    def title(self) -> str:
+        return f"{self.arm}, seed {self.seed}"
 
-def make_tasks(plan: Plan, folder: StudyFolder, launch: str) -> list[Task]:
+
+def make_tasks(plan: Plan, folder: StudyFolder, launch: str, tracking: Tracking) -> list[Task]:
     """The runs that have not ended yet."""
     packed: dict[Any, bytes] = {}
 
@@ -63,11 +69,12 @@ def make_tasks(plan: Plan, folder: StudyFolder, launch: str) -> list[Task]:
         Task(
             folder=folder,
             key=run.key,
-            title=f"{run.arm.name}, seed {run.seed}",
+            arm=run.arm.name,
             seed=run.seed,
             teacher_key=run.teacher_key,
             data=pack(run.arm.data, hashable(run.arm.data)),
             asked=pack(run.arm.asked, run.arm),
+            tracking=pack(tracking, Tracking),
             launch=launch,
         )
         for run in plan.runs
@@ -111,7 +118,9 @@ def _train(task: Task) -> None:
             "The data or a file that the run reads has changed since the study began, or differs "
             "on this worker. Start the study again."
         )
-    make_run(job, task.folder.run(task.key), Progress(), keeps_reference=False)
+    context = {"arm": task.arm, "seed": task.seed}
+    tracking = replace(pickle.loads(task.tracking), name=task.title, context=context)
+    make_run(job, task.folder.run(task.key), Progress(), keeps_reference=False, tracking=tracking)
 
 
 @functools.lru_cache(maxsize=2)
