@@ -10,7 +10,7 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats
 from surefoot.calibration.stage import Stage
-from surefoot.decisions.evidence import JUST_BELOW, RISK, ErrorRate, Evidence
+from surefoot.decisions.evidence import JUST_BELOW, RISK, SPENT, ErrorRate, Evidence
 from surefoot.decisions.shortfalls import more_rows, rounded_up, thin_classes
 
 _STARTS = 5
@@ -179,7 +179,7 @@ class _Search:
         starts = np.geomspace(min(fewest, counts[-1]), counts[-1], _STARTS).round()
         found, risk = None, 0.0
         for start, stop in pairwise([*np.searchsorted(counts, starts), len(counts)]):
-            risk += share
+            risk = min(risk + share, SPENT * self.risk)
             failures = start + np.flatnonzero(p_values[start:stop] > risk)
             end = failures[0] if len(failures) else stop
             found = (end - 1, risk) if end > start else found

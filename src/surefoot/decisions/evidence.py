@@ -18,6 +18,9 @@ from surefoot.errors import quietly
 
 RISK = 0.05
 """The chance that the rows mislead, so that a bound is wrong."""
+SPENT = 0.5
+"""The share of a risk that a test may use. The rest is kept for what no test sees: the same rows
+chose the model's settings and its recalibrator, or were predicted by the models of folds."""
 TRUE_CLASSES, GIVEN_LABELS = "true classes", "given labels"
 LIKE_THE_DATA = (
     "New rows must be like the data as it was read. If doubtful rows were deleted or relabelled "

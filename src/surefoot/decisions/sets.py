@@ -10,7 +10,7 @@ import numpy as np
 from surefoot.arrays import Array, Floats
 from surefoot.calibration.predictions import pick
 from surefoot.calibration.stage import Stage
-from surefoot.decisions.evidence import JUST_BELOW, RISK, Evidence
+from surefoot.decisions.evidence import JUST_BELOW, RISK, SPENT, Evidence
 from surefoot.decisions.shortfalls import more_rows, thin_classes
 
 SEPARATOR = "|"
@@ -56,7 +56,7 @@ class Sets(Stage):
             per_class=per_class,
             least=least.tolist(),
             size=float(np.average(np.count_nonzero(evidence.probs >= least, 1), weights=weights)),
-            lower_bound=None if per_class else float(rate.least_accuracy(RISK)),
+            lower_bound=None if per_class else float(rate.least_accuracy(SPENT * RISK)),
             fewest_rows=math.ceil(unit * coverage / (1 - coverage) - _ROUNDING),
             classes=[
                 {"class": name, "rows": n, "covered": 1 - miss / n if n else None}
