@@ -23,6 +23,7 @@ from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
 from surefoot.runs.job import prepare
 from surefoot.selection.policies import POLICIES
+from surefoot.workers import using_workers
 
 pytestmark = pytest.mark.usefixtures("no_report")
 TAKING_TURNS = {"order": "least-seen", "pacing": "constant", "keep": 0.25, "rounds": 4}
@@ -81,8 +82,8 @@ def test_folds_on_an_executor_equal_those_in_turn(monkeypatch):
     samples, given = prepare(blobs(), request(None, {})).data.train, options(model="linear")
     in_turn = held_out_log_probs(samples, given, Progress())
     monkeypatch.setenv("SUREFOOT_CACHE", "another-cache")
-    with ThreadPoolExecutor(2) as executor:
-        at_once = held_out_log_probs(samples, given, Progress(), executor=executor)
+    with ThreadPoolExecutor(2) as executor, using_workers(executor):
+        at_once = held_out_log_probs(samples, given, Progress())
     np.testing.assert_array_equal(at_once, in_turn)
     assert len(list(Path("another-cache").rglob("*.npz"))) == 4
 

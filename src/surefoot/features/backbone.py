@@ -44,6 +44,12 @@ class Backbone(nn.Module):
         takes = inspect.signature(self.model.forward).parameters
         self.any_size = {name: True for name in ["interpolate_pos_encoding"] if name in takes}
 
+    def drop_unread_work(self) -> None:
+        """DINOv2's features are its first token, so its last perceptron can skip all others."""
+        if self.model.config.model_type == "dinov2":
+            last = self.model.encoder.layer[-1].mlp
+            last.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
+
     def forward(self, samples: Tensor) -> Tensor:
         return self._of_tokens(samples) if self._reads_text else self._of_pixels(samples)
 

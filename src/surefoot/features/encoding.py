@@ -5,6 +5,7 @@ All of it happens on first use, so planning a run neither fits an encoder nor fe
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +23,7 @@ from surefoot.features.terms import Terms
 from surefoot.features.views import TableViews, TextViews
 from surefoot.files.array_cache import cached_array, scratch_array
 from surefoot.files.atomic import write_json
-from surefoot.files.cache import digest
+from surefoot.files.cache import cache_folder, digest
 
 if TYPE_CHECKING:
     from surefoot.features.pretrained import Pretrained
@@ -55,6 +56,7 @@ class Wanted:
     image_size: int | None = None
     device: str = "auto"
     terms_version: int = 2
+    int8: bool = False
 
 
 class Encoding:
@@ -75,7 +77,9 @@ class Encoding:
 
             pinned, frozen = self._pin(wanted.pretrained), wanted.frozen
             texts, scale = corpus.columns.texts, corpus.train.value_range
-            pretrained = Pretrained.for_training(pinned, frozen, texts, wanted.image_size, scale)
+            pretrained = Pretrained.for_training(
+                pinned, frozen, texts, wanted.image_size, scale, wanted.int8
+            )
             return TextViews(self._terms(), pretrained) if wanted.views and texts else pretrained
         if corpus.kind == "images":
             resizes = wanted.image_size is not None or corpus.train.files is not None
@@ -109,6 +113,19 @@ class Encoding:
             data, **{name: s and replace(s, part=parts[id(s.part)]) for name, s in splits.items()}
         )
 
+    @property
+    def feature_seconds(self) -> float:
+        """What a frozen model's features of all splits took to compute, in this run or earlier."""
+        parts = {
+            id(s.part): s.part for s in (self._read.train, self._read.val, self._read.test) if s
+        }
+        seconds = 0.0
+        if pretrained := as_pretrained(getattr(self.encoder, "pretrained", self.encoder)):
+            for part in parts.values():
+                with suppress(OSError, ValueError):  # features of the first release have no time
+                    seconds += float(_seconds_file(pretrained, part).read_text())
+        return seconds
+
     def _pin(self, name: str) -> Pinned:
         if self.versions and self.versions.is_file():
             return Pinned(**json.loads(self.versions.read_bytes()))
@@ -137,6 +154,11 @@ class EncodedPart(Part):
 
     def __repr__(self) -> str:
         return f"<EncodedPart of {len(self.labels):,} samples>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker gets the encoded inputs, and not the data that they were made from."""
+        plain = (np.asarray(self.inputs), self.labels, self.ids, self.inputs_digest)
+        return Part, plain, {"encoder": self.encoder, "tied_groups": self.tied_groups}
 
     @property
     def encoder(self) -> Encoder:
@@ -172,8 +194,15 @@ def encoded(
     """What depends on no split is kept in the cache, for every other run on that data."""
 
     def blocks() -> Iterator[Array]:
-        if pretrained := as_pretrained(encoder):
-            pretrained.use_device(device)
+        if (pretrained := as_pretrained(encoder)) and pretrained.frozen:
+            from surefoot.features.sample_cache import features_of
+
+            features, seconds = features_of(
+                pretrained, part.raw, device, on_block or (lambda: None)
+            )
+            write_json(_seconds_file(encoder, part), seconds)
+            yield from np.array_split(features, 1 + len(features) // encoder.block)
+            return
         for block in part.raw.blocks(encoder.block):
             yield encoder.encode(block)
             if on_block:
@@ -193,9 +222,9 @@ def encoder_to_dict(encoder: Any) -> dict[str, Any] | None:
         return None
     if isinstance(encoder, TextViews):
         return {"kind": "TextViews"} | {n: encoder_to_dict(own) for n, own in vars(encoder).items()}
-    # Without the settings that are seldom used, features in the cache keep their keys.
-    unused = [name for name in ("value_range", "steps") if getattr(encoder, name, 0) is None]
-    settings = {name: value for name, value in asdict(encoder).items() if name not in unused}
+    # Without the settings that are seldom used, inputs in the cache keep their keys.
+    seldom = ("value_range", "steps", "int8")
+    settings = {name: v for name, v in asdict(encoder).items() if v or name not in seldom}
     return {"kind": type(encoder).__name__, **settings}
 
 
@@ -242,3 +271,7 @@ def as_pretrained(encoder: Any) -> "Pretrained | None":
 
 def _key(encoder: Encoder, part: Part) -> str:
     return digest(encoder_to_dict(encoder), part.inputs_digest)
+
+
+def _seconds_file(encoder: Encoder, part: Part) -> Path:
+    return cache_folder("encoded") / f"{_key(encoder, part)}.seconds"

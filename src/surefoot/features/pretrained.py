@@ -2,7 +2,8 @@
 
 import inspect
 import json
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -10,18 +11,20 @@ import numpy as np
 import torch
 from PIL import Image
 
-from surefoot.arrays import Array
+from surefoot.arrays import Array, Integers
 from surefoot.data.corpus import Raw
 from surefoot.data.readers.pictures import ValueRange, from_array, in_threads, read_picture
 from surefoot.errors import InputError, warn
 from surefoot.features.backbone import Backbone, load
 from surefoot.features.hub import Pinned, is_whole
+from surefoot.features.int8 import has_int8_products, round_weights, with_int8_products
 from surefoot.features.own_steps import Steps, own_steps
 from surefoot.features.terms import PADDING
 
 _MOST_TOKENS = 256
-_TOKENS_A_PASS = 2048
-_IMAGES_A_PASS = 16
+# A CPU is fastest while activations fit its cache; a GPU, with few launches.
+_TOKENS_A_PASS = {"cpu": 1024, "cuda": 16384}
+_PIXELS_A_PASS = {"cpu": 4 * 224**2, "cuda": 128 * 224**2}
 _PROBE_TOLERANCE = 0.01
 
 
@@ -35,10 +38,15 @@ class Pretrained:
     image_size: int | None
     value_range: ValueRange = None
     steps: Steps | None = None
+    int8: bool = False
 
     def __post_init__(self) -> None:
         self.device = torch.device("cpu")
         self._needs_probe = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker that needs the model loads it itself."""
+        return Pretrained, tuple(getattr(self, field.name) for field in fields(self))
 
     @classmethod
     def for_training(
@@ -48,6 +56,7 @@ class Pretrained:
         columns: tuple[str, ...],
         image_size: int | None,
         value_range: ValueRange,
+        int8: bool = False,
     ) -> "Pretrained":
         if columns and not (is_whole(pinned) or (pinned.folder / "modules.json").is_file()):
             warn(
@@ -55,7 +64,9 @@ class Pretrained:
                 "files. If it is a sentence encoder, its pooling or prompt may be lost."
             )
         steps = own_steps(pinned, reads_text=bool(columns))
-        made = cls(pinned.name, pinned.version, frozen, columns, image_size, value_range, steps)
+        made = cls(
+            pinned.name, pinned.version, frozen, columns, image_size, value_range, steps, int8
+        )
         made._needs_probe = True
         return made
 
@@ -70,7 +81,16 @@ class Pretrained:
     @cached_property
     def backbone(self) -> Backbone:
         with torch.random.fork_rng(devices=[]):
-            return Backbone(self.pinned, reads_text=bool(self.columns)).eval()
+            backbone = Backbone(self.pinned, reads_text=bool(self.columns)).eval()
+        if self.frozen:
+            backbone.drop_unread_work()
+        if self.int8:
+            round_weights(backbone)
+        return backbone
+
+    @cached_property
+    def _int8_backbone(self) -> torch.nn.Module:
+        return with_int8_products(self.backbone.cpu())
 
     @cached_property
     def side(self) -> int:
@@ -97,39 +117,53 @@ class Pretrained:
         best = "cuda" if torch.cuda.is_available() else "cpu"
         self.device = torch.device(best if name == "auto" else name)
 
+    def load(self) -> torch.nn.Module:
+        """The frozen model, on its device and ready to encode."""
+        self.probe()
+        if self.int8 and self.device.type == "cpu" and has_int8_products():
+            return self._int8_backbone
+        return self.backbone.to(self.device)
+
     def encode(self, raw: Raw) -> Array:
-        if self._needs_probe:
-            self._probe()
+        self.probe()
         if not self.frozen:
             return self.preprocess(raw)
-        backbone, inputs = self.backbone.to(self.device), self.preprocess(raw)
-        order, size = np.arange(len(inputs)), _IMAGES_A_PASS
-        if self.columns:
-            # Texts of like length go together, so that little work is spent on padding.
-            lengths = (inputs != PADDING).sum(axis=1)
-            order, size = lengths.argsort(), max(8, _TOKENS_A_PASS // int(lengths.max() + 1))
-        size *= 1 if self.device.type == "cpu" else 8
+        backbone, inputs = self.load(), self.preprocess(raw)
+        batches = list(self._batches(inputs))
         # Features are cached for runs of any precision.
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
-            batches = torch.from_numpy(inputs[order]).to(self.device).split(size)
-            features = torch.cat([backbone(batch) for batch in batches])
-        return features.cpu().numpy()[order.argsort()]
+            on_device = (torch.from_numpy(inputs[rows]).to(self.device) for rows in batches)
+            features = torch.cat([backbone(batch) for batch in on_device])
+        return features.cpu().numpy()[np.concatenate(batches).argsort()]
+
+    def _batches(self, inputs: Array) -> Iterator[Integers]:
+        """Texts of like length go together, the longest first, so that few tokens are padding."""
+        sizes, budgets = np.full(len(inputs), inputs.shape[1] ** 2), _PIXELS_A_PASS
+        if self.columns:
+            sizes, budgets = (inputs != PADDING).sum(axis=1).clip(1), _TOKENS_A_PASS
+        rest = np.argsort(-sizes, kind="stable")
+        while len(rest):
+            count = budgets["cpu" if self.device.type == "cpu" else "cuda"] // sizes[rest[0]]
+            batch, rest = np.split(rest, [max(1, count)])
+            yield batch
 
     def preprocess(self, raw: Raw) -> Array:
         """Token ids or pixels, as `Backbone` takes them."""
         if self.columns:
             return self._tokens(raw.texts(self.columns))
-        at_least = 2 * self.side
-        if raw.files is not None:
-            pictures = in_threads(
-                lambda file: read_picture(file, at_least, self.value_range), raw.files
-            )
-        else:
-            pictures = map(from_array, _as_bytes(raw.array))
-        return np.stack([self._pixels(picture) for picture in pictures])
+        settings = self._image_settings  # before any thread needs the processor
+        if raw.files is None:
+            return np.stack([self._pixels(from_array(x), settings) for x in _as_bytes(raw.array)])
 
-    def _probe(self) -> None:
+        def decoded(file: Any) -> Array:
+            return self._pixels(read_picture(file, 2 * self.side, self.value_range), settings)
+
+        return np.stack(list(in_threads(decoded, raw.files)))
+
+    def probe(self) -> None:
         """Our way to the features must give what Transformers' own preprocessing gives."""
+        if not self._needs_probe:
+            return
         self._needs_probe, backbone = False, self.backbone.cpu()
         with torch.no_grad(), torch.autocast("cpu", enabled=False), torch.random.fork_rng([]):
             ours, theirs = (
@@ -191,9 +225,9 @@ class Pretrained:
             tokens[row, : len(ids)] = ids
         return tokens
 
-    def _pixels(self, picture: Image.Image) -> Array:
+    def _pixels(self, picture: Image.Image, settings: dict[str, Any]) -> Array:
         # A processor that crops nothing leaves images of different shapes.
-        pixels = self._processed(picture, **self._image_settings)
+        pixels = self._processed(picture, **settings)
         return np.asarray(Image.fromarray(pixels).resize((self.side, self.side)))
 
     def _processed(self, picture: Image.Image, **settings: Any) -> Array:

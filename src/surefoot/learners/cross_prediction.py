@@ -1,9 +1,10 @@
 """Cross-prediction: for every sample, the prediction of models that did not train on it."""
 
+import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import filelock
@@ -19,20 +20,22 @@ from surefoot.files.npz import read_npz, write_npz
 from surefoot.learners.learner import Context, Learner, learner_for, logits_of
 from surefoot.learners.options import LearnerOptions
 from surefoot.progress import Progress
+from surefoot.workers import has_workers, on_workers
 
 _ENOUGH_TO_TUNE = 1500
+_ONE_AT_A_TIME = threading.RLock()
+"""A worker's threads share torch's generators and the limits on threads."""
 
 
-def cross_predict(
-    predict: Callable[[Fold], Floats], folds: list[Fold], executor: Executor | None = None
-) -> Floats:
+def cross_predict(predict: Callable[[Fold], Floats], folds: list[Fold]) -> Floats:
     """For each sample that a fold holds out, its mean row of values over those folds.
 
     `predict` gives a row for each sample that the fold holds out. Any rows after those are of
     samples that no fold trains on, and are averaged over all folds.
     """
     total, counts = np.zeros((0, 0)), np.zeros(0)
-    for fold, rows in zip(folds, (executor.map if executor else map)(predict, folds), strict=True):
+    for fold in folds:
+        rows = predict(fold)
         others = len(rows) - int(fold.is_held.sum())
         is_scored = np.pad(fold.is_held, (0, others), constant_values=True)
         if not len(counts):
@@ -60,22 +63,40 @@ class FoldTraining:
     chosen: Mapping[str, Any] = field(default_factory=dict)
 
     def __call__(self, fold: Fold) -> Floats:
-        options = self.learner.options.model_copy(update={"seed": fold.seed})
-        path = cache_folder("cscores") / f"{self._key(fold, options)}.npz"
+        path = self._path(fold)
         with filelock.FileLock(path.with_suffix(".lock")):
             with suppress(InputError):  # absent or damaged: compute it
                 return _normalized(read_npz(path, ["logits"])["logits"])
-            context = Context(self.progress, self.title.format(fold.number), chosen=self.chosen)
-            model = type(self.learner)(options).fit(self.samples.take(~fold.is_held), context).model
-            scored = [s for s in (self.samples.take(fold.is_held), self.outside) if s]
-            logits = np.concatenate([logits_of(model, samples) for samples in scored])
-            if self.mirror:
-                mirrored = [logits_of(model, samples, mirrored=True) for samples in scored]
-                logits = (logits + np.concatenate(mirrored)) / 2
-            write_npz(path, logits=logits)
+            write_npz(path, logits=(logits := self._logits(fold)))
             return _normalized(logits)
 
-    def _key(self, fold: Fold, options: LearnerOptions) -> str:
+    def cross_predict(self, folds: list[Fold]) -> Floats:
+        """With workers, they train the folds that are not in this machine's cache."""
+        if missing := [fold for fold in folds if has_workers() and not self._path(fold).exists()]:
+            found = on_workers(replace(self, progress=Progress())._on_worker, missing)
+            with self.progress.stage("Training the folds on workers", len(missing), unit="folds"):
+                for fold, logits in zip(missing, found, strict=True):
+                    write_npz(self._path(fold), logits=logits)
+                    self.progress.step()
+        return cross_predict(self, folds)
+
+    def _on_worker(self, fold: Fold) -> Floats:
+        with _ONE_AT_A_TIME, self.learner.machine():
+            return self._logits(fold)
+
+    def _logits(self, fold: Fold) -> Floats:
+        learner = type(self.learner)(self.learner.options.model_copy(update={"seed": fold.seed}))
+        context = Context(self.progress, self.title.format(fold.number), chosen=self.chosen)
+        model = learner.fit(self.samples.take(~fold.is_held), context).model
+        scored = [s for s in (self.samples.take(fold.is_held), self.outside) if s]
+        logits = np.concatenate([logits_of(model, samples) for samples in scored])
+        if self.mirror:
+            mirrored = [logits_of(model, samples, mirrored=True) for samples in scored]
+            logits = (logits + np.concatenate(mirrored)) / 2
+        return logits
+
+    def _path(self, fold: Fold) -> Path:
+        options = self.learner.options.model_copy(update={"seed": fold.seed})
         samples, outside, targets = self.samples, self.outside, self.samples.targets
         data = [samples.part.inputs_digest, samples.rows, fold.is_held, self.mirror]
         data += [targets.given, targets.classes, targets.soft, targets.weights]
@@ -85,7 +106,7 @@ class FoldTraining:
             for name, value in options.active.items()
             if name in LearnerOptions.model_fields and options.doc(name).in_key
         }
-        return digest(settings, dict(self.chosen), *data)
+        return cache_folder("cscores") / f"{digest(settings, dict(self.chosen), *data)}.npz"
 
 
 def held_out_log_probs(
@@ -96,15 +117,13 @@ def held_out_log_probs(
     outside: Samples | None = None,
     mirror: bool = False,
     title: str = "C-scores",
-    executor: Executor | None = None,
 ) -> Floats:
     """For `samples`, then `outside`, from the folds that the `cscore_` options describe."""
     folds = make_folds(
         samples.labels, options.cscore_folds, options.seed, options.cscore_repeats, samples.groups
     )
-    shown, title = Progress() if executor else progress, f"{title}, fold {{}} of {len(folds)}"
-    training = FoldTraining(samples, learner_for(options.of_folds()), outside, mirror, shown, title)
-    return cross_predict(training, folds, executor)
+    learner, title = learner_for(options.of_folds()), f"{title}, fold {{}} of {len(folds)}"
+    return FoldTraining(samples, learner, outside, mirror, progress, title).cross_predict(folds)
 
 
 def cross_fitted_logits(
@@ -113,7 +132,7 @@ def cross_fitted_logits(
     """For the samples that the folds hold out, with what the context has `chosen`."""
     title = f"{context.title}, fold {{}} of {len(folds)}"
     training = FoldTraining(train, learner, None, False, context.progress, title, context.chosen)
-    return cross_predict(training, folds)
+    return training.cross_predict(folds)
 
 
 def tuning_folds(train: Samples, seed: int) -> list[Fold]:

@@ -56,6 +56,14 @@ class ModelOptions(OptionGroup):
             is_switch=True,
         ),
     ] = False
+    int8: Annotated[
+        bool,
+        Doc(
+            MODEL,
+            "Compute a frozen pretrained model's features in 8 bits: faster on a CPU with VNNI.",
+            is_switch=True,
+        ),
+    ] = False
     label_smoothing: Annotated[
         float,
         Field(ge=0, lt=1),
@@ -159,7 +167,7 @@ class NetworkOptions(SelectionOptions, ModelOptions):
     precision: Annotated[
         str,
         Accepts(("auto", "fp32", "bf16")),
-        Doc(MACHINE, "auto takes bf16 where the hardware has it.", in_key=False),
+        Doc(MACHINE, "auto takes bf16 on a GPU that has it, and on a CPU with AMX.", in_key=False),
     ] = "auto"
     compile: Annotated[
         bool, Doc(MACHINE, "Compile the network. Repays long runs only.", in_key=False)

@@ -156,7 +156,10 @@ def prepare_on(corpus: Corpus, asked: Request, *, annotate: bool = False) -> Job
         *of_scores,
     )
     wanted = replace(learner.wanted(corpus.kind), terms_version=1 if asked.first_release else 2)
-    encoding = Encoding(data, replace(wanted, image_size=options.image_size, device=options.device))
+    wanted = replace(
+        wanted, image_size=options.image_size, device=options.device, int8=options.int8
+    )
+    encoding = Encoding(data, wanted)
     identifying = identity(options, corpus.fingerprint)
     return Job(
         asked.recipe,
@@ -261,6 +264,8 @@ def _notes_on_defaults(asked: Request, options: Options, corpus: Corpus) -> Iter
 
 def _check_models(options: Options, corpus: Corpus) -> None:
     kind, default = corpus.kind, defaults_for(corpus)["model"]
+    if options.int8 and (options.finetune or not options.pretrained):
+        raise InputError("`int8` has no effect without a frozen pretrained model. Drop it.")
     if options.pretrained:
         if kind not in ("images", "text"):
             beside = listing((*corpus.columns.numbers, *corpus.columns.categories))
