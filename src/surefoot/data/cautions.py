@@ -44,8 +44,7 @@ def _leaks(data: Dataset) -> Iterator[str]:
     rows = np.random.default_rng(0).permutation(data.train.rows)[:_MOST_ROWS]
     labels = data.corpus.codes(part)[rows]
     for name in (*columns.numbers, *columns.categories):
-        values = part.numbers.get(name, part.cells[name])[rows]
-        accuracy = _accuracy_alone(values if name in part.numbers else values.astype(str), labels)
+        accuracy = _accuracy_alone(part.numbers.get(name, part.cells[name])[rows], labels)
         if accuracy >= _GIVES_AWAY:
             yield (
                 f"The column {name!r} alone gives the label away, with a balanced accuracy of "

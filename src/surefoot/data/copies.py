@@ -77,7 +77,7 @@ def _exact(part: "Part") -> Pairs:
     expected = np.full(len(later), float(len(part.ids)))
     twins, own_values = np.bincount(first)[first] + 1, np.zeros(len(later), int)
     for column in columns if len(columns) <= _MOST_COLUMNS else ():
-        values = column.astype(str) if column.dtype == object else column
+        values = np.fromiter(map(hash, column), np.int64) if column.dtype == object else column
         _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
         expected *= counts[inverse[later]] / len(part.ids)
         own_values += (counts[inverse[later]] == twins) & (len(counts) > _MANY_VALUES)

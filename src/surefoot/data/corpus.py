@@ -15,6 +15,7 @@ from surefoot.files.array_cache import gather
 from surefoot.files.cache import digest
 
 LARGEST_SMALL_IMAGE = 96
+_ODD_FACTOR = 0x2545F4914F6CDD1D
 _SPLIT_WORDS = {
     "train": {"train", "training"},
     "val": {"val", "valid", "validation", "dev"},
@@ -102,7 +103,7 @@ class Part:
     groups: Array | None = None
     """Each sample's value in `group_column`, as text."""
     cells: Mapping[str, Array] | None = None
-    """For a table or text, its input columns as text, by name."""
+    """For a table or text, its input columns as text, by name. See `raw_rows` for long tables."""
     numbers: Mapping[str, Floats] = field(default_factory=dict)
     """Those of the input columns that hold numbers."""
     files: Array | None = None
@@ -152,8 +153,16 @@ class Part:
         if self.cells is None:
             blocks = (block.array for block in Raw(self.inputs).blocks(256))
             return np.array([hash(x.tobytes()) for xs in blocks if xs is not None for x in xs])
-        columns = (self.numbers.get(name, self.cells[name]).tolist() for name in sorted(self.cells))
-        return np.array([hash(repr(row)) for row in zip(*columns, strict=True)])
+        hashes = np.zeros(len(self.ids), np.int64)
+        for name in sorted(self.cells):
+            if (values := self.numbers.get(name)) is None:
+                hashes += np.fromiter(map(hash, self.cells[name]), np.int64, len(hashes))
+            else:
+                hashes += np.where(np.isnan(values), np.nan, values).view(np.int64)
+            for _ in range(2):  # so that every bit of a column reaches all bits of the hash
+                hashes ^= (hashes >> 32) & 0xFFFFFFFF
+                hashes *= _ODD_FACTOR
+        return hashes
 
 
 @dataclass(frozen=True)

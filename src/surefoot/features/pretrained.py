@@ -13,7 +13,7 @@ from PIL import Image
 
 from surefoot.arrays import Array, Integers
 from surefoot.data.corpus import Raw
-from surefoot.data.readers.pictures import ValueRange, from_array, in_threads, read_picture
+from surefoot.data.readers.pictures import ValueRange, from_array, in_threads, opened_picture
 from surefoot.errors import InputError, warn
 from surefoot.features.backbone import Backbone, load
 from surefoot.features.hub import Pinned, is_whole
@@ -156,7 +156,8 @@ class Pretrained:
             return np.stack([self._pixels(from_array(x), settings) for x in _as_bytes(raw.array)])
 
         def decoded(file: Any) -> Array:
-            return self._pixels(read_picture(file, 2 * self.side, self.value_range), settings)
+            with opened_picture(file, 2 * self.side, self.value_range) as picture:
+                return self._pixels(picture, settings)
 
         return np.stack(list(in_threads(decoded, raw.files)))
 

@@ -12,6 +12,7 @@ from surefoot.data.annotations import Annotations, with_annotations, with_unlabe
 from surefoot.data.cautions import cautions
 from surefoot.data.corpus import Corpus
 from surefoot.data.dataset import Dataset, make_dataset
+from surefoot.data.readers.pictures import decoding_threads
 from surefoot.data.readers.sources import read_corpus
 from surefoot.decisions.class_mix import class_shares
 from surefoot.errors import InputError, listing
@@ -64,7 +65,10 @@ class Job:
             part = samples and samples.part
             if isinstance(part, EncodedPart) and not part.is_encoded:
                 steps = math.ceil(len(part.labels) / part.encoder.block)
-                with progress.stage(f"Encoding the {name} data", steps):
+                with (
+                    progress.stage(f"Encoding the {name} data", steps),
+                    decoding_threads(self.options.threads),
+                ):
                     part.encode(progress.step)
 
     def describe(self) -> dict[str, Any]:

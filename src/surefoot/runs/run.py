@@ -37,6 +37,8 @@ class Cost:
     epoch_equivalents: float
     upfront_epoch_equivalents: float
     seconds: float
+    feature_seconds: float = 0.0
+    """The part of `seconds` that went into a frozen model's features, cached or not."""
 
 
 class Run:

@@ -69,13 +69,15 @@ def column_numbers(table: AnyTable, name: str, columns: Columns) -> Floats:
 
 def _role(table: AnyTable, name: str, found: dict[str, list[str]], notes: list[str]) -> str:
     """`found` gathers how to read the numbers, under the names of `Columns`' fields."""
+    numbers = table.numbers_or_none(name)
+    if numbers is not None and not np.isnan(numbers).all():
+        return _role_of_numbers(name, numbers)
     cells = table.text(name)
     counts = Counter[str](cells)
     if counts.keys() <= {"", "[]"}:
         return "empty"
-    if (numbers := table.numbers_or_none(name)) is not None:
-        is_dashes = "-" in counts and np.isnan(numbers).all()
-        return "category" if is_dashes else _role_of_numbers(name, numbers)
+    if numbers is not None:
+        return "category" if "-" in counts else "number"
     role = _role_of_text(cells)
     filled = [cell for cell in counts if cell.lower() not in MISSING]
     sample = filled[:200]

@@ -1,10 +1,13 @@
 """One image file, whatever its mode, as the picture that a viewer shows."""
 
 import io
+import os
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -25,6 +28,10 @@ SUFFIXES = (
 )
 _GREY_MODES = ("1", "L", "LA", "I", "F")
 _MOST_PIXELS = 150_000_000
+_MOST_PIXELS_SIDE_BY_SIDE, _MOST_THREADS = 16_000_000, 8
+"""Larger images are decoded one at a time, which bounds the memory."""
+_ONE_LARGE_IMAGE = threading.Lock()
+_threads = ContextVar[int | None]("decoding threads", default=None)
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError)
 
 T = TypeVar("T")
@@ -50,11 +57,12 @@ class Pixels:
         return np.stack([self._resize(image) for image in raw.array])
 
     def decode(self, file: Any) -> Array:
-        return self._fit(read_picture(file, 2 * max(self.shape[:2]), self.value_range))
+        with opened_picture(file, 2 * max(self.shape[:2]), self.value_range) as picture:
+            return self._fit(picture)
 
     def _fit(self, picture: Image.Image) -> Array:
         height, width, channels = self.shape
-        picture = picture.convert("L" if channels == 1 else "RGB")
+        picture = _in_mode(picture, "L" if channels == 1 else "RGB")
         picture = picture.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
         return np.asarray(picture).reshape(height, width, -1)
 
@@ -84,12 +92,21 @@ def from_array(image: Array) -> Image.Image:
     return _plain(Image.fromarray(image[..., 0] if image.shape[2] == 1 else image))
 
 
-def read_picture(file: Any, at_least: int, value_range: ValueRange = None) -> Image.Image:
-    """Upright, opaque, and 8-bit grey or RGB. A large JPEG is decoded only as far as `at_least`."""
-    with _opened(file) as image:
-        image.draft(None, (at_least, at_least))
+@contextmanager
+def opened_picture(file: Any, at_least: int, value_range: ValueRange) -> Iterator[Image.Image]:
+    """Upright, opaque, and 8-bit grey or RGB. A large JPEG is decoded only as far as `at_least`.
+
+    Shrink the picture within the block, during which other large images wait.
+    """
+    with _opened(file, at_least) as image:
         scale = value_range if _is_deep(image) else None
-        return _plain(ImageOps.exif_transpose(image), scale)
+        ImageOps.exif_transpose(image, in_place=True)
+        yield _plain(image, scale)
+
+
+def read_picture(file: Any, at_least: int, value_range: ValueRange = None) -> Image.Image:
+    with opened_picture(file, at_least, value_range) as picture:
+        return picture.copy()
 
 
 def read_header(file: Any) -> Array:
@@ -127,17 +144,27 @@ def common_range(headers: Array) -> ValueRange:
     return None if (is_usual and low >= -high / 100) or high <= low else (low, high)
 
 
+@contextmanager
+def decoding_threads(count: int | None) -> Iterator[None]:
+    """Within this, `in_threads` takes no more threads. None is a thread a core."""
+    token = _threads.set(count)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+
+
 def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
     """`map`, a few hundred items at a time. Pillow decodes without the interpreter's lock."""
-    remaining = iter(items)
-    with ThreadPoolExecutor(8) as pool, warnings.catch_warnings():
+    remaining, threads = iter(items), min(_threads.get() or os.cpu_count() or 1, _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")
         while some := list(islice(remaining, 256)):
             yield from pool.map(function, some)
 
 
 @contextmanager
-def _opened(file: Any) -> Iterator[Image.Image]:
+def _opened(file: Any, at_least: int | None = None) -> Iterator[Image.Image]:
     is_path = isinstance(file, str)
     name = shown(Path(file)) if is_path else "An image"
     too_large = f"{name} is gigantic, with more than {_MOST_PIXELS:,} pixels. Shrink or remove it."
@@ -145,7 +172,11 @@ def _opened(file: Any) -> Iterator[Image.Image]:
         with Image.open(file if is_path else io.BytesIO(file), formats=_formats()) as image:
             if image.width * image.height > _MOST_PIXELS:
                 raise InputError(too_large)
-            yield image
+            if at_least:
+                image.draft(None, (at_least, at_least))
+            is_large = image.width * image.height > _MOST_PIXELS_SIDE_BY_SIDE
+            with _ONE_LARGE_IMAGE if is_large else nullcontext():
+                yield image
     except InputError:
         raise
     except Image.DecompressionBombError as error:
@@ -185,4 +216,9 @@ def _plain(image: Image.Image, value_range: ValueRange = None) -> Image.Image:
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image.convert("L" if image.mode in ("1", "L") else "RGB")
+    return _in_mode(image, "L" if image.mode in ("1", "L") else "RGB")
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    """`convert` would copy an image that is in that mode already."""
+    return image if image.mode == mode else image.convert(mode)

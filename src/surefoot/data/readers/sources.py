@@ -21,6 +21,7 @@ from surefoot.data.readers.in_memory import (
 )
 from surefoot.data.readers.layouts import split_tables
 from surefoot.data.readers.parquet import holds_images, parquet_files, read_parquet_corpus
+from surefoot.data.readers.pictures import decoding_threads
 from surefoot.data.readers.published import (
     find_cifar,
     holds_idx,
@@ -40,6 +41,11 @@ _READABLE = (
 
 def read_corpus(data: Any, options: ReadingOptions) -> Corpus:
     """Of the options, only those that say what to read matter here."""
+    with decoding_threads(getattr(options, "threads", None)):
+        return _read_corpus(data, options)
+
+
+def _read_corpus(data: Any, options: ReadingOptions) -> Corpus:
     corpus = _read(data, options, None)
     if options.label_column is not None and corpus.columns.label is None:
         raise InputError("`label_column` has no effect on data with no columns of labels. Drop it.")

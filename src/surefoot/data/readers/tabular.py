@@ -19,6 +19,8 @@ from surefoot.files.cache import digest
 from surefoot.files.tables import Table, joined, read_table
 
 SHARD = re.compile(r"-\d+-of-\d+.*")
+_MOST_ROWS_AS_WRITTEN = 200_000
+_LONG_NAME, _MOST_LETTERS_OF_NAMES = 1000, 1 << 26
 
 
 def open_table(files: list[Path], options: ReadingOptions) -> Table:
@@ -85,7 +87,7 @@ def read_table_corpus(
         )
     ids = _ids(table, group, notes)
     part = as_part(raw_rows(table, columns, finder), columns, labels, ids, like)
-    groups = table.text(group).astype(str) if group else None
+    groups = _names(table, group, table.text(group)) if group else None
     part = replace(part, groups=groups, declared_classes=declared)
     used = {label, group, columns.paths, table.find("id"), *columns.inputs}
     unused = tuple(name for name in table.columns if name not in used)
@@ -95,7 +97,10 @@ def read_table_corpus(
 def as_part(raw: Raw, columns: Columns, labels: Array, ids: Array, like: Corpus | None) -> Part:
     if raw.files is not None:
         return image_part(raw.files.tolist(), labels, ids, like.train if like else None)
-    values = [raw.numbers.get(name, cells.tolist()) for name, cells in sorted(raw.cells.items())]
+    values = [
+        raw.numbers[name] if name in raw.numbers else raw.cells[name].tolist()
+        for name in sorted(raw.cells)
+    ]
     content, nothing = digest(columns.inputs, *values), np.empty((len(ids), 0), np.float32)
     return Part(
         nothing,
@@ -120,10 +125,16 @@ def raw_rows(table: AnyTable, columns: Columns, finder: ImageFinder) -> Raw:
         )
     position = {name: index for index, name in enumerate(table.columns)}
     in_order = sorted(columns.inputs, key=lambda name: position[table.find(name) or ""])
-    return Raw(
-        cells={name: table.text(name) for name in in_order},
-        numbers={name: column_numbers(table, name, columns) for name in columns.numbers},
-    )
+    numbers = {name: column_numbers(table, name, columns) for name in columns.numbers}
+
+    def cells(name: str) -> Array:
+        # A number's text is only ever shown, and takes eight times the number's memory.
+        if name in numbers and name not in columns.dates and len(table) > _MOST_ROWS_AS_WRITTEN:
+            return numbers[name]
+        texts, first = table.text(name), dict[str, str]()
+        return np.fromiter(map(first.setdefault, texts, texts), object, len(texts))
+
+    return Raw(cells={name: cells(name) for name in in_order}, numbers=numbers)
 
 
 def _columns(
@@ -198,7 +209,7 @@ def _labels(table: AnyTable, column: str, like: Corpus | None) -> Array:
             f"The column {column!r} has {distinct:,} different values in {filled:,} rows, so "
             "they are no classes. Check `label_column`; Surefoot does no regression."
         )
-    return labels.astype(str)
+    return _names(table, column, labels)
 
 
 def _ids(table: AnyTable, group: str | None, notes: list[str]) -> Array:
@@ -206,9 +217,22 @@ def _ids(table: AnyTable, group: str | None, notes: list[str]) -> Array:
     if column is not None and column != group:
         ids = table.text(column)
         if len(set(ids) - {""}) == len(ids):
-            return ids.astype(str)
+            return _names(table, column, ids)
         notes.append(
             f"The column {column!r} has repeated or empty cells, so a sample's id is its row from "
             f"0. If it names groups, give `group_column={column}`."
         )
     return row_ids(len(table))
+
+
+def _names(table: AnyTable, column: str, cells: Array) -> Array:
+    """As NumPy's text, in which every cell takes the room of the longest."""
+    lengths = np.fromiter(map(len, cells), np.int64, len(cells))
+    if (longest := lengths.max(initial=0)) > max(
+        _LONG_NAME, _MOST_LETTERS_OF_NAMES / max(1, len(cells))
+    ):
+        raise InputError(
+            f"{table.where(int(lengths.argmax()))}: the cell in column {column!r} has "
+            f"{longest:,} letters, too many for a label, an id or a group. Shorten it."
+        )
+    return cells.astype(str)

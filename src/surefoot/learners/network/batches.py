@@ -72,7 +72,8 @@ class Batches:
                 options.batch_size
             )
         if targets.noise is not None:
-            noise = self._on_device(targets.noise.transitions(targets.classes).astype(np.float32))
+            matrix, rate = targets.noise.matrix, targets.noise.rate
+            noise = self._on_device(np.array(rate if matrix is None else matrix, np.float32))
         for step, batch in enumerate(self._cut(inputs, samples.rows[order], options.batch_size)):
             draw, mixing, weight = (p[step] if p else None for p in (draws, mixings, weighings))
             yield Batch(batch, labels[step], draw, mixing, weight, noise)

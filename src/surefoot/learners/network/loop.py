@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.arrays import Array
+from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.metrics import point_metrics
 from surefoot.calibration.noise import NoiseAware, quietly_fitted
 from surefoot.calibration.predictions import Predictions
@@ -25,6 +25,8 @@ from surefoot.selection.policy import Round
 from surefoot.selection.schedule import epoch_equivalents
 from surefoot.selection.selector import Pool, Selector, history_entry
 
+_LOGITS_A_BLOCK = 1 << 22
+
 
 def train_round(
     trainer: Trainer, selector: Selector, on_step: Callable[[], None], held_out: Samples | None
@@ -34,7 +36,8 @@ def train_round(
     if scored := schedule.scored(selector.round):
         fresh, embeddings = trainer.signals(selector.wants_embeddings)
         if selector.wants_fresh_logits:
-            selector.rescore(np.arange(len(samples)), fresh)
+            for rows in _blocks(fresh):
+                selector.rescore(rows, fresh[rows])
     pool = selector.deal(selector.choose(embeddings))
     round = pool.round
     rates = [trainer.rate(schedule.progress(round, step)) for step in range(round.steps)]
@@ -44,10 +47,16 @@ def train_round(
         selector.expect(quietly_fitted(predicted, uniform=True))
         scored += len(held_out)
     if logits is not None:
-        selector.observe(pool.order, logits)
+        for rows in _blocks(logits):
+            selector.observe(pool.order[rows], logits[rows])
     selector.move_to(round.index + 1)
     cost = epoch_equivalents(len(pool.order), scored, len(samples))
     return pool, {"cost": cost, "lr": rates[0], "loss": loss, "pool": pool.description}
+
+
+def _blocks(logits: Floats) -> list[Integers]:
+    """Scoring makes several copies in float64, too large for all rows of very many classes."""
+    return np.array_split(np.arange(len(logits)), 1 + logits.size // _LOGITS_A_BLOCK)
 
 
 def train_network(

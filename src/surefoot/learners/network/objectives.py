@@ -28,6 +28,7 @@ class Objective:
         """`labels` are classes or distributions. `mixing` is the weight that `mix` was given.
 
         With `transitions`, true class × given label, p is the probability of the given label.
+        Uniform noise may be given as its rate alone.
         """
         log_probs = logits.float().log_softmax(dim=1)
         if transitions is not None:
@@ -52,6 +53,9 @@ class Objective:
 
 def _of_given_labels(log_probs: Tensor, transitions: Tensor) -> Tensor:
     """log(p·T). The diagonal stays in logarithms, so that without noise nothing underflows."""
+    if transitions.ndim == 0:
+        redrawn = transitions / log_probs.shape[1]
+        return torch.logaddexp(log_probs + torch.log1p(-transitions), (redrawn + 1e-30).log())
     kept = transitions.diagonal()
     with torch.autocast(log_probs.device.type, enabled=False):
         moved = log_probs.exp() @ (transitions - kept.diag())

@@ -49,7 +49,8 @@ class Trainer:
         self._machine.seed(integer_seed(self._options.seed, Stream.DROPOUT, pool.round.index))
         self.network.train()
         total = torch.zeros((), device=self._machine.device)
-        kept, full = [], min(len(pool.order), self._options.batch_size)
+        full, seen = min(len(pool.order), self._options.batch_size), 0
+        kept = total.new_empty(len(pool.order) * keep_logits, self.samples.targets.classes)
         steps = zip(self._batches.for_training(self.samples, pool), rates, strict=True)
         for step, (batch, rate) in enumerate(steps, pool.round.first_step):
             loss, logits = self._step(batch, rate, step, len(batch.labels) / full)
@@ -57,11 +58,12 @@ class Trainer:
                 self._average.update(step)
             total.add_(loss, alpha=len(logits))
             if keep_logits:
-                kept.append(logits)
+                kept[seen : seen + len(logits)] = logits
+            seen += len(logits)
             on_step()
         mean_loss = total.item() / len(pool.order)
         self._refuse_divergence(np.array(mean_loss), f"The loss is {mean_loss}")
-        return mean_loss, torch.cat(kept).float().cpu().numpy() if kept else None
+        return mean_loss, kept.cpu().numpy() if keep_logits else None
 
     def logits(self, samples: Samples) -> Floats:
         """From one pass through the network in training."""
