@@ -146,6 +146,13 @@ def blobs(random, rows):
     return x.astype(np.float32), drawn(chances, random), chances
 
 
+def noisy_blobs(random, rows):
+    """A run finds that 30% of these labels are redrawn, and relabels. The promise is of them."""
+    x = 3.5 * np.eye(3, 10)[random.integers(3, size=rows)] + random.normal(size=(rows, 10))
+    chances = 0.7 * softmax(3.5 * x[:, :3], axis=1) + 0.1
+    return x.astype(np.float32), drawn(chances, random), chances
+
+
 def resplit(frame):
     """Training rows are drawn with replacement, so the whole table is their population."""
     labels = np.unique(frame.pop("label"), return_inverse=True)[1]
@@ -214,6 +221,7 @@ def runs(data, trials, words):
         "simulated, 1,000 rows, suspects dropped": (blobs, 1000, 0.92, dropped_suspects, {}),
         "simulated, 1,000 rows, wrong labels, 300 checks": (blobs, 1000, 0.88, checked, {}),
         "simulated, 400 rows, each up to 5 times": (blobs, 400, 0.9, copied, {}),
+        "simulated, 1,500 rows, relabelled by the run": (noisy_blobs, 1500, 0.79, None, {}),
         "Adult, 200 rows": (adult, 200, 0.85, None, {}),
         "Adult, 1,000 rows, suspects dropped": (adult, 1000, 0.9, dropped_suspects, {}),
         "Adult, 1,000 rows, wrong labels, 300 checks": (adult, 1000, 0.85, checked, {}),

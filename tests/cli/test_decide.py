@@ -65,6 +65,13 @@ def test_it_says_that_half_the_churners_are_answered_wrongly_and_can_bound_that(
     assert written().query("label == 'stay'").abstain.mean() < 0.5
 
 
+def test_an_input_whose_labels_miss_the_promise_is_told_so(decide):
+    customers(2000, 1, churn=0.3).to_csv("shifted.csv", index=False)
+    for promise in ("--target-accuracy", "--coverage"):
+        assert "miss the promise" not in decide(promise, 0.95).err
+        assert "miss the promise" in decide(promise, 0.95, file="shifted.csv").err
+
+
 def test_the_json_counts_what_the_table_holds(decide):
     flags = "--target-accuracy", 0.98, "--coverage", 0.98, "--costs", "costs.csv", "--json"
     result, table = json.loads(decide(*flags).out), written()
@@ -190,6 +197,8 @@ def test_a_run_decides_alike_in_python_and_by_command_with_its_report(cli, no_re
     assert "ask" in set(model.decide("new.csv", costs="costs.csv").decision)
     Path("costs.csv").write_text(COSTS.replace("churn", "<b>churn").replace("0.6", "9.9"))
     assert "ask" not in set(model.decide("new.csv", costs="costs.csv").decision)
+    frame(500, 1, 0.1).eval("score = score + 40 * (index < 150)").to_csv("odd.csv", index=False)
+    assert "may not hold for this input" in cli("predict", "run", "odd.csv", "--coverage=0.9").err
     with pytest.warns(surefoot.SurefootWarning, match="out of reach"):
         model.decide("new.csv", target_accuracy=0.9999)
     with pytest.raises(surefoot.InputError, match="Did you mean 'coverage'"):

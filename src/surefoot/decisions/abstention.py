@@ -75,7 +75,7 @@ class Abstention(Stage):
             self.classes,
             self.rows_a_class,
             f"Bounding a class's error at {100 * (1 - target):.4g}%",
-            "Only a row that is predicted as that class can be answered.",
+            "Only rows that are predicted as that class are answered. " * bool(self.threshold),
             self.basis,
         )
         if self.threshold:

@@ -1,12 +1,13 @@
 """What became of a batch of rows, counted as its table is written."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.special import bdtrc
 
 from surefoot.arrays import Array
 from surefoot.calibration.stage import Stage
@@ -18,6 +19,7 @@ from surefoot.decisions.settings import DecisionSettings
 from surefoot.errors import listing
 
 Kind = TypeVar("Kind", bound=Stage)
+_CHANCE = 0.001
 
 
 @dataclass
@@ -67,9 +69,28 @@ class Outcome:
 
     def notes(self) -> list[str]:
         unknown = listing(sorted(self.unknown_labels))
-        return [f"The model knows no class {unknown}, so those rows count as wrong."] * bool(
-            unknown
-        )
+        note = f"The model knows no class {unknown}, so those rows count as wrong."
+        return [*([note] if unknown else []), *self.doubts()]
+
+    def doubts(self) -> Iterator[str]:
+        """Plain signs that the input is not what the promises assume."""
+        counts, settings = self.counts, self.settings
+        sets, usual = self.stage(Sets), settings.false_alarm_rate
+        if settings.promises and _is_above(counts["unfamiliar"], counts["rows"], 2 * usual):
+            yield (
+                "Far more rows are unfamiliar than usual. Others like them will have gone "
+                "unflagged, so the promise may not hold for this input. surefoot monitor shows "
+                "what has changed."
+            )
+        wrong, missed = counts["judged"] - counts["right"], counts["labelled"] - counts["covered"]
+        target, coverage = settings.target_accuracy, sets.lower_bound if sets else None
+        if (target and _is_above(wrong, counts["judged"], 1 - target)) or (
+            coverage and _is_above(missed, counts["labelled"], 1 - coverage)
+        ):
+            yield (
+                "The input's labels miss the promise by more than chance. Either these rows are "
+                "unlike the held-out ones, or their labels are of another quality."
+            )
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints. A stage's own figures are of the held-out rows."""
@@ -107,4 +128,9 @@ class Outcome:
             "sets": described(Sets, input=of_sets),
             "costs": described(Costs, input=of_costs),
             "adapt": adapted if self.settings.adapt else None,
+            "doubts": list(self.doubts()),
         }
+
+
+def _is_above(count: int, rows: int, share: float) -> bool:
+    return count > 0 and bool(bdtrc(count - 1, rows, share) < _CHANCE)

@@ -77,7 +77,7 @@ class Sets(Stage):
     def shortfall(self) -> str | None:
         aim, rows = f"A coverage of {100 * self.coverage:g}%", self.basis["rows"]
         if self.per_class:
-            result = "Such a class is in every set."
+            result = "Such a class is in every set. "
             return thin_classes(
                 self.classes, self.fewest_rows, f"{aim} in a class", result, self.basis
             )

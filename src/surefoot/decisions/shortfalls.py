@@ -34,4 +34,4 @@ def thin_classes(
         if thin[0]["rows"]
         else "Add labelled rows of it, or drop `per_class`."
     )
-    return f"{aim} takes {fewest:,} of its rows, and {have}. {result} {fix}"
+    return f"{aim} takes {fewest:,} of its rows, and {have}. {result}{fix}"

@@ -15,22 +15,26 @@ from surefoot.reports.pages import write_page
 
 
 def write_decision_report(path: Path, result: summary.Result, curves: Sequence[Curve]) -> None:
-    verdict, *reasons = (
-        line.replace("`per_class`", "--per-class") for line in summary.findings(result)
-    )
-    promises = [stage for stage in (result["abstention"], result["sets"]) if stage]
-    tone: Tone = "bad" if any(stage["shortfall"] for stage in promises) else "good"
+    lines = (line.replace("`per_class`", "--per-class") for line in summary.findings(result))
+    verdict, *reasons = *lines, *result["doubts"]
     costs = result["costs"]
     write_page(
         path,
         "decisions.html",
         name=Path(result["out"]).name,
-        opening=Opening(list(_key_figures(result)), verdict, tone, reasons, []),
+        opening=Opening(list(_key_figures(result)), verdict, _tone(result), reasons, []),
         grounds=summary.grounds(result),
         classes=summary.class_table(result),
         decisions=costs and summary.decision_table(costs),
         figures=[svg for curve in curves for svg in _figures(curve, costs["cost"])],
     )
+
+
+def _tone(result: summary.Result) -> Tone:
+    promises = [stage for stage in (result["abstention"], result["sets"]) if stage]
+    if result["doubts"] or any(promise["shortfall"] for promise in promises):
+        return "bad"
+    return "unsure" if any(map(summary.neglected_class, promises)) else "good"
 
 
 def _key_figures(result: summary.Result) -> Iterator[KeyFigure]:

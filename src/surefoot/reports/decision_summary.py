@@ -14,22 +14,20 @@ _FEWEST_TO_NAME = 10
 
 def findings(result: Result) -> Iterator[str]:
     """Options are in backticks."""
-    if adapt := result["adapt"]:
-        yield _of_shares(adapt)
-    if (flagged := result["unfamiliar"]) and flagged["rows"]:
-        yield (
-            f"Unfamiliar: {flagged['rows']:,} of {result['n']:,} rows "
-            f"({flagged['rows'] / result['n']:.1%}), where "
-            f"{100 * flagged['false_alarms']:g}% is usual."
-            + " They abstain."
-            * bool(result["abstention"])
-        )
     if abstention := result["abstention"]:
         yield from _of_abstention(abstention, result["n"])
     if sets := result["sets"]:
         yield from _of_sets(sets)
     if costs := result["costs"]:
         yield from _of_costs(costs)
+    if adapt := result["adapt"]:
+        yield _of_shares(adapt)
+    if (flagged := result["unfamiliar"]) and (rows := flagged["rows"]):
+        fate = " They abstain." if result["abstention"] else ""
+        yield (
+            f"Unfamiliar: {rows:,} of {result['n']:,} rows ({rows / result['n']:.1%}), where "
+            f"{100 * flagged['false_alarms']:g}% is usual.{fate}"
+        )
     if result["accuracy"] is not None:
         which = "the answered rows'" if abstention else "the input's"
         yield f"Accuracy against {which} labels: {result['accuracy']:.1%}."
@@ -74,6 +72,17 @@ def decision_table(costs: Result) -> tuple[list[str], list[list[str]]]:
     return ["decision", "rows of the input", "held-out share", "precision", "recall"], rows
 
 
+def neglected_class(promise: Result) -> tuple[str, float] | None:
+    """The class that fares worst and its error, if that is far above what is promised overall."""
+    known = [c for c in promise["classes"] if c["rows"] >= _FEWEST_TO_NAME]
+    if "coverage" in promise:
+        level, errors = promise["coverage"], {c["class"]: 1 - c["covered"] for c in known}
+    else:
+        level, errors = promise["target_accuracy"], {c["class"]: c["wrong"] for c in known}
+    worst = max(errors.items(), key=lambda entry: entry[1], default=None)
+    return worst if worst and worst[1] > _NOTABLE * (1 - level) else None
+
+
 def percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.1%}"
 
@@ -99,12 +108,10 @@ def _of_abstention(abstention: Result, rows: int) -> Iterator[str]:
             f"{threshold['coverage']:.1%} of the held-out rows and is right on "
             f"{threshold['accuracy']:.1%} of those."
         )
-        known = (c for c in abstention["classes"] if c["rows"] >= _FEWEST_TO_NAME)
-        worst = max(known, key=lambda c: c["wrong"], default=None)
-        if worst and worst["wrong"] > _NOTABLE * (1 - target):
+        if worst := neglected_class(abstention):
             yield (
-                f"That does not hold for every class: {worst['wrong']:.0%} of the rows of "
-                f"{worst['class']!r} are answered wrongly. `per_class` bounds that."
+                f"That does not hold for every class: {worst[1]:.0%} of the rows of {worst[0]!r} "
+                "are answered wrongly. `per_class` bounds that."
             )
     if abstention["shortfall"]:
         yield abstention["shortfall"]
@@ -114,12 +121,18 @@ def _of_abstention(abstention: Result, rows: int) -> Iterator[str]:
 
 def _of_sets(sets: Result) -> Iterator[str]:
     of_input, scope = sets["input"], "the rows of each class" if sets["per_class"] else "the rows"
-    bound = sets["lower_bound"]
-    yield (
-        f"The set holds the row's class for at least {100 * sets['coverage']:g}% of {scope}, on "
-        "average over draws of the held-out rows"
-        + ("." if bound is None else f"; with {1 - RISK:.0%} confidence, for {bound:.1%}.")
-    )
+    if sets["per_class"] or not sets["shortfall"]:
+        bound = sets["lower_bound"]
+        yield (
+            f"The set holds the row's class for at least {100 * sets['coverage']:g}% of {scope}, "
+            "on average over draws of the held-out rows"
+            + ("." if bound is None else f"; with {1 - RISK:.0%} confidence, for {bound:.1%}.")
+        )
+    if worst := neglected_class(sets):
+        yield (
+            f"That does not hold for every class: {worst[0]!r} is missing from {worst[1]:.0%} of "
+            "its rows' sets. `per_class` bounds that."
+        )
     if sets["shortfall"]:
         yield sets["shortfall"]
     covered = of_input["covered"]
