@@ -1,4 +1,4 @@
-"""Where folds are trained and pretrained features are computed: here, or on an executor."""
+"""The other processes that a run may use: an executor for folds and features, or torchrun's."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,8 +12,10 @@ from surefoot.extras import require_extra
 
 Item, Result = TypeVar("Item"), TypeVar("Result")
 
-IN_FLIGHT = 256
+_IN_FLIGHT = 256
 """How many tasks wait in an executor, whose number of workers is not known."""
+RANKS = ContextVar[Any]("ranks", default=None)
+"""Under torchrun, the `Ranks` that train each network together."""
 _executor = ContextVar[Any]("executor", default=None)
 
 
@@ -49,7 +51,7 @@ def on_workers(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
     try:
         for item in items:
             waiting.append(_executor.get().submit(function, item))
-            if len(waiting) >= IN_FLIGHT:
+            if len(waiting) >= _IN_FLIGHT:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -30,6 +30,10 @@ Tensorboard = Annotated[
 Mlflow = Annotated[
     str | None, typer.Option(metavar="URI", help="Log to MLflow, such as sqlite:///mlflow.db.")
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Compute folds and features on this Dask cluster."),
+]
 RunsModel = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Where the run's model is now: file.py:name or hf:FOLDER."),

@@ -1,3 +1,5 @@
+import os
+from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -5,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from surefoot.cli.console import complain, print_json, print_table, say
-from surefoot.cli.flags import Callback, Json, Mlflow, Tensorboard, given, with_options
+from surefoot.cli.flags import Callback, Json, Mlflow, Scheduler, Tensorboard, given, with_options
 from surefoot.cli.opening import print_opening
 from surefoot.errors import counted, shown
 from surefoot.recipe.options import ALL_OPTIONS
@@ -34,6 +36,7 @@ def train(
     callback: Callback = None,
     tensorboard: Tensorboard = None,
     mlflow: Mlflow = None,
+    scheduler: Scheduler = None,
     json: Json = False,
     **options: Any,
 ) -> None:
@@ -44,7 +47,7 @@ def train(
     import surefoot
 
     options = given(options)
-    request(recipe, options)  # a mistake should not wait for torch to load
+    asked = request(recipe, options)  # a mistake should not wait for torch to load
     if plan:
         from surefoot.runs.tracking import Tracking
 
@@ -54,20 +57,26 @@ def train(
             complain("Note", note)
         (print_json if json else _print_plan)(planned)
         return
+    others: dict[str, Any] = {"callback": callback, "tensorboard": tensorboard, "mlflow": mlflow}
     try:
-        run = surefoot.train(
-            data,
-            recipe=recipe,
-            out=out,
-            callback=callback,
-            tensorboard=tensorboard,
-            mlflow=mlflow,
-            **options,
-        )
+        with _making_the_run(asked.stated.get("device", "auto")) as makes_it:
+            if makes_it:
+                run = surefoot.train(
+                    data, recipe=recipe, out=out, scheduler=scheduler, **others, **options
+                )
+                print_run(run, json)
     except KeyboardInterrupt:
         complain("Stopped", "The same command resumes from the last checkpoint or fold.")
         raise typer.Exit(1) from None
-    print_run(run, json)
+
+
+def _making_the_run(device: str) -> AbstractContextManager[bool]:
+    """Of the processes that torchrun starts, one makes the run, and the others help it."""
+    if "LOCAL_RANK" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
+        return nullcontext(True)
+    from surefoot.learners.network.parallel import as_one_of_several_ranks
+
+    return as_one_of_several_ranks(device)
 
 
 def _print_plan(plan: dict[str, Any]) -> None:

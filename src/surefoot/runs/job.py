@@ -29,6 +29,7 @@ from surefoot.recipe.resolve import Request, defaults_for, request
 from surefoot.runs.identity import identity
 from surefoot.runs.score_sources import planned_scores, stored_scores, upfront_cost
 from surefoot.selection.scores import ScoreTable
+from surefoot.workers import RANKS, has_workers
 
 _SAMPLES = {"features": "rows of features", "table": "rows of a table", "text": "texts"}
 
@@ -225,6 +226,22 @@ def check_can_be_saved(options: Options) -> None:
             f"`model`: {options.model.name} could only be saved as a pickle, and a run holds "
             "none. Give it to surefoot.score or surefoot.review, or as `cscore_model`."
         )
+
+
+def check_uses_workers(options: Options) -> None:
+    has_features = options.pretrained and not options.finetune
+    if has_workers() and not (options.folds or options.needs_cscores or has_features):
+        raise InputError(
+            "`scheduler` and `executor` have no effect on a run without folds, c-scores or a "
+            "frozen pretrained model. Drop them. To share out one network, use torchrun."
+        )
+    if RANKS.get() and not options.is_network:
+        raise InputError(
+            f"torchrun shares out a network's batches, and `model={options.model}` is no network. "
+            "Choose one as `model`, or start without torchrun and give `scheduler`."
+        )
+    if RANKS.get() and options.compile:
+        raise InputError("`compile` does not work under torchrun. Drop it.")
 
 
 def check_folds(options: Options, samples: int) -> None:

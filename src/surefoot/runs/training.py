@@ -22,12 +22,19 @@ from surefoot.runs.calibrating import Calibration
 from surefoot.runs.evidence import gather_evidence
 from surefoot.runs.folder import RunFolder, as_begun_in, drop_working_files, holds_training
 from surefoot.runs.identity import run_key
-from surefoot.runs.job import Job, check_can_be_saved, prepare_on, with_reachable_encoder
+from surefoot.runs.job import (
+    Job,
+    check_can_be_saved,
+    check_uses_workers,
+    prepare_on,
+    with_reachable_encoder,
+)
 from surefoot.runs.labelling import write_check_file, write_labels
 from surefoot.runs.learning import Learnt, learn
 from surefoot.runs.run import Run, finished_file, read_run, write_evidence, write_predictions
 from surefoot.runs.score_sources import gather_rounds, record_round, upfront_cost, upfront_scores
 from surefoot.runs.tracking import Callback, Tracking
+from surefoot.workers import using_workers
 
 
 def train(
@@ -39,6 +46,8 @@ def train(
     callback: Callback | str | None = None,
     tensorboard: str | Path | None = None,
     mlflow: str | None = None,
+    executor: Any = None,
+    scheduler: str | None = None,
     **options: Any,
 ) -> Run:
     """Train a classifier, and leave its model, predictions and report in a folder.
@@ -61,6 +70,10 @@ def train(
         A folder in which to log each round for TensorBoard.
     mlflow : str, optional
         The tracking URI under which to log each round to MLflow, such as "sqlite:///mlflow.db".
+    executor : concurrent.futures.Executor or submitit.Executor, optional
+        Where to train the folds and compute a pretrained model's features.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers do that.
     **options
         Any of the options, which override the recipe. One that would have no effect is refused.
 
@@ -88,7 +101,9 @@ def train(
     for note in job.notes:
         warn(note)
     tracking = tracking.in_experiment(corpus.name)
-    run = make_run(replace(job, source=_source(data)), folder, reporter, tracking=tracking)
+    with using_workers(executor, scheduler):
+        check_uses_workers(job.options)
+        run = make_run(replace(job, source=_source(data)), folder, reporter, tracking=tracking)
     for note in run.to_dict()["notes"]:
         if note not in job.notes:
             warn(note)
@@ -189,6 +204,7 @@ def _write_files(learnt: Learnt, folder: RunFolder, keeps_reference: bool) -> No
 def _result(
     job: Job, fit: Fit, calibration: Calibration, machine: dict[str, Any]
 ) -> dict[str, Any]:
+    feature_seconds = job.encoding.feature_seconds
     return {
         "format_version": layout.FORMAT_VERSION,
         "key": run_key(job.identity),
@@ -202,7 +218,8 @@ def _result(
             "steps": fit.history[-1]["steps"],
             "epoch_equivalents": fit.history[-1]["epoch_equivalents"],
             "upfront_epoch_equivalents": upfront_cost(job.options, len(job.data.train)),
-            "seconds": sum(entry["seconds"] for entry in fit.history),
+            "seconds": feature_seconds + sum(entry["seconds"] for entry in fit.history),
+            "feature_seconds": feature_seconds,
         },
         "notes": [*job.notes, *calibration.notes],
     }

@@ -20,6 +20,7 @@ from surefoot.options.plugins import Plugin, is_reference
 from surefoot.studies.folder import StudyFolder
 from surefoot.studies.planning import Plan
 from surefoot.studies.spec import Slurm
+from surefoot.workers import dask_client
 
 
 @dataclass(frozen=True)
@@ -73,15 +74,7 @@ def require_shared(answers: list[tuple[list[str], bool]]) -> None:
 
 @contextmanager
 def dask_executor(address: str, shared: Shared) -> Iterator[Executor]:
-    require_extra("dask", "A Dask cluster")
-    distributed = import_module("distributed")
-    try:
-        client = distributed.Client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {address} ({error}). Start it, or correct the address."
-        ) from error
-    with client:
+    with dask_client(address) as client:
         try:
             answers = list(client.run(Shared.problems, shared).values())
         except ImportError as error:

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -112,20 +113,23 @@ class Frame:
     def __len__(self) -> int:
         return len(self.frame)
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return [str(name) for name in self.frame.columns]
 
     def find(self, *names: str) -> str | None:
-        alike = (c for name in names for c in (name, *self.columns) if c.lower() == name.lower())
-        return next((column for column in alike if column in self.columns), None)
+        for name in names:
+            alike = (column for column in self.columns if column.lower() == name.lower())
+            if (found := name if name in self.columns else next(alike, None)) is not None:
+                return found
+        return None
 
     def where(self, row: int) -> str:
         return f"Row {row}"
 
     def text(self, column: str) -> Array:
         values = self._column(column)
-        pairs = zip(values.tolist(), values.isna().tolist(), strict=True)
+        pairs = zip(values.tolist(), values.array.isna().tolist(), strict=True)
         return np.array(["" if empty else _as_text(value) for value, empty in pairs], object)
 
     def numbers(self, column: str) -> Floats:

@@ -19,11 +19,13 @@ from surefoot.labels.noise import noise_aware_nll
 from surefoot.learners.learner import Context, Fit
 from surefoot.learners.network.machine import Machine
 from surefoot.learners.network.network import NetworkModel, as_arrays, as_tensors
+from surefoot.learners.network.parallel import ParallelTrainer
 from surefoot.learners.network.trainer import Trainer
 from surefoot.learners.options import NetworkOptions
 from surefoot.selection.policy import Round
 from surefoot.selection.schedule import epoch_equivalents
 from surefoot.selection.selector import Pool, Selector, history_entry
+from surefoot.workers import RANKS
 
 _LOGITS_A_BLOCK = 1 << 22
 
@@ -69,7 +71,8 @@ def train_network(
 ) -> Fit:
     """Train until the budget is spent, from the checkpoint if there is one."""
     progress, checkpoint = context.progress, context.checkpoint
-    training = _Training(Trainer(train, options, machine), selector, options, context)
+    kind = ParallelTrainer if RANKS.get() else Trainer
+    training = _Training(kind(train, options, machine), selector, options, context)
     history, steps = training.history, sum(round.steps for round in selector.rounds)
     of_all = "" if options.sizes_are_open else f" of {len(selector.rounds)}"
     if checkpoint and checkpoint.exists():

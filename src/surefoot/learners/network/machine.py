@@ -12,6 +12,7 @@ import torch
 from surefoot.errors import InputError
 from surefoot.learners.network.winograd import WITH_AVX2, WITH_AVX512, Widths, winograd
 from surefoot.learners.options import NetworkOptions
+from surefoot.workers import RANKS
 
 _HEAP_BLOCK = 31 << 20
 """About the most that glibc takes from its heap. Anything larger gets a mapping of its own."""
@@ -50,6 +51,7 @@ class Machine:
             "threads": self.threads,
             "compile": self.compile,
             "torch": str(torch.__version__),
+            **({"processes": ranks.count} if (ranks := RANKS.get()) else {}),
         }
 
 

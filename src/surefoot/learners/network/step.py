@@ -26,19 +26,26 @@ _WARM_UP_STEPS = 3
 
 
 class Step:
-    def __init__(self, network: Network, options: NetworkOptions, machine: Machine) -> None:
+    def __init__(
+        self,
+        network: Network,
+        options: NetworkOptions,
+        machine: Machine,
+        forward: Callable[..., Tensor] | None = None,
+    ) -> None:
+        """`forward` stands in for the network's own."""
         self.optimizer = Optimizer(network, options)
-        self._network = network
+        self._forward = forward or network
         self._machine = machine
         self._batch_size = options.batch_size
         self._objective = Objective(options.label_smoothing, options.focal)
         self._augment = augmentation(options, network.sample_shape, machine.device)
         self._batch_norms = BatchNorms(network, options)
-        usual = partial(self._update, network, 1.0)
+        usual = partial(self._update, self._forward, 1.0)
         if machine.compile:
             usual = partial(self._compiled_update, torch.compile(network, dynamic=False))
         # A graph replays kernels and no Python, so only networks known to allow that get one.
-        graphs = machine.device.type == "cuda" and options.model in BUILT_IN
+        graphs = machine.device.type == "cuda" and options.model in BUILT_IN and not forward
         # A policy may give weights or targets in some rounds only, and each form needs its graph.
         self._usual: dict[tuple[int, ...], _Work] = defaultdict(
             lambda: GraphedStep(usual) if graphs else usual
@@ -58,7 +65,7 @@ class Step:
             return self._usual[form](*batch)
         # A growing pool ends each round on a new batch size, too rare to repay its tuning.
         with autotuning(samples == self._batch_size):
-            return self._update(self._network, share, *batch)
+            return self._update(self._forward, share, *batch)
 
     def _compiled_update(self, forward: Callable[..., Tensor], *batch: Any) -> tuple[Tensor, ...]:
         from torch._dynamo.exc import BackendCompilerFailed

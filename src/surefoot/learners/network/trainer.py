@@ -26,6 +26,8 @@ _SAFE_RATES = {"sgd": 0.1, "muon": 0.02, "adamw": 2e-3}
 
 
 class Trainer:
+    _rank = 0
+
     def __init__(self, samples: Samples, options: NetworkOptions, machine: Machine) -> None:
         self.samples = samples
         self._options = options
@@ -46,7 +48,8 @@ class Trainer:
         self, pool: Pool, rates: Sequence[float], keep_logits: bool, on_step: Callable[[], None]
     ) -> tuple[float, Floats | None]:
         """Pass over the pool, a step a rate. Returns the mean loss, and the logits if asked."""
-        self._machine.seed(integer_seed(self._options.seed, Stream.DROPOUT, pool.round.index))
+        seed = integer_seed(self._options.seed, Stream.DROPOUT, pool.round.index)
+        self._machine.seed(seed ^ self._rank)
         self.network.train()
         total = torch.zeros((), device=self._machine.device)
         full, seen = min(len(pool.order), self._options.batch_size), 0
