@@ -1,5 +1,7 @@
 """Estimates from checks, against populations whose every row is known."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
@@ -47,6 +49,16 @@ def test_the_interval_holds_where_chosen_checks_use_up_the_wrong_labels():
     assert np.mean([s.interval[0] <= wrong.mean() <= s.interval[1] for s in shares]) > 0.92
     assert np.mean([s.value for s in shares]) == pytest.approx(wrong.mean(), abs=0.01)
     assert np.mean(plain) < wrong.mean() - 0.03
+
+
+def test_the_share_is_right_on_average_over_every_possible_draw():
+    wrong, kinds, shares = np.arange(7) < 4, np.array([1, 1, 0, 1, 1], bool), []
+    for first in itertools.permutations(range(7), 2):
+        chosen = min(set(range(7)) - set(first))
+        for last in itertools.permutations(set(range(7)) - {*first, chosen}, 2):
+            rows = np.array([*first, chosen, *last])
+            shares.append(estimate_share(Checks(rows, rows, kinds), wrong[rows], 7).value)
+    assert np.mean(shares) == pytest.approx(4 / 7)
 
 
 def test_where_every_row_is_checked_the_share_is_known():

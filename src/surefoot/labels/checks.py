@@ -52,9 +52,9 @@ def estimate_share(checks: Checks, hits: Array, population: int, *, of_new: bool
     """The share of `population` rows that are hits, from whether each checked row is one.
 
     Chosen rows are the hard ones, and a later random draw can no longer meet them. So each random
-    check stands only for the rows that had not been chosen before it, and those count as
-    themselves (after Des Raj). With `of_new`, the interval is for new samples from the same
-    source, of which no part is known.
+    check stands only for the rows that were left after the last chosen one, and the checks up to
+    that count as themselves (after Des Raj). With `of_new`, the interval is for new samples from
+    the same source, of which no part is known.
 
     >>> checks = Checks(np.arange(100), np.zeros(100, int), np.ones(100, bool))
     >>> share = estimate_share(checks, np.arange(100) % 5 == 0, 10**6)
@@ -65,8 +65,8 @@ def estimate_share(checks: Checks, hits: Array, population: int, *, of_new: bool
     if len(checks) == population and not of_new:
         return Share(float(hits.mean()), [float(hits.mean())] * 2)
     n, plain = int(random.sum()), float(hits[random].mean())
-    known = np.cumsum(hits * ~random)[random] / population
-    unknown = 1 - np.cumsum(~random)[random] / population
+    before = np.maximum.accumulate(np.arange(1, len(hits) + 1) * ~random)[random]
+    known, unknown = np.append(0, hits.cumsum())[before] / population, 1 - before / population
     value = float((known + unknown * hits[random]).mean())
     reach = _Z * math.sqrt(n * plain * (1 - plain) + _Z**2 / 4)
     wilson = (n * plain + _Z**2 / 2 + np.array([-reach, reach])) / (n + _Z**2)
