@@ -53,6 +53,9 @@ def write_predictions(name, classes, seed):
 
 @pytest.fixture
 def stand_ins(monkeypatch, no_report):
+    # The page of `review` would wait for its reader. tests/reviewing is that reader.
+    monkeypatch.setattr("uvicorn.Server.run", lambda server, sockets: None)
+    monkeypatch.setattr("webbrowser.open", lambda address: True)
     for seed, name in enumerate(("predictions", "test", "val", "new", "old")):
         write_predictions(f"{name}.csv", ["cat", "dog", "owl"], seed)
     write_predictions("fraud.csv", ["fine", "fraud"], 0)

@@ -235,7 +235,6 @@ def test_checks_of_other_data_with_the_same_ids_and_classes_are_refused():
 def test_review_overwrites_no_answer_and_repeats_no_waiting_row(cli):
     DATA.to_csv("data.csv", index=False)
     Path("checks.csv").write_text("id,label,drawn\n")
-    assert "only a table" in cli("review", "data.csv").err
     assert cli("review", "data.csv", "--next", 30, "--out", "next.csv").status == 0
     rows = pd.read_csv("next.csv")
     rows.assign(label=TRUTH[rows.id[:10]].reset_index(drop=True)).to_csv("next.csv", index=False)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import blobs, linear, options, pictures
-from own_data import photo_folder
+from own_data import photo_folder, questions, write_csv
 from PIL import Image
 
 import surefoot
@@ -133,7 +133,10 @@ def test_the_file_feeds_training_and_a_second_scoring(names):
     data = mislabelled(names=names)
     score(data, out="first.csv")
     rows = rows_of("first.csv")
-    assert list(rows[0]) == ["id", "label", "difficulty", "suggested_label", "suspect"]
+    assert list(rows[0]) == [
+        *("id", "label", "difficulty", "suggested_label", "suspect"),
+        *("sample", "duplicate_group", "unfamiliarity"),
+    ]
     assert sorted(int(row["id"]) for row in rows[:3]) == WRONG
     for row in rows[:2]:
         row["label"] = row["suggested_label"]
@@ -247,3 +250,16 @@ def test_a_grouped_table_is_scored_by_its_own_ids_and_shown_as_rows(open_page):
     shown = open_page("scores.html").locator(".rows tbody tr").first.inner_text().split("\t")
     assert shown[:2] == [f"r{row}", f"{names[row]}\n{scores.suggested_labels[row]}"]
     assert shown[3:] == [*map(str, x[row, 1:]), f"<b>{row % 2}</b>"]
+
+
+def test_the_table_shows_each_sample_its_copies_and_how_unlike_the_others_it_is():
+    rows = questions(150)
+    rows[7]["text"] = "Zebras gallop\x0b quickly"
+    rows[3]["text"] = rows[40]["text"] = "where is my new card please, and my old loan"
+    surefoot.score(write_csv("data.csv", rows), model="linear", out="out.csv", progress=False)
+    found = {int(row["id"]): row for row in rows_of("out.csv")}
+    assert found[3]["sample"] == rows[3]["text"] and found[7]["sample"] == "Zebras gallop  quickly"
+    group = found[3]["duplicate_group"]
+    assert {id_ for id_, row in found.items() if row["duplicate_group"] == group} == {3, 40}
+    assert found[7]["duplicate_group"] == ""
+    assert max(found, key=lambda id_: float(found[id_]["unfamiliarity"])) == 7

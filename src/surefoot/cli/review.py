@@ -1,43 +1,109 @@
+import sys
+import threading
+import webbrowser
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from surefoot.cli.console import print_json, say
+from surefoot.cli.console import flag, print_json, say
 from surefoot.cli.flags import Json, given, with_options
-from surefoot.errors import InputError, counted, shown
+from surefoot.errors import InputError, counted, shown, warn
+from surefoot.extras import require_extra
 from surefoot.paths import user_path
+from surefoot.progress import ConsoleProgress
 from surefoot.recipe.resolve import REVIEW_OPTIONS
 
-_DATA = "A name, a file or a folder, as for train."
-_CHECKED = "The checks so far: id, label and drawn. A file that does not exist yet holds none."
-_NEXT = "How many rows to choose."
-_OUT = "The table to write them to."
+if TYPE_CHECKING:
+    from surefoot.runs.reviewing import Subject
+
+_DATA = "A name, a file or a folder, as for train; or a run's folder."
+_CHECKED = "The file of answers, which need not exist yet. Default: the run's, or checks.csv."
+_PORT = "The page's port on 127.0.0.1. Default: the last one, or any that is free."
+_BROWSER = "Open the page in the browser. Default: yes."
+_NEXT = "In place of the page, write so many rows to a table."
+_OUT = "That table. Default: next.csv."
 
 
 @with_options(REVIEW_OPTIONS)
 def review(
     data: Annotated[str, typer.Argument(metavar="DATA", help=_DATA)],
-    checked: Annotated[Path, typer.Option(metavar="FILE", help=_CHECKED)] = Path("checks.csv"),
+    checked: Annotated[Path | None, typer.Option(metavar="FILE", help=_CHECKED)] = None,
+    port: Annotated[int | None, typer.Option(metavar="N", min=0, max=65535, help=_PORT)] = None,
+    browser: Annotated[bool | None, typer.Option(help=_BROWSER, show_default=False)] = None,
     next: Annotated[int | None, typer.Option(metavar="N", help=_NEXT)] = None,
-    out: Annotated[Path, typer.Option(metavar="FILE", help=_OUT)] = Path("next.csv"),
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help=_OUT)] = None,
     json: Json = False,
     **options: Any,
 ) -> None:
-    """Choose the labels that a person should check next: random ones, and the most useful.
+    """Check labels on a page in your browser: random ones, the most useful, suspects and copies.
 
-    Fill in the table's column label, add its rows to the checks file, and train with --checked.
+    Every answer is saved to the checks file at once. Then train with --checked.
     """
+    from surefoot.runs.reviewing import Subject
+
+    if next is None and out is not None:
+        raise InputError("`out` has no effect on the page, which saves to `checked`. Give `next`.")
+    if next is not None and (port is not None or browser is not None):
+        name = "--no-browser or --browser" if port is None else "`port`"
+        raise InputError(f"{name} has no effect with `next`, which opens no page. Drop it.")
+    options = given(options)
+    subject = Subject.of(data, checked, options)
+    checked = subject.checked or Path("checks.csv")
+    if next is None:
+        _serve(replace(subject, checked=checked), options, port, browser is not False, json)
+    else:
+        _write_next(data, checked, next, user_path(out or "next.csv"), options, json)
+
+
+def _serve(
+    subject: "Subject", options: dict[str, Any], port: int | None, browser: bool, json: bool
+) -> None:
+    require_extra("review", "The page")
+    from surefoot.reviewing.server import Server
+    from surefoot.reviewing.session import Session
+
+    progress = ConsoleProgress()
+    with progress.stage("Reading the data"):
+        session = Session(subject, _as_flags(options))
+    for line in session.job.data.corpus.description():
+        progress.say(line)
+    for note in session.job.notes:
+        warn(note)
+    server, file = Server(session, port), shown(session.file.path)
+    if json:
+        print_json({"url": server.address, "checked": file})
+    else:
+        say(f"Review at {server.address}", "bold", wrap=False)
+        say(f"Every answer is saved to {file} at once. Press Ctrl+C to stop.", wrap=False)
+    sys.stdout.flush()
+    if browser:  # some browsers return only when they are closed
+        threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+    server.run()
+    if not json and any(answer.label for answer in session.file.answers.values()):
+        say("To train with the answers:")
+        say(f"  {session.command()}", wrap=False)
+
+
+def _as_flags(options: dict[str, Any]) -> list[str]:
+    words = []
+    for name, value in options.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        else:
+            for each in value if isinstance(value, list) else [value]:
+                words += [flag(name), each]
+    return words
+
+
+def _write_next(
+    data: str, checked: Path, next: int, out: Path, options: dict[str, Any], json: bool
+) -> None:
     import surefoot
 
-    if next is None:
-        raise InputError(
-            "There is no page for reviewing, only a table to fill in. Give `next=100` to write the "
-            "next 100 rows to `out`."
-        )
-    checked, out = user_path(checked), user_path(out)
     is_first = not checked.exists()
-    rows = surefoot.review(data, checked=checked, next=next, out=out, **given(options))
+    rows = surefoot.review(data, checked=checked, next=next, out=out, **options)
     at_random = int((rows["drawn"] == "random").sum())
     if json:
         counts = {"rows": len(rows), "random": at_random, "chosen": len(rows) - at_random}

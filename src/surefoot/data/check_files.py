@@ -30,6 +30,8 @@ ANSWER = "true_label"
 """The column of answers in a run's check.csv, whose `label` is the given one."""
 GIVEN, DRAWN = "given_label", "drawn"
 RANDOM, CHOSEN = "random", "chosen"
+NEW_CLASS = "new_class"
+"""A column that is filled where a label is meant as a new class, however close to an old one."""
 _MOST_MISMATCHED = 0.25
 _MOST_SLIPS = 2
 """A name that is nearly a class's is a slip of the keys, unless it comes more often than this."""
@@ -49,12 +51,15 @@ class CheckFile:
 
 def read_checks(path: Path, corpus: Corpus, classes: tuple[str, ...], labels: Array) -> CheckFile:
     """`labels` are the names of the labels that the run would otherwise use, "" for none."""
-    table = read_table(path)
-    of_run = table.find(ANSWER)
+    return checks_in(read_table(path), corpus, classes, labels)
+
+
+def checks_in(table: Table, corpus: Corpus, classes: tuple[str, ...], labels: Array) -> CheckFile:
+    path, of_run = table.path, table.find(ANSWER)
     if not (of_run or table.find("label")):
         raise InputError(f"{shown(path)} has no column 'label'. Add it, with the true classes.")
-    cells, is_random = table.text(of_run or "label").copy(), _drawn_at_random(table)
-    positions = _positions(table, corpus)
+    cells, is_random = table.text(of_run or "label").copy(), drawn_at_random(table)
+    positions = check_positions(table, corpus)
     _refuse_other_data(table, corpus, positions, labels, cells)
     is_dropped = marked_to_drop(table, corpus)
     if Names(classes).find(DROP) is None:
@@ -103,7 +108,7 @@ def read_votes(path: Path, corpus: Corpus) -> VoteFile:
     return VoteFile(Votes(*cast.T), tuple(names.tolist()), classes, tuple(notes))
 
 
-def _drawn_at_random(table: Table) -> Array:
+def drawn_at_random(table: Table) -> Array:
     if not table.find(DRAWN):
         return np.full(len(table), bool(table.find(ANSWER)))
     cells = [cell.strip().lower() for cell in table.text(DRAWN)]
@@ -116,7 +121,7 @@ def _drawn_at_random(table: Table) -> Array:
     return np.array([cell == RANDOM for cell in cells], bool)
 
 
-def _positions(table: Table, corpus: Corpus) -> Integers:
+def check_positions(table: Table, corpus: Corpus) -> Integers:
     if table.find(ANSWER) and corpus.val:
         ids, fix = corpus.val.ids.tolist(), "Use the ids of the run's check.csv."
         found = id_positions(table, ids, "validation sample", fix, repeats=True)
@@ -165,20 +170,23 @@ def _codes(table: Table, cells: Array, known: tuple[str, ...]) -> tuple[Integers
     counts, names, classes = Counter[str](cells.tolist()), Names(known), list(known)
     del counts[""]
     unknown = [cell for cell in counts if names.find(cell) is None]
-    if len(unknown) > 1 and sum(counts[cell] for cell in unknown) > counts.total() / 2:
+    meant = {*cells[table.text(NEW_CLASS) != ""]} if table.find(NEW_CLASS) else set()
+    strange = [cell for cell in unknown if cell not in meant]
+    if len(strange) > 1 and sum(counts[cell] for cell in strange) > counts.total() / 2:
         raise InputError(
-            f"Most labels in {shown(table.path)} are no class of this data: {listing(unknown)}. "
+            f"Most labels in {shown(table.path)} are no class of this data: {listing(strange)}. "
             f"Its classes are {listing(known)}. Is the file from other data?"
         )
     codes = {cell: names.find(cell) for cell in counts}
     for cell in sorted(unknown, key=lambda cell: (-counts[cell], cell)):
         if (code := Names(classes).find(cell)) is None:
             others = [name.lower() for name in (*classes, DROP)]
-            if counts[cell] <= _MOST_SLIPS and get_close_matches(cell.lower(), others, cutoff=0.8):
+            may_be_slip = counts[cell] <= _MOST_SLIPS and cell not in meant
+            if may_be_slip and get_close_matches(cell.lower(), others, cutoff=0.8):
                 raise InputError(
                     f"{table.where(cells.tolist().index(cell))}: {cell!r} is not a class of this "
                     f"data. {suggest(cell, (*classes, DROP))} A new class with so close a name "
-                    f"needs {_MOST_SLIPS + 1} rows."
+                    f"needs {_MOST_SLIPS + 1} rows, or yes in a column {NEW_CLASS!r}."
                 )
             code = len(classes)
             classes.append(spelling_key(cell))

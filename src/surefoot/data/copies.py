@@ -36,27 +36,33 @@ _NOT_LETTERS = re.compile(r"[\s.,;:!?'\"“”‘’()\-]+")
 
 def tied_groups(part: "Part") -> Array | None:
     """A name for each set of samples that copies or `group_column` tie; "" for one on its own."""
-    from scipy.sparse import coo_array, csgraph
-
-    count = len(part.ids)
-
-    def joined(*pairs: Pairs) -> Integers:
-        ends = np.concatenate([np.zeros((2, 0), np.int64), *map(np.stack, pairs)], axis=1)
-        links = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(count, count))
-        return np.asarray(csgraph.connected_components(links, directed=False)[1])
-
-    # What fills a tenth of the data is a common input, which validation should see too.
-    most, exact = max(20, count // 10), joined(_exact(part))
-    sets = joined(_equal(exact), *_near(part))
-    for too_loose in (exact, np.arange(count)):
-        sets = np.where(np.bincount(sets)[sets] > most, sets.max() + 1 + too_loose, sets)
-    copies, distinct = _equal(sets), len(np.unique(sets))
+    count, sets = len(part.ids), copy_sets(part)
+    distinct = len(np.unique(sets))
     # With a few inputs a class, nothing would be left to split.
     if distinct == count or distinct < _FEWEST_A_CLASS * len(np.unique(part.labels)):
         return part.groups
     named = [] if part.groups is None else [_equal(part.groups, part.groups != "")]
-    sets = joined(copies, *named)
+    sets = _joined(count, _equal(sets), *named)
     return np.where(np.bincount(sets)[sets] > 1, sets.astype(str), "")
+
+
+def copy_sets(part: "Part") -> Integers:
+    """A number for each sample, which only its copies and near copies share."""
+    count = len(part.ids)
+    # What fills a tenth of the data is a common input, which validation should see too.
+    most, exact = max(20, count // 10), _joined(count, _exact(part))
+    sets = _joined(count, _equal(exact), *_near(part))
+    for too_loose in (exact, np.arange(count)):
+        sets = np.where(np.bincount(sets)[sets] > most, sets.max() + 1 + too_loose, sets)
+    return sets
+
+
+def _joined(count: int, *pairs: Pairs) -> Integers:
+    from scipy.sparse import coo_array, csgraph
+
+    ends = np.concatenate([np.zeros((2, 0), np.int64), *map(np.stack, pairs)], axis=1)
+    links = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(count, count))
+    return np.asarray(csgraph.connected_components(links, directed=False)[1])
 
 
 def _equal(keys: Array, counts: Array | None = None) -> Pairs:

@@ -112,7 +112,7 @@ def _next_steps(saved: Audit, judging: Audit, folder: str, noise: dict[str, Any]
     if not has_random_checks(noise):
         yield (
             "These figures are agreement with the given labels. If those may be wrong, check some: "
-            "`surefoot review DATA --checked checks.csv --next 100 --out next.csv`"
+            "`surefoot review DATA --checked checks.csv`"
         )
     if missed := _never_found(saved):
         yield f"Add samples of {missed}, or merge rare classes, and train again."

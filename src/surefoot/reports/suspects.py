@@ -117,10 +117,16 @@ def as_picture(pixels: Array) -> Image.Image:
     return Image.fromarray(pixels.astype(np.uint8))
 
 
-def _picture(pixels: Array) -> str:
-    """A data address."""
+def picture_file(pixels: Array, side: int) -> tuple[bytes, str]:
+    """A file of at most that side, and its media type."""
     image = as_picture(pixels)
-    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    image.thumbnail((side, side))
     stream, kind = io.BytesIO(), "png" if max(image.size) <= 64 else "jpeg"
     image.save(stream, kind, quality=85)
-    return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"
+    return stream.getvalue(), f"image/{kind}"
+
+
+def _picture(pixels: Array) -> str:
+    """A data address."""
+    content, kind = picture_file(pixels, THUMBNAIL)
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,6 +1,6 @@
 """`surefoot.review`: which labels to check next."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.check_files import CHOSEN, DRAWN, GIVEN, RANDOM
 from surefoot.data.label_files import row_fingerprints
+from surefoot.data.readers.published import NAMES
 from surefoot.errors import InputError, shown, warn
 from surefoot.files.atomic import replacing
 from surefoot.files.own_outputs import check_replaceable, mark_written
@@ -21,9 +22,11 @@ from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import REVIEW_OPTIONS, Request, request
 from surefoot.reports.suspects import as_picture
+from surefoot.runs import layout
+from surefoot.runs.inspecting import shown_sample
 from surefoot.runs.job import Job, prepare, with_reachable_encoder
 from surefoot.runs.labelling import gather_clues
-from surefoot.runs.scoring import shown_sample
+from surefoot.runs.run import read_run
 from surefoot.seeds import Stream, generator
 
 
@@ -43,7 +46,9 @@ def review(
 
     Parameters
     ----------
-    data, progress
+    data
+        As for `train`; or a run's folder, which stands for its data, options and checks.
+    progress : bool
         As for `train`.
     checked : str or Path, optional
         The checks so far. A file that does not exist yet holds none. It is never written to.
@@ -69,21 +74,19 @@ def review(
     if isinstance(next, bool) or not isinstance(next, int | np.integer) or next < 1:
         raise InputError(f"`next` takes a whole number from 1 up, not {next!r}.")
     table = None if out is None else user_path(out)
-    if checked is not None and (path := user_path(checked)).exists():
-        if table is not None and table.exists() and table.samefile(path):
-            raise InputError(
-                "`out` is the checks file, which is never overwritten. Give another name, and add "
-                "those rows to the checks once they are answered."
-            )
-        if not _is_only_a_header(path):
-            options["checked"] = path
+    subject = Subject.of(data, checked, options)
+    if table and subject.checked and table.resolve() == subject.checked.resolve():
+        raise InputError(
+            "`out` is the checks file, which is never overwritten. Give another name, and add "
+            "those rows to the checks once they are answered."
+        )
     if table is not None:
         check_table_path(table)
         check_replaceable(table, "review")
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Reading the data"):
-        asked = _request(options)
-        job = with_reachable_encoder(prepare(data, asked, annotate=True), asked)
+        asked = subject.with_checks()
+        job = with_reachable_encoder(prepare(subject.data, asked, annotate=True), asked)
     positions, is_random = _next_rows(job, int(next), reporter)
     columns = _columns(job, positions, is_random, table)
     if table is not None:
@@ -95,16 +98,54 @@ def review(
     return pd.DataFrame(columns)
 
 
-def _is_only_a_header(path: Path) -> bool:
-    is_text = path.is_file() and path.suffix.lower() in (".csv", ".tsv")
-    return is_text and len(path.read_bytes().strip().splitlines()) < 2
+@dataclass(frozen=True)
+class Subject:
+    """What is to be reviewed."""
+
+    data: Any
+    asked: Request
+    """Without the checks."""
+    checked: Path | None
+    recipe: Path | None
+    """That of the run which was given in place of data."""
+
+    @classmethod
+    def of(cls, data: Any, checked: str | Path | None, options: dict[str, Any]) -> "Subject":
+        if idle := [name for name in Options.parse(options) if name not in REVIEW_OPTIONS]:
+            raise InputError(f"`{idle[0]}` has no effect on which rows are chosen. Drop it.")
+        recipe, is_path = None, isinstance(data, str | Path) and data not in NAMES
+        if is_path and (user_path(data) / layout.RECIPE).is_file():
+            recipe, data = user_path(data) / layout.RECIPE, _data_of_run(user_path(data))
+        asked = request(recipe, options)
+        from_file = dict(asked.from_file)
+        of_run = from_file.pop("checked", None)
+        path = of_run if checked is None else user_path(checked)
+        return cls(data, replace(asked, from_file=from_file), path, recipe)
+
+    def with_checks(self) -> Request:
+        if self.checked is None or not has_rows(self.checked):
+            return self.asked
+        return replace(self.asked, given={**self.asked.given, "checked": self.checked})
 
 
-def _request(options: dict[str, Any]) -> Request:
-    idle = [name for name in Options.parse(options) if name not in (*REVIEW_OPTIONS, "checked")]
-    if idle:
-        raise InputError(f"`{idle[0]}` has no effect on which rows are chosen. Drop it.")
-    return request(None, options)
+def _data_of_run(run: Path) -> str:
+    source: str | None = read_run(run).to_dict()["data"].get("source")
+    if source is None:
+        raise InputError(
+            f"The run in {shown(run)} does not say where its data is. Give the data in its place."
+        )
+    if source not in NAMES and not Path(source).exists():
+        raise InputError(
+            f"The run in {shown(run)} was trained on {source}, which is no longer there. Give the "
+            "data in the run's place."
+        )
+    return source
+
+
+def has_rows(checks: Path) -> bool:
+    if checks.is_file() and checks.suffix.lower() in (".csv", ".tsv"):
+        return len(checks.read_bytes().strip().splitlines()) > 1
+    return checks.exists()
 
 
 def _next_rows(job: Job, count: int, progress: Progress) -> tuple[Integers, Array]:

@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.arrays import Floats
+from surefoot.arrays import Floats, Integers
 from surefoot.calibration.predictions import pick
 from surefoot.calibration.suspects import Scores, find_suspects
-from surefoot.data.corpus import Corpus
 from surefoot.data.dataset import Dataset, Samples
 from surefoot.data.label_files import DROP, labelled_ids, row_fingerprints
-from surefoot.data.readers.pictures import read_picture
 from surefoot.errors import listing, warn
 from surefoot.files.own_outputs import check_replaceable, mark_written
 from surefoot.files.table_writer import check_table_path, write_table
@@ -25,7 +23,8 @@ from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import fold_options, score_request
-from surefoot.reports.suspects import THUMBNAIL, Shown, page_path, write_suspects_page
+from surefoot.reports.suspects import page_path, write_suspects_page
+from surefoot.runs.inspecting import copy_groups, sample_lines, shown_sample, unfamiliarity
 from surefoot.runs.job import Job, check_folds, prepare
 from surefoot.runs.labelling import embeddings, gather_clues
 
@@ -101,7 +100,9 @@ def score(
     )
     if table is not None:
         with reporter.stage("Writing the table and the page"):
-            _write(table, scores, dataset, positions)
+            scored = [samples, outside] if outside and not job.annotations else [samples]
+            unlike = np.concatenate([unfamiliarity(job, some) for some in scored])
+            _write(table, scores, dataset, positions, unlike)
     for note in scores.notes:
         warn(note)
     return scores
@@ -164,31 +165,24 @@ def _cautions(
         )
 
 
-def _write(table: Path, scores: Scores, data: Dataset, positions: np.ndarray) -> None:
+def _write(table: Path, scores: Scores, data: Dataset, positions: Integers, unlike: Floats) -> None:
     _check_writable(table)  # again, because the folds took time
     marks = {name: all_[positions] for name, all_ in row_fingerprints(data.corpus).items()}
-    write_table(table, _chunks(scores, data.dropped, marks))
+    groups = copy_groups(data.corpus)[positions]
+    about = {
+        "sample": sample_lines(data.corpus, positions),
+        "duplicate_group": np.where(groups > 0, groups.astype(str), ""),
+        "unfamiliarity": unlike.round(3),
+    }
+    write_table(table, _chunks(scores, data.dropped, about | marks))
     mark_written(table)
 
     write_suspects_page(table, scores, lambda index: shown_sample(data.corpus, positions[index]))
     mark_written(page_path(table))
 
 
-def shown_sample(corpus: Corpus, row: int) -> Shown:
-    """`row` counts the training, validation and unlabelled samples."""
-    for part in filter(None, (corpus.train, corpus.val, corpus.unlabelled)):
-        if row < len(part.ids):
-            break
-        row -= len(part.ids)
-    if part.cells is not None:
-        return {name: str(column[row]) for name, column in part.cells.items()}
-    if part.files is not None:
-        return np.atleast_3d(np.asarray(read_picture(part.files[row], THUMBNAIL, part.value_range)))
-    return np.asarray(part.inputs[row])
-
-
 def _chunks(
-    scores: Scores, dropped: tuple[str, ...], fingerprints: dict[str, Any]
+    scores: Scores, dropped: tuple[str, ...], others: dict[str, Any]
 ) -> Iterator[Mapping[str, Any]]:
     """Dropped samples keep their mark, so that this file can take the last label file's place."""
     order, count = scores.worst_first(), len(dropped)
@@ -198,7 +192,10 @@ def _chunks(
         "difficulty": (scores.difficulty, [np.nan] * count),
         "suggested_label": (scores.suggested_labels, [""] * count),
         "suspect": (scores.suspect, [False] * count),
-        **{name: (values, [""] * count) for name, values in fingerprints.items()},
+        **{
+            name: (values, [np.nan if values.dtype.kind == "f" else ""] * count)
+            for name, values in others.items()
+        },
     }
     marks = {DROP: ["", "yes"]} if count and DROP in map(str.lower, scores.classes) else {}
     yield {

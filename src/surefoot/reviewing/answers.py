@@ -1,0 +1,300 @@
+"""The checks file, as the page reads and changes it.
+
+The file is the only store. Each change starts from what is on disk, touches only the cells of its
+own rows, and replaces the file whole. So the order of the rows, on which the estimates rest, and
+whatever a person added by hand both survive.
+"""
+
+import csv
+import io
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+import filelock
+import numpy as np
+
+from surefoot.arrays import Array
+from surefoot.data.annotations import table_ids
+from surefoot.data.check_files import (
+    ANSWER,
+    DRAWN,
+    GIVEN,
+    NEW_CLASS,
+    RANDOM,
+    check_positions,
+    checks_in,
+    drawn_at_random,
+)
+from surefoot.data.corpus import Corpus
+from surefoot.data.label_files import DROP, FINGERPRINT, Names, row_fingerprints
+from surefoot.errors import InputError, counted, shown
+from surefoot.files.atomic import replacing, write_bytes
+from surefoot.files.cache import cache_folder, digest
+from surefoot.files.delimited import text_lines
+from surefoot.files.label_cells import spelling_key
+from surefoot.files.table import Table, folded
+from surefoot.files.table_writer import escaped
+from surefoot.files.tables import read_table
+from surefoot.runs.reviewing import has_rows
+
+UNSURE = "unsure"
+_OWN_COLUMNS = ("id", "label", ANSWER, DRAWN, GIVEN, FINGERPRINT, UNSURE, NEW_CLASS, DROP)
+_LONGEST_NAME = 200
+
+Record: TypeAlias = list[str]
+
+
+@dataclass(frozen=True)
+class Answer:
+    kind: Literal["class", "drop", "unsure", "none"] = "none"
+    label: str = ""
+    drawn: Literal["random", "chosen", ""] = ""
+    """Empty for a sample that the file does not list."""
+
+    def says(self, other: "Answer") -> bool:
+        return (self.kind, self.label) == (other.kind, other.label)
+
+
+@dataclass(frozen=True)
+class Edit:
+    row: int
+    was: Answer
+    """What the person saw. If the file now says otherwise, the edit is refused."""
+    now: Answer
+
+
+@dataclass
+class Sheet:
+    """A delimited file as its cells, with what it takes to write it back as it was."""
+
+    above: list[Record]
+    header: Record
+    records: list[Record]
+    separator: str
+    newline: str = "\n"
+    encoding: str = "utf-8"
+
+    def column(self, name: str) -> int | None:
+        names = [folded(cell.strip()) for cell in self.header]
+        return names.index(name) if name in names else None
+
+    def set(self, record: Record, name: str, cell: str) -> None:
+        """A column is added once a cell needs it."""
+        if (place := self.column(name)) is None:
+            if not cell:
+                return
+            place = max(map(len, [self.header, *self.records]))
+            for other in (self.header, *filter(None, self.records)):
+                other += [""] * (place + 1 - len(other))
+            self.header[place] = name
+        record += [""] * (len(self.header) - len(record))
+        record[place] = escaped(cell)
+
+    def has_notes(self, record: Record) -> bool:
+        own = {self.column(name) for name in _OWN_COLUMNS}
+        return any(cell for place, cell in enumerate(record) if place not in own)
+
+    def content(self) -> bytes:
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter=self.separator, lineterminator=self.newline)
+        writer.writerows([*self.above, self.header, *self.records])
+        return text.getvalue().encode(self.encoding)
+
+
+class ChecksFile:
+    """Rows count the training, validation and unlabelled samples. One thread at a time."""
+
+    def __init__(self, path: Path, corpus: Corpus, classes: tuple[str, ...], given: Array) -> None:
+        """`given` has each row's label by name, "" for none."""
+        self.path, self._corpus, self._classes, self._given = path, corpus, classes, given
+        self._ids, self._marks = table_ids(corpus), row_fingerprints(corpus)
+        self._lock = filelock.FileLock(
+            cache_folder("review") / f"{digest(str(path.resolve()))}.lock"
+        )
+        self._content: bytes | None = None
+        """As last read or written. None where memory may differ from the disk."""
+        self.answers: dict[int, Answer] = {}
+        """In the file's order. It is replaced, never changed, so other threads may read it."""
+        self.notice = ""
+        self.refresh()
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The data's, then the new ones in the order in which they came."""
+        named = (answer.label for answer in self.answers.values() if answer.kind == "class")
+        return tuple(dict.fromkeys([*self._classes, *named]))
+
+    def refresh(self) -> None:
+        """Take in what was changed elsewhere."""
+        content = self.path.read_bytes() if self.path.exists() else b""
+        if content == self._content:
+            return
+        table = read_table(self.path) if has_rows(self.path) else None
+        answers, rows = self._read_answers(table) if table else ({}, [])
+        sheet, records = self._read_sheet(content, table)
+        gone = [r for r, a in self.answers.items() if a.kind != "none" and r not in answers]
+        if self._content and len(gone) > 1:
+            self._keep_last_version(self._content, len(gone))
+        self._records: dict[int, list[Record]] = {}
+        for row, record in zip(rows, records, strict=True):
+            self._records.setdefault(row, []).append(record)
+        self._sheet, self._content, self.answers = sheet, content, answers
+
+    def apply(self, edits: Iterable[Edit]) -> list[int]:
+        """The edits are on disk when this returns, except for the rows that it returns."""
+        with self._lock:
+            self.refresh()
+            # A request may be repeated, when its reply was lost.
+            fresh = [edit for edit in edits if not self.answer(edit.row).says(edit.now)]
+            refused = {edit.row for edit in fresh if not self.answer(edit.row).says(edit.was)}
+            if changes := {edit.row: edit.now for edit in fresh if edit.row not in refused}:
+                self._content = None
+                answers = self._change(changes)
+                self._write(content := self._sheet.content())
+                self._content, self.answers = content, answers
+        return sorted(refused)
+
+    def answer(self, row: int) -> Answer:
+        return self.answers.get(row, Answer())
+
+    def class_named(self, name: str) -> str:
+        """The class as training will read that name, be it old or new."""
+        classes, name = self.classes, name if name in self._classes else spelling_key(name)
+        if (found := Names(classes).find(name)) is not None:
+            return classes[found]
+        if not name.isprintable() or not 0 < len(name) <= _LONGEST_NAME or name.lower() == DROP:
+            raise InputError(f"{name[:40]!r} cannot be the name of a class. Choose another.")
+        return name
+
+    def _change(self, changes: dict[int, Answer]) -> dict[int, Answer]:
+        """The answers after these changes, which the sheet gets too.
+
+        The estimates need the order in which rows were checked. So a first answer goes right below
+        the last one, and above the rows that only wait. From then on its row keeps its place and
+        how it was drawn, whatever becomes of the answer.
+        """
+        sheet, answers, records = self._sheet, dict(self.answers), self._records
+        order = list(answers)
+        end = max((i + 1 for i, a in enumerate(answers.values()) if a.kind != "none"), default=0)
+        placed, first, removed = set(order[:end]), [], []
+        if sheet.column(DRAWN) is None:
+            for row, own in records.items():
+                for record in own:
+                    sheet.set(record, DRAWN, answers[row].drawn)
+        for row, now in changes.items():
+            drawn = now.drawn
+            if row not in placed:
+                first.append(row)
+                drawn = drawn or "chosen"
+            elif now.kind != "none" or answers[row].drawn == RANDOM:
+                drawn = answers[row].drawn
+            if not drawn and not any(map(sheet.has_notes, records[row])):
+                removed.append(row)
+                continue
+            answers[row] = Answer(now.kind, now.label, drawn or "chosen")
+            for record in records.setdefault(row, []) or self._new_records(row):
+                self._fill(record, answers[row])
+        taken = {id(record) for row in (*first, *removed) for record in records[row]}
+        above = {id(record) for row in placed for record in records[row][:1]}
+        kept = [record for record in sheet.records if id(record) not in taken]
+        cut = max((i + 1 for i, record in enumerate(kept) if id(record) in above), default=0)
+        sheet.records = [*kept[:cut], *(r for row in first for r in records[row]), *kept[cut:]]
+        for row in removed:
+            del answers[row], records[row]
+        return {row: answers[row] for row in (*order[:end], *first, *order[end:]) if row in answers}
+
+    def _new_records(self, row: int) -> list[Record]:
+        record, sheet = Record(), self._sheet
+        self._records[row].append(record)
+        sheet.records.append(record)
+        sheet.set(record, "id", str(self._ids[row]))
+        sheet.set(record, GIVEN if sheet.column(ANSWER) is None else "label", str(self._given[row]))
+        for name, marks in self._marks.items():
+            sheet.set(record, name, marks[row])
+        return [record]
+
+    def _fill(self, record: Record, answer: Answer) -> None:
+        sheet, is_dropped = self._sheet, answer.kind == "drop"
+        drop_is_class = Names(self._classes).find(DROP) is not None
+        label = DROP if is_dropped and not drop_is_class else answer.label
+        sheet.set(record, "label" if sheet.column(ANSWER) is None else ANSWER, label)
+        sheet.set(record, DRAWN, answer.drawn)
+        sheet.set(record, UNSURE, "yes" * (answer.kind == "unsure"))
+        sheet.set(record, DROP, "yes" * (is_dropped and drop_is_class))
+        is_new = answer.kind == "class" and answer.label not in self._classes
+        sheet.set(record, NEW_CLASS, "yes" * is_new)
+
+    def _write(self, content: bytes) -> None:
+        path = self.path.resolve()  # a link stays a link
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as stream:
+            stream.write(content)
+            if path.exists():
+                shutil.copymode(path, stream.name)
+
+    def _read_answers(self, table: Table) -> tuple[dict[int, Answer], list[int]]:
+        """Through the reader of `train`, so that the two agree. Also each table row's sample."""
+        if table.find(ANSWER) and self._corpus.val:
+            raise InputError(
+                f"{shown(self.path)} is a run's check.csv, which can name only validation samples. "
+                "Give the page another file as `checked`."
+            )
+        file = checks_in(table, self._corpus, self._classes, self._given)
+        rows = check_positions(table, self._corpus).tolist()
+        labels = dict(zip(file.checks.rows.tolist(), file.checks.answers.tolist(), strict=True))
+        dropped, is_random = set(file.dropped.tolist()), drawn_at_random(table)
+        unsure = table.text(UNSURE) if table.find(UNSURE) else np.full(len(table), "")
+        cells, answers = table.text(table.find(ANSWER) or "label"), dict[int, Answer]()
+        for place, row in enumerate(rows):
+            drawn: Literal["random", "chosen"] = "random" if is_random[place] else "chosen"
+            if row in dropped:
+                answers.setdefault(row, Answer("drop", "", drawn))
+            elif row not in labels:
+                answers.setdefault(row, Answer("unsure" if unsure[place] else "none", "", drawn))
+            elif cells[place]:
+                answers.setdefault(row, Answer("class", file.classes[labels[row]], drawn))
+        return answers, rows
+
+    def _read_sheet(self, content: bytes, table: Table | None) -> tuple[Sheet, list[Record]]:
+        """Also the record of each of the table's rows."""
+        separator = "\t" if self.path.suffix.lower() == ".tsv" else ","
+        if not content.strip():
+            return Sheet([], ["id", "label", DRAWN, GIVEN], [], separator), []
+        lines = list(text_lines(self.path, None))
+        separator = (table and table.separator) or max(separator + ",;\t|", key=lines[0].count)
+        reader, line, by_line = csv.reader(lines, delimiter=separator, strict=True), 0, {}
+        try:
+            for record in reader:
+                by_line[line + 1], line = record, reader.line_num
+            of_table = [by_line[place] for place in (table.places.tolist() if table else ())]
+        except (csv.Error, KeyError):
+            raise InputError(
+                f"{shown(self.path)}, line {line + 1}: the page cannot write this line back as it "
+                "is. Open the file in a spreadsheet, and save it as CSV."
+            ) from None
+        records = list(by_line.values())
+        is_plain = content == "".join(lines).encode()
+        newline = "\r\n" if lines[0].endswith("\r\n") else "\n"
+        for at, header in enumerate(records):
+            # With the mark, a spreadsheet that wrote another encoding knows this one.
+            encoding = "utf-8" if is_plain else "utf-8-sig"
+            sheet = Sheet(records[:at], header, records[at + 1 :], separator, newline, encoding)
+            if None not in (sheet.column("id"), sheet.column("label")):
+                return sheet, of_table
+        raise InputError(
+            f"{shown(self.path)} lacks the columns 'id' and 'label'. Give another `checked`."
+        )
+
+    def _keep_last_version(self, content: bytes, gone: int) -> None:
+        """A spreadsheet that was open all along saves the file without the newer answers."""
+        names = (self.path.with_stem(f"{self.path.stem}.kept-{number}") for number in count(1))
+        kept = next(name for name in names if not name.exists())
+        write_bytes(kept, content)
+        self.notice = (
+            f"{shown(self.path)} was changed elsewhere, and {counted(gone, 'answer')} are no "
+            f"longer in it. Its last version is kept in {shown(kept)}."
+        )

@@ -1,0 +1,128 @@
+"""The figures of the page's Progress, which are those that `train --checked` reports."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import threading
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surefoot.arrays import Integers
+from surefoot.files.cache import cache_folder
+from surefoot.labels.checks import FEWEST_RANDOM, confusions, estimate_share
+from surefoot.labels.targets import NO_LABEL
+from surefoot.reviewing.findings import Known
+from surefoot.runs.calibrating import commonest_confusions
+
+_FEWEST_TO_JUDGE = 200
+"""The first 100 checks are random, so the chosen ones show their worth only after those."""
+_SMALLEST_GAIN, _FEW_WRONG = 0.01, 0.05
+
+
+def wrong_labels(known: Known, given: Integers) -> dict[str, Any]:
+    """`wrong` is None without enough random checks."""
+    has_label = given != NO_LABEL
+    checks = known.checks.take(has_label[known.checks.rows])
+    is_wrong = checks.answers != given[checks.rows]
+    about: dict[str, Any] = {"changed": int(is_wrong.sum()), "wrong": None, "confusions": []}
+    if not checks.can_estimate:
+        return about
+    population = int(has_label.sum() - has_label[known.dropped].sum())
+    counts = confusions(checks, given, len(known.classes))
+    return about | {
+        "wrong": asdict(estimate_share(checks, is_wrong, population)),
+        "confusions": commonest_confusions(counts, known.classes),
+    }
+
+
+def advice(wrong: dict[str, Any] | None, curve: list[dict[str, Any]] | None) -> dict[str, str]:
+    """Whether more checks still pay: the `verdict` in a word, its `title` and its `reason`."""
+    if wrong is None:
+        said = "early", "Too early to say", f"An estimate needs {FEWEST_RANDOM} random checks."
+    elif wrong["interval"][1] < _FEW_WRONG:
+        reason = f"Fewer than {_FEW_WRONG:.0%} are wrong. Browse the suspects for the last few."
+        said = "stop", "The labels are mostly right", reason
+    elif not curve or curve[-1]["checks"] < _FEWEST_TO_JUDGE:
+        reason = (
+            "The first checks are random, for a fair estimate. The chosen ones that follow teach "
+            f"more, and by {_FEWEST_TO_JUDGE} checks the curve shows how much."
+        )
+        said = "go", "Keep going", reason
+    else:
+        half, last = curve[len(curve) // 2], curve[-1]
+        reason = (
+            f"Over the last {last['checks'] - half['checks']:,} checks, the share of right labels "
+            f"went from {half['value']:.0%} to {last['value']:.0%}."
+        )
+        if last["value"] - half["value"] >= _SMALLEST_GAIN:
+            said = "go", "More checks still pay", reason
+        else:
+            reason += " A small gain could hide in that. More checks still narrow the intervals."
+            said = "stop", "The gain has levelled off", reason
+    return dict(zip(("verdict", "title", "reason"), said, strict=True))
+
+
+def with_unsure(known: Known, given: Integers, unsure: int) -> list[float] | None:
+    """The share of wrong labels among the random rows, with the unsure all right or all wrong."""
+    checks = known.checks.take(known.checks.random & (given[known.checks.rows] != NO_LABEL))
+    if not (unsure and checks.can_estimate):
+        return None
+    wrong = int(np.count_nonzero(checks.answers != given[checks.rows]))
+    return [wrong / (len(checks) + unsure), (wrong + unsure) / (len(checks) + unsure)]
+
+
+class Trial:
+    """The command that the page recommends, run on a copy of the checks into a scratch folder.
+
+    Only a trained model has an accuracy. In a process of its own, it does not slow the answers.
+    """
+
+    def __init__(self, arguments: list[str]) -> None:
+        self._arguments = arguments
+        self._thread: threading.Thread | None = None
+        self._process: subprocess.Popen[str] | None = None
+        self.version: str | None = None
+        """Of the checks that the last trial began with."""
+        self.result: dict[str, Any] | None = None
+        """The last finished run's `noise`, and the `version` that it is of."""
+        self.error: str | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._thread is not None and self._thread.is_alive()
+
+    def start(self, checks: Path, version: str) -> None:
+        if self.is_running:
+            return
+        scratch = tempfile.TemporaryDirectory(dir=cache_folder("scratch"))
+        (copy := Path(scratch.name, checks.name)).write_bytes(checks.read_bytes())
+        flags = ["--checked", str(copy), "--out", str(Path(scratch.name, "run")), "--json"]
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "surefoot", *self._arguments, *flags],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+        )
+        self.version, self.error = version, None
+        self._thread = threading.Thread(target=self._finish, args=[scratch], daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        if self._process and self._thread:
+            self._process.kill()
+            self._thread.join(timeout=5)
+
+    def _finish(self, scratch: tempfile.TemporaryDirectory[str]) -> None:
+        assert self._process
+        with scratch:
+            out, messages = self._process.communicate()
+        if self._process.returncode:
+            self.error = messages.rpartition("Error: ")[2].strip()[-500:] or "It was stopped."
+        else:
+            self.result = {"noise": json.loads(out)["noise"], "version": self.version}

@@ -1,0 +1,94 @@
+// Check: one sample at a time. The next ones are here already, so no answer waits for the server.
+
+import { desk } from "./desk.js";
+import { button, fill, h, isUndo, placeholder, workInProgress } from "./dom.js";
+import { answerInWords, pictureAddress } from "./sample.js";
+import { answer, pendingEdits, store, undo } from "./store.js";
+
+const PRELOADED = 4;
+
+export function checkView() {
+  let current = null,
+    undone = [],
+    preloaded = new Map();
+  const back = button("Undo", takeBack, { key: "←" });
+  const table = desk(give, back);
+  const [place, last] = [h("div.place"), h("p.last")];
+
+  /** The server's queue may not know of the latest answers yet. */
+  function waiting() {
+    const pending = new Map(pendingEdits().map((edit) => [edit.row, edit.now.kind]));
+    const isOpen = (sample) => (pending.get(sample.row) ?? "none") === "none";
+    return [...undone, ...store.state.queue.filter(isOpen)];
+  }
+
+  function give({ kind, label }) {
+    const sample = current,
+      now = { kind, label, drawn: sample.drawn };
+    undone = undone.filter((other) => other !== sample);
+    current = null;
+    answer([{ row: sample.row, was: sample.answer, now }], sample);
+  }
+
+  function takeBack() {
+    const { sample } = store.done.at(-1) ?? {};
+    if (sample) [undone, current] = [[sample, ...undone], null];
+    undo();
+  }
+
+  /** The sample on the screen stays there, however the queue is renewed. */
+  function update() {
+    const queue = waiting(),
+      previous = store.done.at(-1);
+    back.disabled = !previous;
+    fill(
+      last,
+      previous ? lastAnswer(previous) : "Press a class's key, or type its name and Enter.",
+    );
+    if (!current && (current = queue[0])) {
+      table.show(current);
+      if (!table.element.isConnected) fill(place, table.element);
+      table.focus();
+    }
+    if (!current) fill(place, store.outbox.length ? catchingUp() : allDone(takeBack));
+    if (store.state.kind !== "images") return;
+    const addresses = queue.slice(0, PRELOADED + 1).map((next) => pictureAddress(next, "medium"));
+    preloaded = new Map(addresses.map((src) => [src, preloaded.get(src) ?? h("img", { src })]));
+  }
+
+  function onKey(event) {
+    const isTyping = current && table.isTyping();
+    if (!isTyping && (isUndo(event) || (event.key === "ArrowLeft" && !event.altKey))) {
+      event.preventDefault();
+      if (!event.repeat) takeBack();
+    } else if (current) table.onKey(event);
+  }
+
+  return { element: h("div.check", {}, place, last), update, onKey };
+}
+
+function lastAnswer({ edits }) {
+  const what = edits.length > 1 ? `${edits.length} samples in Browse` : answerInWords(edits[0].now);
+  return ["Last answer: ", h("bdi", {}, what)];
+}
+
+function catchingUp() {
+  return placeholder("One moment", workInProgress({ title: "Saving your answers" }));
+}
+
+function allDone(takeBack) {
+  return placeholder(
+    "Every sample is checked",
+    h(
+      "p",
+      {},
+      "There is nothing left to ask. Progress has the command that trains with the answers.",
+    ),
+    h(
+      "div.row",
+      {},
+      h("a.button.primary", { href: "#progress" }, "See progress"),
+      button("Undo", takeBack, { key: "←", disabled: !store.done.length }),
+    ),
+  );
+}

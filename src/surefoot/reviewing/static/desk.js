@@ -1,0 +1,136 @@
+// One sample beside all that can be answered. Check shows it, and so does a sample's own dialog.
+
+import { button, confidence, fill, h, hasModifier } from "./dom.js";
+import { classPicker } from "./picker.js";
+import { content, enlarge } from "./sample.js";
+import { call, store } from "./store.js";
+
+const CLASSES_WITH_EXAMPLES = 10;
+
+/** `onAnswer` gets {kind, label}. `extra` is one more action's button. */
+export function desk(onAnswer, extra) {
+  let sample,
+    examplesOf = null;
+  const say = (kind, label = "") => onAnswer({ kind, label });
+  const picker = classPicker((label) => say("class", label), loadExamples);
+  const [about, body] = [h("div.about"), h("div.body", { tabIndex: -1 })];
+  const examples = h("section.examples", { "aria-label": "Examples", hidden: true });
+  const actions = {
+    "?": ["Unsure", () => say("unsure")],
+    "-": ["Drop", () => say("drop")],
+    "+": ["New class", picker.askForName],
+    "=": ["Examples", toggleExamples],
+  };
+  const element = h(
+    "div.desk",
+    {},
+    h("section.stage", { "aria-label": "Sample" }, about, body),
+    h(
+      "section.panel",
+      { "aria-label": "Answer" },
+      h("h2", {}, "Which class is it?"),
+      picker.element,
+      h(
+        "div.actions",
+        { onmousedown: (event) => event.preventDefault() },
+        Object.entries(actions).map(([key, [label, act]]) => button(label, act, { key })),
+        extra,
+      ),
+    ),
+    examples,
+  );
+  body.onclick = () => sample.cells || enlarge(sample);
+
+  function toggleExamples() {
+    examples.hidden = !examples.hidden;
+    element.classList.toggle("with-examples", !examples.hidden);
+    loadExamples();
+  }
+
+  async function loadExamples() {
+    if (examples.hidden) return;
+    const known = store.state.classes;
+    const names = picker.listed().filter((name) => known.includes(name));
+    const codes = names.slice(0, CLASSES_WITH_EXAMPLES).map((name) => known.indexOf(name));
+    const asked = `${sample.row}: ${codes}`;
+    if (asked === examplesOf) return;
+    examplesOf = asked;
+    let shown;
+    try {
+      const found = await call("examples", { codes, shown_row: sample.row });
+      shown = found.map((own, index) => examplesOfClass(names[index], own));
+    } catch (error) {
+      shown = h("p.muted", {}, error.message);
+    }
+    if (asked === examplesOf) fill(examples, shown);
+  }
+
+  function onKey(event) {
+    const isOnControl = event.target.closest("button, a") && ["Enter", " "].includes(event.key);
+    if (isOnControl || hasModifier(event)) return;
+    if (picker.onKey(event)) return event.preventDefault();
+    const scroll = (pages) => () => body.scrollBy(0, 0.8 * pages * body.clientHeight);
+    const act =
+      {
+        " ": () => enlarge(sample),
+        Enter: () => sample.given && say("class", sample.given),
+        PageDown: scroll(1),
+        PageUp: scroll(-1),
+      }[event.key] ?? actions[event.key]?.[1];
+    if (act && !picker.isTyping()) {
+      event.preventDefault();
+      if (!event.repeat) act();
+    } else if (event.key.length === 1) picker.input.focus({ preventScroll: true });
+  }
+
+  function show(next) {
+    sample = next;
+    fill(about, describe(sample));
+    fill(body, content(sample, "medium"));
+    body.scrollTop = 0;
+    picker.show(sample);
+  }
+
+  /** Not on a touch screen, where it would bring up the keyboard. */
+  function focus() {
+    if (matchMedia("(pointer: fine)").matches) picker.input.focus({ preventScroll: true });
+  }
+
+  return { element, show, onKey, focus, isTyping: picker.isTyping };
+}
+
+function describe(sample) {
+  const zoom = button("Enlarge", () => enlarge(sample), { key: "Space", style: "quiet" });
+  if (sample.blind) {
+    const why = "Its label stays hidden, to keep the estimates fair.";
+    return [h("span.badge.random", {}, "Random"), h("span.muted", {}, why), zoom];
+  }
+  const [guess, probability] = sample.guesses?.[0] ?? [];
+  return [
+    sample.drawn && h("span.badge.chosen", {}, "Chosen"),
+    h(
+      "span.muted",
+      {},
+      sample.given ? ["Given as ", h("bdi", {}, sample.given), ". "] : "It has no label. ",
+      guess && ["The model says ", h("bdi", {}, guess), `, ${confidence(probability)} sure.`],
+    ),
+    zoom,
+  ];
+}
+
+function examplesOfClass(name, samples) {
+  const example = (sample) =>
+    h(
+      "figure",
+      {},
+      content(sample, "small"),
+      sample.answer.kind === "class" && h("figcaption.badge.kept", { title: "Checked" }, "✓"),
+    );
+  const none = !samples.length && h("p.muted", {}, "No example yet.");
+  return h(
+    "div.class",
+    {},
+    h("h3", {}, h("bdi", {}, name)),
+    h("div", {}, samples.map(example), none),
+  );
+}

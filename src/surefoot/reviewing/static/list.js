@@ -1,0 +1,256 @@
+// Pages of samples with a selection, and what can be done to it. Browse and History are such lists.
+
+import { desk } from "./desk.js";
+import { button, counted, dialog, fill, h, hasModifier, isUndo, number } from "./dom.js";
+import { placeholder, workInProgress } from "./dom.js";
+import { classPicker } from "./picker.js";
+import { answerBadge, content } from "./sample.js";
+import { answer, call, store, undo } from "./store.js";
+
+const PAGE = 60;
+const NONE = { kind: "none", label: "" },
+  DROP = { kind: "drop", label: "" };
+const asClass = (label) => label && { kind: "class", label };
+
+/**
+ * `query()` gives the filters, `caption(sample)` what stands beside a sample, and `empty()` the
+ * placeholder for no samples. `onListing` hears of each new list.
+ */
+export function sampleList({ query, caption, empty, onListing = () => {} }) {
+  let listing = null,
+    page = 0,
+    samples = [],
+    requests = 0,
+    anchor = null,
+    seen = "",
+    isFailed;
+  const selected = new Map();
+  const [items, pager, bar] = [h("div.items"), h("div.pager"), h("div.selection")];
+  const element = h("div.list", {}, pager, items, bar);
+
+  async function load({ anew = true } = {}) {
+    const request = ++requests;
+    try {
+      const found = anew ? await call("listing", { query: query() }) : listing;
+      const start = anew ? 0 : page * PAGE,
+        rows = found?.rows.slice(start, start + PAGE) ?? [];
+      const loaded = await call("samples", { rows });
+      if (request !== requests) return;
+      [listing, samples, isFailed] = [found, loaded, false];
+      if (anew) [page, anchor] = [0, null];
+      if (anew) selected.clear();
+      for (const sample of samples) if (selected.has(sample.row)) selected.set(sample.row, sample);
+      onListing(listing);
+      draw();
+    } catch (error) {
+      isFailed = true;
+      if (!samples.length) fill(items, placeholder("The list cannot be loaded", error.message));
+    }
+  }
+
+  /** Nothing but chance may pick a random row, so a first answer here is a chosen one. */
+  function give(pairs) {
+    const edits = [];
+    for (const [sample, said] of pairs.filter(([, said]) => said)) {
+      const was = sample.answer,
+        drawn = was.kind === "none" ? "chosen" : was.drawn;
+      sample.answer = { ...said, drawn: said === NONE ? "" : drawn };
+      edits.push({ row: sample.row, was, now: sample.answer });
+    }
+    selected.clear();
+    if (edits.length) answer(edits);
+    draw();
+  }
+
+  const toSelection = (say) => () => give([...selected.values()].map((s) => [s, say(s)]));
+  const actions = {
+    k: ["Keep given", toSelection((sample) => asClass(sample.given))],
+    s: ["Accept suggested", toSelection((sample) => asClass(sample.guesses?.[0][0]))],
+    c: ["Set class…", chooseClass],
+    "-": ["Drop", toSelection(() => DROP)],
+  };
+
+  function chooseClass() {
+    const picker = classPicker((label) => (opened.close(), toSelection(() => asClass(label))()));
+    picker.show(null);
+    const opened = dialog(`Class of ${counted(selected.size, "sample")}`, "narrow", picker.element);
+    opened.addEventListener("keydown", (event) => picker.onKey(event) && event.preventDefault());
+    picker.input.focus();
+  }
+
+  async function open(sample) {
+    const [whole] = await call("samples", { rows: [sample.row], whole: true }).catch(() => [
+      sample,
+    ]);
+    const say = (said) => (opened.close(), give([[sample, said]]));
+    const remove = button("Remove answer", () => say(NONE), { key: "Del" });
+    remove.disabled = sample.answer.kind === "none";
+    const table = desk(say, remove);
+    table.show(whole);
+    const opened = dialog(`Sample ${whole.id ?? ""}`, "wide", table.element);
+    opened.addEventListener("keydown", (event) =>
+      event.key === "Delete" && !table.isTyping() ? remove.click() : table.onKey(event),
+    );
+    table.focus();
+  }
+
+  function select(index, isRange) {
+    const isOn = !selected.has(samples[index].row),
+      from = isRange ? (anchor ?? index) : index;
+    for (const sample of samples.slice(Math.min(from, index), Math.max(from, index) + 1)) {
+      if (isOn) selected.set(sample.row, sample);
+      else selected.delete(sample.row);
+    }
+    anchor = index;
+    drawSelection();
+  }
+
+  function selectPage() {
+    for (const sample of samples) selected.set(sample.row, sample);
+    drawSelection();
+  }
+
+  function selectNone() {
+    selected.clear();
+    drawSelection();
+  }
+
+  function turn(by) {
+    if (!listing || page + by < 0 || (page + by) * PAGE >= listing.rows.length) return;
+    [page, anchor] = [page + by, null];
+    load({ anew: false }).then(() => scrollTo(0, 0));
+  }
+
+  const cards = () => [...items.querySelectorAll(".card")];
+
+  function card(sample, index) {
+    const onclick = (event) => (event.stopPropagation(), select(index, event.shiftKey));
+    return h(
+      `article.card${sample.answer.kind === "drop" ? ".dropped" : ""}`,
+      { tabIndex: index ? -1 : 0, onclick: () => open(sample) },
+      h("input", { type: "checkbox", "aria-label": "Select", tabIndex: -1, onclick }),
+      content(sample, "small"),
+      h("div.caption", {}, caption(sample), answerBadge(sample)),
+    );
+  }
+
+  function groups(every) {
+    let start = -page * PAGE;
+    return listing.groups.map(({ size, conflict }) => {
+      const [from, to] = [Math.max(0, start), (start += size)];
+      if (to <= 0 || from >= every.length) return null;
+      // Of a group that began on the page before, the first is not here.
+      const others = samples.slice(Math.max(0, to - size + 1), to);
+      return h(
+        "section.group",
+        {},
+        h(
+          "div.row",
+          {},
+          h("h3", {}, `${number(size)} copies`),
+          conflict && h("span.badge.changed", {}, "labels conflict"),
+          button("Drop all but the first", () => give(others.map((sample) => [sample, DROP])), {
+            style: "quiet",
+          }),
+        ),
+        h("div.cards", {}, every.slice(from, to)),
+      );
+    });
+  }
+
+  function draw() {
+    const focused = cards().indexOf(document.activeElement),
+      every = samples.map(card);
+    if (!listing) fill(items, notYet());
+    else if (!samples.length) fill(items, empty());
+    else fill(items, listing.groups ? groups(every) : h("div.cards", {}, every));
+    every[focused]?.focus({ preventScroll: true });
+    const [first, total] = [page * PAGE, listing?.rows.length];
+    const isLast = first + PAGE >= total,
+      style = "quiet";
+    fill(
+      pager,
+      total > 0 && [
+        h("span", {}, `${number(first + 1)}–${number(first + samples.length)} of ${number(total)}`),
+        button("Select page", selectPage, { key: "a", style }),
+        button("Undo", undo, { key: "z", style, disabled: !store.done.length }),
+        total > PAGE && button("Previous", () => turn(-1), { key: "p", style, disabled: !page }),
+        total > PAGE && button("Next", () => turn(1), { key: "n", style, disabled: isLast }),
+      ],
+    );
+    drawSelection();
+  }
+
+  function drawSelection() {
+    cards().forEach((own, index) => (own.firstChild.checked = selected.has(samples[index].row)));
+    bar.hidden = !selected.size;
+    fill(
+      bar,
+      h("b", {}, `${number(selected.size)} selected`),
+      Object.entries(actions).map(([key, [label, act]]) => button(label, act, { key })),
+      button("Clear", selectNone, { key: "Esc", style: "quiet" }),
+    );
+  }
+
+  /** Up and down go to the nearest card in the next line, however the cards are laid out. */
+  function move(index, key) {
+    const every = cards(),
+      here = every[index]?.getBoundingClientRect();
+    if (!here) return every[0]?.focus();
+    const step = key === "ArrowRight" || key === "ArrowDown" ? 1 : -1;
+    if (key === "ArrowLeft" || key === "ArrowRight") return every[index + step]?.focus();
+    const distance = (other) => {
+      const { top, left } = other.getBoundingClientRect();
+      return (top - here.top) * step > 1
+        ? 1e4 * Math.abs(top - here.top) + Math.abs(left - here.left)
+        : Infinity;
+    };
+    const [nearest] = every
+      .filter((o) => distance(o) < Infinity)
+      .sort((a, b) => distance(a) - distance(b));
+    nearest?.focus();
+  }
+
+  function onKey(event) {
+    if (event.target.matches("select, input:not([type=checkbox])")) return;
+    if (hasModifier(event) && !isUndo(event)) return;
+    const index = cards().indexOf(event.target.closest(".card")),
+      key = event.key;
+    const act =
+      (key.startsWith("Arrow") && (() => move(index, key))) ||
+      (index >= 0 &&
+        { " ": () => select(index, event.shiftKey), Enter: () => open(samples[index]) }[key]) ||
+      (selected.size && actions[key]?.[1]) ||
+      { a: selectPage, z: undo, p: () => turn(-1), n: () => turn(1), Escape: selectNone }[key];
+    if (!act) return;
+    event.preventDefault();
+    if (!event.repeat || key.startsWith("Arrow")) act();
+  }
+
+  /** Once all is saved, the samples are read again, but the list keeps its order. */
+  function update() {
+    const { answered, work, error } = store.state;
+    if (store.outbox.length) return void (seen = "");
+    const now = `${answered} ${work?.title} ${error} ${store.failure}`;
+    if (now !== seen || isFailed) load({ anew: !listing });
+    else if (!listing) fill(items, notYet());
+    seen = now;
+  }
+
+  return { element, load, onKey, update };
+}
+
+function notYet() {
+  if (store.state.error) return placeholder("The model could not be prepared", store.state.error);
+  return placeholder(
+    "The model is getting ready",
+    workInProgress(store.state.work),
+    h(
+      "p",
+      {},
+      "The first time, this can take minutes. Meanwhile you can ",
+      h("a", { href: "#check" }, "check random samples"),
+      ".",
+    ),
+  );
+}

@@ -1,0 +1,158 @@
+// Choosing a class: by its key, by typing part of its name, or by a click.
+
+import { counted, fill, h, hasModifier } from "./dom.js";
+import { classes, store } from "./store.js";
+
+const DIGITS = [..."1234567890"],
+  MOST_LISTED = 200;
+const plain = (text) =>
+  text
+    .normalize("NFKD")
+    .replace(/\p{M}/gu, "")
+    .toLowerCase()
+    .replace(/[\s_-]+/g, " ")
+    .trim();
+
+/** Lower is better: the name itself, its start, the starts of its words, or any part. */
+function rank(name, typed) {
+  const [own, words] = [plain(name), plain(typed).split(" ")];
+  if (name === typed) return 0;
+  if (own === plain(typed)) return 1;
+  if (own.startsWith(plain(typed))) return 2;
+  if (words.every((word) => ` ${own}`.includes(` ${word}`))) return 3;
+  return words.every((word) => own.includes(word)) ? 4 : Infinity;
+}
+
+/** With few classes each keeps its key. With many, the keys go to the sample's likeliest. */
+function keyed(sample) {
+  const names = classes(),
+    ofData = names.slice(0, store.state.classes_of_data);
+  if (ofData.length <= DIGITS.length) {
+    const areDigits = ofData.every((name) => DIGITS.includes(name));
+    const free = DIGITS.filter((digit) => !(areDigits && names.includes(digit)));
+    return names.map((name) => ({
+      name,
+      key: areDigits && DIGITS.includes(name) ? name : free.shift(),
+    }));
+  }
+  const guesses = sample?.guesses?.map(([name]) => name) ?? [];
+  const first = [...new Set([sample?.given, ...guesses].filter(Boolean))];
+  const free = names.some((name) => /^\d/.test(name)) ? [] : [...DIGITS];
+  return [
+    ...first.map((name) => ({ name, key: free.shift() })),
+    ...names.filter((name) => !first.includes(name)).map((name) => ({ name })),
+  ];
+}
+
+export function classPicker(onPick, onChange = () => {}) {
+  let sample = null,
+    options = [],
+    active = -1,
+    isNaming = false;
+  const id = `classes-${crypto.randomUUID()}`;
+  const list = h("ul.options", { id, role: "listbox", "aria-label": "Classes", tabIndex: -1 });
+  const input = h("input", {
+    role: "combobox",
+    "aria-label": "Find a class",
+    "aria-controls": id,
+    "aria-expanded": true,
+    autocomplete: "off",
+    spellcheck: false,
+    maxLength: 200,
+    oninput: () => draw(),
+  });
+
+  function draw() {
+    const typed = input.value.trim();
+    const ranked = keyed(sample).map((o) => ({ ...o, rank: typed ? rank(o.name, typed) : 0 }));
+    options = ranked.filter((o) => o.rank < Infinity).sort((a, b) => a.rank - b.rank);
+    const unlisted = options.splice(MOST_LISTED).length;
+    active = typed && options.length ? 0 : -1;
+    // A slip of the keys must not make a class, so Enter does that only after "+".
+    if (typed && !options.some((option) => option.rank <= 1)) {
+      options[isNaming ? "unshift" : "push"]({ name: typed, isNew: true });
+      if (isNaming) active = 0;
+    }
+    input.placeholder = isNaming ? "Name the new class" : "Type to find a class";
+    const more = unlisted > 0 && h("li.muted", {}, `and ${counted(unlisted, "other")}: type`);
+    fill(
+      list,
+      options.map((option, index) => item(option, index, typed || isNaming)),
+      more,
+    );
+    list.scrollTop = 0;
+    highlight();
+  }
+
+  function item({ name, key, isNew }, index, isTyping) {
+    const [suggested] = sample?.guesses?.[0] ?? [];
+    return h(
+      "li",
+      {
+        id: `${id}-${index}`,
+        role: "option",
+        onmousedown: (event) => event.preventDefault(),
+        onclick: () => pick(name),
+      },
+      key && !isTyping && h("kbd", { "aria-hidden": true }, key),
+      h("span.name", {}, isNew && h("span.muted", {}, "New class: "), h("bdi", {}, name)),
+      name === sample?.given && h("span.tag", {}, "given"),
+      name === suggested && h("span.tag.suggested", {}, "suggested"),
+    );
+  }
+
+  function highlight() {
+    options.forEach((_, index) => (list.children[index].ariaSelected = index === active));
+    input.setAttribute("aria-activedescendant", active < 0 ? "" : `${id}-${active}`);
+    list.children[active]?.scrollIntoView({ block: "nearest" });
+    onChange();
+  }
+
+  function reset(naming = false) {
+    [input.value, isNaming] = ["", naming];
+    draw();
+  }
+
+  function pick(name) {
+    reset();
+    onPick(name);
+  }
+
+  /** Whether the key was the picker's. A held key answers once. */
+  function onKey(event) {
+    if (hasModifier(event) || event.isComposing) return false;
+    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    const direct = !picker.isTyping() && options.find((option) => option.key === event.key);
+    if (step) {
+      active = Math.max(0, Math.min(options.length - 1, active + step));
+      highlight();
+    } else if (direct || (event.key === "Enter" && active >= 0)) {
+      if (!event.repeat) pick((direct || options[active]).name);
+    } else if (event.key === "Escape" && picker.isTyping()) reset();
+    else if (event.key === "+" && !picker.isTyping()) picker.askForName();
+    else return false;
+    return true;
+  }
+
+  const picker = {
+    element: h("div.picker", {}, input, list),
+    input,
+    onKey,
+    isTyping: () => input.value !== "" || isNaming,
+    /** The classes at the top of the list, from the highlighted one on. */
+    listed: () =>
+      options
+        .slice(Math.max(0, active))
+        .filter((o) => !o.isNew)
+        .map((o) => o.name),
+    askForName() {
+      reset(true);
+      input.focus();
+    },
+    show(next) {
+      sample = next;
+      reset();
+    },
+  };
+  return picker;
+}

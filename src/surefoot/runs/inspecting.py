@@ -1,0 +1,92 @@
+"""What a person needs to judge samples: their content, their copies, and how unusual they are.
+
+A row counts the training, validation and unlabelled samples, in that order.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from surefoot.arrays import Array, Floats, Integers
+from surefoot.data.annotations import joined_parts
+from surefoot.data.copies import copy_sets
+from surefoot.data.corpus import Corpus, Part
+from surefoot.data.dataset import Samples
+from surefoot.data.readers.pictures import read_picture
+from surefoot.decisions.unfamiliar import unlikeness
+from surefoot.files.array_cache import gather
+from surefoot.files.table import cell_text
+from surefoot.learners.linear import matrices
+from surefoot.reports.suspects import THUMBNAIL, Shown
+from surefoot.runs.job import Job
+
+_MOST_COLUMNS, _MOST_CHARACTERS = 20, 1000
+_COARSE_SIDE = 8
+_UNPRINTABLE = re.compile(r"[\x00-\x1f]+")
+
+
+def parts_of(corpus: Corpus) -> list[Part]:
+    return [part for part in (corpus.train, corpus.val, corpus.unlabelled) if part]
+
+
+def shown_sample(corpus: Corpus, row: int, side: int = THUMBNAIL) -> Shown:
+    """A photo is decoded to at least that `side`, if it has so many pixels."""
+    for part in parts_of(corpus):
+        if row < len(part.ids):
+            break
+        row -= len(part.ids)
+    if part.cells is not None:
+        return {name: cell_text(column[row]) for name, column in part.cells.items()}
+    if part.files is not None:
+        return np.atleast_3d(np.asarray(read_picture(part.files[row], side, part.value_range)))
+    return np.asarray(part.inputs[row])
+
+
+def sample_lines(corpus: Corpus, rows: Integers) -> Array:
+    """For one cell of a spreadsheet: the start of a text or of a table's row, or a file's path."""
+
+    def lines(part: Part) -> Iterator[str]:
+        if corpus.kind == "text":
+            return iter(part.raw.texts(corpus.columns.texts))
+        if part.cells is not None:
+            named = islice(part.cells.items(), _MOST_COLUMNS)
+            columns = [
+                [f"{name}: {cell_text(cell)}" for cell in cells.tolist()] for name, cells in named
+            ]
+            return map("; ".join, zip(*columns, strict=True))
+        files = [None] * len(part.ids) if part.files is None else part.files
+        return (file if isinstance(file, str) else "" for file in files)
+
+    every = [line[:_MOST_CHARACTERS] for part in parts_of(corpus) for line in lines(part)]
+    return np.array([_UNPRINTABLE.sub(" ", every[row]) for row in rows.tolist()], object)
+
+
+def copy_groups(corpus: Corpus) -> Integers:
+    """For each row the number of its group of copies, from 1; or 0 if it has none."""
+    sets = copy_sets(joined_parts(*parts_of(corpus)))
+    is_group = np.bincount(sets) > 1
+    return np.asarray((np.cumsum(is_group) * is_group)[sets])
+
+
+def unfamiliarity(job: Job, samples: Samples) -> Floats:
+    """How unlike the others each sample is; 1 is usual. NaN for a model that is fine-tuned."""
+    options, kind = job.options, job.data.corpus.kind
+    if options.finetune:  # its inputs are no features
+        return np.full(len(samples), np.nan)
+    if kind == "images" and not options.pretrained:
+        return unlikeness(_coarse(samples), by_angle=False)
+    return unlikeness(matrices(samples)[-1], by_angle=kind in ("images", "text"))
+
+
+def _coarse(samples: Samples) -> Floats:
+    """A row an image: the sums of its pixels over a coarse grid."""
+    images, found = samples.part.inputs, []
+    for rows in np.array_split(samples.rows, 1 + len(samples) // 256):
+        block = gather(images, rows).astype(np.float32)
+        for axis in (1, 2):
+            starts = np.linspace(0, block.shape[axis], _COARSE_SIDE, endpoint=False).astype(int)
+            block = np.add.reduceat(block, np.unique(starts), axis=axis)
+        found.append(block.reshape(len(rows), -1))
+    return np.concatenate(found)

@@ -1,0 +1,210 @@
+"""What the page does to the checks file, and that its random rows stay a fair sample."""
+
+import json
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import train
+from own_data import questions, read_csv, write_csv
+
+import surefoot
+from surefoot import InputError
+from surefoot.reviewing.answers import Answer, Edit
+from surefoot.reviewing.queue import Queue
+from surefoot.reviewing.session import NotSaved, Session
+from surefoot.runs.reviewing import Subject
+
+ROWS = [{"id": f"t{row}", **cells} for row, cells in enumerate(questions(150))]
+CHECKS = Path("checks.csv")
+NONE, DROP = Answer(), Answer("drop", "", "chosen")
+
+
+def opened(checks=CHECKS, rows=ROWS):
+    write_csv("data.csv", rows)
+    return Session(Subject.of("data.csv", checks, {"model": "linear"}))
+
+
+def chosen(label):
+    return Answer("class", label, "chosen")
+
+
+def say(session, row, now, was=None):
+    edit = Edit(row, session.file.answer(row) if was is None else was, now)
+    return session.save(session.identity, [edit])
+
+
+def answer_next(session, kind="class"):
+    sample = session.state()["queue"][0]
+    label = ROWS[sample["row"]]["label"] * (kind == "class")
+    say(session, sample["row"], Answer(kind, label, sample["drawn"]))
+    return sample["row"]
+
+
+def listed():
+    return [(row["id"], row["label"], row["drawn"]) for row in read_csv(CHECKS)]
+
+
+@pytest.mark.filterwarnings("ignore::surefoot.SurefootWarning")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
+def test_what_a_person_added_survives(encoding):
+    lines = [
+        "Prüfung;;;",
+        "ID;Notiz;Label;Summe",
+        't1;"zwei\r\nZeilen; ü";food;=1+1',
+        ";;;",
+        "t2;007;;1,5",
+    ]
+    CHECKS.write_bytes("\r\n".join([*lines, ""]).encode(encoding))
+    session = opened()
+    say(session, 1, chosen("bank"))
+    say(session, 2, chosen("sport"))
+    say(session, 2, NONE)
+    say(session, 5, DROP)
+    found = CHECKS.read_bytes().decode("utf-8-sig")
+    assert found.startswith(
+        "Prüfung;;;\r\nID;Notiz;Label;Summe;drawn;given_label\r\n"
+        't1;"zwei\r\nZeilen; ü";bank;=1+1;chosen;\r\n'
+    )
+    assert sorted(found.split("\r\n")[4:]) == [
+        *("", ";;;;;", "t2;007;;1,5;chosen;", "t5;;drop;;chosen;sport")
+    ]
+    assert opened().file.answers == session.file.answers
+
+
+def test_an_edit_made_elsewhere_is_kept_and_a_broken_file_is_left_alone():
+    session = opened()
+    say(session, 0, chosen("bank"))
+    CHECKS.write_text(CHECKS.read_text() + "t7,sport,chosen,\n")
+    reply = say(session, 7, chosen("bank"), was=NONE)
+    assert [(r["row"], r["answer"]["label"]) for r in reply["refused"]] == [(7, "sport")]
+    CHECKS.write_text(broken := CHECKS.read_text() + "t999,food,chosen,\n")
+    with pytest.raises(NotSaved, match=r"line 4.*'t999'"):
+        say(session, 3, DROP)
+    assert CHECKS.read_text() == broken and "t999" in session.state()["trouble"]
+    CHECKS.write_text(broken.replace("t999", "t9"))
+    say(session, 3, DROP)
+    assert [id_ for id_, *_ in listed()] == ["t0", "t7", "t9", "t3"]
+
+
+def test_answers_that_a_stale_spreadsheet_saved_over_are_kept_aside():
+    session = opened()
+    answer_next(session)
+    stale = CHECKS.read_bytes()
+    answer_next(session), answer_next(session)
+    newest = CHECKS.read_bytes()
+    CHECKS.write_bytes(stale)
+    assert "2 answers" in session.state()["notice"]
+    assert Path("checks.kept-1.csv").read_bytes() == newest
+
+
+def test_two_servers_share_a_file_and_a_repeated_request_is_harmless():
+    one, other = opened(), opened()
+    say(one, 0, chosen("food"), was=NONE)
+    say(other, 1, DROP, was=NONE)
+    assert not say(one, 0, chosen("food"), was=NONE)["refused"]
+    assert say(other, 0, chosen("sport"), was=NONE)["refused"]
+    assert listed() == [("t0", "food", "chosen"), ("t1", "drop", "chosen")]
+
+
+def test_a_random_row_is_blind_and_cannot_be_drawn_anew():
+    session = opened()
+    queue = session.state()["queue"]
+    assert {key for sample in queue for key in sample} == {
+        *("row", "answer", "cells", "more", "blind", "drawn")
+    }
+    first, unsure, third = (
+        answer_next(session),
+        answer_next(session, "unsure"),
+        answer_next(session),
+    )
+    assert [first, unsure, third] == [sample["row"] for sample in queue[:3]]
+    assert "given" not in session.samples([unsure])[0]
+    say(session, first, NONE)
+    assert [s["row"] for s in opened().state()["queue"][:2]] == [first, queue[3]["row"]]
+    for row in (unsure, first):
+        say(session, row, chosen("food"))
+    assert listed()[:2] == [(f"t{first}", "food", "random"), (f"t{unsure}", "food", "random")]
+
+
+def test_a_waiting_random_row_that_is_picked_by_hand_is_chosen_until_that_is_undone():
+    write_csv("data.csv", ROWS)
+    waiting = surefoot.review("data.csv", next=3, out=CHECKS, progress=False).id.tolist()
+    session, last = opened(), int(waiting[2][1:])
+    assert [f"t{sample['row']}" for sample in session.state()["queue"][:3]] == waiting
+    before = session.file.answer(last)
+    say(session, last, DROP)
+    answer_next(session)
+    assert [(id_, drawn) for id_, _, drawn in listed()] == [
+        *((waiting[2], "chosen"), (waiting[0], "random"), (waiting[1], "random"))
+    ]
+    say(session, last, before)
+    assert listed()[0] == (waiting[2], "", "random")
+
+
+def test_random_rows_stay_fair_when_a_person_clears_out_the_suspects_meanwhile():
+    """Des Raj's estimate is unbiased if each is uniform among the rows that are not above it."""
+    count, wrong, values = 400, 120, []
+    for seed in range(200):
+        queue, answers = Queue(np.arange(count), seed), {}
+        for step in range(16):
+            if step == 2:
+                answers |= {row: chosen("b") for row in range(80) if row not in answers}
+            for row, drawn in list(islice(queue.upcoming(answers, range(80, 200)), 10)):
+                answers[row] = Answer("class", "b" if row < wrong else "a", drawn)
+        hits = np.array([answer.label == "b" for answer in answers.values()])
+        is_random = np.array([answer.drawn == "random" for answer in answers.values()])
+        totals = np.cumsum(hits) - hits + (count - np.arange(len(hits))) * hits
+        values.append(totals[is_random].mean() / count)
+    assert is_random.sum() == 115
+    assert np.mean(values) == pytest.approx(wrong / count, abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore:.*adds to the data's classes")
+def test_training_reads_new_classes_however_odd_or_close_to_an_old_one():
+    session, names = opened(), ["banks", "=SUM(A1)", 'x, "y"']
+    for row, name in enumerate([*names, " FOOD "]):
+        say(session, row, chosen(name))
+    with pytest.raises(InputError, match="cannot be the name"):
+        say(session, 9, chosen("Drop"))
+    assert "'=SUM" in CHECKS.read_text()
+    classes = surefoot.plan("data.csv", checked=CHECKS, model="linear")["data"]["classes"]
+    assert classes == ["bank", "food", "sport", *sorted(names)]
+    assert opened().file.answers == session.file.answers
+
+
+def test_a_class_called_drop_is_told_from_dropping():
+    rows = [row | {"label": row["label"].replace("bank", "drop")} for row in ROWS]
+    session = opened(rows=rows)
+    say(session, 1, chosen("drop"))
+    say(session, 2, DROP)
+    assert opened(rows=rows).file.answers == {1: chosen("drop"), 2: DROP}
+
+
+def test_the_data_is_never_the_checks_file(cli):
+    Path("folder").mkdir()
+    before = Path(write_csv("folder/train.csv", ROWS)).read_bytes()
+    for data in ("folder", "folder/train.csv"):
+        ended = cli("review", data, "--checked", "folder/train.csv")
+        assert ended.status == 2 and "part of the data" in ended.err
+    assert Path("folder/train.csv").read_bytes() == before
+    assert "CSV or TSV" in cli("review", "folder", "--checked", "checks.xlsx").err
+    assert "no effect" in cli("review", "folder", "--next", 3, "--port", 9).err
+    assert "no effect" in cli("review", "folder", "--out", "next.csv").err
+
+
+def test_a_run_stands_for_its_data_options_and_checks(cli, no_report):
+    pd.DataFrame(ROWS).rename(columns={"label": "team"}).to_csv("data.csv", index=False)
+    write_csv("mine.csv", [{"id": row["id"], "label": row["label"]} for row in ROWS[:140]])
+    train("data.csv", label_column="team", checked="mine.csv", model="linear")
+    assert json.loads(cli("review", "run", "--next", 50, "--json").out)["rows"] == 10
+    command = Session(Subject.of("run", None, {})).command()
+    assert command == (
+        "surefoot train data.csv --recipe run/recipe.toml --checked mine.csv "
+        "--out runs/data-checked"
+    )
+    assert cli(*command.split()[1:], "--plan").status == 0
+    Path("data.csv").unlink()
+    assert "no longer there" in cli("review", "run").err
