@@ -145,6 +145,12 @@ def test_a_malformed_table_of_costs_is_explained(decide, text, words):
     )
 
 
+def test_the_layout_of_the_costs_changes_nothing(decide):
+    Path("costs.csv").write_text(";ASK;churn;True;stay\n;0,6;0;churn;10\n;0,6;1;stay;0\n")
+    costs = json.loads(decide("--costs", "costs.csv", "--json").out)["costs"]
+    assert (costs["decisions"], costs["matrix"]) == ([*CLASSES, "ask"], MATRIX.tolist())
+
+
 def test_flags_that_cannot_work_are_refused(decide):
     for flags, words in (
         ((), "nothing to decide"),

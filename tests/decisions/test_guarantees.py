@@ -171,6 +171,7 @@ def test_too_few_rows_and_a_class_without_any_are_explained():
     few = Sets.shown_by(evidence(probs[:18], labels[:18]), 0.95, per_class=False)
     assert inside(few, probs).all()
     assert "takes 19 rows, and there are 18" in few.shortfall()
+    assert "No row is of '2'" in few.basis["assumes"][0]
     sets = Sets.shown_by(evidence(probs, labels), 0.9, per_class=True)
     assert inside(sets, probs)[:, 2].all()
     assert "'2' has none" in sets.shortfall()

@@ -71,7 +71,8 @@ def predict(
         complain(
             "Note",
             f"About {noise['wrong']:.0%} of the validation labels look wrong, and count as misses "
-            "against the promise. Recalibrate the run on its check.csv, and use that copy.",
+            "against the promise. For one about the true classes, check labels with surefoot "
+            "review and train with `checked`.",
         )
     print_outcome(
         outcome, json, report and write_report(report, outcome, evidence_of(classifier, settings))

@@ -20,14 +20,17 @@ _DECISION_HEADINGS = ("decision", "predicted", "prediction", "predicted_class", 
 def read_costs(source: str | Path, classes: Sequence[str]) -> tuple[list[str], Floats]:
     """The decisions, which begin with the classes; and their costs, true class × decision."""
     table = read_table(user_path(source))
-    first, *headings = table.columns
+    filled = [name for name in table.columns if any(table.text(name))] or table.columns
+    # A class may be called True too, and then the first column has the classes.
+    first = (Names(classes).find("true") is None and table.find("true")) or filled[0]
+    headings = [name for name in filled if name != first]
     if folded(first) in _DECISION_HEADINGS:
         raise InputError(
-            f"{table.path}: the first column is called {first!r}, but the rows must be the true "
+            f"{table.path}: the classes' column is called {first!r}, but the rows must be the true "
             f"classes. {_form(classes)}"
         )
     asking = [h for h in headings if folded(h) in _ASKING and Names(classes).find(h) is None][:1]
-    decisions = [*classes, *asking]
+    decisions = [*classes, *map(folded, asking)]
     columns = _positions(table, headings, decisions, "column", classes)
     rows = _positions(table, table.text(first).tolist(), list(classes), "row", classes)
     matrix = np.stack([table.numbers(headings[at]) for at in columns], axis=1)[rows]

@@ -14,7 +14,7 @@ from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.scaling import Vector
 from surefoot.calibration.stage import Stage
 from surefoot.decisions.class_mix import ClassMix
-from surefoot.errors import quietly
+from surefoot.errors import listing, quietly
 
 RISK = 0.05
 """The chance that the rows mislead, so that a bound is wrong."""
@@ -133,12 +133,16 @@ class Evidence:
 
     def record(self) -> dict[str, Any]:
         """What a promise says of the rows that it rests on."""
+        names, basis = self.predictions.class_names, self.basis
+        if absent := np.setdiff1d(np.arange(len(names)), self.labels).tolist():
+            which = listing(repr(names[code]) for code in absent)
+            basis = basis.assuming(f"No row is of {which}, so nothing shows how such rows fare.")
         return {
             "rows": len(self),
             "effective_rows": round(float(self.weights.sum()) / self.one_more),
             "source": self.basis.source,
             "about": self.basis.about,
-            "assumes": list(self.basis.assumes),
+            "assumes": list(basis.assumes),
         }
 
 

@@ -61,7 +61,8 @@ def decide_file(
         assert settings.target_accuracy
         evidence, probs = Evidence(_right_or_wrong(rows), basis), _beside_nothing(new)
         stage = Abstention.shown_by(evidence, settings.target_accuracy, per_class=False)
-        stages = (replace(stage, classes=[]),)
+        basis_alone = stage.basis | {"assumes": list(basis.assumes)}
+        stages = (replace(stage, classes=[], basis=basis_alone),)  # its two classes are made up
 
     columns, names = decided(stages, probs), new.class_names
     outcome = Outcome(out, names, settings, stages)
