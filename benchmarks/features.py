@@ -3,21 +3,21 @@
     python benchmarks/features.py DATA [--label-column NAME] [--samples 64] [--repeats 3]
     python benchmarks/features.py DATA --accuracy
 
-DATA is photos or text. The contenders take turns, each in a process of its own, and a turn's first
-go is not counted. With one thread, as by OMP_NUM_THREADS=1, CPU time is counted, which other work
+DATA is photos or text. The contenders take turns, each in a process of its own, after a turn that
+loads the model. With one thread, as by OMP_NUM_THREADS=1, CPU time is counted, which other work
 on the machine disturbs less.
 """
 
 import argparse
 import functools
 import multiprocessing
-import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import torch
 import transformers
 from PIL import Image
+from plain_loops import clock
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.pipeline import make_pipeline
@@ -74,7 +74,6 @@ def surefoot_loop(int8, kind, columns, raw):
 
 
 def seconds(contender, *arguments):
-    clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
     began = clock()
     contender(*arguments)
     return clock() - began

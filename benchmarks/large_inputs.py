@@ -77,7 +77,7 @@ def long_cell(folder, _):
 def many_classes(folder, _):
     texts(20_000, 5000).to_csv(folder / "classes.csv", index=False)
     for recipe in ("standard", "auto"):
-        flags = ("--recipe", recipe, "--model", "bag", "--epochs", 2, "--out", folder / recipe)
+        flags = ("--recipe", recipe, "--out", folder / recipe)
         yield f"5,000 classes, {recipe}", ("train", folder / "classes.csv", *flags)
 
 

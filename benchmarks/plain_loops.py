@@ -11,6 +11,11 @@ from torch.utils.data import DataLoader, Dataset
 from surefoot.learners.network.architectures import BUILT_IN
 
 
+def clock():
+    is_alone = torch.get_num_threads() == 1 and not torch.cuda.is_available()
+    return time.process_time() if is_alone else time.perf_counter()
+
+
 class PerImageAugmentation(Dataset):
     """Pad, crop, flip and normalize, an image at a time."""
 
@@ -42,14 +47,14 @@ def plain_loop(job):
     device = "cuda" if torch.cuda.is_available() else "cpu"
     model, optimizer, loader = set_up(job)
     model.to(device)
-    began, total = time.perf_counter(), 0.0
+    began, total = clock(), 0.0
     for inputs, labels in loader:
         loss = cross_entropy(model(inputs.to(device)), labels.to(device))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
         total += loss.item()
-    return {"plain loop": time.perf_counter() - began}
+    return {"plain loop": clock() - began}
 
 
 def lightning_loop(job):
@@ -65,10 +70,10 @@ def lightning_loop(job):
             return optimizer
 
         def on_train_epoch_start(self):
-            self.began = time.perf_counter()
+            self.began = clock()
 
         def on_train_epoch_end(self):
-            self.seconds = time.perf_counter() - self.began
+            self.seconds = clock() - self.began
 
     module = Module()
     module.model = model

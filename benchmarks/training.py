@@ -2,8 +2,9 @@
 
     python benchmarks/training.py DATA [--model small] [--samples 6400] [--repeats 5]
 
-Each contender has a process of its own, because Surefoot tunes its process's allocator. They take
-turns, so that a change in the machine's load falls on all. The first turn is not counted.
+Each contender has a process of its own. They take turns, so that a change in the machine's load
+falls on all. The first turn is not counted. With one thread on a CPU, as by OMP_NUM_THREADS=1, CPU
+time is counted, which other work on the machine disturbs less.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import torch
-from plain_loops import lightning_loop, plain_loop
+from plain_loops import clock, lightning_loop, plain_loop
 
 from surefoot.learners.network.architectures import BUILT_IN
 from surefoot.learners.network.batches import Batch
@@ -39,10 +40,10 @@ SPAWN = multiprocessing.get_context("spawn")
 def seconds(work):
     wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
     wait()
-    began = time.perf_counter()
+    began = clock()
     work()
     wait()
-    return time.perf_counter() - began
+    return clock() - began
 
 
 def train_rounds(trainer, options):
@@ -144,15 +145,18 @@ def main():
     parser.add_argument("--samples", type=int, default=6400, help="a multiple of 128")
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--concurrent", type=int, help="also time this many runs at once")
+    parser.add_argument("--quick", action="store_true", help="without Lightning and the start-up")
     arguments = parser.parse_args()
 
     with using_machine(prepared(arguments).options) as machine:
         print(machine.to_dict(), torch.backends.cpu.get_cpu_capability())
         show("matrix multiply", matrix_rate(machine), "GFLOP/s")
-    show("start to first step", [seconds_to_first_step(arguments) for _ in range(3)], "s", 1)
+    if not arguments.quick:
+        show("start to first step", [seconds_to_first_step(arguments) for _ in range(3)], "s", 1)
     times = defaultdict(list)
     with ExitStack() as stack:
-        contenders = [plain_loop, surefoot_loop] + [lightning_loop] * bool(find_spec("lightning"))
+        contenders = [plain_loop, surefoot_loop]
+        contenders += [lightning_loop] * bool(find_spec("lightning") and not arguments.quick)
         processes = {c: stack.enter_context(ProcessPoolExecutor(1, SPAWN)) for c in contenders}
         for _ in range(arguments.repeats + 1):
             for contender, process in processes.items():

@@ -113,3 +113,13 @@ def test_probabilities_of_zero_and_one_can_be_fitted():
     labels = np.arange(400) % 2
     probs = np.eye(2)[np.where(np.arange(400) < 80, 1 - labels, labels)]
     assert surefoot.fit_noise(labels, probs=probs).wrong == pytest.approx(0.2, abs=1e-3)
+
+
+def test_merging_the_unlikely_of_very_many_classes_leaves_the_fit_as_it_is(monkeypatch):
+    logits, _, given = simulated(uniform(0.3, 400), 600, spread=5.0, temperature=2.0)
+    merged = surefoot.fit_noise(given, logits=logits)
+    monkeypatch.setattr("surefoot.labels.noise._MOST_RUNS", 400)
+    whole = surefoot.fit_noise(given, logits=logits)
+    assert whole.rate == pytest.approx(0.3, abs=0.07)
+    assert merged.rate == pytest.approx(whole.rate, abs=1e-3)
+    assert merged.temperature == pytest.approx(whole.temperature, rel=1e-3)

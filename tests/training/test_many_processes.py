@@ -11,7 +11,7 @@ import pytest
 from helpers import ROOT, TINY_RUN, allowing, blobs, interrupt, pictures, train
 from own_data import questions, tiny_text_model, write_csv
 
-from surefoot import InputError
+from surefoot import InputError, score
 from surefoot.features.pretrained import Pretrained
 from surefoot.learners.linear import Linear
 from surefoot.learners.network.learner import NetworkLearner
@@ -120,9 +120,11 @@ def test_folds_and_features_on_a_dask_cluster_equal_those_made_here(monkeypatch)
         costs = {
             n: train(d, f"there/{n}", scheduler=address, **g).cost for n, (d, g) in jobs.items()
         }
+        scores = score(blobs(), model="linear", scheduler=address, progress=False)
         with pytest.raises(InputError, match="no effect on a run without folds"):
             train(blobs(), recipe="standard", scheduler=address)
     assert len(fits) == len(jobs)
+    assert len(scores.ids) == 240
     assert costs["features"].seconds > costs["features"].feature_seconds > 0
     assert costs["c-scores"].feature_seconds == 0
     for name in jobs:

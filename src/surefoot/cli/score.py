@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from surefoot.cli.console import complain, print_json, print_table, say
-from surefoot.cli.flags import Json, given, with_options
+from surefoot.cli.flags import Json, Scheduler, given, with_options
 from surefoot.errors import shown
 from surefoot.paths import user_path
 from surefoot.recipe.resolve import SCORE_OPTIONS, score_request
@@ -21,6 +21,7 @@ _MOST_CLASSES = 10
 def score(
     data: Annotated[str, typer.Argument(metavar="DATA", help=_DATA)],
     out: Annotated[Path, typer.Option(metavar="FILE", help=_OUT)] = Path("suspects.csv"),
+    scheduler: Scheduler = None,
     json: Json = False,
     **options: Any,
 ) -> None:
@@ -35,7 +36,7 @@ def score(
     options, out = given(options), user_path(out)
     score_request(options)  # a mistake should not wait for torch to load
     try:
-        scores = surefoot.score(data, out=out, **options)
+        scores = surefoot.score(data, out=out, scheduler=scheduler, **options)
     except KeyboardInterrupt:
         complain("Stopped", "The same command resumes after the last finished fold.")
         raise typer.Exit(1) from None

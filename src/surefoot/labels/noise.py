@@ -27,6 +27,7 @@ _PRIOR_ROWS = 5.0
 """Each class's row of the matrix leans towards uniform noise as if by so many samples."""
 _MOST_VALUES, _FEWEST_ROWS = 1 << 20, 2000
 """A fit makes many passes, so it takes a sample of very many predictions."""
+_MOST_RUNS = 256
 _TINY = 1e-300
 
 
@@ -61,12 +62,19 @@ class Noise:
 
     def added_to(self, logits: Floats) -> Floats:
         """From the logits of the true class to those of the given label."""
-        return np.asarray(np.log(_softmax(logits) @ self.transitions(logits.shape[1])))
+        probs = _softmax(logits)
+        if self.matrix is None:
+            return np.asarray(np.log((1 - self.rate) * probs + self.rate / logits.shape[1]))
+        return np.asarray(np.log(probs @ np.array(self.matrix)))
 
     def posterior(self, logits: Floats, labels: Integers) -> Floats:
         """Each class's probability of being the true one, once the given label is known too."""
         joint = _softmax(logits) + _TINY
-        joint *= self.transitions(logits.shape[1]).T[labels]
+        if self.matrix is None:  # with thousands of classes, a matrix would be most of the work
+            is_given = np.equal.outer(labels, np.arange(logits.shape[1]))
+            joint *= (1 - self.rate) * is_given + self.rate / logits.shape[1]
+        else:
+            joint *= np.array(self.matrix).T[labels]
         return np.asarray(joint / joint.sum(axis=1, keepdims=True))
 
 
@@ -93,8 +101,10 @@ def estimate_noise(logits: Floats, labels: Integers, *, uniform: bool = False) -
         temperature, matrix, fuller = likelihood.matrix(temperature, rate)
         if chdtrc(classes * (classes - 1) - 1, 2 * max(0.0, fuller - best)) < _LEVEL:
             noise = replace(noise, temperature=temperature, matrix=matrix.tolist())
+    if noise.matrix is None:
+        return replace(noise, wrong=noise.rate * (1 - 1 / classes))
     probs = _softmax(likelihood.logits / noise.temperature)
-    right = probs.mean(axis=0) @ noise.transitions(classes).diagonal()
+    right = probs.mean(axis=0) @ np.diagonal(noise.matrix)
     return replace(noise, wrong=float(1 - right))
 
 
@@ -119,18 +129,26 @@ def _uniform(rate: float, classes: int) -> Floats:
     return np.asarray((1 - rate) * np.eye(classes) + rate / classes)
 
 
+def _merged(logits: Floats) -> tuple[Floats, Integers]:
+    """Of very many classes, each row's unlikely ones as the means of runs; and the runs' sizes."""
+    if (classes := logits.shape[1]) <= _MOST_RUNS:
+        return logits, np.ones(classes, int)
+    ends = np.unique(np.geomspace(1, classes, _MOST_RUNS).round().astype(int))
+    sizes, falling = np.diff(ends, prepend=0), np.sort(logits, axis=1)[:, ::-1]
+    return np.add.reduceat(falling, ends - sizes, axis=1) / sizes, sizes
+
+
 class _Likelihood:
     """Maximum-likelihood fits. Each returns τ, the noise, and the log-likelihood."""
 
     def __init__(self, logits: Floats, labels: Integers) -> None:
-        from scipy.special import log_softmax
-
         if len(labels) > (most := max(_FEWEST_ROWS, _MOST_VALUES // logits.shape[1])):
             rows = generator(0, Stream.NOISE_SAMPLE).permutation(len(labels))[:most]
             logits, labels = logits[rows], labels[rows]
         self.labels = labels
-        self.logits = np.maximum(log_softmax(logits.astype(np.float64), axis=1), -1e4)
-        self._own = np.arange(len(self.labels)), self.labels
+        self.logits = np.maximum(logits.astype(np.float64) - logits.max(axis=1)[:, None], -1e4)
+        self._own = self.logits[np.arange(len(self.labels)), self.labels]
+        self._merged, self._sizes = _merged(self.logits)
 
     def uniform(
         self, lowest: float, highest: float, log_sharpness: float | None = None
@@ -139,11 +157,12 @@ class _Likelihood:
         chance = 1 / self.logits.shape[1]
 
         def of(parameters: Floats) -> tuple[float, Floats]:
-            scaled, rate = self.logits * math.exp(parameters[0]), parameters[1]
-            probs = _softmax(scaled)
-            own = probs[self._own]
+            sharpness, rate = math.exp(parameters[0]), parameters[1]
+            weights = np.exp(sharpness * self._merged) * self._sizes
+            total = weights.sum(axis=1)
+            own = np.exp(sharpness * self._own) / total
             seen = (1 - rate) * own + rate * chance
-            lead = scaled[self._own] - np.einsum("ij,ij->i", probs, scaled)
+            lead = sharpness * (self._own - np.einsum("ij,ij->i", weights, self._merged) / total)
             slopes = (1 - rate) * (own * lead / seen).sum(), ((chance - own) / seen).sum()
             return float(np.log(seen).sum()), np.array(slopes)
 

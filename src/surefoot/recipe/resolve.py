@@ -35,6 +35,8 @@ _OF_NETWORKS = {*LearnerOptions.model_fields, *TeacherOptions.model_fields} - {
     *ModelOptions.model_fields,
     "seed",
 } | {"finetune"}
+_MOST_CLASSES_OF_A_TEXT_BLEND = 500
+"""Its linear fit on terms takes over 2 MB a class, while `bag` has a low rank."""
 _OF_FOLDS = ("cscore_folds", "cscore_repeats")
 _INSTEAD = {"cscore_model": "model"} | dict.fromkeys(
     ("rounds", "total_cost", "cscore_epochs"), "epochs"
@@ -200,7 +202,8 @@ def defaults_for(corpus: "Corpus") -> dict[str, Any]:
     if is_own and len(corpus.train.labels) < 2000:
         defaults |= builtin()["circumstances"]["few-samples"]
     of_blend = defaults[_OF_BLEND] = dict[str, Any]()
-    if corpus.kind != "images" or "encoder" in defaults:
+    is_too_wide = corpus.kind == "text" and len(corpus.classes) > _MOST_CLASSES_OF_A_TEXT_BLEND
+    if (corpus.kind != "images" or "encoder" in defaults) and not is_too_wide:
         of_blend |= builtin()["circumstances"]["blend"]
     if corpus.kind == "text" and has_extra("transformers"):
         from surefoot.features.terms import is_english

@@ -27,18 +27,25 @@ from surefoot.reports.suspects import page_path, write_suspects_page
 from surefoot.runs.inspecting import copy_groups, sample_lines, shown_sample, unfamiliarity
 from surefoot.runs.job import Job, check_folds, prepare
 from surefoot.runs.labelling import embeddings, gather_clues
+from surefoot.workers import using_workers
 
 _LEAST_PROBABILITY = 1e-12
 
 
 def score(
-    data: Any, *, out: str | Path | None = None, progress: bool = True, **options: Any
+    data: Any,
+    *,
+    out: str | Path | None = None,
+    progress: bool = True,
+    executor: Any = None,
+    scheduler: str | None = None,
+    **options: Any,
 ) -> Scores:
     """Score every training and validation sample with models that did not train on it.
 
     Parameters
     ----------
-    data, progress
+    data, progress, executor, scheduler
         As for `train`.
     out : str or Path, optional
         A table to write the scores to. A page of the worst samples goes beside it.
@@ -68,7 +75,7 @@ def score(
     dataset, of_folds = job.data, fold_options(job.options, options)
     samples, outside = _in_data_order(job)
     check_folds(of_folds, len(samples))
-    with job.learner.machine():
+    with job.learner.machine(), using_workers(executor, scheduler):
         replace(job, data=replace(dataset, test=None)).encode(reporter)
         mirror = "flip" in of_folds.augment
         held_out = held_out_log_probs(samples, of_folds, reporter, outside=outside, mirror=mirror)

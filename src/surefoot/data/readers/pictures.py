@@ -6,7 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import islice
@@ -175,7 +175,7 @@ def _opened(file: Any, at_least: int | None = None) -> Iterator[Image.Image]:
             if at_least:
                 image.draft(None, (at_least, at_least))
             is_large = image.width * image.height > _MOST_PIXELS_SIDE_BY_SIDE
-            with _ONE_LARGE_IMAGE if is_large else nullcontext():
+            with _ONE_LARGE_IMAGE if is_large else nullcontext(), closing(image):
                 yield image
     except InputError:
         raise
