@@ -4,14 +4,17 @@ import lightning
 import torch
 import transformers
 from lightning.pytorch.loggers import CSVLogger
-from own_loops import DATA, Spy
+from own_loops import DATA, NOISY, Spy
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 
+from surefoot.integrations import Loss
 from surefoot.integrations.lightning import CalibrationMetric, Selection
 from surefoot.integrations.transformers import Trainer
 
 ROWS = [{"x": x, "label": int(y), "unused": "text"} for x, y in DATA]
+NOISY_ROWS = [{"x": x, "label": int(y)} for x, y in NOISY]
+PLAIN_SGD = {"optim": "sgd", "lr_scheduler_type": "constant", "max_grad_norm": 0}
 
 
 class Module(lightning.LightningModule):
@@ -43,6 +46,24 @@ class Module(lightning.LightningModule):
         return [optimizer], [{"scheduler": cosine, "interval": "step"}]
 
 
+class Following(Module):
+    """Trains as its sampler says."""
+
+    def __init__(self, sampler):
+        super().__init__()
+        self.sampler = sampler
+
+    def training_step(self, batch):
+        indices, (x, _) = batch
+        logits, sampler = self.spy(x), self.sampler
+        weights, targets = sampler.weights(indices), sampler.targets(indices)
+        loss = Loss()(logits, targets, weights=weights, noise=sampler.noise)
+        return {"loss": loss, "logits": logits}
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.1)
+
+
 def fit(sampler, module=None, loader=None, validation=None, ckpt_path=None, callbacks=(), **given):
     module = module or Module()
     trainer = lightning.Trainer(
@@ -72,9 +93,9 @@ class Model(torch.nn.Module):
         return {"loss": cross_entropy(logits, labels), "logits": logits}
 
 
-def hf_trainer(sampler, kind=Trainer, validation=ROWS, **given):
+def hf_trainer(sampler, kind=Trainer, validation=ROWS, rows=ROWS, **given):
     defaults = {"output_dir": "out", "per_device_train_batch_size": 10, "learning_rate": 0.1}
     defaults |= {"per_device_eval_batch_size": 30, "eval_strategy": "epoch", "save_strategy": "no"}
     defaults |= {"use_cpu": True, "disable_tqdm": True, "dataloader_pin_memory": False}
     arguments = transformers.TrainingArguments(**defaults | given)
-    return kind(Model(), arguments, train_dataset=ROWS, eval_dataset=validation, sampler=sampler)
+    return kind(Model(), arguments, train_dataset=rows, eval_dataset=validation, sampler=sampler)

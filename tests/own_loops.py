@@ -64,6 +64,18 @@ class Spy(torch.nn.Module):
         return batches
 
 
+# 30% of these labels are wrong, and the features tell the true class.
+TRUE = np.arange(1200) % 3
+WRONG = np.where(np.arange(1200) % 20 < 6, (TRUE + 1 + np.arange(1200) % 2) % 3, TRUE)
+NOISY = TensorDataset(
+    torch.tensor(
+        blobs(1200)[0] + np.pad(3 * np.eye(3)[TRUE], ((0, 0), (1, 0))), dtype=torch.float32
+    ),
+    torch.tensor(WRONG),
+)
+AUTO_ON_NOISY = {"recipe": "auto", "epochs": 2, "keep": 0.5, "batch_size": 60}
+
+
 class Everything(surefoot.Policy):
     """Reads every signal, keeps state, draws at random, sizes its pools, and sets all it may."""
 
@@ -87,3 +99,22 @@ class Everything(surefoot.Policy):
 
 EVERYTHING = {"order": Everything, "epochs": 3, "warmup": 1, "batch_size": 10}
 EVERYTHING |= {"embed": lambda rows: X[rows.numpy()], "reference_loss": np.cos(np.arange(100))}
+
+
+def trained_by_hand(sampler, spy=None, data=DATA, after_round=lambda round: None):
+    """Plain SGD on the sampler's weights, targets and noise, with none of Surefoot's losses."""
+    spy = spy or Spy()
+    for round in sampler.rounds():
+        for batch in sampler:
+            logits = spy(data[batch][0])
+            sampler.observe(batch, logits)
+            probs, noise = logits.softmax(dim=1), sampler.noise
+            if noise is not None:
+                probs = probs @ torch.tensor(noise.transitions(3), dtype=torch.float32)
+            losses = torch.nn.functional.cross_entropy(
+                probs.log(), sampler.targets(batch), reduction="none"
+            )
+            loss = (losses * sampler.weights(batch)).mean()
+            spy.weight.data -= 0.1 * torch.autograd.grad(loss, spy.weight)[0]
+        after_round(round)
+    return spy

@@ -12,10 +12,22 @@ import numpy as np
 import torch
 import torch.distributed as dist
 from accelerate.data_loader import prepare_data_loader
-from framework_loops import ROWS, fit, hf_trainer
+from framework_loops import NOISY_ROWS, PLAIN_SGD, ROWS, Following, fit, hf_trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.environments import TorchElasticEnvironment
-from own_loops import DATA, LABELS, SHRINKING, Spy, X, logits_of, plain_rounds
+from own_loops import (
+    AUTO_ON_NOISY,
+    DATA,
+    EVERYTHING,
+    LABELS,
+    NOISY,
+    SHRINKING,
+    WRONG,
+    Spy,
+    X,
+    logits_of,
+    plain_rounds,
+)
 from torch.utils.data import DataLoader, DistributedSampler
 
 from surefoot import Accumulator, InputError, Sampler
@@ -69,9 +81,9 @@ def summary(spy, sampler):
     return {**seen, "final": spy.eval()(torch.from_numpy(X)).detach()}
 
 
-def under_lightning(sampler, **given):
+def under_lightning(sampler, data=DATA, **given):
     given = {"use_distributed_sampler": False, "logger": False, **given}
-    validation = DataLoader(DATA, 30, sampler=DistributedSampler(DATA, shuffle=False))
+    validation = DataLoader(data, 30, sampler=DistributedSampler(data, shuffle=False))
     cluster = {"strategy": "ddp", "devices": 2, "plugins": [TorchElasticEnvironment()]}
     module = fit(sampler, validation=validation, **cluster, **given)
     return {**summary(module.spy, sampler), "logged": dict(module.trainer.callback_metrics)}
@@ -81,6 +93,20 @@ def under_transformers(checkpoint=None, **given):
     sampler = Sampler(LABELS, **HALVES)
     trainer = hf_trainer(sampler, validation=ROWS[:99], per_device_train_batch_size=5, **given)
     trainer.train(checkpoint)
+    return summary(trainer.model.spy, sampler)
+
+
+def auto_under_lightning():
+    sampler = Sampler(WRONG, **AUTO_ON_NOISY | {"batch_size": 30})
+    seen = under_lightning(sampler, NOISY, module=Following(sampler), loader=sampler.loader(NOISY))
+    return {**seen, "wrong": sampler.noise.wrong}
+
+
+def following_under_transformers(labels, options, **given):
+    sampler = Sampler(labels, **options | {"batch_size": options["batch_size"] // 2})
+    given |= {"per_device_train_batch_size": options["batch_size"] // 2, "eval_strategy": "no"}
+    trainer = hf_trainer(sampler, **PLAIN_SGD, **given)
+    trainer.train()
     return summary(trainer.model.spy, sampler)
 
 
@@ -116,6 +142,13 @@ seen = {
     "lightning resumed": under_lightning(Sampler(LABELS, **HALVES), ckpt_path="saved/step=4.ckpt"),
     "transformers": under_transformers(save_strategy="steps", save_steps=4),
     "transformers resumed": under_transformers("out/checkpoint-4"),
+    "auto lightning": auto_under_lightning(),
+    "auto transformers": following_under_transformers(
+        WRONG, AUTO_ON_NOISY, rows=NOISY_ROWS, validation=NOISY_ROWS[:300]
+    ),
+    "own policy": following_under_transformers(
+        LABELS, EVERYTHING | {"rounds": 2, "epochs": None, "param": {"share": 0.47}}
+    ),
 }
 torch.save(seen, f"rank{RANK}.pt")
 dist.destroy_process_group()

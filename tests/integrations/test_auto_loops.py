@@ -3,10 +3,20 @@
 import numpy as np
 import pytest
 import torch
-from framework_loops import Module, fit, hf_trainer
+from framework_loops import NOISY_ROWS, PLAIN_SGD, Module, fit, hf_trainer
 from helpers import blobs
 from lightning.pytorch.callbacks import ModelCheckpoint
-from own_loops import DATA, LABELS, logits_of, plain_rounds
+from own_loops import (
+    AUTO_ON_NOISY,
+    DATA,
+    LABELS,
+    NOISY,
+    WRONG,
+    Spy,
+    logits_of,
+    plain_rounds,
+    trained_by_hand,
+)
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -101,6 +111,31 @@ def test_lightning_estimates_the_noise_and_trains_the_added_rounds():
     assert len(whole.sampler.history) > 6
     assert whole.sampler.noise.wrong == pytest.approx(0.3, abs=0.03)
     assert run(ckpt_path="saved/step=27.ckpt").spy.batches == whole.spy.batches[27:]
+
+
+def test_the_transformers_trainer_finds_the_noise_corrects_for_it_and_resumes():
+    def run(checkpoint=None, **given):
+        data = {"rows": NOISY_ROWS, "validation": NOISY_ROWS[:300], "eval_strategy": "no"}
+        sampler = Sampler(WRONG, **AUTO_ON_NOISY)
+        trainer = hf_trainer(sampler, per_device_train_batch_size=60, **data, **PLAIN_SGD, **given)
+        trainer.train(checkpoint)
+        return sampler, trainer.model.spy
+
+    def estimate(round):
+        # After the first round, and after those that pass a quarter and half of the 40 steps.
+        before, after = ([0] + [entry["steps"] for entry in plain.history])[-2:]
+        if any(before < mark <= after for mark in (1, 10, 20)):
+            plain.estimate_noise(WRONG[:300], NOISY[:300][0][:, 1:] @ spy.weight)
+
+    sampler, whole = run(save_strategy="steps", save_steps=5)
+    assert sampler.noise.wrong == pytest.approx(0.3, abs=0.03)
+    assert len(whole.batches) == 40
+    assert len(sampler.history) > 4
+    plain, spy = Sampler(WRONG, **AUTO_ON_NOISY), Spy()
+    trained_by_hand(plain, spy, NOISY, estimate)
+    torch.testing.assert_close(whole.weight, spy.weight, atol=1e-4, rtol=0)
+    for step in (10, 25):
+        assert run(f"out/checkpoint-{step}")[1].batches == whole.batches[step:]
 
 
 def test_the_transformers_trainer_weighs_its_own_loss():

@@ -6,8 +6,21 @@ import sys
 
 import pytest
 import torch
+from framework_loops import NOISY_ROWS, PLAIN_SGD, hf_trainer
 from helpers import ROOT
-from own_loops import LABELS, SHRINKING, Spy, logits_of, plain_rounds, samples_of
+from own_loops import (
+    AUTO_ON_NOISY,
+    EVERYTHING,
+    LABELS,
+    SHRINKING,
+    WRONG,
+    Spy,
+    X,
+    logits_of,
+    plain_rounds,
+    samples_of,
+    trained_by_hand,
+)
 
 from surefoot import Sampler, metrics
 
@@ -48,6 +61,7 @@ def test_two_ranks(tmp_path):
     check_resuming(one, other)
     check_refusals(one, other)
     check_frameworks(one, other)
+    check_auto_and_an_own_policy(one, other)
 
 
 def check_sharding(one, other):
@@ -74,6 +88,25 @@ def check_resuming(one, other):
     for seen in (one, other):
         assert seen["between rounds"] == seen["within a round"] == (flat(seen["stale"]), 0)
     assert one["unsynchronized"][1] == 1
+
+
+def check_auto_and_an_own_policy(one, other):
+    a, b = one["auto lightning"], other["auto lightning"]
+    assert a["wrong"] == b["wrong"] == pytest.approx(0.3, abs=0.03)
+    assert len(a["batches"]) == len(b["batches"]) == 40
+    assert a["history"][-2]["pool"] == b["history"][-2]["pool"]
+    assert a["history"][-2]["pool"]["size"] == 420
+    data = {"rows": NOISY_ROWS, "validation": NOISY_ROWS[:300], "eval_strategy": "no"}
+    alone = hf_trainer(
+        Sampler(WRONG, **AUTO_ON_NOISY), per_device_train_batch_size=60, **data, **PLAIN_SGD
+    )
+    alone.train()
+    given = {"rounds": 2, "epochs": None, "param": {"share": 0.47}}
+    by_hand = trained_by_hand(Sampler(LABELS, **EVERYTHING | given))
+    for name, spy in (("auto transformers", alone.model.spy), ("own policy", by_hand)):
+        assert joined(one[name]["batches"], other[name]["batches"]) == spy.batches
+        final = spy.eval()(torch.from_numpy(X)).detach()
+        torch.testing.assert_close(other[name]["final"], final, atol=1e-3, rtol=0)
 
 
 def check_refusals(one, other):

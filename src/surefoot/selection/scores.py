@@ -57,7 +57,7 @@ def error(logits: Floats, labels: Integers, noise: Noise | None = None) -> Float
 def el2n(logits: Floats, labels: Integers) -> Floats:
     """‖p − one-hot label‖₂, as github.com/mansheej/data_diet defines it in data_diet/scores.py.
 
-    Paul et al., "Deep Learning on a Data Diet", NeurIPS 2021.
+    Paul et al., "Deep Learning on a Data Diet: Finding Important Examples Early in Training".
     """
     errors = scipy.special.softmax(logits, axis=1)
     errors[np.arange(len(labels)), labels] -= 1

@@ -1,5 +1,5 @@
 """RHO-LOSS: Mindermann et al., "Prioritized Training on Points that are Learnable, Worth Learning,
-and Not Yet Learnt", ICML 2022, as github.com/OATML/RHO-Loss defines it in
+and Not Yet Learnt", arXiv 2206.07137, as github.com/OATML/RHO-Loss defines it in
 src/curricula/selection_methods.py.
 
 A sample's reducible loss is its loss under the current model, less its loss under a model that did

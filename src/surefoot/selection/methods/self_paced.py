@@ -1,9 +1,9 @@
-"""Self-paced learning: Kumar, Packer and Koller, NeurIPS 2010, with the hard weights that Meng et
-al. restate in "What Objective Does Self-paced Learning Indeed Optimize?" (arXiv 1511.06049).
+"""Self-paced learning: Kumar et al., 2010, as Zhang et al. restate it in "Distributed Self-Paced
+Learning in Alternating Direction Method of Multipliers", 2018.
 
 The weights v in {0, 1} that minimize Σ v·loss − λ·Σ v choose the samples whose loss under the
-current model is below λ. The first λ admits the share `first` of the samples, and each round
-multiplies it by `growth`.
+current model is below the age λ, which grows. Here the first λ admits the share `first` of the
+samples, and each round multiplies it by `growth`.
 """
 
 import numpy as np
