@@ -42,10 +42,11 @@ def test_false_alarms_stay_near_five_percent_a_question():
     assert 0.02 < alarms / 1500 < 0.06
 
 
-def test_false_alarms_stay_near_five_percent_with_one_noisy_arm():
+@pytest.mark.parametrize("sds", [[1] * 7 + [5], [5] + [1] * 7])
+def test_false_alarms_stay_near_five_percent_with_one_noisy_arm(sds):
     random, alarms = np.random.default_rng(2), 0
     for _ in range(1500):
-        fit = blocks(random.normal(size=(8, 3)) * np.c_[[1] * 7 + [5]])
+        fit = blocks(random.normal(size=(8, 3)) * np.c_[sds])
         intervals = [fit.difference(str(arm), "0").interval(7) for arm in range(1, 8)]
         alarms += any(verdict(interval, 0, True) != "unclear" for interval in intervals)
     assert 0.03 < alarms / 1500 < 0.07

@@ -15,8 +15,8 @@ from scipy import special
 
 LEVEL = 0.95
 MOST_SEEDS = 1000
-# How often the test for a far noisier arm may fire where the noise is equal.
-_NOISY_ARM = 0.01
+# How often each test for unequal noise may fire where the noise is equal.
+_NOISY_BASELINE, _NOISY_ARM = 0.15, 0.01
 
 Values = Mapping[str, Mapping[int, float]]
 
@@ -93,6 +93,7 @@ class Blocks:
         self._all = self._comparable = _Fit(self._values)
         while calmer := self._comparable.without_outlier():
             self._comparable = calmer
+        self._error_if_noisy = functools.cache(self._comparable.error_if_noisy)
 
     def mean(self, arm: str) -> float | None:
         """The arm's mean, had it run on every seed."""
@@ -110,6 +111,7 @@ class Blocks:
         if arm == against or arm not in fit.values or against not in fit.values:
             return Estimate(float(paired.mean()), seeds, own_error, seeds - 1)
         value, error = fit.mean(arm) - fit.mean(against), max(least, fit.error(arm, against))
+        own_error = max(own_error, self._error_if_noisy(against))
         if own_error > error:
             # One degree of freedom is borrowed. More would let a noisy arm raise false alarms.
             return Estimate(value, seeds, own_error, min(fit.freedom, seeds))
@@ -156,12 +158,28 @@ class _Fit:
         limit = special.fdtri(freedom, rest, 1 - chance)
         return bool(squares / freedom > limit * max(0.0, self.squares - squares) / rest)
 
+    def error_if_noisy(self, baseline: str) -> float:
+        """The standard error of a baseline's mean, if it seems noisier than the rest; else 0.
+
+        Its noise enters every comparison, so each of them would be a chance to miss it.
+        """
+        if len(self.values) < 3:
+            return 0.0
+        rest = self._without(baseline)
+        squares, freedom = self.squares - rest.squares, self.freedom - rest.freedom
+        if not self.stands_out(squares, freedom, _NOISY_BASELINE):
+            return 0.0
+        return math.sqrt(squares / freedom / len(self.values[baseline]))
+
     def without_outlier(self) -> "_Fit | None":
         if len(self.values) < 3:
             return None
         noisiest = list(self.values)[np.argmax(self._by_arm / np.maximum(self._counts - 1, 1))]
-        rest = _Fit({arm: values for arm, values in self.values.items() if arm != noisiest})
+        rest = self._without(noisiest)
         share = self.squares - rest.squares, self.freedom - rest.freedom
         # Scores such as accuracy can tie by chance, which does not make the rest free of noise.
         is_outlier = rest.squares > 1e-20 and self.stands_out(*share, _NOISY_ARM / len(self.values))
         return rest if is_outlier else None
+
+    def _without(self, left_out: str) -> "_Fit":
+        return _Fit({arm: values for arm, values in self.values.items() if arm != left_out})
