@@ -63,7 +63,8 @@ class Tracking:
         """For the block that trains and finishes a run. Gives what to call after each round."""
         with ExitStack() as stack:
             logs = [stack.enter_context(opened) for opened in self._logs(job, out)]
-            callback = getattr(self.callback, "function", self.callback)
+            given = self.callback
+            callback = given.function if isinstance(given, Plugin) else given
 
             def on_round(entry: dict[str, Any]) -> None:
                 for log in logs:
