@@ -1,6 +1,7 @@
 """What the page does to the checks file, and that its random rows stay a fair sample."""
 
 import json
+import time
 from itertools import islice
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from own_data import questions, read_csv, write_csv
 import surefoot
 from surefoot import InputError
 from surefoot.reviewing.answers import Answer, Edit
+from surefoot.reviewing.browsing import Query
+from surefoot.reviewing.estimates import advice
 from surefoot.reviewing.queue import Queue
 from surefoot.reviewing.session import NotSaved, Session
 from surefoot.runs.reviewing import Subject
@@ -100,6 +103,17 @@ def test_answers_that_a_stale_spreadsheet_saved_over_are_kept_aside():
     assert Path("checks.kept-1.csv").read_bytes() == newest
 
 
+def test_an_answer_that_could_not_be_written_does_not_count_as_saved():
+    session = opened(Path("later/checks.csv"))
+    Path("later").write_text("a file where the folder should be")
+    with pytest.raises(NotSaved, match=r"later/checks\.csv"):
+        say(session, 0, DROP)
+    assert session.state()["answered"] == 0
+    Path("later").unlink()
+    say(session, 1, DROP)
+    assert [row["id"] for row in read_csv("later/checks.csv")] == ["t1"]
+
+
 def test_two_servers_share_a_file_and_a_repeated_request_is_harmless():
     one, other = opened(), opened()
     say(one, 0, chosen("food"), was=NONE)
@@ -173,6 +187,40 @@ def test_training_reads_new_classes_however_odd_or_close_to_an_old_one():
     classes = surefoot.plan("data.csv", checked=CHECKS, model="linear")["data"]["classes"]
     assert classes == ["bank", "food", "sport", *sorted(names)]
     assert opened().file.answers == session.file.answers
+
+
+def test_the_model_learns_a_new_class_in_the_background_and_finds_more_of_it():
+    rows = [row | {"label": row["label"].replace("sport", "food")} for row in ROWS]
+    rows[149]["label"] = ""
+    session = opened(rows=rows)
+    session.findings.start()
+    for row in range(60):
+        say(session, row, Answer("class", ROWS[row]["label"], "random"))
+    deadline = time.monotonic() + 120
+    while not (opinion := session.findings.opinion) or len(opinion.known.checks) < 60:
+        assert session.findings.error is None and time.monotonic() < deadline
+        session.listing(Query("suspects"))
+        time.sleep(0.05)
+    found = session.listing(Query("suspects", label=1, suggested=2, unanswered=True))["rows"]
+    session.close()
+    assert sorted(found) == list(range(62, 149, 3))
+    [unlabelled] = session.samples([149])
+    assert (unlabelled["given"], unlabelled["guesses"][0][0]) == (None, "sport")
+
+
+@pytest.mark.parametrize(
+    ("most_wrong", "checks", "right", "left", "title"),
+    [
+        (0.3, 300, (0.7, 0.8, 0.85), 9, "More checks still pay"),
+        (0.3, 300, (0.7, 0.85, 0.85), 9, "The gain has levelled off"),
+        (0.3, 100, (0.7, 0.85, 0.85), 9, "Keep going"),
+        (0.04, 100, (0.99, 0.99, 0.99), 9, "The labels are mostly right"),
+        (0.3, 100, (0.7, 0.8, 0.85), 0, "Every sample is checked"),
+    ],
+)
+def test_whether_more_checks_pay(most_wrong, checks, right, left, title):
+    curve = [{"checks": checks * n // 2, "value": value} for n, value in enumerate(right)]
+    assert advice({"interval": [0, most_wrong]}, curve, left)["title"] == title
 
 
 def test_a_class_called_drop_is_told_from_dropping():

@@ -115,8 +115,10 @@ class ChecksFile:
         self._lock = filelock.FileLock(
             cache_folder("review") / f"{digest(str(path.resolve()))}.lock"
         )
-        self._content: bytes | None = None
-        """As last read or written. None where memory may differ from the disk."""
+        self._content = b""
+        """As last read or written."""
+        self._is_stale = True
+        """Whether the sheet may differ from that content, as after a write that failed."""
         self.answers: dict[int, Answer] = {}
         """In the file's order. It is replaced, never changed, so other threads may read it."""
         self.notice = ""
@@ -131,18 +133,18 @@ class ChecksFile:
     def refresh(self) -> None:
         """Take in what was changed elsewhere."""
         content = self.path.read_bytes() if self.path.exists() else b""
-        if content == self._content:
+        if content == self._content and not self._is_stale:
             return
         table = read_table(self.path) if has_rows(self.path) else None
         answers, rows = self._read_answers(table) if table else ({}, [])
         sheet, records = self._read_sheet(content, table)
-        gone = [r for r, a in self.answers.items() if a.kind != "none" and r not in answers]
-        if self._content and len(gone) > 1:
+        if gone := _answered(self.answers) - _answered(answers):
             self._keep_last_version(self._content, len(gone))
         self._records: dict[int, list[Record]] = {}
         for row, record in zip(rows, records, strict=True):
             self._records.setdefault(row, []).append(record)
-        self._sheet, self._content, self.answers = sheet, content, answers
+        self._sheet, self._is_stale = sheet, False
+        self._content, self.answers = content, answers
 
     def apply(self, edits: Iterable[Edit]) -> list[int]:
         """The edits are on disk when this returns, except for the rows that it returns."""
@@ -152,10 +154,10 @@ class ChecksFile:
             fresh = [edit for edit in edits if not self.answer(edit.row).says(edit.now)]
             refused = {edit.row for edit in fresh if not self.answer(edit.row).says(edit.was)}
             if changes := {edit.row: edit.now for edit in fresh if edit.row not in refused}:
-                self._content = None
+                self._is_stale = True
                 answers = self._change(changes)
                 self._write(content := self._sheet.content())
-                self._content, self.answers = content, answers
+                self._content, self.answers, self._is_stale = content, answers, False
         return sorted(refused)
 
     def answer(self, row: int) -> Answer:
@@ -295,6 +297,10 @@ class ChecksFile:
         kept = next(name for name in names if not name.exists())
         write_bytes(kept, content)
         self.notice = (
-            f"{shown(self.path)} was changed elsewhere, and {counted(gone, 'answer')} are no "
-            f"longer in it. Its last version is kept in {shown(kept)}."
+            f"{shown(self.path)} was changed elsewhere, and lost {counted(gone, 'answer')}. Its "
+            f"last version is kept in {shown(kept)}."
         )
+
+
+def _answered(answers: dict[int, Answer]) -> set[int]:
+    return {row for row, answer in answers.items() if answer.kind != "none"}

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from surefoot.arrays import Array, Integers
+from surefoot.labels.targets import NO_LABEL
 from surefoot.reviewing.findings import Findings, Known
 from surefoot.runs.inspecting import parts_of
 from surefoot.runs.job import Job
@@ -66,8 +67,9 @@ class Browser:
         if view == "history":
             return known.listed[::-1]
         if view == "all":
-            worst = opinion.worst_first if opinion else np.zeros(0, np.int64)
-            return np.append(worst, np.setdiff1d(np.arange(len(self.given)), worst))
+            if opinion is None:
+                return np.arange(len(self.given))
+            return np.append(opinion.worst_first, np.flatnonzero(opinion.given == NO_LABEL))
         if view == "copies":
             return None if copies is None else np.flatnonzero(copies)
         if view == "suspects":

@@ -39,9 +39,13 @@ def wrong_labels(known: Known, given: Integers) -> dict[str, Any]:
     }
 
 
-def advice(wrong: dict[str, Any] | None, curve: list[dict[str, Any]] | None) -> dict[str, str]:
+def advice(
+    wrong: dict[str, Any] | None, curve: list[dict[str, Any]] | None, left: int
+) -> dict[str, str]:
     """Whether more checks still pay: the `verdict` in a word, its `title` and its `reason`."""
-    if wrong is None:
+    if not left:
+        said = "stop", "Every sample is checked", "What remains is to train with the answers."
+    elif wrong is None:
         said = "early", "Too early to say", f"An estimate needs {FEWEST_RANDOM} random checks."
     elif wrong["interval"][1] < _FEW_WRONG:
         reason = f"Fewer than {_FEW_WRONG:.0%} are wrong. Browse the suspects for the last few."
@@ -102,7 +106,7 @@ class Trial:
         (copy := Path(scratch.name, checks.name)).write_bytes(checks.read_bytes())
         flags = ["--checked", str(copy), "--out", str(Path(scratch.name, "run")), "--json"]
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "surefoot", *self._arguments, *flags],
+            [sys.executable, "-P", "-m", "surefoot", *self._arguments, *flags],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

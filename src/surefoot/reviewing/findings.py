@@ -130,7 +130,8 @@ class Findings(Progress):
             self.copies = copy_groups(job.data.corpus)[about.rows]
         replace(job, data=replace(job.data, test=None)).encode(self)
         given, of_data, _ = gather_clues(job, self)
-        samples = Samples(job.data.train.part, about.rows, Targets(about.labels, of_data.classes))
+        targets = Targets(given, of_data.classes, of_data.given)
+        samples = Samples(job.data.train.part, about.rows, targets)
         with self.stage("Learning from the checks"):
             clues = self._learn(given, of_data, of_data, samples)
         with self.stage("Looking for unusual samples"):

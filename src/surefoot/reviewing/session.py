@@ -157,6 +157,7 @@ class Session:
                     "interval": result["noise"]["interval"],
                 }
                 figures["confusions"] = checked["confusions"]
+        left = len(self._about.rows) - sum(answer.kind != "none" for answer in answers)
         unsure = answers.count(Answer("unsure", "", "random"))
         return figures | {
             "checks": len(known.checks),
@@ -167,7 +168,7 @@ class Session:
             "unsure_random": unsure,
             "with_unsure": with_unsure(known, given, unsure),
             "curve": curve,
-            "advice": advice(figures["wrong"], curve),
+            "advice": advice(figures["wrong"], curve, left),
             "accuracy": checked.get("accuracy"),
             "trial": {
                 "ready": is_ready,

@@ -23,6 +23,7 @@ from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import REVIEW_OPTIONS, Request, request
 from surefoot.reports.suspects import as_picture
 from surefoot.runs import layout
+from surefoot.runs.folder import holds_training
 from surefoot.runs.inspecting import shown_sample
 from surefoot.runs.job import Job, prepare, with_reachable_encoder
 from surefoot.runs.labelling import gather_clues
@@ -114,7 +115,7 @@ class Subject:
         if idle := [name for name in Options.parse(options) if name not in REVIEW_OPTIONS]:
             raise InputError(f"`{idle[0]}` has no effect on which rows are chosen. Drop it.")
         recipe, is_path = None, isinstance(data, str | Path) and data not in NAMES
-        if is_path and (user_path(data) / layout.RECIPE).is_file():
+        if is_path and holds_training(user_path(data)):
             recipe, data = user_path(data) / layout.RECIPE, _data_of_run(user_path(data))
         asked = request(recipe, options)
         from_file = dict(asked.from_file)

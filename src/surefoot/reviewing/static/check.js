@@ -1,7 +1,7 @@
 // Check: one sample at a time. The next ones are here already, so no answer waits for the server.
 
 import { desk } from "./desk.js";
-import { button, fill, h, isUndo, placeholder, workInProgress } from "./dom.js";
+import { button, catchingUp, fill, h, isUndo, placeholder } from "./dom.js";
 import { answerInWords, pictureAddress } from "./sample.js";
 import { answer, pendingEdits, store, undo } from "./store.js";
 
@@ -70,10 +70,6 @@ export function checkView() {
 function lastAnswer({ edits }) {
   const what = edits.length > 1 ? `${edits.length} samples in Browse` : answerInWords(edits[0].now);
   return ["Last answer: ", h("bdi", {}, what)];
-}
-
-function catchingUp() {
-  return placeholder("One moment", workInProgress({ title: "Saving your answers" }));
 }
 
 function allDone(takeBack) {

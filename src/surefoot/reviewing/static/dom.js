@@ -38,6 +38,10 @@ export function workInProgress(work) {
   return [h("progress", known), h("span", {}, `${work?.title ?? "Loading"}…`)];
 }
 
+export function catchingUp() {
+  return placeholder("One moment", workInProgress({ title: "Saving your answers" }));
+}
+
 /** A modal dialog that removes itself when it closes. It has the keys while it is open. */
 export function dialog(title, style, ...content) {
   const element = h(`dialog.${style}`, { "aria-label": title, onclose: () => element.remove() });

@@ -2,7 +2,7 @@
 
 import { desk } from "./desk.js";
 import { button, counted, dialog, fill, h, hasModifier, isUndo, number } from "./dom.js";
-import { placeholder, workInProgress } from "./dom.js";
+import { catchingUp, placeholder, workInProgress } from "./dom.js";
 import { classPicker } from "./picker.js";
 import { answerBadge, content } from "./sample.js";
 import { answer, call, store, undo } from "./store.js";
@@ -230,7 +230,11 @@ export function sampleList({ query, caption, empty, onListing = () => {} }) {
   /** Once all is saved, the samples are read again, but the list keeps its order. */
   function update() {
     const { answered, work, error } = store.state;
-    if (store.outbox.length) return void (seen = "");
+    if (store.outbox.length) {
+      if (!listing) fill(items, catchingUp());
+      seen = "";
+      return;
+    }
     const now = `${answered} ${work?.title} ${error} ${store.failure}`;
     if (now !== seen || isFailed) load({ anew: !listing });
     else if (!listing) fill(items, notYet());
