@@ -5,12 +5,12 @@ import typer
 
 from surefoot.cli import prediction_flags as flags
 from surefoot.cli.console import complain, print_json, say
-from surefoot.cli.flags import Json
+from surefoot.cli.flags import ImageRoot, Json, RunsModel
 from surefoot.cli.train import print_run
 from surefoot.errors import InputError, shown
 
 _FILE = f"{flags.FILE_HELP} Or a run's folder."
-_FIT_ON = "Held-out predictions, with labels. For a run, its check.csv, filled in."
+_FIT_ON = "Held-out predictions, with labels. For a run: fresh labelled rows, or its check.csv."
 _OUT = "A table, or npz, by its suffix. For a run, a new folder."
 _METHOD = f"{flags.METHODS_HELP}. Default: temperature; for two classes, platt."
 
@@ -36,10 +36,12 @@ def recalibrate(
     prediction_column: flags.PredictionColumn = None,
     confidence_column: flags.ConfidenceColumn = None,
     encoding: flags.Encoding = None,
+    image_root: ImageRoot = None,
+    model: RunsModel = None,
 ) -> None:
     """Write FILE's predictions again, recalibrated. FILE needs no labels.
 
-    Given a run and its checked labels, write a recalibrated copy of the run, without training.
+    Given a run and labelled rows, write a recalibrated copy of the run, without training.
     """
     layout_flags: dict[str, Any] = {
         "label_column": label_column,
@@ -50,12 +52,14 @@ def recalibrate(
         "positive": positive,
         "prediction_column": prediction_column,
         "confidence_column": confidence_column,
-        "encoding": encoding,
     }
+    of_run = {"encoding": encoding, "image_root": image_root, "model": model}
     if file.is_dir():
-        idle = {"using": using, "save": save, **layout_flags}
-        _recalibrate_run(file, fit_on, out, method, json, [n for n, v in idle.items() if v])
+        idle = [name for name, own in {"using": using, "save": save, **layout_flags}.items() if own]
+        _recalibrate_run(file, fit_on, out, json, idle, method=method or "auto", **of_run)
         return
+    if image_root or model:
+        raise InputError("`image_root` and `model` are for a run's folder. Drop them.")
 
     from surefoot.files.calibrator_files import Calibrator, rewrite_predictions
     from surefoot.files.own_outputs import keeping
@@ -73,7 +77,7 @@ def recalibrate(
             "That would overwrite a file of this command. Give `out` and `save` new names."
         )
     flags.check_encoding(encoding, file, fit_on)
-    layout = flags.layout_of(**layout_flags)
+    layout = flags.layout_of(**layout_flags, encoding=encoding)
     assumptions = []
     if fit_on and not using:
         held_out = read_predictions(fit_on, layout)
@@ -103,12 +107,7 @@ def recalibrate(
 
 
 def _recalibrate_run(
-    run: Path,
-    checked: Path | None,
-    out: Path,
-    method: str | None,
-    json: bool,
-    idle: list[str],
+    run: Path, checked: Path | None, out: Path, json: bool, idle: list[str], **settings: Any
 ) -> None:
     import surefoot
 
@@ -116,7 +115,7 @@ def _recalibrate_run(
         raise InputError(f"`{idle[0]}` has no effect on a run's folder. Drop it.")
     if checked is None:
         raise InputError(
-            "A run is recalibrated on checked labels. Fill in the check.csv that training wrote, "
-            "and give it as `fit_on`."
+            "A run is recalibrated on labelled rows. Give fresh ones as `fit_on`, or the check.csv "
+            "that training wrote, filled in."
         )
-    print_run(surefoot.recalibrate(run, checked, out=out, method=method or "auto"), json)
+    print_run(surefoot.recalibrate(run, checked, out=out, **settings), json)

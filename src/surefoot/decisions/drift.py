@@ -68,6 +68,12 @@ def same_shares_p_value(before: Array, now: Array) -> float:
     return float(chdtrc(is_used.sum() - 1, statistic))
 
 
+def group_numbers(groups: Array) -> Integers:
+    """Equal within a group. A row whose group is "" is alone."""
+    numbers = np.unique(groups.astype(str), return_inverse=True)[1]
+    return np.where(groups == "", len(groups) + np.arange(len(groups)), numbers)
+
+
 def rows_a_draw(clusters: Array | None) -> float:
     """How many rows are worth one independent row, if those of a cluster are all alike (Kish)."""
     if clusters is None:

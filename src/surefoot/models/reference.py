@@ -11,7 +11,14 @@ from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.predictions import Predictions
 from surefoot.data.corpus import Columns, Raw
 from surefoot.data.dataset import Samples
-from surefoot.decisions.drift import Histogram, bin_edges, bin_names, binned, rows_a_draw
+from surefoot.decisions.drift import (
+    Histogram,
+    bin_edges,
+    bin_names,
+    binned,
+    group_numbers,
+    rows_a_draw,
+)
 from surefoot.decisions.unfamiliar import Detector, Space
 from surefoot.features.encoding import Encoder, as_pretrained, encoder_of, in_view
 from surefoot.features.table_columns import TableFeatures, level_positions
@@ -58,7 +65,7 @@ def make_reference(
     order = generator(0, Stream.REFERENCE).permutation(len(train))
     kept = seen.take(np.sort(order[: _MOST_PRETRAINED_ROWS if is_frozen else _MOST_ROWS]))
     points = np.concatenate([space.points(inputs) for _, inputs in _blocks(kept)])
-    detector, (own, others) = Detector.around(points, space), _group_numbers(held_out, kept)
+    detector, (own, others) = Detector.around(points, space), _shared_groups(held_out, kept)
     distances = [detector.distances(x, (own[rows], others)) for rows, x in _blocks(held_out)]
     # Terms tell less of meaning than the model does, and a fine-tuned model's inputs far less.
     entropy_worth = 2.0 if pretrained and not is_frozen else 0.5 if len(space.mean) else 1.0
@@ -67,7 +74,7 @@ def make_reference(
     counted = train.take(order[:_MOST_COUNTED])
     histograms = _histograms(counted, columns, saved)
     has_groups = train.part.groups is not None
-    draws = rows_a_draw(_group_numbers(counted, counted)[0] if has_groups else None)
+    draws = rows_a_draw(_shared_groups(counted, counted)[0] if has_groups else None)
     return Reference(detector, len(train), tuple(histograms), draws)
 
 
@@ -143,14 +150,14 @@ def _blocks(samples: Samples) -> Iterator[tuple[slice, Array]]:
         yield rows, gather(samples.part.inputs, samples.rows[rows])
 
 
-def _group_numbers(samples: Samples, others: Samples) -> tuple[Integers, Integers]:
+def _shared_groups(samples: Samples, others: Samples) -> tuple[Integers, Integers]:
     """Equal for one row, for copies and within a group. Two parts share none."""
     if samples.part.inputs_digest != others.part.inputs_digest:
         return np.full(len(samples), -1), others.rows
-    groups, rows = samples.part.tied_groups, np.arange(len(samples.part.labels))
-    if groups is not None:
-        rows = np.where(groups == "", rows, len(rows) + np.unique(groups, return_inverse=True)[1])
-    return rows[samples.rows], rows[others.rows]
+    if (groups := samples.part.tied_groups) is None:
+        return samples.rows, others.rows
+    numbers = group_numbers(groups)
+    return numbers[samples.rows], numbers[others.rows]
 
 
 def write_reference(path: Path, reference: Reference) -> None:

@@ -17,7 +17,9 @@ def model_facts(result: Mapping[str, Any]) -> Iterator[str]:
         yield f"Cross-validation chose the penalty {chosen['penalty']:.3g}."
     if "rounds" in chosen:
         yield f"Cross-validation chose {chosen['rounds']:,} rounds of trees."
-    if options.get("folds") and not result["noise"].get("checked"):
+    if options.get("folds") and not (
+        result["noise"].get("checked") or result["noise"].get("fresh")
+    ):
         yield (
             f"The saved model trained on every sample. The {result['data']['validation']:,} "
             "validation predictions are from models that each left out a fold, and so are a "

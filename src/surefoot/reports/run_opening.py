@@ -37,6 +37,8 @@ def run_opening(
     is_on_checks = split == "validation" and has_random_checks(noise)
     if is_on_checks:
         reasons.append("There is no test data, so this rests on the random checks.")
+    elif noise.get("fresh"):
+        reasons.append("This rests on the fresh rows that the run was recalibrated on.")
     elif split == "validation":
         reasons.append("There is no test data, and validation guided the run, so this flatters it.")
     steps = [*_next_steps(saved, judging, shlex.quote(folder), noise)]

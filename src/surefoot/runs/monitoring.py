@@ -12,8 +12,8 @@ from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.check_files import CHOSEN, DRAWN, RANDOM
 from surefoot.data.readers import dates
 from surefoot.data.readers.in_memory import AnyTable, table_name
-from surefoot.data.readers.new_samples import Block, is_drawn_at_random
-from surefoot.decisions.drift import rows_a_draw
+from surefoot.data.readers.new_samples import is_drawn_at_random
+from surefoot.decisions.drift import group_numbers, rows_a_draw
 from surefoot.decisions.monitoring import Batch, Drift, judge
 from surefoot.decisions.settings import DecisionSettings
 from surefoot.errors import InputError, counted, listing, shown, suggest, warn, warnings_as_notes
@@ -161,8 +161,8 @@ def _read(
             "probs": probs,
             "score": np.zeros(len(probs)) if scores is None else scores,
             "label": blank if block.labels is None else block.labels,
-            "date": _cells(block, date_column),
-            "group": _cells(block, group_column),
+            "date": block.column(date_column),
+            "group": block.column(group_column),
         }
         parts.append({name: cells[rows] for name, cells in part.items()})
         raw, done = block.raw.take(rows) if histograms else block.raw, done + len(probs)
@@ -176,7 +176,7 @@ def _read(
         )
     if left_out := done - len(found["row"]):
         warn(f"Left out: {counted(left_out, 'row')} that {DRAWN!r} does not mark as {RANDOM!r}.")
-    groups, flags, drifts = found["group"].astype(str), None, []
+    flags, drifts = None, []
     if reference:
         flags = reference.detector.columns(found["score"], settings.false_alarm_rate)["unfamiliar"]
         draws = reference.rows_a_draw
@@ -188,19 +188,12 @@ def _read(
         _codes(found["label"], classifier.classes),
         flags,
         drifts,
-        rows_a_draw(np.where(groups == "", np.char.add(" ", found["row"].astype(str)), groups)),
+        rows_a_draw(group_numbers(found["group"])),
         _days(found["date"], date_column, known_order) if date_column else None,
     )
     scores = found["score"] if reference else None
     date_column = None if batch.days is None else date_column
     return _Seen(batch, classifier.classes, found["row"], found["id"], scores, date_column)
-
-
-def _cells(block: Block, column: str | None) -> Array:
-    table = block.table
-    if table is None or column is None or not table.find(column):
-        return np.full(len(block.ids), "")
-    return table.text(column)
 
 
 def _date_column(table: AnyTable | None, given: str | None) -> str | None:

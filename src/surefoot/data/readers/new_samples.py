@@ -50,6 +50,12 @@ class Block:
     table: AnyTable | None = None
     """The same rows with all their columns, if they come from a table."""
 
+    def column(self, name: str | None) -> Array:
+        """Its cells, which are all empty if the rows have no such column."""
+        if self.table is None or name is None or not self.table.find(name):
+            return np.full(len(self.ids), "")
+        return self.table.text(name)
+
 
 @dataclass(frozen=True)
 class Reader:
