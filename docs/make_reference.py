@@ -26,6 +26,7 @@ RETURNED = {
     "Audit": "surefoot.calibration.result",
     "Calibrator": "surefoot.files.calibrator_files",
     "Classifier": "surefoot.models.classifier",
+    "Exported": "surefoot.models.exported",
     "Run": "surefoot.runs.run",
     "Scores": "surefoot.calibration.suspects",
     "Study": "surefoot.studies.api",

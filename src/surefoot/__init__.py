@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from surefoot.files.calibrator_files import fit_recalibrator as fit_recalibrator
     from surefoot.files.calibrator_files import load_recalibrator as load_recalibrator
     from surefoot.integrations.sampler import Sampler as Sampler
+    from surefoot.models.exported import load_onnx as load_onnx
     from surefoot.runs.job import plan as plan
     from surefoot.runs.monitoring import monitor as monitor
     from surefoot.runs.predicting import load as load
@@ -47,6 +48,7 @@ _HOMES = {
     "fit_temperature": "calibration.scaling",
     "recalibrate": "runs.recalibrating",
     "load": "runs.predicting",
+    "load_onnx": "models.exported",
     "monitor": "runs.monitoring",
     "plan": "runs.job",
     "train": "runs.training",

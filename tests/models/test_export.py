@@ -43,6 +43,7 @@ def exported(cli):
 
 def assert_predicts(probs, run, samples):
     np.testing.assert_allclose(probs, surefoot.load(run).predict(samples), atol=1e-3)
+    np.testing.assert_allclose(probs, surefoot.load_onnx("model.onnx").predict(samples), atol=1e-3)
 
 
 @pytest.mark.parametrize("classes", [2, 4])

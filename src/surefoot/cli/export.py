@@ -1,43 +1,59 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from surefoot.cli.console import print_json, say
+from surefoot.cli.console import complain, print_json, say
+from surefoot.cli.decision_flags import with_decision_flags
 from surefoot.cli.flags import Json, RunFolder, RunsModel
+from surefoot.decisions.settings import DecisionSettings
 from surefoot.errors import InputError, shown
 from surefoot.extras import require_extra
 from surefoot.paths import user_path
 
 
+@with_decision_flags(without=("adapt",))
 def export(
     run: RunFolder,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write, as model.onnx.")],
     model: RunsModel = None,
     json: Json = False,
+    **decisions: Any,
 ) -> None:
-    """Write a finished run's model as ONNX, with its calibration inside."""
+    """Write a finished run's model as ONNX, with its calibration and decisions inside."""
     from surefoot.runs.run import read_run
 
-    run, out = user_path(run), user_path(out)
+    settings, run, out = DecisionSettings(**decisions), user_path(run), user_path(out)
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"`out`: {shown(out)} is no name for an ONNX file. End it in .onnx.")
     read_run(run)  # a mistake should not wait for torch to load
     require_extra("onnx", "Export")
 
+    from surefoot.models.classifier import decision_stages
     from surefoot.models.export import export_onnx
+    from surefoot.models.reference import NO_REFERENCE
     from surefoot.progress import ConsoleProgress
+    from surefoot.reports.decision_summary import grounds_of
     from surefoot.runs.predicting import load_classifier
 
     with ConsoleProgress().stage("Exporting"):
-        result = export_onnx(load_classifier(run, model), out)
+        classifier = load_classifier(run, model)
+        result = export_onnx(classifier, out, settings)
+    for shortfall in filter(None, (s.shortfall() for s in decision_stages(classifier, settings))):
+        complain("Note", shortfall)
+    if settings.target_accuracy and settings.false_alarms is None and not classifier._reference:
+        complain("Note", NO_REFERENCE)
     if json:
         print_json(result)
         return
     for takes in result["inputs"]:
         shape = " × ".join("any" if size is None else str(size) for size in takes["shape"])
         say(f"Input: {takes['name']}, {takes['dtype']}, {shape}.")
-    say("Outputs: probabilities and logits.")
-    say("The metadata holds the classes and the preprocessing.")
+    say(f"Outputs: {', '.join(result['outputs'])}.")
+    say("The metadata holds the classes and the preprocessing, which surefoot.load_onnx applies.")
+    if result["stages"]:
+        say(" ".join(grounds_of(result["stages"][0]["basis"])))
+    if "unfamiliar" in result["outputs"]:
+        say("To tell unfamiliar rows, the file holds a sample of the training data, as numbers.")
     say(f"On random inputs, onnxruntime agrees to within {result['largest_difference']:.1g}.")
     say(f"Wrote {shown(out)}", wrap=False)

@@ -122,7 +122,10 @@ def chances_of_being_right(probs: Floats, evidence: Evidence) -> Floats:
     """
     before, guesses = _assumed_shares(evidence), probs.argmax(axis=1)
     if mix := changed_mix(probs, before, _worth(evidence)):
-        probs = probs * np.divide(mix.shares, mix.shares_before)
+        ratios, shares = probs / mix.shares_before, np.array(mix.shares)
+        # A row's own part in a rare class's share would confirm its prediction.
+        own_part = ratios * shares / (ratios @ shares)[:, None] / len(probs)
+        probs = ratios * np.maximum(shares - own_part, shares / 2)
     gap = np.average(evidence.probs.max(axis=1) - _is_right(evidence), weights=evidence.weights)
     return np.asarray(pick(probs, guesses) / probs.sum(axis=1) - gap)
 

@@ -230,13 +230,16 @@ def calibrated_logits(classifier: Classifier, inputs: Array) -> Floats:
 
 
 def raw_logits(classifier: Classifier, inputs: Array) -> Floats:
-    model, inputs = classifier._model, _conformed(classifier._model, inputs)
+    model, inputs = classifier._model, conformed(classifier._model.sample_shape, inputs)
     logits = [model.logits(inputs[s : s + model.block]) for s in range(0, len(inputs), model.block)]
     return np.concatenate(logits).astype(np.float64)
 
 
 def warn_of_scale(classifier: Classifier, inputs: Array) -> None:
-    inputs, spread = _conformed(classifier._model, inputs), classifier._model.statistics()[1]
+    inputs, spread = (
+        conformed(classifier._model.sample_shape, inputs),
+        classifier._model.statistics()[1],
+    )
     if inputs.ndim == 4 and not as_pretrained(classifier._encoder):
         ratio = float(inputs.std() / spread.mean())
         what, fix = "pixels", "on the same scale, such as 0 to 255, and not normalized"
@@ -250,7 +253,10 @@ def warn_of_scale(classifier: Classifier, inputs: Array) -> None:
 
 
 def model_inputs(classifier: Classifier, raw: Raw) -> Iterator[Array]:
-    return (_conformed(classifier._model, own) for own in encoded_blocks(classifier._encoder, raw))
+    return (
+        conformed(classifier._model.sample_shape, own)
+        for own in encoded_blocks(classifier._encoder, raw)
+    )
 
 
 def encoded_blocks(encoder: Encoder | None, raw: Raw) -> Iterator[Array]:
@@ -260,8 +266,7 @@ def encoded_blocks(encoder: Encoder | None, raw: Raw) -> Iterator[Array]:
     return map(encoder.encode, raw.blocks(encoder.block))
 
 
-def _conformed(model: Model, inputs: Array) -> Array:
-    shape = model.sample_shape
+def conformed(shape: tuple[int, ...], inputs: Array) -> Array:
     if inputs.shape[1:] == (math.prod(shape),) and shape[-1] == 1:
         inputs = inputs.reshape(-1, *shape)
     if inputs.shape[1:] != shape:

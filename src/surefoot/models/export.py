@@ -1,13 +1,13 @@
-"""A finished model as one ONNX file: network, calibration, and how to prepare its input."""
+"""A finished model as one ONNX file: model, calibration, decisions, and how to read its input."""
 
 import json
 import logging
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import asdict
 from functools import reduce
 from io import StringIO
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,12 @@ import torch
 from scipy.special import softmax
 from torch import Tensor, nn
 
-from surefoot.decisions.stages import passed_through
-from surefoot.errors import InputError, warn
+from surefoot.arrays import Array, Floats
+from surefoot.data.corpus import Raw
+from surefoot.decisions.costs import Costs
+from surefoot.decisions.settings import DecisionSettings
+from surefoot.decisions.stages import decided, passed_through
+from surefoot.errors import InputError, listing, warn
 from surefoot.features.encoding import as_pretrained, encoder_to_dict
 from surefoot.features.pretrained import Pretrained
 from surefoot.features.terms import PADDING, Terms
@@ -25,22 +29,30 @@ from surefoot.features.views import TableViews, TextViews
 from surefoot.files.atomic import scratch_folder, write_bytes
 from surefoot.files.own_outputs import keeping
 from surefoot.learners.learner import Model
-from surefoot.models.classifier import Classifier
+from surefoot.models.classifier import Classifier, decision_stages
+from surefoot.models.export_stages import decide, flag, recalibrate
+from surefoot.models.exported import FORMAT_VERSION, Photos, Tokens, decision_columns
 
-FORMAT_VERSION = 1
-_OUTPUTS = ["probabilities", "logits"]
 _TOLERANCE = 1e-3
 _MOST_BYTES = 2_000_000_000
-_SHORTEST_STRETCH = 1e-6
 
 
 class _Whole(nn.Module):
-    def __init__(self, classifier: Classifier) -> None:
+    def __init__(self, classifier: Classifier, settings: DecisionSettings) -> None:
         super().__init__()
         pretrained = as_pretrained(getattr(classifier._encoder, "pretrained", classifier._encoder))
         self.backbone = pretrained.backbone if pretrained and pretrained.frozen else nn.Identity()
         self.model = classifier._model.in_torch()
         self._stages = [stage.to_dict() for stage in classifier.stages]
+        self.decisions = decision_stages(classifier, settings)
+        self.decision_names = next(
+            (s.decisions for s in self.decisions if isinstance(s, Costs)), []
+        )
+        self.false_alarms = settings.false_alarm_rate
+        # The detector holds training rows, so it goes in only where a flag asks for it.
+        is_asked = settings.false_alarms or (settings.target_accuracy and self.false_alarms)
+        reference = classifier._reference
+        self.detector = reference.detector if reference and is_asked else None
 
     def encoded(self, samples: Tensor, tokens: Tensor | None = None) -> Tensor:
         """With `tokens`, the samples are the same texts' terms."""
@@ -48,20 +60,34 @@ class _Whole(nn.Module):
             return self.backbone(samples)  # type: ignore[no-any-return]
         return torch.cat([samples.float(), self.backbone(tokens)], dim=1)
 
-    def forward(self, samples: Tensor, tokens: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        logits = self.model(self.encoded(samples, tokens))
-        return reduce(recalibrate, self._stages, logits).softmax(dim=1), logits
+    def forward(self, samples: Tensor, tokens: Tensor | None = None) -> dict[str, Tensor]:
+        inputs = self.encoded(samples, tokens)
+        logits = self.model(inputs)
+        calibrated = reduce(recalibrate, self._stages, logits)
+        flags = flag(self.detector, self.false_alarms, inputs, logits) if self.detector else {}
+        decisions = decide(
+            self.decisions, calibrated.double().softmax(dim=1), flags.get("unfamiliar")
+        )
+        return {"probabilities": calibrated.softmax(dim=1), "logits": logits} | decisions | flags
 
 
-def export_onnx(classifier: Classifier, out: Path) -> dict[str, Any]:
+def export_onnx(classifier: Classifier, out: Path, settings: DecisionSettings) -> dict[str, Any]:
     """Nothing is written unless onnxruntime agrees. Returns what `export --json` prints."""
-    whole = _Whole(classifier).eval()
+    whole = _Whole(classifier, settings).eval()
     examples = _examples(classifier, rows=3, width=12)
     model = _trace(whole, examples)
+    stages = [stage.to_dict() for stage in whole.decisions]
     metadata = {
         "format_version": FORMAT_VERSION,
         "classes": classifier.classes,
         "preprocessing": _preprocessing(classifier._encoder),
+        "reading": {
+            "kind": classifier._reader.kind,
+            "columns": classifier._reader.columns.to_dict(),
+            "pretrained": _without_transformers(classifier._encoder),
+        },
+        "stages": stages,
+        "decisions": whole.decision_names,
     }
     for key, value in metadata.items():
         model.metadata_props.add(key=key, value=json.dumps(value))
@@ -83,7 +109,8 @@ def export_onnx(classifier: Classifier, out: Path) -> dict[str, Any]:
         "out": str(out),
         "input": inputs[0],
         "inputs": inputs,
-        "outputs": _OUTPUTS,
+        "outputs": [output.name for output in model.graph.output],
+        "stages": stages,
         "largest_difference": difference,
     }
 
@@ -111,11 +138,12 @@ def _free_axes(examples: dict[str, Tensor]) -> tuple[dict[int, str], ...]:
 def _trace(whole: _Whole, examples: dict[str, Tensor]) -> Any:
     try:
         with _quiet():
+            outputs = list(whole(*examples.values()))
             program = torch.onnx.export(
                 whole,
                 tuple(examples.values()),
                 input_names=list(examples),
-                output_names=_OUTPUTS,
+                output_names=outputs,
                 dynamic_shapes=_free_axes(examples),
                 verbose=False,
             )
@@ -165,20 +193,65 @@ def _preprocessing(encoder: Any) -> dict[str, Any]:
     return {**about, **encoder.describe()} if isinstance(encoder, Pretrained) else about
 
 
+def _without_transformers(encoder: Any) -> dict[str, Any] | None:
+    """A pretrained model's preprocessing as `Tokens` or `Photos`, if that agrees on probes."""
+    if not (pretrained := as_pretrained(getattr(encoder, "pretrained", encoder))):
+        return None
+    plain, probes = (_as_tokens if pretrained.columns else _as_photos)(pretrained)
+    if plain and all(np.array_equal(plain.encode(p), pretrained.preprocess(p)) for p in probes):
+        return asdict(plain)
+    warn(
+        f"Only Transformers knows how {pretrained.name} prepares a sample, so surefoot.load_onnx "
+        "cannot read this file. Prepare its input with Transformers."
+    )
+    return None
+
+
+def _as_tokens(pretrained: Pretrained) -> tuple[Tokens | None, list[Raw]]:
+    texts = np.array(["Where's my Café card?", "", "カード  lost\n" * 300], object)
+    probe, steps = Raw(cells=dict.fromkeys(pretrained.columns, texts)), pretrained.steps or {}
+    if (tokenizer := getattr(pretrained._tokenizer, "backend_tokenizer", None)) is None:
+        return None, []
+    prompt, lower_case = steps.get("prompt", ""), bool(steps.get("lower_case"))
+    settings = tokenizer.to_str(), pretrained.most_tokens, prompt, lower_case
+    return Tokens(pretrained.columns, *settings), [probe]
+
+
+def _as_photos(pretrained: Pretrained) -> tuple[Photos | None, list[Raw]]:
+    own, random = pretrained.describe()["processor"], np.random.default_rng(0)
+    size, crop = own.get("size") or {}, own.get("do_center_crop") and own["crop_size"]["height"]
+    resize = size.get("shortest_edge") or (size.get("width"), size.get("height"))
+    if own.get("crop_pct") and isinstance(resize, int):  # ConvNeXt and ResNet
+        resize, crop = (
+            (int(resize / own["crop_pct"]), resize) if resize < 384 else ((resize,) * 2, 0)
+        )
+    if not (size.keys() & {"shortest_edge", "height"} and "resample" in own):
+        return None, []
+    shapes = (1, 301, 450, 3), (1, 90, 61, 3)
+    probes = [Raw(random.integers(256, size=shape, dtype=np.uint8)) for shape in shapes]
+    return Photos(
+        resize, own["resample"], crop or None, pretrained.side, pretrained.value_range
+    ), probes
+
+
 def _check(file: Path, whole: _Whole, classifier: Classifier) -> float:
-    """On other shapes than were traced. The calibration is held to the recalibrator itself."""
+    """On other shapes than were traced. Each stage is held to its own NumPy form."""
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = torch.get_num_threads(), 3
     session = onnxruntime.InferenceSession(file, settings, providers=["CPUExecutionProvider"])
-    differences = []
+    differences, differing = [], set[str]()
     for rows in (1, 5):
         examples = _examples(classifier, rows, width=9)
-        probs, logits = session.run(_OUTPUTS, {name: own.numpy() for name, own in examples.items()})
+        values = session.run(None, {name: own.numpy() for name, own in examples.items()})
+        outputs = {o.name: own for o, own in zip(session.get_outputs(), values, strict=True)}
+        probs, logits = outputs["probabilities"], outputs["logits"]
         with torch.no_grad():
-            own_logits = classifier._model.logits(whole.encoded(*examples.values()).numpy())
-        own_probs = softmax(passed_through(classifier.stages, logits), axis=1)
+            inputs = whole.encoded(*examples.values()).numpy()
+            own_logits = classifier._model.logits(inputs)
+        own_probs = softmax(passed_through(classifier.stages, logits.astype(np.float64)), axis=1)
+        differing |= _differing_decisions(whole, classifier, inputs, outputs, own_probs)
         differences += [probs - own_probs, softmax(logits, axis=1) - softmax(own_logits, axis=1)]
     largest = float(np.abs(np.concatenate(differences)).max())
     if not largest <= _TOLERANCE:
@@ -186,7 +259,26 @@ def _check(file: Path, whole: _Whole, classifier: Classifier) -> float:
             f"In onnxruntime the exported model's probabilities differ by {largest:.2g}, so "
             "nothing was written. Use surefoot predict, or train another model."
         )
+    if differing:
+        raise InputError(
+            f"In onnxruntime the exported model's {listing(sorted(differing))} differs from the "
+            "run's, so nothing was written. Use surefoot predict, or export without decisions."
+        )
     return largest
+
+
+def _differing_decisions(
+    whole: _Whole, classifier: Classifier, inputs: Array, outputs: dict[str, Array], probs: Floats
+) -> set[str]:
+    own = {}
+    if detector := whole.detector:
+        scores = detector.scores(detector.distances(inputs), outputs["logits"])
+        own["unfamiliar"] = detector.columns(scores, whole.false_alarms)["unfamiliar"]
+    own |= decided(whole.decisions, probs, own.get("unfamiliar"))
+    theirs = decision_columns(
+        outputs | {"probabilities": probs}, classifier.classes, whole.decision_names
+    )
+    return {name for name, cells in own.items() if cells.tolist() != theirs[name].tolist()}
 
 
 @contextmanager
@@ -204,59 +296,3 @@ def _quiet() -> Iterator[None]:
             yield
     finally:
         logging.disable(level)
-
-
-def recalibrate(logits: Tensor, stored: Mapping[str, Any]) -> Tensor:
-    """A stored stage as torch operations."""
-    match stored["method"]:
-        case "temperature":
-            return logits / float(stored["temperature"])
-        case "noise-aware":
-            return _noise_aware(logits / float(stored["temperature"]), stored)
-        case "class-mix":
-            factors = torch.tensor(stored["shares"]).clamp_min(1e-30) / torch.tensor(
-                stored["shares_before"]
-            )
-            return logits + factors.log()
-        case "vector":
-            scale, bias = (torch.tensor(stored[name]) for name in ("scale", "bias"))
-            return logits.log_softmax(dim=1) * scale + bias
-        case "platt":
-            return _mapped(logits, lambda odds: stored["slope"] * odds + stored["intercept"])
-        case "isotonic":
-            return _mapped(logits, lambda odds: _interpolate(odds, stored))
-    raise InputError(f"The stage {stored['method']} has no form in ONNX. Use surefoot predict.")
-
-
-def _noise_aware(scaled: Tensor, stored: Mapping[str, Any]) -> Tensor:
-    if not (stored["given_label"] and stored["rate"]):
-        return scaled
-    probs, rate = scaled.softmax(dim=1), float(stored["rate"])
-    if stored["matrix"] is None:
-        return ((1 - rate) * probs + rate / scaled.shape[1]).log()
-    return (probs @ torch.tensor(stored["matrix"])).log()
-
-
-def _mapped(logits: Tensor, map_: Callable[[Tensor], Tensor]) -> Tensor:
-    if logits.shape[1] == 2:
-        mapped = map_(logits[:, 1] - logits[:, 0])
-        return torch.stack([torch.zeros_like(mapped), mapped], dim=1)
-    mapped = map_(_log_odds(logits))
-    return -(-mapped).relu() - (1 + (-mapped.abs()).exp()).log()
-
-
-def _log_odds(logits: Tensor) -> Tensor:
-    """The top class's come from the others' sum, because its own probability may round to 1."""
-    logs = logits.log_softmax(dim=1)
-    is_top = torch.arange(logits.shape[1]) == logits.argmax(dim=1, keepdim=True)
-    others = torch.where(is_top, -1e30, logs)
-    rest = torch.where(is_top, others.logsumexp(dim=1, keepdim=True), (1 - others.exp()).log())
-    return logs - rest
-
-
-def _interpolate(odds: Tensor, stored: Mapping[str, Any]) -> Tensor:
-    knots, values = stored["knots"], stored["values"]
-    stretches = [max(b - a, _SHORTEST_STRETCH) for a, b in pairwise(knots)]
-    rises = [b - a for a, b in pairwise(values)]
-    shares = ((odds[..., None] - torch.tensor(knots[:-1])) / torch.tensor(stretches)).clamp(0, 1)
-    return (shares * torch.tensor(rises)).sum(dim=-1) + float(values[0])

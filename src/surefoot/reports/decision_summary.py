@@ -37,7 +37,10 @@ def grounds(result: Result) -> list[str]:
     """What the promises and the costs rest on."""
     if not (stage := result["abstention"] or result["sets"] or result["costs"]):
         return []
-    basis = stage["basis"]
+    return grounds_of(stage["basis"])
+
+
+def grounds_of(basis: Result) -> list[str]:
     rows, worth = basis["rows"], basis["effective_rows"]
     worth_text = f", worth about {worth:,} independent rows" * (worth < 0.9 * rows)
     about = (
