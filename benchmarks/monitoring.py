@@ -1,6 +1,6 @@
 """Unfamiliar inputs and `surefoot monitor` on public data, beside confidence alone.
 
-    python benchmarks/monitoring.py FOLDER [scope left-out alarms mix cost] [--runs DIR]
+    python benchmarks/monitoring.py FOLDER [scope left-out alarms mix cost] [--runs DIR] [--trials N]
 
 FOLDER holds clinc150/, banking77/, adult/, tables/, flowers/ and cifar10/. Runs and their
 predictions are kept in DIR.
@@ -44,7 +44,7 @@ LEFT_OUT = {
     "fashion-mnist": {"model": "small", "epochs": 2, "train_size": 12_000},
     "cifar10": {"model": "small", "epochs": 3, "train_size": 12_000},
 }
-BATCH, TRIALS = 1000, 1000
+BATCH = 1000
 PROMISES = DecisionSettings(target_accuracy=0.9, coverage=0.9)
 
 
@@ -140,7 +140,7 @@ def alarms():
         strange = predicted(name, "out_of_scope") if len(raws) > 1 else None
         for resplit, off_topic in ((False, 0), (True, 0), (False, 100))[: 3 if strange else 2]:
             raised = []
-            for trial in range(TRIALS):
+            for trial in range(ARGS.trials):
                 if resplit or not trial:
                     order = random.permutation(len(pooled)) if resplit else np.arange(len(pooled))
                     held, rest = order[:size], order[size:]
@@ -231,6 +231,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--runs", type=Path, default=Path("runs/monitoring"))
+    parser.add_argument("--trials", type=int, default=1000)
     ARGS = parser.parse_args()
     warnings.simplefilter("ignore", surefoot.SurefootWarning)
     for part in ARGS.parts:

@@ -1,10 +1,11 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import allowing, train
+from helpers import ROOT, allowing, train
 
 import surefoot
 from surefoot import InputError, SurefootWarning
@@ -115,6 +116,16 @@ def test_the_rows_to_check_come_back_and_only_the_random_ones_count(run, cli):
     assert json.loads(ended.out)["data"]["validation"] == 100
     assert "would be lost" in cli("monitor", run, "seen/check.csv", "--out", "seen").err
     assert "kept in seen/check.kept-1.csv" in cli("monitor", run, "new.csv", "--out", "seen").err
+
+
+def test_a_run_of_the_first_release_is_monitored_and_recalibrated(cli):
+    shutil.unpack_archive(ROOT / "tests/released/format-1.zip")
+    ended = cli("monitor", "table", "table.csv", "--json", "--out", "seen")
+    result = json.loads(ended.out)
+    assert "holds no sample" in ended.err and result["unfamiliar_share"] is None
+    assert [check["name"] for check in result["checks"]] == ["doubtful", "class_shares", "accuracy"]
+    assert cli("recalibrate", "table", "--fit-on", "table.csv", "--out", "copy").status == 0
+    assert len(surefoot.load("copy").decide("table.csv", coverage=0.9)) == result["n"]
 
 
 def test_bad_flags_get_a_message(run, cli):

@@ -4,7 +4,14 @@ from scipy.special import softmax
 from scipy.stats import chi2_contingency, fisher_exact
 
 from surefoot.calibration.predictions import Predictions
-from surefoot.decisions.drift import Histogram, bin_edges, binned, same_shares_p_value
+from surefoot.decisions.drift import (
+    Histogram,
+    bin_edges,
+    binned,
+    moved_by_chance,
+    moved_share,
+    same_shares_p_value,
+)
 from surefoot.decisions.evidence import GIVEN_LABELS, Basis, Evidence
 from surefoot.decisions.monitoring import Batch, Drift, judge
 from surefoot.decisions.sets import Sets
@@ -37,6 +44,12 @@ def test_false_alarms_are_rare_over_all_checks_together(held_out, size, copies):
     results = [judged(random, held_out, size, copies)[0] for _ in range(120)]
     assert len(results[0]["checks"]) == 7
     assert np.mean([result["alarm"] for result in results]) <= 0.05
+
+
+def test_the_shift_that_chance_gives():
+    pairs = np.random.default_rng(0).multinomial([900, 400], np.arange(1, 10) / 45, size=(300, 2))
+    mean = np.mean([moved_share(*pair) for pair in pairs])
+    assert moved_by_chance(*pairs[0]) == pytest.approx(mean, rel=0.05)
 
 
 def test_the_p_values_are_scipys():

@@ -199,7 +199,7 @@ def test_checked_labels_recalibrate_a_copy_without_training(cli):
     assert "Of 300 checked labels" in Path("sure/report.html").read_text()
     assert (run.out / "model.safetensors").read_bytes() == before
     assert "exists already" in cli("recalibrate", "run", "--fit-on", "x", "--out", "sure").err
-    assert "copied from" in cli("recalibrate", "sure", "--fit-on", "x", "--out", "again").err
+    assert "copied from" in cli("recalibrate", "sure", "--fit-on", "checked.csv", "--out", "x").err
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from surefoot.cli.console import complain, print_json, say
+from surefoot.cli.console import complain, print_json, say, with_flags
 from surefoot.cli.decision_flags import with_decision_flags
 from surefoot.cli.flags import Json, RunFolder, RunsModel
 from surefoot.decisions.settings import DecisionSettings
@@ -52,7 +52,7 @@ def export(
     say(f"Outputs: {', '.join(result['outputs'])}.")
     say("The metadata holds the classes and the preprocessing, which surefoot.load_onnx applies.")
     if result["stages"]:
-        say(" ".join(grounds_of(result["stages"][0]["basis"])))
+        say(with_flags(" ".join(grounds_of(result["stages"][0]["basis"]))))
     if "unfamiliar" in result["outputs"]:
         say("To tell unfamiliar rows, the file holds a sample of the training data, as numbers.")
     say(f"On random inputs, onnxruntime agrees to within {result['largest_difference']:.1g}.")

@@ -51,6 +51,13 @@ def moved_share(before: Array, now: Array) -> float:
     return float(np.abs(before / before.sum() - now / now.sum()).sum() / 2)
 
 
+def moved_by_chance(before: Array, now: Array) -> float:
+    """About the mean of `moved_share`, if both samples come from one distribution."""
+    shares = (before + now) / (before.sum() + now.sum())
+    variances = shares * (1 - shares) * (1 / before.sum() + 1 / now.sum())
+    return float(np.sqrt(variances / (2 * np.pi)).sum())
+
+
 def same_shares_p_value(before: Array, now: Array) -> float:
     """Pearson's test that two samples' counts come from one distribution.
 

@@ -13,7 +13,13 @@ from surefoot.calibration.predictions import pick
 from surefoot.calibration.stage import Stage
 from surefoot.decisions.abstention import Abstention
 from surefoot.decisions.class_mix import changed_mix, estimate_shares
-from surefoot.decisions.drift import Histogram, moved_share, rows_a_draw, same_shares_p_value
+from surefoot.decisions.drift import (
+    Histogram,
+    moved_by_chance,
+    moved_share,
+    rows_a_draw,
+    same_shares_p_value,
+)
 from surefoot.decisions.evidence import Evidence
 from surefoot.decisions.sets import Sets
 from surefoot.decisions.stages import decided
@@ -62,7 +68,7 @@ class Check:
     name: str
     value: float
     expected: float
-    """On the held-out rows, or as promised."""
+    """On the held-out rows, by chance, or as promised."""
     p_value: float
     matters: bool = True
     rows: int | None = None
@@ -139,15 +145,17 @@ def _without_labels(batch: Batch, evidence: Evidence) -> Iterator[Check]:
     classes = batch.probs.shape[1]
     now = np.bincount(batch.probs.argmax(axis=1), minlength=classes) / batch.rows_a_draw
     before = np.bincount(evidence.probs.argmax(axis=1), evidence.weights, classes)
-    before, moved = before / before.sum() * _worth(evidence), moved_share(before, now)
-    yield Check("class_shares", moved, 0, same_shares_p_value(before, now), moved >= LEAST_CHANGE)
+    yield _shift("class_shares", before / before.sum() * _worth(evidence), now, LEAST_CHANGE)
 
 
 def _drift(drift: Drift, batch: Batch) -> Check:
-    before = np.array(drift.before.counts)
-    p_value = same_shares_p_value(before / drift.rows_a_draw, drift.now / batch.rows_a_draw)
-    moved = moved_share(before, drift.now)
-    return Check("columns", moved, 0, p_value, moved >= LEAST_DRIFT, worst=drift.before.column)
+    before, now = np.divide(drift.before.counts, drift.rows_a_draw), drift.now / batch.rows_a_draw
+    return replace(_shift("columns", before, now, LEAST_DRIFT), worst=drift.before.column)
+
+
+def _shift(name: str, before: Floats, now: Floats, least: float) -> Check:
+    moved, p_value = moved_share(before, now), same_shares_p_value(before, now)
+    return Check(name, moved, moved_by_chance(before, now), p_value, moved >= least)
 
 
 def _with_labels(

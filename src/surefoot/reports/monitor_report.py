@@ -68,7 +68,7 @@ def _histogram(column: Result) -> Figure:
     bars = [(cell["name"], cell["before"], cell["now"]) for cell in column["cells"]]
     bars = [bar for bar in bars if max(bar[1:]) > 0]
     largest = sorted(bars, key=lambda bar: -abs(bar[2] - bar[1]))[:_MOST_BARS]
-    return _bars([bar for bar in bars if bar in largest], _cut(column["column"], 30), "training")
+    return _bars([bar for bar in bars if bar in largest], _cut(column["column"], 30), "before")
 
 
 @styled()
@@ -115,7 +115,7 @@ def _by_period(periods: list[Result], key: str, title: str, expected: float) -> 
         axes.plot(starts[is_measured], shares, color=BLUE, marker="o", ms=3.5, label="measured")
     axes.axhline(expected, color=GREY, linestyle=":", label="held out")
     axes.set(title=title)
-    locator = AutoDateLocator(minticks=1, maxticks=7)  # type: ignore[no-untyped-call]
+    locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -94,7 +94,7 @@ def _next_steps(result: Result) -> Iterator[str]:
         checks = _quoted(str(Path(result["out"], "check.csv")))
         yield (
             "To measure the accuracy, fill in the labels of the rows to check, from the top down. "
-            f"Then: `surefoot monitor {run} {checks}`"
+            f"Then, with the same flags: `surefoot monitor {run} {checks}`"
         )
     elif result["to_check"]:
         yield "`--out` writes a page, and the rows most worth checking."
@@ -116,7 +116,7 @@ def check_rows(result: Result) -> list[list[str]]:
         [
             _name(check),
             f"{check['value']:.1%}",
-            "–" if check["interval"] is None else f"{check['expected']:.1%}",
+            f"{check['expected']:.1%}",
             _outcome(check),
         ]
         for check in result["checks"]
