@@ -177,7 +177,7 @@ def _mean_distances(
     for start in range(0, points.shape[0], size):
         block = points[start : start + size]
         products = block @ among
-        gaps = squares - 2 * (products.toarray() if sparse.issparse(products) else products)
+        gaps = squares - 2 * (products if isinstance(products, np.ndarray) else products.toarray())
         if groups:
             gaps[groups[0][start : start + size, None] == groups[1]] = np.inf
         gaps.partition(nearest - 1, axis=1)
