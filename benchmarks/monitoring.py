@@ -1,9 +1,9 @@
 """Unfamiliar inputs and `surefoot monitor` on public data, beside confidence alone.
 
-    python benchmarks/monitoring.py FOLDER [scope left-out alarms mix cost] [--runs DIR] [--trials N]
+    python benchmarks/monitoring.py FOLDER [PART ...] [--runs DIR] [--trials N]
 
 FOLDER holds clinc150/, banking77/, adult/, tables/, flowers/ and cifar10/. Runs and their
-predictions are kept in DIR.
+predictions are kept in DIR. The parts are scope, left-out, alarms, mix and cost.
 """
 
 import argparse
