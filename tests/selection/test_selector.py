@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import torch
 from helpers import options
 
+from surefoot.labels.noise import Noise
 from surefoot.labels.targets import Targets
 from surefoot.selection import scores
 from surefoot.selection.scores import ScoreTable
@@ -27,6 +29,14 @@ def test_scores_in_closed_form():
     assert scores.entropy(logits, labels) == pytest.approx(1.5 * np.log(2))
     assert scores.loss(logits, labels) == pytest.approx(np.log(4))
     assert scores.margin(logits, labels) == pytest.approx(-0.25)
+
+
+def test_the_error_of_many_classes_is_half_the_corrected_losss_gradient():
+    logits = torch.tensor(np.random.default_rng(0).normal(size=(9, 300)) * 5, requires_grad=True)
+    labels = np.append(logits[:4].argmax(dim=1), range(5))
+    (0.7 * logits.softmax(dim=1)[range(9), labels] + 0.3 / 300).log().sum().backward()
+    found = scores.error(logits.detach().numpy(), labels, Noise(rate=0.3))
+    np.testing.assert_allclose(found, logits.grad.abs().sum(dim=1) / 2)
 
 
 @pytest.mark.parametrize(("order", "right"), [("hard-first", 1), ("easy-first", 0)])

@@ -127,7 +127,7 @@ def against_cost(question: Question, metric: str) -> Figure:
         found, x, style = arm[question.split][metric], cost(arm) or 0, _style(question, arm)
         spread = found["sd"] or 0
         axes.vlines(x, found["mean"] - spread, found["mean"] + spread, style["color"], lw=0.7)
-        points += axes.plot(x, found["mean"], ls="none", ms=5, **style)
+        points += axes.plot(x, found["mean"], ms=5, **style | {"ls": "none"})
     axes.set(title=f"{_title(question.split, metric)} against cost", xlabel=_COST)
     axes.set_xlim(0, 1.1 * max(cost(arm) or 0 for arm in question.arms))
     _scale(axes, "y", metric)
@@ -142,6 +142,7 @@ def _style(question: Question, arm: Record) -> dict[str, Any]:
     return {
         "color": PALETTE[place],
         "marker": marker,
+        "ls": "--" if turn % 2 else "-",
         "mfc": "white" if arm["is_control"] else None,
     }
 

@@ -14,13 +14,14 @@ from matplotlib.figure import Figure
 from surefoot.files.atomic import replacing, write_text
 from surefoot.files.table_writer import write_table
 from surefoot.reports import study_figures, study_summary
-from surefoot.reports.figures import PALETTE, class_shares_by_round, inline_svg, styled
+from surefoot.reports.figures import class_shares_by_round, inline_svg, styled
 from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import reliability_diagram
 from surefoot.reports.study_figures import Course, short
 from surefoot.reports.study_summary import Question, Record, number, questions, results_table
 
 _MOST_DRAWN = 60
+_MOST_NAMED = 12
 _CLOSE_UPS = 2
 _OURS = re.compile(r"q\d+-[a-z0-9-]+\.pdf")
 _GROUPS = {"test": "test_", "validation": "validation_", "cost": ""}
@@ -88,7 +89,7 @@ def _figures(
     ranked.sort(key=lambda name: question.arm(name)["is_control"])
     for group, metric in Course.FIGURES:
         if any(f"{group} {metric}" in found.curves for found in courses.values()):
-            figure = study_figures.curves(question, courses, ranked[: len(PALETTE)], group, metric)
+            figure = study_figures.curves(question, courses, ranked[:_MOST_NAMED], group, metric)
             yield "rounds", f"{group}-{metric}-by-round", figure
 
     numbers = {arm["name"]: place for place, arm in enumerate(question.arms, 1)}

@@ -22,6 +22,8 @@ from surefoot.options.plugins import Plugin
 if TYPE_CHECKING:
     from surefoot.selection.options import SelectionOptions
 
+_MANY_CLASSES = 256
+"""Above this, `error` takes a closed form. It rounds otherwise, which would change stored runs."""
 
 Score = Callable[[Floats, Integers], Floats]
 
@@ -50,6 +52,10 @@ def error(logits: Floats, labels: Integers, noise: Noise | None = None) -> Float
     """
     if noise is None:
         return np.asarray(-np.expm1(-loss(logits, labels)))
+    if noise.matrix is None and logits.shape[1] > _MANY_CLASSES:
+        losses = loss(logits, labels)
+        kept = (1 - noise.rate) * np.exp(-losses)
+        return np.asarray(-np.expm1(-losses) * kept / (kept + noise.rate / logits.shape[1]))
     gradient = scipy.special.softmax(logits, axis=1) - noise.posterior(logits, labels)
     return np.asarray(np.abs(gradient).sum(axis=1) / 2)
 
