@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, allowing, train
+from helpers import ROOT, TINY_RUN, allowing, train
+from own_data import photo_folder
 
 import surefoot
 from surefoot import InputError, SurefootWarning
@@ -126,6 +127,20 @@ def test_a_run_of_the_first_release_is_monitored_and_recalibrated(cli):
     assert [check["name"] for check in result["checks"]] == ["doubtful", "class_shares", "accuracy"]
     assert cli("recalibrate", "table", "--fit-on", "table.csv", "--out", "copy").status == 0
     assert len(surefoot.load("copy").decide("table.csv", coverage=0.9)) == result["n"]
+
+
+@allowing(*TINY_RUN, "Recalibration on the fresh rows: No prediction is wrong")
+def test_images_to_check_come_back_as_a_table_of_paths(no_report):
+    photo_folder("photos", each=15)
+    photo_folder("new", each=12, seed=1)
+    for colour in ("red", "green", "blue"):
+        Path("new", colour).rename(Path("new", f"from-{colour}"))
+    run = train("photos", model="linear")
+    assert surefoot.monitor(run, "new", out="seen")["labelled"] == 0
+    checks = pd.read_csv("seen/check.csv")
+    checks.assign(label=checks.id.str.extract("from-(.*)/")[0]).to_csv("done.csv", index=False)
+    assert surefoot.monitor(run, "done.csv")["accuracy"] == 1
+    assert surefoot.recalibrate(run, "done.csv", out="copy").validation.n == 36
 
 
 def test_bad_flags_get_a_message(run, cli):
