@@ -300,3 +300,21 @@ def test_slurm_refuses_a_folder_that_nodes_do_not_share(own, tmp_path):
 def test_a_folder_with_other_files_is_left_alone(own):
     with pytest.raises(surefoot.InputError, match="no study"):
         run(own, out=".")
+
+
+def test_a_worker_runs_a_policy_that_was_defined_in_python_with_its_controls(own, no_figures):
+    class Window(surefoot.Policy):
+        paced = False
+
+        def __init__(self, size=10):
+            self.size = size
+
+        def choose(self, round, known):
+            return range(round.index, round.index + self.size)
+
+    arms = {"window": {"order": Window, "grid": {"param": {"size": [30, 60]}}}}
+    options = {"model": "own.py:model", "total_cost": 1, "batch_size": 10}
+    spec = {**own, "seeds": 1, "arms": arms, "options": options, "controls": True}
+    study = surefoot.study(spec, out="study", workers=1, progress=False)
+    rounds = {name: arm["cost"]["rounds"]["mean"] for name, arm in study.arms.items()}
+    assert rounds == {"window size=30": 5, "window size=60": 3, "window size=30: equal cost": 1}
