@@ -127,7 +127,8 @@ def against_cost(question: Question, metric: str) -> Figure:
         found, x, style = arm[question.split][metric], cost(arm) or 0, _style(question, arm)
         spread = found["sd"] or 0
         axes.vlines(x, found["mean"] - spread, found["mean"] + spread, style["color"], lw=0.7)
-        points += axes.plot(x, found["mean"], ms=5, **style | {"ls": "none"})
+        style["ls"] = "none"
+        points += axes.plot(x, found["mean"], ms=5, **style)
     axes.set(title=f"{_title(question.split, metric)} against cost", xlabel=_COST)
     axes.set_xlim(0, 1.1 * max(cost(arm) or 0 for arm in question.arms))
     _scale(axes, "y", metric)
