@@ -113,7 +113,7 @@ def sets(data, out, trials=50):
                 )
 
 
-def noisy(data, out, seeds=3):
+def noisy(data, out, seeds=1):
     """Coverage of the true class by 90% sets. MAPIE has the held-out rows' labels as given."""
     print("set   seed  rests on  Surefoot covers, size  MAPIE on given labels covers, size")
     for seed in range(seeds):
@@ -125,10 +125,11 @@ def noisy(data, out, seeds=3):
             labels = np.array([*map(checked.classes.index, trial.test_labels.astype(str))])
             table = checked.decide(test, coverage=0.9)
             inside = np.array([[c in s.split("|") for c in checked.classes] for s in table["set"]])
-            given = evidence_of(plain)
+            given = evidence_of(plain, DecisionSettings())
             peer = mapie_sets(given.probs, given.labels, plain.predict(test), 0.9, "lac")
             figures = (f"{x:.3f}" for found in (inside, peer) for x in judged(found, labels))
-            print(name, seed, len(evidence_of(checked)), *figures, sep="     ", flush=True)
+            checks = len(evidence_of(checked, DecisionSettings()))
+            print(name, seed, checks, *figures, sep="     ", flush=True)
 
 
 def plain_em(probs, before):
