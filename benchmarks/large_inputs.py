@@ -63,7 +63,9 @@ def write_table(path, rows, seed=0):
     with path.open("wb") as stream:
         for start in range(0, rows, 100_000):
             some = pyarrow.table(table(min(100_000, rows - start), (seed, start)))
-            csv.write_csv(some, stream, csv.WriteOptions(not start, quoting_style="none"))
+            csv.write_csv(
+                some, stream, csv.WriteOptions(include_header=not start, quoting_style="none")
+            )
 
 
 def long_cell(folder, _):

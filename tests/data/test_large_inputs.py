@@ -1,5 +1,6 @@
 """Inputs that are large in one way take no more memory than the job needs."""
 
+import sys
 import threading
 import time
 import tracemalloc
@@ -7,12 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from helpers import TINY_RUN, allowing, train
 from own_data import customers, photo_folder, write_csv
 
 import surefoot
 from surefoot.data.readers import pictures, tabular
+from surefoot.files import array_cache
 
 LONG = "word " * 4000
 
@@ -79,3 +82,13 @@ def test_decoding_keeps_to_the_threads_and_takes_large_images_in_turn(
     monkeypatch.setattr(pictures.Pixels, "_fit", slowly)
     surefoot.plan("photos", model="small", threads=threads)
     assert min(at_once, 2) <= max(counts) <= at_once
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts Linux's resident pages")
+def test_the_process_does_not_grow_with_a_scratch_array_that_it_reads(monkeypatch):
+    monkeypatch.setattr(array_cache, "_MOST_KEPT_BYTES", 1 << 20)
+    array = array_cache.scratch_array(np.full((10_000, 100), n, np.float32) for n in range(10))
+    before = psutil.Process().memory_info().rss
+    for n, block in enumerate(np.split(np.arange(len(array)), 10)):
+        assert (array_cache.gather(array[:, :2], block) == n).all()
+    assert psutil.Process().memory_info().rss - before < array.nbytes / 4

@@ -17,6 +17,8 @@ from surefoot.arrays import Array, Integers
 from surefoot.files.atomic import replacing, write_json
 from surefoot.files.cache import DIGEST_LENGTH, cache_folder, digest, file_digest, stamp
 
+_MOST_KEPT_BYTES = 160 << 20
+
 
 def cached_array(
     folder: str, source: object, make: Callable[[], Iterable[Array]]
@@ -47,7 +49,9 @@ def is_in_file(array: Array) -> bool:
 def gather(array: Array, rows: Integers) -> Array:
     """`array[rows]`. A file is read, not mapped, so that the process does not grow with it."""
     if not is_in_file(array) or array[0].nbytes < mmap.PAGESIZE // 8:
-        return np.asarray(array[rows])
+        gathered = np.asarray(array[rows])
+        _let_go_of_scratch(array)
+        return gathered
     gathered = np.empty((len(rows), *array.shape[1:]), array.dtype)
     firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist()
     with array.filename.open("rb") as stream:  # type: ignore[attr-defined]
@@ -55,6 +59,14 @@ def gather(array: Array, rows: Integers) -> Array:
             stream.seek(int(rows[first]) * array.strides[0])
             stream.readinto(gathered[first:end])
     return gathered
+
+
+def _let_go_of_scratch(array: Array) -> None:
+    """A scratch file has no name to read it by. A large one's pages go back to the system."""
+    mapping = getattr(array, "_mmap", None)
+    is_scratch = not isinstance(getattr(array, "filename", None), Path)
+    if mapping and is_scratch and len(mapping) > _MOST_KEPT_BYTES and hasattr(mapping, "madvise"):
+        mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def _open(path: Path) -> tuple[Array, str] | None:

@@ -164,7 +164,11 @@ class Frame:
             raise InputError(f"The DataFrame has no column {column!r}. {fix}")
         if self.columns.count(found) > 1:
             raise InputError(f"The DataFrame has two columns named {found!r}. Rename one.")
-        return self.frame.iloc[:, self.columns.index(found)]
+        return self._series[self.columns.index(found)]
+
+    @cached_property
+    def _series(self) -> list[Any]:
+        return [series for _, series in self.frame.items()]
 
 
 AnyTable: TypeAlias = Table | Frame
