@@ -14,7 +14,9 @@ from helpers import TINY_RUN, allowing, train
 from own_data import customers, photo_folder, write_csv
 
 import surefoot
+from surefoot.data.corpus import Columns, Raw
 from surefoot.data.readers import pictures, tabular
+from surefoot.features import table_columns
 from surefoot.files import array_cache
 
 LONG = "word " * 4000
@@ -92,3 +94,11 @@ def test_the_process_does_not_grow_with_a_scratch_array_that_it_reads(monkeypatc
     for n, block in enumerate(np.split(np.arange(len(array)), 10)):
         assert (array_cache.gather(array[:, :2], block) == n).all()
     assert psutil.Process().memory_info().rss - before < array.nbytes / 4
+
+
+def test_a_long_table_gets_fewer_ramps_unless_the_first_release_began_its_run(monkeypatch):
+    monkeypatch.setattr(table_columns, "_MOST_RAMP_VALUES", 3 * 2000)
+    values = np.arange(2000.0)
+    raw, columns = Raw(cells={"x": values}, numbers={"x": values}), Columns(numbers=("x",))
+    fitted = (table_columns.TableFeatures.fit(raw, columns, version) for version in (1, 2))
+    assert [encoder.encode(raw).shape[1] for encoder in fitted] == [16, 3]

@@ -17,6 +17,8 @@ from surefoot.files.cells import MISSING
 
 _STEPS = 16
 _STEPS_IN_ALL = 1024
+_MOST_RAMP_VALUES = 1 << 28
+"""A table of millions of rows gets fewer ramps a number, to fit in memory."""
 _MOST_LEVELS = 256
 _TERMS = 2048
 _UNKNOWN = "The model ignores categories that it has not learned"
@@ -49,6 +51,9 @@ class TableFeatures:
     def fit(cls, train: Raw, columns: Columns, terms_version: int = 1) -> "TableFeatures":
         steps = int(np.clip(_STEPS_IN_ALL // max(1, len(columns.numbers)), 2, _STEPS))
         steps = min(steps, max(2, len(train) // 100))
+        if terms_version > 1:  # a run of the first release resumes on the ramps that it began with
+            cells = max(1, len(train) * len(columns.numbers))
+            steps = min(steps, max(2, _MOST_RAMP_VALUES // cells))
         terms = (
             Terms.fit(train, columns.texts, _TERMS, pieces=False, version=terms_version)
             if columns.texts

@@ -28,8 +28,9 @@ Index = dict[tuple[str, ...], list[str]]
 
 
 def path_column(table: AnyTable, candidates: list[str], *, urls: bool = False) -> str | None:
+    first_rows = table.take(slice(200))
     for name in candidates:
-        cells = [cell for cell in table.text(name)[:200] if cell]
+        cells = [cell for cell in first_rows.text(name) if cell]
         if sum(is_picture(c) and (urls or "://" not in c) for c in cells) > len(cells) / 2:
             return name
     return None

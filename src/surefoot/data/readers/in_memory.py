@@ -117,6 +117,9 @@ class Frame:
     def columns(self) -> list[str]:
         return [str(name) for name in self.frame.columns]
 
+    def take(self, rows: slice) -> "Frame":
+        return Frame(self.frame.iloc[rows])
+
     def find(self, *names: str) -> str | None:
         for name in names:
             alike = (column for column in self.columns if column.lower() == name.lower())
