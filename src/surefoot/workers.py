@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from surefoot.errors import InputError
 from surefoot.extras import require_extra
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _IN_FLIGHT = 256
 """How many tasks wait in an executor, whose number of workers is not known."""

@@ -220,7 +220,7 @@ def _as_tokens(pretrained: Pretrained) -> tuple[Tokens | None, list[Raw]]:
 def _as_photos(pretrained: Pretrained) -> tuple[Photos | None, list[Raw]]:
     own, random = pretrained.describe()["processor"], np.random.default_rng(0)
     size, crop = own.get("size") or {}, own.get("do_center_crop") and own["crop_size"]["height"]
-    resize = size.get("shortest_edge") or (size.get("width"), size.get("height"))
+    resize: Any = size.get("shortest_edge") or (size.get("width"), size.get("height"))
     if own.get("crop_pct") and isinstance(resize, int):  # ConvNeXt and ResNet
         resize, crop = (
             (int(resize / own["crop_pct"]), resize) if resize < 384 else ((resize,) * 2, 0)

@@ -16,7 +16,7 @@ from surefoot.reports.pages import write_page
 
 def write_decision_report(path: Path, result: summary.Result, curves: Sequence[Curve]) -> None:
     lines = (line.replace("`per_class`", "--per-class") for line in summary.findings(result))
-    verdict, *reasons = *lines, *result["doubts"]
+    verdict, *reasons = [*lines, *result["doubts"]]
     costs = result["costs"]
     write_page(
         path,

@@ -169,7 +169,7 @@ def _is_check_file(given: Any, source: Run, encoding: str | None) -> bool:
         return False
     if first.find(ANSWER) or not blank.is_file():
         return bool(first.find(ANSWER))
-    return first.text("id").tolist() == read_table(blank).text("id").tolist()
+    return list(first.text("id")) == list(read_table(blank).text("id"))
 
 
 def _on_fresh_rows(held_out: Evidence, reference: Reference | None) -> _Rows:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -116,10 +116,8 @@ class ParallelTrainer(Trainer):
     def _forward(self, inputs: Tensor, mix_features: Mix | None) -> Tensor:
         """The whole batch's logits, so that every rank has the whole loss."""
         rank, count, rows = self._rank, self._ranks.count, len(inputs)
-        logits: Tensor
         if rows < count:
-            logits = self._ddp(inputs, mix_features)
-            return logits
+            return cast(Tensor, self._ddp(inputs, mix_features))
         start, stop = rows * rank // count, rows * (rank + 1) // count
 
         def whole(own: Tensor) -> Tensor:
@@ -175,4 +173,4 @@ def _normalized(layer: Any, whole_over_own: float, inputs: Tensor) -> Tensor:
         layer.running_var.lerp_(variance.detach() * count / (count - 1), share)
     scale = (variance + layer.eps).rsqrt()
     outputs = centred * (scale * layer.weight) + layer.bias if layer.affine else centred * scale
-    return outputs.movedim(-1, 1).to(inputs.dtype)
+    return cast(Tensor, outputs.movedim(-1, 1).to(inputs.dtype))
