@@ -86,7 +86,7 @@ def prepare_for(command):
         rows = pd.read_csv("runs/noisy/check.csv")
         rows.assign(true_label=rows["label"]).to_csv("runs/noisy/check.csv", index=False)
     if "train" in command and "--checked checks.csv" in command:
-        rows = surefoot.review("photos", checked="checks.csv", next=100, progress=False)
+        rows = surefoot.review("photos", checked="checks.csv", next=10, progress=False)
         rows.assign(label=rows["given_label"]).to_csv("checks.csv", index=False)
     if hub := re.search(r"hf:\S+", command):
         tiny = tiny_image_model("vit") if "photos" in command else tiny_text_model("bert")

@@ -32,10 +32,8 @@ def assert_close_runs(one, other, tolerance):
 def test_training_with_winograd_equals_training_without(monkeypatch):
     given = {"epochs": 1, "batch_size": 32, "lr": 0.01, "precision": "fp32", "device": "cpu"}
     given["recipe"] = "standard"  # AdamW would magnify the rounding of gradients near 0
-    for out, enabled in (("fast", True), ("plain", False)):
-        monkeypatch.setattr(
-            "surefoot.learners.network.machine._has_only_avx2", lambda on=enabled: on
-        )
+    for out, features in (("fast", {"avx2": True}), ("plain", {})):
+        monkeypatch.setattr(torch.cpu, "get_capabilities", features.copy)
         train(pictures(64, side=32), out, val=pictures(9, side=32), **given)
     assert_close_runs("fast", "plain", 1e-4)
     assert any((tensor != weights("plain")[name]).any() for name, tensor in weights("fast").items())

@@ -50,7 +50,8 @@ print(json.dumps([within, (process.memory_info().rss - start) >> 20, kept_after_
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
-def test_freed_memory_is_kept_during_a_run_and_not_after_it():
+def test_freed_memory_is_kept_during_a_run_and_not_after_it(monkeypatch):
+    monkeypatch.delenv("MALLOC_TRIM_THRESHOLD_", raising=False)  # a Dask cluster leaves it set
     done = subprocess.run([sys.executable, "-c", KEPT_MEGABYTES], capture_output=True, check=True)
     within, after, later = json.loads(done.stdout)
     assert within > 300

@@ -16,7 +16,8 @@ from surefoot.reports.pages import write_page
 
 def write_decision_report(path: Path, result: summary.Result, curves: Sequence[Curve]) -> None:
     lines = (line.replace("`per_class`", "--per-class") for line in summary.findings(result))
-    verdict, *reasons = [*lines, *result["doubts"]]
+    doubts: list[str] = result["doubts"]
+    verdict, *reasons = [*lines, *doubts]
     costs = result["costs"]
     write_page(
         path,
