@@ -1,18 +1,11 @@
 """The figures of the page's Progress, which are those that `train --checked` reports."""
 
-import json
-import subprocess
-import sys
-import tempfile
-import threading
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from surefoot.arrays import Integers
-from surefoot.files.cache import cache_folder
 from surefoot.labels.checks import FEWEST_RANDOM, confusions, estimate_share
 from surefoot.labels.targets import NO_LABEL
 from surefoot.reviewing.findings import Known
@@ -77,56 +70,3 @@ def with_unsure(known: Known, given: Integers, unsure: int) -> list[float] | Non
         return None
     wrong = int(np.count_nonzero(checks.answers != given[checks.rows]))
     return [wrong / (len(checks) + unsure), (wrong + unsure) / (len(checks) + unsure)]
-
-
-class Trial:
-    """The command that the page recommends, run on a copy of the checks into a scratch folder.
-
-    Only a trained model has an accuracy. In a process of its own, it does not slow the answers.
-    """
-
-    def __init__(self, arguments: list[str]) -> None:
-        self._arguments = arguments
-        self._thread: threading.Thread | None = None
-        self._process: subprocess.Popen[str] | None = None
-        self.version: str | None = None
-        """Of the checks that the last trial began with."""
-        self.result: dict[str, Any] | None = None
-        """The last finished run's `noise`, and the `version` that it is of."""
-        self.error: str | None = None
-
-    @property
-    def is_running(self) -> bool:
-        return self._thread is not None and self._thread.is_alive()
-
-    def start(self, checks: Path, version: str) -> None:
-        if self.is_running:
-            return
-        scratch = tempfile.TemporaryDirectory(dir=cache_folder("scratch"))
-        (copy := Path(scratch.name, checks.name)).write_bytes(checks.read_bytes())
-        flags = ["--checked", str(copy), "--out", str(Path(scratch.name, "run")), "--json"]
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "surefoot", *self._arguments, *flags],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            errors="replace",
-        )
-        self.version, self.error = version, None
-        self._thread = threading.Thread(target=self._finish, args=[scratch], daemon=True)
-        self._thread.start()
-
-    def stop(self) -> None:
-        if self._process and self._thread:
-            self._process.kill()
-            self._thread.join(timeout=5)
-
-    def _finish(self, scratch: tempfile.TemporaryDirectory[str]) -> None:
-        assert self._process
-        with scratch:
-            out, messages = self._process.communicate()
-        if self._process.returncode:
-            self.error = messages.rpartition("Error: ")[2].strip()[-500:] or "It was stopped."
-        else:
-            self.result = {"noise": json.loads(out)["noise"], "version": self.version}

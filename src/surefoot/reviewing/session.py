@@ -21,9 +21,10 @@ from surefoot.paths import user_path
 from surefoot.reports.suspects import picture_file
 from surefoot.reviewing.answers import Answer, ChecksFile, Edit
 from surefoot.reviewing.browsing import Browser, Query
-from surefoot.reviewing.estimates import Trial, advice, with_unsure, wrong_labels
+from surefoot.reviewing.estimates import advice, with_unsure, wrong_labels
 from surefoot.reviewing.findings import Findings, Known
 from surefoot.reviewing.queue import Queue
+from surefoot.reviewing.trial import Trial
 from surefoot.runs.inspecting import shown_sample
 from surefoot.runs.job import prepare_on, with_reachable_encoder
 from surefoot.runs.labelling import can_refit
