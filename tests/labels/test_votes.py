@@ -40,6 +40,19 @@ def test_checks_show_which_of_two_annotators_to_believe():
     assert (found.labels == TRUE)[150:].mean() > 0.9
 
 
+def test_the_consensus_errs_as_often_on_checked_rows_as_on_others():
+    """Of annotators with ten votes each, whom one answer says much about."""
+    is_wrong = []
+    for seed in range(10):
+        votes = crowd([0.6] * 3, seed)
+        people = np.random.default_rng(seed).integers(270, size=len(votes.rows))
+        checks = Checks(np.arange(300), TRUE[:300], np.ones(300, bool))
+        found = consensus(Votes(votes.rows, people, votes.labels), 900, 3, checks=checks)
+        is_wrong.append(found.labels != TRUE)
+    checked, others = (rows.mean() for rows in np.hsplit(np.array(is_wrong), [300]))
+    assert checked == pytest.approx(others, abs=0.025)
+
+
 @pytest.mark.parametrize(("name", "by_dawid_skene"), [("sentiment", 0.085), ("music", 0.227)])
 def test_real_crowds_are_read_as_well_as_by_plain_dawid_skene(real_data, name, by_dawid_skene):
     cast, truth = (pd.read_csv(real_data / "noisy" / name / f"{f}.csv") for f in ("votes", "truth"))

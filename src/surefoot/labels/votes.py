@@ -11,6 +11,7 @@ from surefoot.labels.checks import Checks
 from surefoot.labels.correcting import scaled_to
 
 _ROUNDS, _SETTLED = 50, 1e-4
+_CHECK_FOLDS = 5
 _PRIOR_VOTES = 5.0
 """An annotator is taken to be like the crowd, as if by so many votes on each class."""
 
@@ -46,12 +47,26 @@ def consensus(
     """Weigh each vote by what its annotator tends to say for each true class.
 
     `log_probs`, from models that did not train on the sample, bring in its features. `checks`
-    show directly who is reliable; a checked row's own result still rests on its votes alone.
+    show directly who is reliable; a checked row's own result comes from a fit without its answer.
 
     >>> votes = Votes(np.array([0, 0, 0, 1]), np.array([0, 1, 2, 0]), np.array([1, 1, 0, 0]))
     >>> consensus(votes, samples=3, classes=2).labels.tolist()
     [1, 0, -1]
     """
+    found = _fitted(votes, samples, classes, log_probs, checks)
+    if checks:
+        # An annotator with few votes is judged largely by the row's own answer, which would then
+        # come back as the consensus, and make it look better on the checks than it is elsewhere.
+        folds = np.arange(len(checks)) % _CHECK_FOLDS
+        for fold in np.unique(folds):
+            rows, others = checks.rows[folds == fold], checks.take(folds != fold)
+            found.probs[rows] = _fitted(votes, samples, classes, log_probs, others).probs[rows]
+    return found
+
+
+def _fitted(
+    votes: Votes, samples: int, classes: int, log_probs: Floats | None, checks: Checks | None
+) -> Consensus:
     people = int(votes.annotators.max()) + 1
     cells = votes.rows, votes.annotators * classes + votes.labels
     cast = sparse.csr_array((np.ones(len(votes.rows)), cells), shape=(samples, people * classes))
