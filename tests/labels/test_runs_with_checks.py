@@ -248,6 +248,23 @@ def test_review_overwrites_no_answer_and_repeats_no_waiting_row(cli):
     assert Path("next.csv").read_bytes() == work
 
 
+def test_the_next_rows_fit_below_the_checks_cell_for_cell(cli):
+    DATA.assign(unsure="no").to_csv("data.csv", index=False)
+    Path("checks.csv").write_text("ID,note,label,drawn,unsure\ns0-1,seen,ant,random,\n")
+    ended = cli("review", "data.csv", "--next", 3)
+    assert "add its rows, up to the column unsure, to the end of checks.csv" in ended.out
+    rows = pd.read_csv("next.csv")
+    assert list(rows)[:6] == ["id", "note", "label", "drawn", "unsure", "given_label"]
+    assert rows.unsure.isna().all() and list(rows["unsure (data)"]) == ["no"] * 3
+
+    Path("checks.csv").write_text(f"id,label,true_label\ns0-1,{DATA.label[1]},ant\n")
+    with pytest.warns(SurefootWarning, match="no column 'drawn'.*with 'random' in every row"):
+        rows = surefoot.review("data.csv", checked="checks.csv", next=3, progress=False)
+    assert list(rows)[:4] == ["id", "label", "true_label", "drawn"]
+    assert list(rows.label) == list(DATA.set_index("id").label[rows.id])
+    assert list(rows.true_label) == [""] * 3
+
+
 def test_images_without_files_are_written_beside_the_table():
     images, labels = pictures()
     rows = surefoot.review((images, labels), next=5, out="next.csv", progress=False)

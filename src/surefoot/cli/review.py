@@ -101,8 +101,9 @@ def _write_next(
     data: str, checked: Path, next: int, out: Path, options: dict[str, Any], json: bool
 ) -> None:
     import surefoot
+    from surefoot.data.check_files import ANSWER, DRAWN, GIVEN
+    from surefoot.runs.reviewing import columns_of
 
-    is_first = not checked.exists()
     rows = surefoot.review(data, checked=checked, next=next, out=out, **options)
     at_random = int((rows["drawn"] == "random").sum())
     if json:
@@ -113,10 +114,15 @@ def _write_next(
         f"{counted(len(rows), 'row')} to check: {at_random:,} drawn at random, and "
         f"{len(rows) - at_random:,} chosen for what they would teach."
     )
+    answer, shows = (ANSWER, "label") if ANSWER in rows else ("label", GIVEN)
     say(
-        "From the top down, write each row's true class in the column label, also where "
-        "given_label is right. Write drop for a sample that should not be used."
+        f"From the top down, write each row's true class in the column {answer}, also where "
+        f"{shows} is right. Write drop for a sample that should not be used."
     )
-    keep = "save the table as" if is_first else "add its rows to the end of"
+    keep = "save the table as"
+    if above := columns_of(checked):
+        shared = max(len(above), list(rows).index(DRAWN) + 1)
+        some = f", up to the column {rows.columns[shared - 1]}," * (shared < len(rows.columns))
+        keep = f"add its rows{some} to the end of"
     say(f"Then {keep} {shown(checked)}, and train with --checked {shown(checked)}.", wrap=False)
     say(f"Table: {shown(out)}", wrap=False)

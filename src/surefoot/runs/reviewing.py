@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.data.check_files import CHOSEN, DRAWN, GIVEN, RANDOM
+from surefoot.data.check_files import ANSWER, CHOSEN, DRAWN, GIVEN, NEW_CLASS, RANDOM
 from surefoot.data.label_files import row_fingerprints
 from surefoot.data.readers.published import NAMES
 from surefoot.errors import InputError, shown, warn
 from surefoot.files.atomic import replacing
 from surefoot.files.own_outputs import check_replaceable, mark_written
+from surefoot.files.table import folded
 from surefoot.files.table_writer import check_table_path, write_table
+from surefoot.files.tables import read_table
 from surefoot.labels.checks import next_checks, random_among_next
 from surefoot.labels.correcting import Corrections
 from surefoot.paths import user_path
@@ -64,7 +66,8 @@ def review(
     -------
     DataFrame
         `id`, `drawn` ("random" or "chosen"), an empty `label` to fill in, `given_label`, and the
-        sample's own columns. Filled in, its rows go below those of the checks file.
+        sample's own columns. Filled in, its rows go below those of the checks file, so that
+        file's columns come first, in its order.
 
     Examples
     --------
@@ -90,6 +93,14 @@ def review(
         job = with_reachable_encoder(prepare(subject.data, asked, annotate=True), asked)
     positions, is_random = _next_rows(job, int(next), reporter)
     columns = _columns(job, positions, is_random, table)
+    if subject.checked and (above := columns_of(subject.checked)):
+        columns = _fitting_below(above, columns)
+        if DRAWN not in map(folded, above):
+            kind = RANDOM if ANSWER in columns else CHOSEN
+            warn(
+                f"{shown(subject.checked)} has no column {DRAWN!r}, so these rows would all count "
+                f"as {kind} there. Add it after the last column, with {kind!r} in every row."
+            )
     if table is not None:
         check_replaceable(table, "review")  # again, because choosing took time
         write_table(table, [columns])
@@ -149,6 +160,20 @@ def has_rows(checks: Path) -> bool:
     return checks.exists()
 
 
+def columns_of(checks: Path) -> list[str]:
+    return read_table(checks).columns if has_rows(checks) else []
+
+
+def _fitting_below(above: list[str], columns: dict[str, Array]) -> dict[str, Array]:
+    """A spreadsheet pastes by position, and not by a column's name."""
+    if ANSWER in map(folded, above):
+        columns = columns | {ANSWER: columns["label"], "label": columns[GIVEN]}
+        del columns[GIVEN]
+    own, blank = {folded(name): name for name in columns}, np.full(len(columns["id"]), "", object)
+    names = [name if name in columns else own.get(folded(name), name) for name in above]
+    return {name: columns.get(name, blank) for name in [*names, DRAWN, *columns]}
+
+
 def _next_rows(job: Job, count: int, progress: Progress) -> tuple[Integers, Array]:
     known = job.annotations
     assert known
@@ -179,9 +204,9 @@ def _columns(job: Job, positions: Integers, is_random: Array, out: Path | None) 
         "label": np.full(len(rows), "", object),
         GIVEN: np.array([*job.data.classes, ""])[known.labels[positions]],
     }
-    taken = {*columns, "drop", "true_label", "fingerprint"}
+    taken = {*columns, ANSWER, NEW_CLASS, "drop", "unsure", "fingerprint"}
     for name, cells in (part.cells or {}).items():
-        columns[f"{name} (data)" if name.lower() in taken else name] = cells[rows]
+        columns[f"{name} (data)" if folded(name) in taken else name] = cells[rows]
     if part.files is not None and not isinstance(part.files[0], bytes):
         columns["image"] = np.array([str(file) for file in part.files[rows]])
     elif job.data.corpus.kind == "images" and out is not None:
