@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import train
+from helpers import TINY_RUN, allowing, train
 from own_data import questions, read_csv, write_csv
 
 import surefoot
@@ -221,6 +221,38 @@ def test_the_model_learns_a_new_class_in_the_background_and_finds_more_of_it():
 def test_whether_more_checks_pay(most_wrong, checks, right, left, title):
     curve = [{"checks": checks * n // 2, "value": value} for n, value in enumerate(right)]
     assert advice({"interval": [0, most_wrong]}, curve, left)["title"] == title
+
+
+def test_checks_go_on_paying_where_most_rows_have_no_label():
+    curve = [{"checks": 150 * n, "value": value} for n, value in enumerate((0.5, 0.7, 0.8))]
+    for wrong in (None, {"interval": [0, 0.04]}):
+        assert advice(wrong, curve, 9, unlabelled=0.8)["title"] == "More checks still pay"
+
+
+def test_with_votes_the_consensus_is_judged_before_the_model_is_ready():
+    write_csv("data.csv", [row | {"label": "food" if n else "bank"} for n, row in enumerate(ROWS)])
+    votes = [{"id": row["id"], "annotator": "ann", "label": row["label"]} for row in ROWS]
+    write_csv("votes.csv", votes)
+    write_csv(CHECKS, [{"id": r["id"], "label": r["label"], "drawn": "random"} for r in ROWS[:40]])
+    session = Session(Subject.of("data.csv", CHECKS, {"model": "linear", "votes": "votes.csv"}))
+    figures = session.progress()
+    assert (figures["wrong"]["value"], figures["changed"]) == (0, 0)
+
+
+@allowing(*TINY_RUN)
+def test_a_runs_check_csv_is_answered_in_its_own_columns(no_report):
+    train(write_csv("data.csv", ROWS), model="linear")
+    before = read_csv("run/check.csv")
+    session = Session(Subject.of("run", "run/check.csv", {}))
+    for _ in range(2):
+        answer_next(session)
+    say(session, int(before[9]["id"][1:]), DROP)
+    after = read_csv("run/check.csv")
+    assert [(row["id"], row["true_label"], row["drawn"]) for row in after[:4]] == [
+        *((row["id"], row["label"], "random") for row in before[:2]),
+        *((before[9]["id"], "drop", "chosen"), (before[2]["id"], "", "random")),
+    ]
+    assert {(r["id"], r["label"]) for r in after} == {(r["id"], r["label"]) for r in before}
 
 
 def test_a_class_called_drop_is_told_from_dropping():

@@ -9,6 +9,7 @@ import numpy as np
 
 from surefoot.arrays import Array, Integers
 from surefoot.labels.targets import NO_LABEL
+from surefoot.labels.votes import consensus
 from surefoot.reviewing.findings import Findings, Known
 from surefoot.runs.inspecting import parts_of
 from surefoot.runs.job import Job
@@ -21,7 +22,7 @@ class Query:
     view: Literal["suspects", "copies", "unusual", "all", "history"]
     search: str = ""
     label: int | None = None
-    """A class, as given; in the history, also as answered."""
+    """A class or NO_LABEL, as given; in the history, also as answered."""
     suggested: int | None = None
     unanswered: bool = False
 
@@ -30,11 +31,16 @@ class Browser:
     def __init__(self, job: Job, findings: Findings) -> None:
         assert job.annotations
         self._corpus, self._about, self._findings = job.data.corpus, job.annotations, findings
+        self._at_first = labels = self._about.labels
+        if self._about.votes:
+            voted = consensus(self._about.votes, len(labels), len(job.data.classes)).labels
+            self._at_first = np.where(voted == NO_LABEL, labels, voted)
 
     @property
     def given(self) -> Integers:
+        """With votes their consensus, which the features join once the model is ready."""
         opinion = self._findings.opinion
-        return opinion.given if opinion else self._about.labels
+        return opinion.given if opinion else self._at_first
 
     def listing(self, query: Query, known: Known) -> dict[str, Any] | None:
         """All `rows` at once, so that pages do not shift as the model learns. None is "not yet"."""

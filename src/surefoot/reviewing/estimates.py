@@ -21,7 +21,8 @@ def wrong_labels(known: Known, given: Integers) -> dict[str, Any]:
     has_label = given != NO_LABEL
     checks = known.checks.take(has_label[known.checks.rows])
     is_wrong = checks.answers != given[checks.rows]
-    about: dict[str, Any] = {"changed": int(is_wrong.sum()), "wrong": None, "confusions": []}
+    counted = {"changed": int(is_wrong.sum()), "random_labelled": int(checks.random.sum())}
+    about: dict[str, Any] = {**counted, "wrong": None, "confusions": []}
     if not checks.can_estimate:
         return about
     population = int(has_label.sum() - has_label[known.dropped].sum())
@@ -33,14 +34,20 @@ def wrong_labels(known: Known, given: Integers) -> dict[str, Any]:
 
 
 def advice(
-    wrong: dict[str, Any] | None, curve: list[dict[str, Any]] | None, left: int
+    wrong: dict[str, Any] | None,
+    curve: list[dict[str, Any]] | None,
+    left: int,
+    unlabelled: float = 0,
 ) -> dict[str, str]:
-    """Whether more checks still pay: the `verdict` in a word, its `title` and its `reason`."""
+    """Whether more checks still pay: the `verdict` in a word, its `title` and its `reason`.
+
+    `unlabelled` is the share of the samples that have no label, for which only checks can speak.
+    """
     if not left:
         said = "stop", "Every sample is checked", "What remains is to train with the answers."
-    elif wrong is None:
+    elif wrong is None and not curve:
         said = "early", "Too early to say", f"An estimate needs {FEWEST_RANDOM} random checks."
-    elif wrong["interval"][1] < _FEW_WRONG:
+    elif wrong and wrong["interval"][1] + unlabelled < _FEW_WRONG:
         reason = f"Fewer than {_FEW_WRONG:.0%} are wrong. Browse the suspects for the last few."
         said = "stop", "The labels are mostly right", reason
     elif not curve or curve[-1]["checks"] < _FEWEST_TO_JUDGE:

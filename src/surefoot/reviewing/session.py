@@ -17,6 +17,7 @@ from surefoot.data.readers.sources import read_corpus
 from surefoot.errors import InputError, shown
 from surefoot.files.cache import digest
 from surefoot.labels.checks import FEWEST_RANDOM
+from surefoot.labels.targets import NO_LABEL
 from surefoot.paths import user_path
 from surefoot.reports.suspects import picture_file
 from surefoot.reviewing.answers import Answer, ChecksFile, Edit
@@ -61,7 +62,8 @@ class Session:
         self._lock, self._queue = threading.RLock(), Queue(rows, job.options.seed)
         self._unlearnt, self._learnt_from = 0, self.file.answers
         self.findings = Findings(job, self._known)
-        self._browser = Browser(job, self.findings)
+        self._browser, votes = Browser(job, self.findings), self._about.votes
+        self._is_voted = np.isin(np.arange(len(rows)), votes.rows if votes else [])
         recipe = ["--recipe", shown(subject.recipe)] if subject.recipe else []
         data = shown(Path(subject.data)) if subject.recipe else str(subject.data)
         self._train = ["train", data, *recipe, *flags]
@@ -88,6 +90,8 @@ class Session:
             "kind": self._corpus.kind,
             "file": shown(self.file.path),
             "samples": len(self._about.rows),
+            "has_unlabelled": bool((self._browser.given == NO_LABEL).any()),
+            "has_votes": self._about.votes is not None,
             "classes": classes,
             "classes_of_data": len(self.job.data.classes),
             "answered": len(kinds) - kinds.count("none"),
@@ -151,7 +155,7 @@ class Session:
         curve = opinion.curve if opinion else None
         is_current = bool(result and result["version"] == version)
         if result and is_current:
-            curve = checked["curve"]
+            curve, figures["changed"] = checked["curve"], checked["changed"]
             if checked["wrong"] is not None:  # with votes, the checks have moved the consensus
                 figures["wrong"] = {
                     "value": checked["wrong"],
@@ -169,7 +173,7 @@ class Session:
             "unsure_random": unsure,
             "with_unsure": with_unsure(known, given, unsure),
             "curve": curve,
-            "advice": advice(figures["wrong"], curve, left),
+            "advice": advice(figures["wrong"], curve, left, float(np.mean(given == NO_LABEL))),
             "accuracy": checked.get("accuracy"),
             "trial": {
                 "ready": is_ready,
@@ -235,6 +239,8 @@ class Session:
             return sample | {"blind": True}
         sample["id"] = str(self._about.ids[position])
         sample["given"] = [*self.job.data.classes, None][self._browser.given[position]]
+        if self._is_voted[position]:
+            sample["voted"] = True
         if opinion := findings.opinion:
             probs, classes = opinion.probs[position], opinion.known.classes
             likeliest = np.argsort(-probs, kind="stable")[:_GUESSES]
