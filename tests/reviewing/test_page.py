@@ -27,8 +27,8 @@ HOSTILE = "<img src=x onerror=alert(1)></p><script>alert(2)</script>"
 def serve():
     started = []
 
-    def start(data):
-        flags = ["--model", "linear", "--no-browser", "--json"]
+    def start(data, *others):
+        flags = [*others, "--model", "linear", "--no-browser", "--json"]
         command = [sys.executable, "-m", "surefoot", "review", data, *flags]
         started.append(process := subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
         process.url = json.loads("".join(process.stdout.readline() for _ in range(4)))["url"]
@@ -184,10 +184,71 @@ def test_photos_are_shown_enlarged_rid_of_copies_and_trained_on(serve, visit, cl
     go(page, "Browse")
     page.get_by_role("button", name="Copies").click()
     expect(page.locator(".group")).to_contain_text(["labels conflict"])
-    page.get_by_role("button", name="Drop all but the first").click()
+    page.get_by_role("button", name="Keep one, drop the others").click()
     expect(page.locator(".card.dropped")).to_have_count(1)
     assert ("red/copy.png", "drop") in [(row["id"], row["label"]) for row in saved(page, 6)]
     assert train_as_told(page, cli)["data"]["train"] == 45
+
+
+def test_acting_on_many_samples_spares_the_answers_among_them(serve, visit):
+    rows = questions(45)
+    rows += [rows[0], rows[0], rows[1], rows[1]]
+    write_csv("data.csv", rows)
+    Path("checks.csv").write_text("id,label,drawn\n45,sport,random\n1,drop,chosen\n")
+    page = visit(serve("data.csv").url)
+    expect(page.locator("#working")).to_be_hidden()
+    go(page, "Browse")
+    page.get_by_role("button", name="Copies").click()
+    for id_ in (45, 47):
+        group = page.locator(".group", has=page.get_by_title(str(id_), exact=True))
+        group.get_by_role("button", name="Keep one").click()
+    dropped = {row["id"] for row in saved(page, 5) if row["label"] == "drop"}
+    assert dropped == {"0", "46", "1", "48"}
+    page.get_by_role("button", name="All", exact=True).click()
+    expect(page.locator(".card")).to_have_count(49)
+    page.keyboard.type("aszak")
+    answers = {row["id"]: row["label"] for row in saved(page, 49)}
+    assert answers["45"] == "sport" and {i for i in answers if answers[i] == "drop"} == dropped
+    go(page, "History")
+    expect(page.locator(".card")).to_have_count(49)
+    page.keyboard.type("as")
+    expect(page.locator(".card.dropped")).to_have_count(0)
+    page.locator(".card").last.click()
+    expect(page.locator("dialog .about")).to_contain_text("Your answer: sport. Given as bank.")
+
+
+def test_digits_votes_unlabelled_rows_and_other_data_in_a_narrow_window(serve, visit):
+    names = {"bank": "0", "food": "1", "sport": "other"}
+    rows = [row | {"label": names[row["label"]]} for row in questions()]
+    write_csv("votes.csv", [{"id": 3, "annotator": "ann", "label": "0"}])
+    rows[5]["label"] = ""
+    write_csv("data.csv", rows)
+    server = serve("data.csv", "--votes", "votes.csv")
+    page = visit(server.url)
+    page.set_viewport_size({"width": 390, "height": 600})
+    page.keyboard.type("012=")
+    assert [row["label"] for row in saved(page, 3)] == ["0", "1", "other"]
+    expect(page.locator(".examples .class").first).to_be_in_viewport()
+    go(page, "Browse")
+    page.get_by_role("button", name="All", exact=True).click()
+    page.locator(".card", has=page.get_by_title("3", exact=True)).click()
+    expect(page.locator("dialog .about")).to_contain_text("The consensus is 0.")
+    page.keyboard.press("Escape")
+    page.get_by_label("Class", exact=True).select_option(label="Without a label")
+    expect(page.locator(".card .id")).to_contain_text(["id 5"])
+    expect(page.locator(".card")).to_have_count(1)
+
+    go(page, "Check")
+    server.kill(), server.wait()
+    page.keyboard.type("01")
+    write_csv("data.csv", rows + questions(3, seed=1))
+    serve("data.csv")
+    expect(page.get_by_role("alert")).to_contain_text("The data has changed")
+    with page.expect_response("**/api/state"):
+        page.evaluate("dispatchEvent(new Event('focus'))")
+    with page.expect_event("load"):
+        page.get_by_role("button", name="Dismiss").click()
+    assert len(saved(page, 3)) == 3
 
 
 def test_no_answer_is_lost_to_a_kill_a_reload_or_another_tab(serve, visit):

@@ -38,6 +38,9 @@ const KEYS = {
   "Browse and History": [
     ["← ↑ ↓ →", "Move"],
     ["Space", "Select; with Shift, a range"],
+    ["a", "Select the page; in Browse, its unanswered samples"],
+    ["k s", "Keep the selection's given labels, or accept the suggested"],
+    ["c -", "Set its class, or drop it"],
     ["Enter", "Open"],
     ["/", "Search"],
     ["n p", "Next and previous page"],

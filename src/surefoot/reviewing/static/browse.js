@@ -4,7 +4,8 @@ import { button, confidence, fill, h, hasModifier, number, placeholder } from ".
 import { sampleList } from "./list.js";
 import { store } from "./store.js";
 
-const SEARCH_DELAY = 150;
+const SEARCH_DELAY = 150,
+  NO_LABEL = -1;
 const VIEWS = {
   suspects: [
     "Suspects",
@@ -40,11 +41,12 @@ function filteredList(views) {
     { "aria-label": "Class" },
     option("", "All classes"),
     names.map((name, code) => option(code, name)),
+    store.state.has_unlabelled && option(NO_LABEL, "Without a label"),
   );
   const pair = h("select", { "aria-label": "Given and suggested" });
   const unanswered = h("input", { type: "checkbox" });
   const [tabs, about, layout] = [h("div.segments"), h("p.muted"), h("div.segments")];
-  const list = sampleList({ query, caption, empty, onListing });
+  const list = sampleList({ query, caption, empty, onListing, sparesAnswers: view !== "history" });
 
   function query() {
     const [given, suggested] = pair.value ? pair.value.split(",") : [label.value || null, null];
@@ -55,6 +57,7 @@ function filteredList(views) {
     if (sample.blind) return h("span.labels.muted", {}, "Random, so its label stays hidden");
     const [guess, probability] = sample.guesses?.[0] ?? [];
     const isDoubted = view !== "history" && guess && guess !== sample.given;
+    const source = sample.voted ? "consensus " : "given ";
     const note =
       {
         history: `${sample.answer.drawn} · `,
@@ -65,7 +68,7 @@ function filteredList(views) {
       h(
         "span.labels",
         {},
-        view === "history" && h("span.muted", {}, "given "),
+        view === "history" && sample.given && h("span.muted", {}, source),
         h("bdi", {}, sample.given ?? "no label"),
         isDoubted && h("span.guess", {}, " → ", h("bdi", {}, guess)),
       ),

@@ -15,11 +15,21 @@ export function checkView() {
   const table = desk(give, back);
   const [place, last] = [h("div.place"), h("p.last")];
 
-  /** The server's queue may not know of the latest answers yet. */
+  /**
+   * The server's queue may not know of the latest answers yet. Each has used up a turn of its kind,
+   * even if the queue was renewed without it. Otherwise a random sample would lose its turn.
+   */
   function waiting() {
-    const pending = new Map(pendingEdits().map((edit) => [edit.row, edit.now.kind]));
-    const isOpen = (sample) => (pending.get(sample.row) ?? "none") === "none";
-    return [...undone, ...store.state.queue.filter(isOpen)];
+    const pending = new Map(pendingEdits().map((edit) => [edit.row, edit]));
+    const isOpen = (sample) => (pending.get(sample.row)?.now.kind ?? "none") === "none";
+    const turns = store.state.queue.map((sample) => sample.drawn);
+    for (const { was, now } of pending.values()) {
+      const turn = turns.indexOf(now.drawn);
+      if (was.kind === "none" && turn >= 0) turns.splice(turn, 1);
+    }
+    const open = { random: [], chosen: [] };
+    for (const sample of store.state.queue.filter(isOpen)) open[sample.drawn].push(sample);
+    return [...undone, ...turns.flatMap((drawn) => open[drawn].shift() ?? [])];
   }
 
   function give({ kind, label }) {

@@ -2,7 +2,7 @@
 
 import { button, confidence, fill, h, hasModifier } from "./dom.js";
 import { classPicker } from "./picker.js";
-import { content, enlarge } from "./sample.js";
+import { answerInWords, content, enlarge } from "./sample.js";
 import { call, store } from "./store.js";
 
 const CLASSES_WITH_EXAMPLES = 10;
@@ -41,10 +41,11 @@ export function desk(onAnswer, extra) {
   );
   body.onclick = () => sample.cells || enlarge(sample);
 
-  function toggleExamples() {
+  async function toggleExamples() {
     examples.hidden = !examples.hidden;
     element.classList.toggle("with-examples", !examples.hidden);
-    loadExamples();
+    await loadExamples();
+    examples.scrollIntoView({ block: "nearest" }); // in a narrow window, they are below the fold
   }
 
   async function loadExamples() {
@@ -106,12 +107,18 @@ function describe(sample) {
     return [h("span.badge.random", {}, "Random"), h("span.muted", {}, why), zoom];
   }
   const [guess, probability] = sample.guesses?.[0] ?? [];
+  const source = sample.voted ? "The consensus is " : "Given as ";
   return [
     sample.drawn && h("span.badge.chosen", {}, "Chosen"),
     h(
       "span.muted",
       {},
-      sample.given ? ["Given as ", h("bdi", {}, sample.given), ". "] : "It has no label. ",
+      sample.answer.kind !== "none" && [
+        "Your answer: ",
+        h("bdi", {}, answerInWords(sample.answer)),
+        ". ",
+      ],
+      sample.given ? [source, h("bdi", {}, sample.given), ". "] : "It has no label. ",
       guess && ["The model says ", h("bdi", {}, guess), `, ${confidence(probability)} sure.`],
     ),
     zoom,

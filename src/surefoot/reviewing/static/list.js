@@ -5,18 +5,23 @@ import { button, counted, dialog, fill, h, hasModifier, isUndo, number } from ".
 import { catchingUp, placeholder, workInProgress } from "./dom.js";
 import { classPicker } from "./picker.js";
 import { answerBadge, content } from "./sample.js";
-import { answer, call, store, undo } from "./store.js";
+import { answer, call, pendingEdits, refresh, store, undo } from "./store.js";
 
 const PAGE = 60;
 const NONE = { kind: "none", label: "" },
   DROP = { kind: "drop", label: "" };
 const asClass = (label) => label && { kind: "class", label };
+const isOpen = (sample) => sample.answer.kind === "none";
+/** The model's own guess in a random check would count towards its accuracy. */
+const suggestion = (sample) =>
+  (isOpen(sample) || sample.answer.drawn !== "random") && asClass(sample.guesses?.[0][0]);
 
 /**
  * `query()` gives the filters, `caption(sample)` what stands beside a sample, and `empty()` the
- * placeholder for no samples. `onListing` hears of each new list.
+ * placeholder for no samples. `onListing` hears of each new list. With `sparesAnswers`, a sample
+ * that has an answer is selected only by itself, and never with a page or a range.
  */
-export function sampleList({ query, caption, empty, onListing = () => {} }) {
+export function sampleList({ query, caption, empty, onListing, sparesAnswers }) {
   let listing = null,
     page = 0,
     samples = [],
@@ -65,7 +70,7 @@ export function sampleList({ query, caption, empty, onListing = () => {} }) {
   const toSelection = (say) => () => give([...selected.values()].map((s) => [s, say(s)]));
   const actions = {
     k: ["Keep given", toSelection((sample) => asClass(sample.given))],
-    s: ["Accept suggested", toSelection((sample) => asClass(sample.guesses?.[0][0]))],
+    s: ["Accept suggested", toSelection(suggestion)],
     c: ["Set class…", chooseClass],
     "-": ["Drop", toSelection(() => DROP)],
   };
@@ -82,11 +87,12 @@ export function sampleList({ query, caption, empty, onListing = () => {} }) {
     const [whole] = await call("samples", { rows: [sample.row], whole: true }).catch(() => [
       sample,
     ]);
+    if (!element.isConnected || document.querySelector("dialog[open]")) return;
     const say = (said) => (opened.close(), give([[sample, said]]));
     const remove = button("Remove answer", () => say(NONE), { key: "Del" });
     remove.disabled = sample.answer.kind === "none";
     const table = desk(say, remove);
-    table.show(whole);
+    table.show({ ...whole, answer: sample.answer });
     const opened = dialog(`Sample ${whole.id ?? ""}`, "wide", table.element);
     opened.addEventListener("keydown", (event) =>
       event.key === "Delete" && !table.isTyping() ? remove.click() : table.onKey(event),
@@ -94,19 +100,22 @@ export function sampleList({ query, caption, empty, onListing = () => {} }) {
     table.focus();
   }
 
+  const goesWithOthers = (sample) => !sparesAnswers || isOpen(sample);
+
   function select(index, isRange) {
     const isOn = !selected.has(samples[index].row),
       from = isRange ? (anchor ?? index) : index;
     for (const sample of samples.slice(Math.min(from, index), Math.max(from, index) + 1)) {
-      if (isOn) selected.set(sample.row, sample);
-      else selected.delete(sample.row);
+      const fits = sample === samples[index] || goesWithOthers(sample);
+      if (!isOn) selected.delete(sample.row);
+      else if (fits) selected.set(sample.row, sample);
     }
     anchor = index;
     drawSelection();
   }
 
   function selectPage() {
-    for (const sample of samples) selected.set(sample.row, sample);
+    for (const sample of samples.filter(goesWithOthers)) selected.set(sample.row, sample);
     drawSelection();
   }
 
@@ -134,13 +143,31 @@ export function sampleList({ query, caption, empty, onListing = () => {} }) {
     );
   }
 
+  /** Checked copies stay. If there is none, the first with a label does. */
+  async function dropCopies(rows) {
+    const here = new Map(samples.map((sample) => [sample.row, sample]));
+    const elsewhere = rows.filter((row) => !here.has(row));
+    try {
+      const found = elsewhere.length ? await call("samples", { rows: elsewhere }) : [];
+      for (const sample of found) here.set(sample.row, sample);
+    } catch {
+      return refresh();
+    }
+    const group = rows.map((row) => here.get(row)),
+      open = group.filter(isOpen);
+    const kept =
+      group.find((sample) => sample.answer.kind === "class") ??
+      open.find((sample) => sample.given) ??
+      open[0];
+    give(open.filter((sample) => sample !== kept).map((sample) => [sample, DROP]));
+  }
+
   function groups(every) {
     let start = -page * PAGE;
     return listing.groups.map(({ size, conflict }) => {
       const [from, to] = [Math.max(0, start), (start += size)];
       if (to <= 0 || from >= every.length) return null;
-      // Of a group that began on the page before, the first is not here.
-      const others = samples.slice(Math.max(0, to - size + 1), to);
+      const rows = listing.rows.slice(page * PAGE + to - size, page * PAGE + to);
       return h(
         "section.group",
         {},
@@ -149,9 +176,7 @@ export function sampleList({ query, caption, empty, onListing = () => {} }) {
           {},
           h("h3", {}, `${number(size)} copies`),
           conflict && h("span.badge.changed", {}, "labels conflict"),
-          button("Drop all but the first", () => give(others.map((sample) => [sample, DROP])), {
-            style: "quiet",
-          }),
+          button("Keep one, drop the others", () => dropCopies(rows), { style: "quiet" }),
         ),
         h("div.cards", {}, every.slice(from, to)),
       );
@@ -231,6 +256,9 @@ export function sampleList({ query, caption, empty, onListing = () => {} }) {
   function update() {
     const { answered, work, error } = store.state;
     if (store.outbox.length) {
+      // After an undo, the next key must not find the old answers here.
+      const pending = new Map(pendingEdits().map(({ row, now }) => [row, now]));
+      for (const sample of samples) sample.answer = pending.get(sample.row) ?? sample.answer;
       if (!listing) fill(items, catchingUp());
       seen = "";
       return;

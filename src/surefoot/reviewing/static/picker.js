@@ -28,12 +28,14 @@ function keyed(sample) {
   const names = classes(),
     ofData = names.slice(0, store.state.classes_of_data);
   if (ofData.length <= DIGITS.length) {
-    const areDigits = ofData.every((name) => DIGITS.includes(name));
-    const free = DIGITS.filter((digit) => !(areDigits && names.includes(digit)));
-    return names.map((name) => ({
-      name,
-      key: areDigits && DIGITS.includes(name) ? name : free.shift(),
-    }));
+    // A class that is named by a digit has that key, if it is still free.
+    const free = new Set(DIGITS.filter((digit) => !ofData.includes(digit)));
+    return names.map((name) => {
+      if (ofData.includes(name) && DIGITS.includes(name)) return { name, key: name };
+      const key = free.has(name) ? name : [...free][0];
+      free.delete(key);
+      return { name, key };
+    });
   }
   const guesses = sample?.guesses?.map(([name]) => name) ?? [];
   const first = [...new Set([sample?.given, ...guesses].filter(Boolean))];

@@ -101,7 +101,7 @@ function estimate({ value, interval: [low, high] }) {
 
 function wrongShare({
   wrong,
-  random,
+  random_labelled: random,
   fewest_random: fewest,
   unsure_random: unsure,
   with_unsure: ends,
@@ -114,6 +114,7 @@ function wrongShare({
   }
   return [
     estimate(wrong),
+    store.state.has_votes && h("p.muted", {}, "Of the votes' consensus, where there is one."),
     ends &&
       h(
         "p.caution",

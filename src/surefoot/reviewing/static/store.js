@@ -96,7 +96,8 @@ async function exchange() {
     }
   } catch (error) {
     if (!error.isFinal) throw error;
-    store.rejected.push({ message: error.message });
+    const { message } = error;
+    if (!store.rejected.some((each) => each.message === message)) store.rejected.push({ message });
     forget(batch.edits);
   }
   store.outbox.shift();
@@ -115,8 +116,9 @@ export async function run() {
       const state = await exchange();
       // Rows now stand for other samples, so nothing on the screen is right any more.
       const isOther = store.state && state.identity !== store.state.identity;
-      if (isOther) return location.reload();
-      store.state = state;
+      // A reload would take away the news that answers were not saved.
+      if (isOther && !store.rejected.length) return location.reload();
+      if (!isOther) store.state = state;
       store.failure = null;
     } catch (error) {
       store.failure = error.message;
