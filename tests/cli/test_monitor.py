@@ -181,3 +181,45 @@ def test_rows_that_are_not_fresh_or_not_labelled(run):
             customers(200, 1).replace("go", "left")[:9].merge(customers(200, 2), how="outer"),
             out="other",
         )
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "a_day"),
+    [
+        ("day", 46027, 1),
+        ("OrderDate", 46027.75, 1),
+        ("timestamp", 1767571200, 86_400),
+        ("created_at", 1767571200_000, 86_400_000),
+        ("date", 20260105, 1),
+    ],
+)
+def test_dates_that_are_numbers_are_followed_over_time(run, name, first, a_day):
+    rows = customers(90, 1).assign(salary=46000, **{name: first + a_day * (np.arange(90) // 30)})
+    rows.loc[89, name] = None
+    rows.to_csv("new.csv", index=False, sep=";", decimal=",")
+    for samples in (rows, "new.csv"):
+        with pytest.warns(SurefootWarning, match="is 2026-01-05"):
+            periods = surefoot.monitor(run, samples)["periods"]
+        days = [(period["start"], period["rows"]) for period in periods]
+        assert days == [("2026-01-05", 30), ("2026-01-06", 30), ("2026-01-07", 29)]
+
+
+@allowing("The column 'sold' is read as")
+def test_other_numbers_are_dates_only_on_request_and_then_do_not_drift(no_report):
+    run = train(
+        customers(400, 0).assign(sold=45000 + np.arange(400) // 9),
+        model="linear",
+        label_column="fate",
+    )
+    rows = customers(400, 1).assign(sold=46027)
+    plain, dated = surefoot.monitor(run, rows), surefoot.monitor(run, rows, date_column="sold")
+    assert (plain["periods"], "columns" in alarms(plain)) == ([], True)
+    assert (dated["periods"][0]["start"], "columns" in alarms(dated)) == ("2026-01-05", False)
+
+
+def test_the_rows_to_check_keep_the_columns_to_look_them_up_by(run):
+    rows = customers(300, 1).assign(fate=None, customer=[f"C{n:03}" for n in range(300)])
+    surefoot.monitor(run, rows.rename(columns=str.title), out="seen")
+    checks = pd.read_csv("seen/check.csv")
+    assert list(checks) == ["id", "drawn", "fate", "reason", "Customer", "calls", "spend", "plan"]
+    assert checks.Customer.tolist() == rows.customer[checks.id].tolist()

@@ -1,6 +1,6 @@
 """`surefoot.monitor`: whether a finished run's model still holds on a batch of new samples."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,21 +10,21 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.check_files import CHOSEN, DRAWN, RANDOM
-from surefoot.data.readers import dates
-from surefoot.data.readers.in_memory import AnyTable, table_name
 from surefoot.data.readers.new_samples import is_drawn_at_random
 from surefoot.decisions.drift import group_numbers, rows_a_draw
 from surefoot.decisions.monitoring import Batch, Drift, judge
 from surefoot.decisions.settings import DecisionSettings
-from surefoot.errors import InputError, counted, listing, shown, suggest, warn, warnings_as_notes
+from surefoot.errors import InputError, counted, listing, shown, warn, warnings_as_notes
 from surefoot.files.atomic import write_json
 from surefoot.files.own_outputs import keeping, remove_own
+from surefoot.files.table import folded
 from surefoot.files.table_writer import write_table
 from surefoot.labels.targets import NO_LABEL
 from surefoot.models.classifier import Classifier, decision_stages, evidence_of, predicted_blocks
 from surefoot.models.reference import NO_REFERENCE, cell_counts
 from surefoot.paths import user_path
 from surefoot.runs import layout
+from surefoot.runs.batch_dates import find_date_column, read_days
 from surefoot.runs.predicting import load_classifier
 from surefoot.runs.run import Run, read_run
 from surefoot.seeds import Stream, generator
@@ -32,7 +32,7 @@ from surefoot.seeds import Stream, generator
 FORMAT_VERSION = 1
 RESULT = "monitor.json"
 _RANDOM_ROWS, _ROWS_A_REASON = 100, 25
-_CELLS_TO_TELL_DATES = 100
+_Cells = dict[int, dict[str, str]]
 
 
 def monitor(
@@ -153,7 +153,7 @@ def _read(
     histograms = reference.histograms if reference else ()
     counts = [np.zeros(len(histogram.counts), np.int64) for histogram in histograms]
     for block, probs, scores in predicted_blocks(classifier, samples):
-        date_column = date_column if done else _date_column(block.table, date_column)
+        date_column = date_column if done else find_date_column(block.table, date_column)
         rows, blank = np.flatnonzero(is_drawn_at_random(block)), np.full(len(probs), "")
         part = {
             "row": done + np.arange(len(probs)),
@@ -180,7 +180,9 @@ def _read(
     if reference:
         flags = reference.detector.columns(found["score"], settings.false_alarm_rate)["unfamiliar"]
         draws = reference.rows_a_draw
-        drifts = [Drift(own, draws, now) for own, now in zip(histograms, counts, strict=True)]
+        # Dates that the model took for plain numbers have a histogram, and always move on.
+        pairs, dated = zip(histograms, counts, strict=True), folded(date_column or "")
+        drifts = [Drift(own, draws, now) for own, now in pairs if folded(own.column) != dated]
     columns = classifier._reader.columns
     known_order = date_column in columns.day_first if date_column in columns.dates else None
     batch = Batch(
@@ -189,47 +191,19 @@ def _read(
         flags,
         drifts,
         rows_a_draw(group_numbers(found["group"])),
-        _days(found["date"], date_column, known_order) if date_column else None,
+        read_days(found["date"], date_column, known_order) if date_column else None,
     )
     scores = found["score"] if reference else None
     date_column = None if batch.days is None else date_column
     return _Seen(batch, classifier.classes, found["row"], found["id"], scores, date_column)
 
 
-def _date_column(table: AnyTable | None, given: str | None) -> str | None:
-    if table is None:
-        if given:
-            raise InputError("`date_column` has no effect on an input that is no table. Drop it.")
-        return None
-    if given and not table.find(given):
-        fix = suggest(given, table.columns)
-        raise InputError(f"`date_column`: {table_name(table)} has no column {given!r}. {fix}")
-    for name in [given] if given else table.columns:
-        cells = table.text(name)
-        cells = cells[cells != ""][:_CELLS_TO_TELL_DATES]
-        if sum(map(dates.looks_like_date, cells)) > len(cells) / 2:
-            return table.find(name)
-    if given:
-        raise InputError(f"`date_column`: {given!r} holds no dates. Write them as 2026-01-31.")
-    return None
-
-
-def _days(cells: Array, column: str, known_order: bool | None) -> Floats | None:
-    distinct = set(cells.tolist())
-    day_first = dates.proven_day_first(distinct) if known_order is None else known_order
-    if day_first is None and (unclear := sorted(filter(dates.needs_an_order, distinct))):
-        warn(
-            f"The figures are not followed over time, since {unclear[0]!r} in the column "
-            f"{column!r} may begin with the day or the month. Write the dates as 2026-01-31."
-        )
-        return None
-    return dates.days(cells, bool(day_first))
-
-
 def _codes(labels: Array, classes: list[str]) -> Integers:
     code_of = {"": NO_LABEL} | {name: code for code, name in enumerate(classes)}
     if unknown := sorted(set(labels.tolist()) - set(code_of)):
-        warn(f"The model knows no class {listing(unknown)}, so those rows count as wrong.")
+        warn(
+            f"The model knows no class {listing(map(repr, unknown))}, so those rows count as wrong."
+        )
     return np.array([code_of.get(label, len(classes)) for label in labels.tolist()], np.int64)
 
 
@@ -264,11 +238,11 @@ def _write(out: Path, result: dict[str, Any], classifier: Classifier, samples: A
     out.mkdir(parents=True, exist_ok=True)
     to_check, columns = result["to_check"], classifier._reader.columns
     with warnings_as_notes([], ""):  # the first reading has said it all
-        cells = dict(_cells_of_rows(classifier, samples, {entry["row"] for entry in to_check}))
+        inputs, others = _cells_of_rows(classifier, samples, {entry["row"] for entry in to_check})
     with keeping(out / RESULT):
         write_json(out / RESULT, result)
     with keeping(out / layout.REPORT):
-        write_monitor_report(out / layout.REPORT, result, cells)
+        write_monitor_report(out / layout.REPORT, result, inputs)
     if not to_check:
         remove_own(out / layout.CHECK)
         return
@@ -279,21 +253,29 @@ def _write(out: Path, result: dict[str, Any], classifier: Classifier, samples: A
             columns.label or "label": "",
             "reason": entry["reason"],
         }
-        | cells[entry["row"]]
+        | others[entry["row"]]
+        | inputs[entry["row"]]
         for entry in to_check
     ]
+    names = dict.fromkeys(name for row in rows for name in row)
     with keeping(out / layout.CHECK):
-        write_table(out / layout.CHECK, [{name: [row[name] for row in rows] for name in rows[0]}])
+        write_table(out / layout.CHECK, [{n: [row.get(n, "") for row in rows] for n in names}])
 
 
-def _cells_of_rows(
-    classifier: Classifier, samples: Any, rows: set[int]
-) -> Iterator[tuple[int, dict[str, str]]]:
-    """What a person needs to see, and the model to read again. This reads the input anew."""
-    done, paths = 0, classifier._reader.columns.paths or "path"
+def _cells_of_rows(classifier: Classifier, samples: Any, rows: set[int]) -> tuple[_Cells, _Cells]:
+    """What the model reads; and a table's other cells, such as a customer's number, by which a
+    person can look the label up. This reads the input anew.
+    """
+    columns, done, inputs, others = classifier._reader.columns, 0, _Cells(), _Cells()
+    taken = {*map(folded, ("id", DRAWN, columns.label or "label", *columns.inputs))}
     for block in classifier._reader.blocks(samples) if rows else ():
         files, cells = block.raw.files, block.raw.cells
-        cells = {paths: files} if files is not None and isinstance(files[0], str) else cells
+        if files is not None and isinstance(files[0], str):
+            cells = {columns.paths or "path": files}
+        names = block.table.columns if block.table is not None and files is None else []
+        rest = {n: block.column(n) for n in names if folded(n) not in taken and names.count(n) == 1}
         for row in rows.intersection(range(done, done + len(block.ids))):
-            yield row, {name: str(column[row - done]) for name, column in cells.items()}
+            inputs[row] = {name: str(column[row - done]) for name, column in cells.items()}
+            others[row] = {name: str(column[row - done]) for name, column in rest.items()}
         done += len(block.ids)
+    return inputs, others
