@@ -167,7 +167,8 @@ def test_fresh_rows_renew_the_probabilities_and_the_promise(run):
         surefoot.audit(codes, probs=surefoot.load(r).predict(later)) for r in (run, copy)
     )
     assert after.ece < 0.03 < 0.1 < before.ece
-    assert "the fresh rows" in Path("copy/report.html").read_text()
+    page = Path("copy/report.html").read_text()
+    assert "the fresh rows" in page and "surefoot predict copy NEW" in page
 
 
 def test_rows_that_are_not_fresh_or_not_labelled(run):
@@ -175,6 +176,10 @@ def test_rows_that_are_not_fresh_or_not_labelled(run):
         surefoot.recalibrate(run, customers(2000, 0), out="copy")
     with pytest.raises(InputError, match=r"0 labelled rows.*in the column 'fate'"):
         surefoot.recalibrate(run, customers(99, 1).drop(columns="fate"), out="other")
+    with pytest.raises(InputError, match="All 99 labelled rows are of the class 'stay'"):
+        surefoot.recalibrate(run, customers(99, 1, leaving=0), out="other")
+    with pytest.warns(SurefootWarning, match="'spend' in 99 of 99 rows"):
+        surefoot.recalibrate(run, customers(99, 1).assign(spend=None), out="without-spend")
     with pytest.warns(SurefootWarning, match="no class 'left'"):
         surefoot.recalibrate(
             run,
@@ -223,3 +228,20 @@ def test_the_rows_to_check_keep_the_columns_to_look_them_up_by(run):
     checks = pd.read_csv("seen/check.csv")
     assert list(checks) == ["id", "drawn", "fate", "reason", "Customer", "calls", "spend", "plan"]
     assert checks.Customer.tolist() == rows.customer[checks.id].tolist()
+
+
+def test_the_gate_names_the_broken_promise_and_the_advice_can_be_followed(run, cli):
+    def said(rows, *flags):
+        rows.to_csv("new.csv", index=False)
+        ended = cli("monitor", run, "new.csv", "--gate", *flags)
+        return " ".join((ended.out + ended.err).split())
+
+    shifted = customers(1000, 1, leaving=0.8, gap=1.5)
+    words = said(shifted, "--coverage", 0.9)
+    assert "Gate not passed: Coverage is" in words and "most of all 'go'" in words
+    assert "surefoot recalibrate" in words
+    assert "surefoot recalibrate" not in said(shifted.assign(fate=shifted.fate[:29]))
+    words = said(shifted.replace({"go": "1", "stay": "0"}))
+    assert "no class for 1,000 labels" in words and "surefoot recalibrate" not in words
+    assert "no promise is checked" in said(shifted.drop(columns="fate"), "--coverage", 0.9)
+    assert max(check["expected"] for check in surefoot.monitor(run, shifted[:1])["checks"]) < 1

@@ -55,7 +55,9 @@ def moved_by_chance(before: Array, now: Array) -> float:
     """About the mean of `moved_share`, if both samples come from one distribution."""
     shares = (before + now) / (before.sum() + now.sum())
     variances = shares * (1 - shares) * (1 / before.sum() + 1 / now.sum())
-    return float(np.sqrt(variances / (2 * np.pi)).sum())
+    by_chance = np.sqrt(variances / (2 * np.pi))
+    # The normal law overshoots in a cell that expects hardly a row.
+    return float(np.minimum(by_chance, shares * (1 - shares)).sum())
 
 
 def same_shares_p_value(before: Array, now: Array) -> float:

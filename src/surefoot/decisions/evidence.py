@@ -28,6 +28,7 @@ LIKE_THE_DATA = (
 )
 JUST_BELOW = 1 - 1e-5
 """Times a threshold, so that rounding cannot move a row that is equal to it to the unsafe side."""
+FEWEST_TO_RECALIBRATE = 30
 _FOLDS = 10
 
 

@@ -100,6 +100,7 @@ def judge(batch: Batch, evidence: Evidence, stages: Sequence[Stage]) -> dict[str
             zip(names, estimate_shares(batch.probs, before).tolist(), strict=True)
         ),
         **_figures(batch, right, abstains, np.ones(len(batch), bool)),
+        "unknown_labels": int((batch.labels == len(names)).sum()),
         "expected": {
             "class_shares": dict(zip(names, before.tolist(), strict=True)),
             "unfamiliar_share": _mean(evidence.unfamiliar, evidence.weights),

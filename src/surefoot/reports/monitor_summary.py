@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from surefoot.errors import listing, shown
+from surefoot.decisions.evidence import FEWEST_TO_RECALIBRATE
+from surefoot.errors import counted, listing, shown
 from surefoot.reports.opening import KeyFigure, Opening, interval_text
 
 Result = dict[str, Any]
@@ -27,16 +28,20 @@ _PROMISES = ("target_accuracy", "class_accuracy", "coverage", "class_coverage")
 
 def monitor_opening(result: Result) -> Opening:
     alarms = [check for check in result["checks"] if check["alarm"]]
-    rows = f"{result['n']:,} row{'s' * (result['n'] != 1)}"
+    alarms.sort(key=lambda check: (check["name"] not in _PROMISES, check["name"] != "accuracy"))
+    rows = f"this batch of {counted(result['n'], 'row')}"
     if not alarms:
-        verdict = f"No alarm: nothing in these {rows} shows that the model has stopped holding."
+        verdict = f"No alarm: nothing in {rows} shows that the model has stopped holding."
     elif any(check["name"] in _PROMISES for check in alarms):
-        verdict = f"Alarm: a promise was broken on these {rows}."
+        verdict = f"Alarm: a promise was broken on {rows}."
     else:
-        verdict = f"Alarm: these {rows} are unlike those that the model was judged on."
+        verdict = f"Alarm: {rows} is unlike those that the model was judged on."
     reasons = [_reason(check, result) for check in alarms]
     if not result["labelled"]:
-        reasons.append("Without labels, a change in what the classes mean cannot be seen.")
+        reasons.append(
+            "Without labels, no promise is checked, and a change in what the classes mean cannot "
+            "be seen."
+        )
     tone: Any = "bad" if alarms else "good" if result["labelled"] else "unsure"
     return Opening(list(_figures(result)), verdict, tone, reasons, list(_next_steps(result)))
 
@@ -55,7 +60,7 @@ def _figures(result: Result) -> Iterator[KeyFigure]:
     yield from figure("Left to a person", "abstained_share", "abstained_share")
     yield from figure("Estimated accuracy", "estimated_accuracy", "accuracy")
     yield from figure(
-        f"Accuracy on {result['labelled']:,} labels", "accuracy", "accuracy", "accuracy"
+        f"Accuracy on {counted(result['labelled'], 'label')}", "accuracy", "accuracy", "accuracy"
     )
 
 
@@ -85,10 +90,20 @@ def _next_steps(result: Result) -> Iterator[str]:
         yield "See whether those rows belong here, and are written as in training."
     if alarms == {"class_shares"} or alarms == {"class_shares", "doubtful"}:
         yield "If only the mix has changed, `--adapt` corrects the probabilities of `predict`."
-    if alarms and result["labelled"] and result["input"]:
+    known, unknown = result["labelled"] - result["unknown_labels"], result["unknown_labels"]
+    if unknown:
+        yield (
+            f"The model has no class for {counted(unknown, 'label')}. If those are misspelled, "
+            "correct them. To learn a new class, train again."
+        )
+    elif "accuracy" in alarms and "class_shares" not in alarms:
+        yield "To win the accuracy back, train again with rows like these."
+    if alarms and known >= FEWEST_TO_RECALIBRATE and result["input"]:
+        # One temperature cannot move the classes' shares.
+        method = " --method vector" * ("class_shares" in alarms and len(result["class_shares"]) > 2)
         yield (
             "To renew the probabilities and promises, recalibrate on these labels: `surefoot "
-            f"recalibrate {run} --fit-on {_quoted(result['input'])} --out NEW`"
+            f"recalibrate {run} --fit-on {_quoted(result['input'])}{method} --out NEW`"
         )
     elif result["to_check"] and result["out"]:
         checks = _quoted(str(Path(result["out"], "check.csv")))
@@ -136,10 +151,13 @@ def _outcome(check: Result) -> str:
 
 
 def class_changes(result: Result) -> list[tuple[str, float, float]]:
-    """Each class with its share before and now, the largest change first."""
+    """Each class with its share before and now, the largest change first.
+
+    Of two classes, which change alike, the rarer comes first.
+    """
     before = result["expected"]["class_shares"]
     changes = [(name, before[name], now) for name, now in result["class_shares"].items()]
-    return sorted(changes, key=lambda change: -abs(change[2] - change[1]))
+    return sorted(changes, key=lambda change: (-round(abs(change[2] - change[1]), 6), change[1]))
 
 
 def _quoted(path: str) -> str:

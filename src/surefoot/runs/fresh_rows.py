@@ -11,13 +11,13 @@ from surefoot.calibration.predictions import Predictions
 from surefoot.data.check_files import CHOSEN, DRAWN
 from surefoot.data.readers.new_samples import is_drawn_at_random
 from surefoot.decisions.drift import group_numbers, rows_a_draw
-from surefoot.decisions.evidence import GIVEN_LABELS, Basis, Evidence
+from surefoot.decisions.evidence import FEWEST_TO_RECALIBRATE, GIVEN_LABELS, Basis, Evidence
 from surefoot.errors import InputError, counted, listing, warn
+from surefoot.features.table_columns import StrangeCells, TableFeatures
 from surefoot.models.classifier import Classifier, model_inputs, raw_logits, warn_of_scale
 from surefoot.models.reference import Reference, cell_counts
 from surefoot.runs.run import Run
 
-FEWEST = 30
 _MOST_SEEN = 0.25
 """Of the rows, the share that may be in the training data before that draws a warning."""
 
@@ -31,6 +31,8 @@ def read_fresh_rows(
     found, left_out = dict[str, list[Array]](), Counter[str]()
     histograms = reference.histograms if reference else ()
     counts, chosen = [np.zeros(len(own.counts), np.int64) for own in histograms], 0
+    encoder = classifier._encoder
+    strange = StrangeCells(encoder) if isinstance(encoder, TableFeatures) else None
 
     def add(**columns: Array) -> None:
         for name, cells in columns.items():
@@ -44,6 +46,8 @@ def read_fresh_rows(
         if not len(rows := np.flatnonzero(is_random & is_known)):
             continue
         raw = block.raw.take(rows)
+        if strange:
+            strange.add(raw)
         add(labels=labels[rows], ids=block.ids[rows], groups=block.column(group_column)[rows])
         for inputs in model_inputs(classifier, raw):
             if "logits" not in found:
@@ -52,10 +56,17 @@ def read_fresh_rows(
             if detector := reference and reference.detector:
                 add(distances=detector.distances(inputs), is_stored=detector.is_stored(inputs))
         for total, own in zip(counts, histograms, strict=True):
-            total += cell_counts(raw, own.column, own.edges, classifier._encoder)
+            total += cell_counts(raw, own.column, own.edges, encoder)
     joined = {name: np.concatenate(parts) for name, parts in found.items()}
     label_column = classifier._reader.columns.label or "label"
     basis = _basis(len(joined.get("ids", ())), left_out, chosen, label_column)
+    if len(present := set(joined["labels"].tolist())) == 1:
+        raise InputError(
+            f"All {len(joined['labels']):,} labelled rows are of the class {present.pop()!r}, and "
+            "a fit needs two classes. Label more rows, drawn at random from all that are in use."
+        )
+    for note in strange.notes() if strange else ():
+        warn(note)
     clusters = group_numbers(joined["groups"])
     if reference:
         detector = reference.detector
@@ -86,9 +97,10 @@ def read_fresh_rows(
 def _basis(rows: int, left_out: Counter[str], chosen: int, label_column: str) -> Basis:
     """`left_out` counts the random rows by their label, which is empty or no class."""
     blank, unknown = left_out.pop("", 0), listing(map(repr, sorted(left_out)))
-    if rows < FEWEST:
+    if rows < FEWEST_TO_RECALIBRATE:
         raise InputError(
-            f"The samples have {counted(rows, 'labelled row')}, and a fit needs {FEWEST}. "
+            f"The samples have {counted(rows, 'labelled row')}, and a fit needs "
+            f"{FEWEST_TO_RECALIBRATE}. "
             + f"The run has no class {unknown}. " * bool(left_out)
             + f"Rows that {DRAWN!r} marks as {CHOSEN!r} do not count. " * bool(chosen)
             + f"Give a random sample with its classes: for a table, in the column {label_column!r}."

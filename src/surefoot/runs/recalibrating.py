@@ -17,6 +17,7 @@ from surefoot.calibration.recalibrators import fit_recalibrator
 from surefoot.data.check_files import ANSWER
 from surefoot.data.label_files import Names, id_positions
 from surefoot.decisions.evidence import (
+    FEWEST_TO_RECALIBRATE,
     LIKE_THE_DATA,
     TRUE_CLASSES,
     Basis,
@@ -34,7 +35,7 @@ from surefoot.paths import user_path
 from surefoot.reports.run_report import write_run_report
 from surefoot.runs import layout
 from surefoot.runs.calibrating import cross_fitted_audit, describe_test_noise
-from surefoot.runs.fresh_rows import FEWEST, read_fresh_rows
+from surefoot.runs.fresh_rows import read_fresh_rows
 from surefoot.runs.learning import with_class_shares
 from surefoot.runs.predicting import load_classifier, reading
 from surefoot.runs.run import (
@@ -141,7 +142,7 @@ def recalibrate(
         if rows.reference:
             write_reference(folder / layout.REFERENCE, rows.reference)
         copy_with_stages(finished_file(source.out, layout.MODEL), folder / layout.MODEL, stages)
-        write_run_report(Run(folder, result, source.history), folder / layout.REPORT)
+        write_run_report(Run(out, result, source.history), folder / layout.REPORT)
         write_json(folder / layout.RESULT, result)
     for note in notes:
         warn(note)
@@ -238,10 +239,10 @@ def _read_check_file(
     fix = "Use the ids of the run's check.csv."
     positions = np.array(id_positions(table, ids.tolist(), "validation sample", fix))
     rows = np.flatnonzero(cells != "")
-    if len(rows) < min(FEWEST, len(ids)):
+    if len(rows) < (fewest := min(FEWEST_TO_RECALIBRATE, len(ids))):
         raise InputError(
             f"{shown(path)} has {len(rows)} checked rows, and a fit needs "
-            f"{min(FEWEST, len(ids))}. Write each row's true class in the column {column!r}, "
+            f"{fewest}. Write each row's true class in the column {column!r}, "
             "from the top down, also where the label was right."
         )
     labels = np.empty(len(rows), np.int64)
