@@ -1,6 +1,9 @@
 """A table of costs: a row for each true class, and a column for each decision."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +12,7 @@ from surefoot.arrays import Floats
 from surefoot.data.label_files import Names
 from surefoot.decisions.costs import ASK
 from surefoot.errors import InputError, listing, suggest, warn
+from surefoot.files.cells import TEXT, is_number
 from surefoot.files.table import folded
 from surefoot.files.tables import Table, read_table
 from surefoot.paths import user_path
@@ -23,7 +27,8 @@ def read_costs(source: str | Path, classes: Sequence[str]) -> tuple[list[str], F
     filled = [name for name in table.columns if any(table.text(name))] or table.columns
     # A class may be called True too, and then the first column has the classes.
     first = (Names(classes).find("true") is None and table.find("true")) or filled[0]
-    headings = [name for name in filled if name != first]
+    table = _without_currency(table, first)
+    headings = [n for n in filled if n != first and not _is_remark(table, n, classes)]
     if folded(first) in _DECISION_HEADINGS:
         raise InputError(
             f"{table.path}: the classes' column is called {first!r}, but the rows must be the true "
@@ -43,6 +48,28 @@ def read_costs(source: str | Path, classes: Sequence[str]) -> tuple[list[str], F
         )
     _check_sense(table, matrix, classes)
     return decisions, matrix
+
+
+def _without_currency(table: Table, first: str) -> Table:
+    """A spreadsheet saves a cost as it shows it, such as $1,200.00."""
+    cells = {name: table.text(name).tolist() for name in table.columns if name != first}
+    letters = {letter for column in cells.values() for cell in column for letter in cell}
+    signs = sorted(letter for letter in letters if unicodedata.category(letter) == "Sc")
+    if len(signs) > 1:
+        raise InputError(f"{table.path} has costs in {listing(signs)}. Give all in one currency.")
+    if not signs:
+        return table
+    sign = re.compile(rf"\s*{re.escape(signs[0])}\s*")
+    plain = {name: np.array([sign.sub("", c) for c in own], TEXT) for name, own in cells.items()}
+    return replace(table, by_name=table.by_name | plain)
+
+
+def _is_remark(table: Table, column: str, classes: Sequence[str]) -> bool:
+    """A column of words that is no decision. One of classes, as in a list of pairs, is none."""
+    names, cells = Names(classes), [cell for cell in table.text(column) if cell]
+    if folded(column) in _ASKING or any(names.find(c) is not None for c in (column, *cells)):
+        return False
+    return not any(map(is_number, cells))
 
 
 def _positions(
