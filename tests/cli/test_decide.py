@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -134,6 +135,8 @@ def test_the_confidence_alone_is_enough_for_a_target_accuracy(decide):
         ("true,stay,churn\nstay,0,1\nchurn,10,0\nask,1,1\n", "the row 'ask' names no class"),
         ("predicted,stay,churn\nstay,0,10\nchurn,1,0\n", "the rows must be the true classes"),
         ("true,stay,churn\nstay,1,0\nchurn,0,10\n", "If these are gains"),
+        ("true,stay,churn\nstay,0,$1\nchurn,10 €,0\n", "Give all in one currency"),
+        ("true,decided,cost\nstay,churn,1\nchurn,stay,10\n", "column 'decided' names no class"),
         ("stay,churn\n0,1\n10,0\n", "under the header true,churn,stay,ask"),
     ],
 )
@@ -209,3 +212,53 @@ def test_a_run_decides_alike_in_python_and_by_command_with_its_report(cli, no_re
         model.decide("new.csv", target_accuracy=0.9999)
     with pytest.raises(surefoot.InputError, match="Did you mean 'coverage'"):
         model.decide("new.csv", covrage=0.9)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'true,stay,churn,why\nstay,$0,$150.50,a voucher\nchurn,"$120,000",-$20,\n',
+        "true;stay;churn\nstay;0,00 €;150,50 €\nchurn;120.000,00 €;-20,00 €\n",
+    ],
+)
+def test_costs_are_read_and_shown_as_money(decide, text):
+    Path("costs.csv").write_text(text, "utf-8")
+    costs = json.loads(decide("--costs", "costs.csv", "--json").out)["costs"]
+    assert costs["matrix"] == [[-20, 120_000], [150.5, 0]]
+    said = " ".join(decide("--costs", "costs.csv").out.split())
+    assert f"likeliest class costs {costs['cost_of_likeliest']:,.0f}." in said
+
+
+def test_other_class_shares_that_break_the_promise_are_noted_without_labels(decide):
+    def doubts(churn, *flags):
+        customers(3000, 1, churn).drop(columns="label").to_csv("bare.csv", index=False)
+        return " ".join(json.loads(decide(*flags, "--json", file="bare.csv").out)["doubts"])
+
+    said = doubts(0.3, "--target-accuracy", 0.95, "--report", "page.html")
+    share, accuracy = map(int, re.findall(r"about (\d+)%", said))
+    is_right = written().prediction == customers(3000, 1, 0.3).label
+    assert share == pytest.approx(30, abs=4)
+    assert accuracy == pytest.approx(100 * is_right[~written().abstain].mean(), abs=3)
+    assert "<strong>The class shares have changed" in Path("page.html").read_text()
+    assert "a coverage of about" in doubts(0.3, "--coverage", 0.9)
+    assert not doubts(0.3, "--coverage", 0.9, "--per-class")
+    assert not doubts(0.3, "--target-accuracy", 0.95, "--adapt")
+    assert not doubts(0.05, "--target-accuracy", 0.95) + doubts(0, "--target-accuracy", 0.95)
+
+
+def test_python_and_export_also_tell_the_limits_of_a_promise(cli, no_report):
+    def frame(n, seed, churn):
+        rows = customers(n, seed, churn)
+        return rows.assign(score=np.log(rows.prob_churn / rows.prob_stay))[["score", "label"]]
+
+    model = surefoot.load(train(frame(3000, 0, 0.05), model="linear"))
+    with pytest.warns(surefoot.SurefootWarning) as caught:
+        model.decide(frame(1000, 1, 0.4)[["score"]], target_accuracy=0.95)
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "of 'churn' are answered wrongly" in said and "class shares have changed" in said
+    for wrong in ({"coverage": [0.9]}, {"false_alarms": [0.1]}, {"adapt": "no"}):
+        with pytest.raises(surefoot.InputError, match=next(iter(wrong))):
+            model.decide(frame(5, 1, 0.4), **wrong)
+    pytest.importorskip("onnxruntime")
+    said = " ".join(cli("export", "run", "--out", "m.onnx", "--target-accuracy", 0.95).out.split())
+    assert "at least 95% of the answered" in said and "of 'churn' are answered wrongly" in said

@@ -14,6 +14,7 @@ from surefoot.decisions.abstention import Abstention
 from surefoot.decisions.class_mix import ClassMix, changed_mix
 from surefoot.decisions.evidence import TRUE_CLASSES, Basis, Evidence, calibrated_apart
 from surefoot.decisions.sets import Sets
+from surefoot.decisions.shortfalls import neglected_class
 from surefoot.decisions.stages import decided, stage_from_dict
 
 BASIS = Basis("random checks", TRUE_CLASSES)
@@ -230,3 +231,14 @@ def test_a_stage_decides_the_same_after_a_trip_through_json():
     stages = [abstention(held, 0.9, True), Sets.shown_by(held, 0.9, per_class=True)]
     again = [stage_from_dict(json.loads(json.dumps(s.to_dict(), allow_nan=False))) for s in stages]
     np.testing.assert_equal(decided(again, held.probs), decided(stages, held.probs))
+
+
+def test_a_class_is_named_only_where_chance_does_not_explain_its_error():
+    def named(rows, wrong, others):
+        classes = [{"class": "rare", "rows": rows, "wrong": wrong / rows}]
+        classes += [{"class": "usual", "rows": 100, "wrong": 0.04}] * others
+        return neglected_class({"target_accuracy": 0.95, "classes": classes})
+
+    assert not named(35, 5, others=20)
+    assert "14% of the rows of 'rare'" in named(350, 50, others=20)
+    assert "75% of the rows of 'rare'" in named(8, 6, others=1)

@@ -36,6 +36,7 @@ def flags(settings):
     return [part for pair in pairs for part in pair if part is not True]
 
 
+@allowing("Far more rows are unfamiliar", "The class shares have", "The input's labels miss")
 def test_the_file_decides_as_its_run_does_in_a_process_without_torch(own, cli, python):
     table = pd.DataFrame(customers(900))
     table.loc[::9, "label"] = "go"

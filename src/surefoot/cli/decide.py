@@ -107,11 +107,12 @@ def write_report(path: Path, outcome: "Outcome", evidence: "Evidence") -> Path:
 
 
 def print_outcome(outcome: "Outcome", json: bool, report: Path | None) -> None:
+    from surefoot.decisions.shortfalls import limits_of
     from surefoot.reports import decision_summary as summary
 
     result: dict[str, Any] = outcome.to_dict() | {"report": report and str(report)}
-    shortfalls = [stage.shortfall() for stage in outcome.stages if json]
-    for note in filter(None, [*outcome.notes(), *shortfalls]):
+    limits = [own for s in outcome.stages if json for own in limits_of(s)]
+    for note in [*outcome.notes(), *limits]:
         complain("Note", note)
     if json:
         print_json(result)

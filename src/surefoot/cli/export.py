@@ -29,18 +29,20 @@ def export(
     read_run(run)  # a mistake should not wait for torch to load
     require_extra("onnx", "Export")
 
+    from surefoot.decisions.shortfalls import limits_of
     from surefoot.models.classifier import decision_stages
     from surefoot.models.export import export_onnx
     from surefoot.models.reference import NO_REFERENCE
     from surefoot.progress import ConsoleProgress
-    from surefoot.reports.decision_summary import grounds_of
+    from surefoot.reports.decision_summary import grounds_of, promised
     from surefoot.runs.predicting import load_classifier
 
     with ConsoleProgress().stage("Exporting"):
         classifier = load_classifier(run, model)
         result = export_onnx(classifier, out, settings)
-    for shortfall in filter(None, (s.shortfall() for s in decision_stages(classifier, settings))):
-        complain("Note", shortfall)
+    stages = decision_stages(classifier, settings)
+    for note in (own for stage in stages if json for own in limits_of(stage)):
+        complain("Note", note)
     if settings.target_accuracy and settings.false_alarms is None and not classifier._reference:
         complain("Note", NO_REFERENCE)
     if json:
@@ -51,6 +53,9 @@ def export(
         say(f"Input: {takes['name']}, {takes['dtype']}, {shape}.")
     say(f"Outputs: {', '.join(result['outputs'])}.")
     say("The metadata holds the classes and the preprocessing, which surefoot.load_onnx applies.")
+    for stage in stages:
+        for line in promised(vars(stage) | {"shortfall": stage.shortfall()}):
+            say(with_flags(line))
     if result["stages"]:
         say(with_flags(" ".join(grounds_of(result["stages"][0]["basis"]))))
     if "unfamiliar" in result["outputs"]:

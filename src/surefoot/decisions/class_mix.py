@@ -40,14 +40,15 @@ class ClassMix(Stage):
         return np.asarray(log_softmax(logits.astype(np.float64)) + np.log(factors))
 
 
-def estimate_shares(probs: Floats, before: Floats) -> Floats:
+def estimate_shares(probs: Floats, before: Floats, repeats: Floats | float = 1.0) -> Floats:
     """The class shares that make a batch likeliest, by EM (Saerens, Latinne and Decaestecker).
 
-    `before` are the shares that the calibrated probabilities assume.
+    `before` are the shares that the calibrated probabilities assume. Each row counts `repeats`
+    times.
     """
     ratios, prior, shares = probs / before, _PRIOR_ROWS * len(before) * before, before
     for _ in range(1000):
-        rows = shares * ((1 / (ratios @ shares)) @ ratios) + prior
+        rows = shares * ((repeats / (ratios @ shares)) @ ratios) + prior
         last, shares = shares, rows / rows.sum()
         if np.abs(shares - last).max() < 1e-7:
             break

@@ -14,6 +14,7 @@ from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.scaling import Vector
 from surefoot.calibration.stage import Stage
 from surefoot.decisions.class_mix import ClassMix
+from surefoot.decisions.drift import rows_a_draw
 from surefoot.errors import listing, quietly
 
 RISK = 0.05
@@ -80,6 +81,17 @@ class Evidence:
     @property
     def weights(self) -> Floats:
         return self.class_weights[self.labels]
+
+    @property
+    def worth(self) -> float:
+        """How many independent rows these are worth, if those of a cluster are all alike."""
+        weights, draws = self.weights, rows_a_draw(self.predictions.clusters)
+        return float(weights.sum() ** 2 / (weights @ weights) / draws)
+
+    def predicted_counts(self) -> Floats:
+        """Of each class, in independent rows."""
+        counts = np.bincount(self.probs.argmax(axis=1), self.weights, self.predictions.classes)
+        return np.asarray(counts / counts.sum() * self.worth)
 
     def under(self, mix: ClassMix) -> "Evidence":
         """The same rows, as they stand for data with those class shares."""

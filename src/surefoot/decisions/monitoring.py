@@ -128,7 +128,7 @@ def chances_of_being_right(probs: Floats, evidence: Evidence) -> Floats:
     show the confidence to be too high.
     """
     before, guesses = _assumed_shares(evidence), probs.argmax(axis=1)
-    if mix := changed_mix(probs, before, _worth(evidence)):
+    if mix := changed_mix(probs, before, evidence.worth):
         ratios, shares = probs / mix.shares_before, np.array(mix.shares)
         # A row's own part in a rare class's share would confirm its prediction.
         own_part = ratios * shares / (ratios @ shares)[:, None] / len(probs)
@@ -143,10 +143,8 @@ def _without_labels(batch: Batch, evidence: Evidence) -> Iterator[Check]:
     confidence = evidence.probs.max(axis=1)
     low = np.quantile(confidence, _DOUBTFUL)
     yield _more_often("doubtful", batch.probs.max(axis=1) < low, batch, confidence < low, evidence)
-    classes = batch.probs.shape[1]
-    now = np.bincount(batch.probs.argmax(axis=1), minlength=classes) / batch.rows_a_draw
-    before = np.bincount(evidence.probs.argmax(axis=1), evidence.weights, classes)
-    yield _shift("class_shares", before / before.sum() * _worth(evidence), now, LEAST_CHANGE)
+    now = np.bincount(batch.probs.argmax(axis=1), minlength=batch.probs.shape[1])
+    yield _shift("class_shares", evidence.predicted_counts(), now / batch.rows_a_draw, LEAST_CHANGE)
 
 
 def _drift(drift: Drift, batch: Batch) -> Check:
@@ -186,7 +184,7 @@ def _with_labels(
         elif isinstance(stage, Sets):
             inside = np.pad(batch.probs[batch.is_labelled] >= stage.least, ((0, 0), (0, 1)))
             missed = ~inside[np.arange(len(labels)), labels]
-            yield _promise("coverage", missed, stage.coverage, draws, _worth(evidence))
+            yield _promise("coverage", missed, stage.coverage, draws, evidence.worth)
             if stage.per_class:
                 per_row = rows_a_draw(evidence.predictions.clusters)
                 known = {entry["class"]: entry["rows"] / per_row for entry in stage.classes}
@@ -202,7 +200,7 @@ def _more_often(
     name: str, marks: Array, batch: Batch, held_out: Array, evidence: Evidence
 ) -> Check:
     """Fisher's exact test, one-sided. It also suits marks beyond a held-out quantile."""
-    before, worth = float(np.average(held_out, weights=evidence.weights)), _worth(evidence)
+    before, worth = float(np.average(held_out, weights=evidence.weights)), evidence.worth
     hits, rows = _independent(marks, batch.rows_a_draw)
     p_value = betabinom.sf(hits - 1, rows, before * worth + 1, (1 - before) * worth + 1e-9)
     share, interval = float(marks.mean()), share_interval(marks.mean() * rows, rows)
@@ -293,9 +291,3 @@ def _is_right(evidence: Evidence) -> Array:
 
 def _assumed_shares(evidence: Evidence) -> Floats:
     return np.maximum(np.average(evidence.probs, axis=0, weights=evidence.weights), 1e-9)
-
-
-def _worth(evidence: Evidence) -> float:
-    """How many independent rows the held-out ones are worth."""
-    weights, draws = evidence.weights, rows_a_draw(evidence.predictions.clusters)
-    return float(weights.sum() ** 2 / (weights @ weights) / draws)

@@ -9,27 +9,34 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy.special import bdtrc
 
-from surefoot.arrays import Array
+from surefoot.arrays import Array, Floats
 from surefoot.calibration.stage import Stage
 from surefoot.decisions.abstention import Abstention
-from surefoot.decisions.class_mix import ClassMix
+from surefoot.decisions.class_mix import ClassMix, estimate_shares
 from surefoot.decisions.costs import Costs
+from surefoot.decisions.drift import same_shares_p_value
+from surefoot.decisions.evidence import Evidence
 from surefoot.decisions.sets import Sets
 from surefoot.decisions.settings import DecisionSettings
 from surefoot.errors import listing
 
 Kind = TypeVar("Kind", bound=Stage)
 _CHANCE = 0.001
+_FAR_OFF = 1.5
+"""Times the promised error, beyond which other class shares are worth a note."""
 
 
 @dataclass
 class Outcome:
-    out: Path
+    out: Path | None
     classes: Sequence[str]
     settings: DecisionSettings
     stages: Sequence[Stage]
     """Those that the settings added."""
+    evidence: Evidence | None
+    """That on which they were fitted, if it has every class's probability."""
     counts: Counter[str] = field(default_factory=Counter)
+    predictions: Counter[str] = field(default_factory=Counter)
     decisions: Counter[str] = field(default_factory=Counter)
     cost: float = 0.0
     unknown_labels: set[str] = field(default_factory=set)
@@ -46,6 +53,7 @@ class Outcome:
         codes = np.array([code_of.get(label, -1) for label in labels.tolist()])
         is_labelled, is_known = labels != "", codes >= 0
         self.unknown_labels.update(labels[is_labelled & ~is_known].tolist())
+        self.predictions.update(chunk["prediction"].tolist())
         marks = {
             "abstained": ~answered,
             "labelled": is_labelled,
@@ -68,7 +76,7 @@ class Outcome:
         return chunk
 
     def notes(self) -> list[str]:
-        unknown = listing(sorted(self.unknown_labels))
+        unknown = listing(map(repr, sorted(self.unknown_labels)))
         note = f"The model knows no class {unknown}, so those rows count as wrong."
         return [*([note] if unknown else []), *self.doubts()]
 
@@ -82,6 +90,8 @@ class Outcome:
                 "unflagged, so the promise may not hold for this input. surefoot monitor shows "
                 "what has changed."
             )
+        if settings.promises and not settings.adapt and self.evidence:
+            yield from self._of_class_shares(self.evidence)
         wrong, missed = counts["judged"] - counts["right"], counts["labelled"] - counts["covered"]
         target, coverage = settings.target_accuracy, sets.lower_bound if sets else None
         if (target and _is_above(wrong, counts["judged"], 1 - target)) or (
@@ -90,6 +100,32 @@ class Outcome:
             yield (
                 "The input's labels miss the promise by more than chance. Either these rows are "
                 "unlike the held-out ones, or their labels are of another quality."
+            )
+
+    def _of_class_shares(self, evidence: Evidence) -> Iterator[str]:
+        """If they have plainly changed, and each class's held-out error would miss the promise."""
+        predicted = np.array([self.predictions[name] for name in self.classes], float)
+        if same_shares_p_value(evidence.predicted_counts(), predicted) >= _CHANCE:
+            return
+        before, now = _shares_behind(predicted, evidence)
+
+        def mean(stage: Abstention | Sets, key: str) -> float:
+            known = [(s, c[key]) for s, c in zip(now, stage.classes, strict=True) if c["rows"]]
+            return float(sum(s * rate for s, rate in known) / sum(s for s, _ in known))
+
+        errors = []
+        if (abstention := self.stage(Abstention)) and (answered := mean(abstention, "answered")):
+            wrong = mean(abstention, "wrong") / answered
+            errors.append(("an accuracy", wrong, abstention.target_accuracy))
+        if sets := self.stage(Sets):
+            errors.append(("a coverage", 1 - mean(sets, "covered"), sets.coverage))
+        missed = [f"{n} of about {1 - e:.0%}" for n, e, aim in errors if e > _FAR_OFF * (1 - aim)]
+        if missed:
+            grown = int((now - before).argmax())
+            yield (
+                f"The class shares have changed: {self.classes[grown]!r} is about "
+                f"{now[grown]:.0%} of the input, and was {before[grown]:.0%}. So expect "
+                f"{' and '.join(missed)}, short of the promise. `adapt` allows for that."
             )
 
     def to_dict(self) -> dict[str, Any]:
@@ -130,6 +166,17 @@ class Outcome:
             "adapt": adapted if self.settings.adapt else None,
             "doubts": list(self.doubts()),
         }
+
+
+def _shares_behind(predicted: Floats, evidence: Evidence) -> tuple[Floats, Floats]:
+    """The held-out class shares, and those that best explain how often each class was predicted.
+
+    Counts are all that a streamed input leaves.
+    """
+    confusion = np.full((len(predicted),) * 2, 1e-9)
+    np.add.at(confusion, (evidence.probs.argmax(axis=1), evidence.labels), evidence.weights)
+    before = confusion.sum(axis=0) / confusion.sum()
+    return before, estimate_shares(confusion / confusion.sum(1, keepdims=True), before, predicted)
 
 
 def _is_above(count: int, rows: int, share: float) -> bool:

@@ -57,7 +57,7 @@ class Sets(Stage):
             least=least.tolist(),
             size=float(np.average(np.count_nonzero(evidence.probs >= least, 1), weights=weights)),
             lower_bound=None if per_class else float(rate.least_accuracy(SPENT * RISK)),
-            fewest_rows=math.ceil(unit * coverage / (1 - coverage) - _ROUNDING),
+            fewest_rows=math.ceil(unit * (coverage - _ROUNDING) / (1 - coverage)),
             classes=[
                 {"class": name, "rows": n, "covered": 1 - miss / n if n else None}
                 for name, n, miss in zip(names, rows, misses, strict=True)

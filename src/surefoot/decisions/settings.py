@@ -1,6 +1,7 @@
 """What a user can ask of a model's decisions, declared once for every command and for Python."""
 
 from dataclasses import dataclass, field, fields
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +39,16 @@ class DecisionSettings:
     def __post_init__(self) -> None:
         for name in ("target_accuracy", "coverage"):
             share = getattr(self, name)
-            if share is not None and (isinstance(share, str) or not 0 < share < 1):
-                given = repr(share) if isinstance(share, str) else f"{share:g}"
+            if share is not None and not (isinstance(share, Real) and 0 < float(share) < 1):
+                given = f"{share:g}" if isinstance(share, Real) else repr(share)
                 raise InputError(f"`{name}` must lie between 0 and 1, as 0.98 does, not {given}.")
-        if isinstance(self.false_alarms, str) or not 0 <= self.false_alarm_rate < 1:
+        if not isinstance(self.false_alarms, Real | None) or not 0 <= self.false_alarm_rate < 1:
             raise InputError(
                 f"`false_alarms` is a share below 1, such as 0.01, not {self.false_alarms!r}."
             )
+        for name in ("per_class", "adapt"):
+            if (value := getattr(self, name)) not in (True, False, None):
+                raise InputError(f"`{name}` is True or False, not {value!r}.")
         if not isinstance(self.costs, str | Path | None):
             raise InputError("`costs` is the path of a table. Save the costs as one, such as CSV.")
         if self.per_class and not self.promises:

@@ -1,10 +1,16 @@
-"""What to tell a user whose held-out rows are too few for a promise."""
+"""What to tell a user whose held-out rows are too few for a promise, or show its limits."""
 
 import math
 from typing import Any
 
-from surefoot.decisions.evidence import TRUE_CLASSES
+from scipy.special import bdtrc
+
+from surefoot.calibration.stage import Stage
+from surefoot.decisions.evidence import RISK, TRUE_CLASSES
 from surefoot.errors import listing
+
+_NOTABLE = 2
+"""A class is named if its error is this many times the promised one."""
 
 
 def rounded_up(rows: float) -> int:
@@ -35,3 +41,36 @@ def thin_classes(
         else "Add labelled rows of it, or drop `per_class`."
     )
     return f"{aim} takes {fewest:,} of its rows, and {have}. {result}{fix}"
+
+
+def neglected_class(promise: dict[str, Any]) -> str | None:
+    """Names the class that fares worst, if its error is far above what is promised overall, and
+    chance does not explain that. `promise` has a stage's fields.
+    """
+    known = [c for c in promise.get("classes", ()) if c["rows"]]
+    if not known:
+        return None
+    if is_set := "coverage" in promise:
+        allowed, errors = 1 - promise["coverage"], [1 - c["covered"] for c in known]
+    else:
+        allowed, errors = 1 - promise["target_accuracy"], [c["wrong"] for c in known]
+    notable = [
+        (error, c["class"])
+        for error, c in zip(errors, known, strict=True)
+        if error > _NOTABLE * allowed
+        and bdtrc(round(error * c["rows"]) - 1, c["rows"], allowed) < RISK / len(known)
+    ]
+    if not notable:
+        return None
+    error, name = max(notable)
+    fate = (
+        f"{name!r} is missing from {error:.0%} of its rows' sets"
+        if is_set
+        else f"{error:.0%} of the rows of {name!r} are answered wrongly"
+    )
+    return f"The promise does not hold for every class: {fate}. `per_class` bounds that."
+
+
+def limits_of(stage: Stage) -> list[str]:
+    """What a user must be told even where the promise itself is not printed."""
+    return [note for note in (neglected_class(vars(stage)), stage.shortfall()) if note]

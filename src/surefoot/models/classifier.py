@@ -16,7 +16,9 @@ from surefoot.data.corpus import Columns, Raw, as_tuples
 from surefoot.data.readers.new_samples import Block, Reader
 from surefoot.decisions.class_mix import ClassMix
 from surefoot.decisions.evidence import Evidence
+from surefoot.decisions.outcome import Outcome
 from surefoot.decisions.settings import DecisionSettings
+from surefoot.decisions.shortfalls import limits_of
 from surefoot.decisions.stages import decided, passed_through, stage_from_dict
 from surefoot.errors import InputError, shown, warn
 from surefoot.features.encoding import Encoder, as_pretrained, encoder_from_dict, encoder_to_dict
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
     import pandas
 
 IF_DAMAGED = "Copy it again, or train into a new folder."
+_FEWEST_TO_DOUBT = 30
+"""Fewer rows seldom show that they are unlike the held-out ones, and a service cannot wait."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,9 +114,17 @@ class Classifier:
         """
         import pandas
 
-        stages, chunks = answers(self, DecisionSettings.named(settings), samples)
-        for shortfall in filter(None, (stage.shortfall() for stage in stages)):
-            warn(shortfall)
+        asked = DecisionSettings.named(settings)
+        stages, blocks = answers(self, asked, samples)
+        chunks = list(blocks)
+        cautions = [own for stage in stages for own in limits_of(stage)]
+        if asked.promises and len(chunks[0]["id"]) >= _FEWEST_TO_DOUBT:
+            outcome = Outcome(None, self.classes, asked, stages, evidence_of(self, asked))
+            for chunk in chunks:
+                outcome.count(chunk)
+            cautions += outcome.doubts()
+        for caution in cautions:
+            warn(caution)
         tables = [pandas.DataFrame(chunk) for chunk in chunks]
         return pandas.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
 

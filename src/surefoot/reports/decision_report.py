@@ -1,5 +1,6 @@
 """The page of `predict --report` and `decide --report`."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from surefoot.decisions.costs import Curve
+from surefoot.decisions.shortfalls import neglected_class
 from surefoot.reports import decision_summary as summary
 from surefoot.reports.figures import BLUE, GREEN, GREY, ORANGE, inline_svg, new_figure, styled
 from surefoot.reports.opening import KeyFigure, Opening, Tone
@@ -15,27 +17,30 @@ from surefoot.reports.pages import write_page
 
 
 def write_decision_report(path: Path, result: summary.Result, curves: Sequence[Curve]) -> None:
-    lines = (line.replace("`per_class`", "--per-class") for line in summary.findings(result))
     doubts: list[str] = result["doubts"]
-    verdict, *reasons = [*lines, *doubts]
+    verdict, *reasons = map(_with_flags, [*doubts, *summary.findings(result)])
     costs = result["costs"]
     write_page(
         path,
         "decisions.html",
         name=Path(result["out"]).name,
         opening=Opening(list(_key_figures(result)), verdict, _tone(result), reasons, []),
-        grounds=summary.grounds(result),
+        grounds=[*map(_with_flags, summary.grounds(result))],
         classes=summary.class_table(result),
         decisions=costs and summary.decision_table(costs),
         figures=[svg for curve in curves for svg in _figures(curve, costs["cost"])],
     )
 
 
+def _with_flags(line: str) -> str:
+    return re.sub(r"`(adapt|label_file|per_class)`", lambda m: f"--{m[1]}".replace("_", "-"), line)
+
+
 def _tone(result: summary.Result) -> Tone:
     promises = [stage for stage in (result["abstention"], result["sets"]) if stage]
     if result["doubts"] or any(promise["shortfall"] for promise in promises):
         return "bad"
-    return "unsure" if any(map(summary.neglected_class, promises)) else "good"
+    return "unsure" if any(map(neglected_class, promises)) else "good"
 
 
 def _key_figures(result: summary.Result) -> Iterator[KeyFigure]:
@@ -48,9 +53,9 @@ def _key_figures(result: summary.Result) -> Iterator[KeyFigure]:
         promise = f"for a coverage of {100 * sets['coverage']:g}%"
         yield KeyFigure("Classes a set", f"{sets['input']['size']:.2f}", meaning=promise)
     if costs := result["costs"]:
-        interval = " to ".join(f"{end:,.4g}" for end in costs["interval"])
-        rival = f"the likeliest class: {costs['cost_of_likeliest']:,.4g}"
-        yield KeyFigure("Cost a row", f"{costs['cost']:,.4g}", interval, rival)
+        interval = " to ".join(map(summary.amount, costs["interval"]))
+        rival = f"the likeliest class: {summary.amount(costs['cost_of_likeliest'])}"
+        yield KeyFigure("Cost a row", summary.amount(costs["cost"]), interval, rival)
 
 
 def _figures(curve: Curve, cheapest: float) -> list[Markup]:

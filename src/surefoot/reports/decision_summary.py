@@ -4,20 +4,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from surefoot.decisions.evidence import RISK, TRUE_CLASSES
+from surefoot.decisions.shortfalls import neglected_class
 from surefoot.errors import listing
 
 Result = dict[str, Any]
-_NOTABLE = 2
-"""A class is named if its error is this many times the target's."""
-_FEWEST_TO_NAME = 10
 
 
 def findings(result: Result) -> Iterator[str]:
     """Options are in backticks."""
     if abstention := result["abstention"]:
-        yield from _of_abstention(abstention, result["n"])
+        yield from promised(abstention)
+        left, rows = abstention["abstained"], result["n"]
+        yield f"Left to a person: {left:,} of {rows:,} rows ({left / rows:.1%})."
     if sets := result["sets"]:
-        yield from _of_sets(sets)
+        yield from promised(sets)
+        yield _of_sets(sets["input"])
     if costs := result["costs"]:
         yield from _of_costs(costs)
     if adapt := result["adapt"]:
@@ -31,6 +32,15 @@ def findings(result: Result) -> Iterator[str]:
     if result["accuracy"] is not None:
         which = "the answered rows'" if abstention else "the input's"
         yield f"Accuracy against {which} labels: {result['accuracy']:.1%}."
+
+
+def promised(stage: Result) -> Iterator[str]:
+    """What a stage, with its `shortfall`, promises on any input, and what it does not."""
+    if "target_accuracy" in stage:
+        yield from _promised_accuracy(stage)
+    elif "coverage" in stage:
+        yield from _promised_coverage(stage)
+    yield from filter(None, (neglected_class(stage), stage["shortfall"]))
 
 
 def grounds(result: Result) -> list[str]:
@@ -75,19 +85,13 @@ def decision_table(costs: Result) -> tuple[list[str], list[list[str]]]:
     return ["decision", "rows of the input", "held-out share", "precision", "recall"], rows
 
 
-def neglected_class(promise: Result) -> tuple[str, float] | None:
-    """The class that fares worst and its error, if that is far above what is promised overall."""
-    known = [c for c in promise["classes"] if c["rows"] >= _FEWEST_TO_NAME]
-    if "coverage" in promise:
-        level, errors = promise["coverage"], {c["class"]: 1 - c["covered"] for c in known}
-    else:
-        level, errors = promise["target_accuracy"], {c["class"]: c["wrong"] for c in known}
-    worst = max(errors.items(), key=lambda entry: entry[1], default=None)
-    return worst if worst and worst[1] > _NOTABLE * (1 - level) else None
-
-
 def percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.1%}"
+
+
+def amount(cost: float) -> str:
+    """Money has no exponent."""
+    return f"{cost:,.0f}" if abs(cost) >= 1000 else f"{cost:.4g}"
 
 
 def _of_shares(adapt: Result) -> str:
@@ -99,7 +103,7 @@ def _of_shares(adapt: Result) -> str:
     return f"The probabilities are corrected for the input's class shares: {shares}."
 
 
-def _of_abstention(abstention: Result, rows: int) -> Iterator[str]:
+def _promised_accuracy(abstention: Result) -> Iterator[str]:
     target, per_class = abstention["target_accuracy"], abstention["ruled_out_below"] is not None
     if threshold := abstention["threshold"]:
         error = f"{100 * (1 - target):.4g}%"
@@ -111,19 +115,10 @@ def _of_abstention(abstention: Result, rows: int) -> Iterator[str]:
             f"{threshold['coverage']:.1%} of the held-out rows and is right on "
             f"{threshold['accuracy']:.1%} of those."
         )
-        if worst := neglected_class(abstention):
-            yield (
-                f"That does not hold for every class: {worst[1]:.0%} of the rows of {worst[0]!r} "
-                "are answered wrongly. `per_class` bounds that."
-            )
-    if abstention["shortfall"]:
-        yield abstention["shortfall"]
-    left = abstention["abstained"]
-    yield f"Left to a person: {left:,} of {rows:,} rows ({left / rows:.1%})."
 
 
-def _of_sets(sets: Result) -> Iterator[str]:
-    of_input, scope = sets["input"], "the rows of each class" if sets["per_class"] else "the rows"
+def _promised_coverage(sets: Result) -> Iterator[str]:
+    scope = "the rows of each class" if sets["per_class"] else "the rows"
     if sets["per_class"] or not sets["shortfall"]:
         bound = sets["lower_bound"]
         yield (
@@ -131,15 +126,11 @@ def _of_sets(sets: Result) -> Iterator[str]:
             "on average over draws of the held-out rows"
             + ("." if bound is None else f"; with {1 - RISK:.0%} confidence, for {bound:.1%}.")
         )
-    if worst := neglected_class(sets):
-        yield (
-            f"That does not hold for every class: {worst[0]!r} is missing from {worst[1]:.0%} of "
-            "its rows' sets. `per_class` bounds that."
-        )
-    if sets["shortfall"]:
-        yield sets["shortfall"]
+
+
+def _of_sets(of_input: Result) -> str:
     covered = of_input["covered"]
-    yield (
+    return (
         f"The input's sets have {of_input['size']:.2f} classes on average"
         + f", and {of_input['empty']:,} are empty" * bool(of_input["empty"])
         + ("." if covered is None else f". {covered:.1%} hold their row's label.")
@@ -147,10 +138,10 @@ def _of_sets(sets: Result) -> Iterator[str]:
 
 
 def _of_costs(costs: Result) -> Iterator[str]:
-    low, high = costs["interval"]
+    low, high = map(amount, costs["interval"])
     yield (
-        f"The cheapest decisions cost {costs['cost']:,.4g} a held-out row (95%: {low:,.4g} to "
-        f"{high:,.4g}). Always taking the likeliest class costs {costs['cost_of_likeliest']:,.4g}."
+        f"The cheapest decisions cost {amount(costs['cost'])} a held-out row (95%: {low} to "
+        f"{high}). Always taking the likeliest class costs {amount(costs['cost_of_likeliest'])}."
     )
     if (cost := costs["input"]["cost"]) is not None:
-        yield f"Against the input's labels they cost {cost:,.4g} a row."
+        yield f"Against the input's labels they cost {amount(cost)} a row."

@@ -65,7 +65,7 @@ def decide_file(
         stages = (replace(stage, classes=[], basis=basis_alone),)  # its two classes are made up
 
     columns, names = decided(stages, probs), new.class_names
-    outcome = Outcome(out, names, settings, stages)
+    outcome = Outcome(out, names, settings, stages, evidence if rows.complete else None)
     predicted = np.array(names)[new.top().predicted]
     outcome.count(
         columns

@@ -13,7 +13,7 @@ from surefoot.decisions.stages import recalibrator_among
 from surefoot.errors import InputError, shown
 from surefoot.files.own_outputs import keeping
 from surefoot.files.table_writer import write_table
-from surefoot.models.classifier import Classifier, answers, read_classifier
+from surefoot.models.classifier import Classifier, answers, evidence_of, read_classifier
 from surefoot.models.reference import read_reference
 from surefoot.paths import user_path
 from surefoot.runs import layout
@@ -73,7 +73,8 @@ def write_predictions(
         if out.samefile(user_path(source)):
             raise InputError(f"{shown(out)} is the input, and would be lost. Give another `out`.")
     stages, chunks = answers(classifier, settings, source, id_column)
-    outcome = Outcome(out, classifier.classes, settings, stages)
+    evidence = evidence_of(classifier, settings) if settings.promises else None
+    outcome = Outcome(out, classifier.classes, settings, stages, evidence)
     with keeping(out):
         write_table(out, map(outcome.count, chunks))
     return outcome
