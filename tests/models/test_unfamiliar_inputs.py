@@ -54,6 +54,16 @@ def test_other_samples_are_flagged_and_like_ones_seldom(kind, given):
     assert model.decide(strange).unfamiliar.all()
 
 
+def test_words_that_training_never_met_make_a_text_unfamiliar_and_move_no_probability():
+    data, alike, _ = data_of("text")
+    model = surefoot.load(train(data, model="linear", encoder="none"))
+    usual = model.decide(alike).sort_values("unfamiliarity").index[0]
+    texts = [alike.text[usual], f"zqx jjvvk xxqz {alike.text[usual]} kkzzj qqvx"]
+    decided = model.decide(texts)
+    assert decided.unfamiliar.tolist() == [False, True]
+    assert decided.confidence[0] == decided.confidence[1]
+
+
 @pytest.mark.parametrize("kind", ["text finetuned", "images frozen", "images finetuned"])
 def test_with_a_pretrained_model(own, kind):
     data, given = own(kind)

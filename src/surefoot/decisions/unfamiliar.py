@@ -15,6 +15,8 @@ from surefoot.calibration.scaling import Temperature
 from surefoot.errors import quietly
 
 NEIGHBOURS = 3
+UNKNOWN_TERM = -2
+"""Among positions in a vocabulary, a term that it lacks."""
 FURTHEST = 10.0
 """A standardized value is cut off here, so that one wild cell cannot set the scale for all."""
 _MOST_OTHERS = 5_000
@@ -55,6 +57,13 @@ class Space:
             points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
         return np.asarray(points)
 
+    def unknown_shares(self, inputs: Array) -> Floats:
+        """Of each text's terms. Its point cannot show the words that training never met."""
+        if len(self.mean):
+            return np.zeros(len(inputs))
+        unknown = (inputs == UNKNOWN_TERM).sum(axis=1)
+        return np.asarray(unknown / np.maximum(unknown + (inputs >= 0).sum(axis=1), 1))
+
 
 @dataclass(frozen=True)
 class Detector:
@@ -90,7 +99,8 @@ class Detector:
     def distances(self, inputs: Array, groups: tuple[Integers, Integers] | None = None) -> Floats:
         """`groups` number the samples and `rows`. A sample is not compared with its own group."""
         points, by_angle = self.space.points(inputs), self.space.by_angle
-        return _mean_distances(points, self.points.T, self.squares, NEIGHBOURS, by_angle, groups)
+        found = _mean_distances(points, self.points.T, self.squares, NEIGHBOURS, by_angle, groups)
+        return found + self.space.unknown_shares(inputs)
 
     def scores(self, distances: Floats, logits: Floats) -> Floats:
         return distances + self.entropy_weight * self._entropy(logits)

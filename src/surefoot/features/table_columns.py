@@ -144,7 +144,8 @@ def _folded(cell: str) -> str:
 
 def _flags(positions: Array, count: int) -> Array:
     flags = np.zeros((len(positions), count + 1), bool)
-    np.put_along_axis(flags, positions, True, axis=1)  # padding lands in the spare last column
+    # Padding and unknown terms land in the spare last column.
+    np.put_along_axis(flags, positions.clip(PADDING), True, axis=1)
     return flags[:, :count]
 
 

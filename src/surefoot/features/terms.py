@@ -13,6 +13,7 @@ import numpy as np
 
 from surefoot.arrays import Array
 from surefoot.data.corpus import Raw
+from surefoot.decisions.unfamiliar import UNKNOWN_TERM
 
 VOCABULARY = 1 << 15
 PADDING = -1
@@ -31,7 +32,10 @@ _COMMON_IN_ENGLISH = frozenset(
 
 @dataclass(frozen=True)
 class Terms:
-    """The encoder that gives each text's terms as positions in a vocabulary."""
+    """The encoder that gives each text's terms as positions in a vocabulary.
+
+    The terms that it lacks come last, as `UNKNOWN_TERM`. To a model they are padding.
+    """
 
     block: ClassVar[int] = 1024
     columns: tuple[str, ...]
@@ -63,9 +67,9 @@ class Terms:
     def encode(self, raw: Raw) -> Array:
         positions, known = np.full((len(raw), self.width), PADDING, np.int32), self._positions
         for row, text in enumerate(raw.texts(self.columns)):
-            found = [known[term] for term in terms(text, self.version) if term in known][
-                : self.width
-            ]
+            own = list(terms(text, self.version))
+            found = [known[term] for term in own if term in known][: self.width]
+            positions[row, : len(own)] = UNKNOWN_TERM
             positions[row, : len(found)] = found
         return positions
 

@@ -21,6 +21,7 @@ from surefoot.data.corpus import Raw
 from surefoot.decisions.costs import Costs
 from surefoot.decisions.settings import DecisionSettings
 from surefoot.decisions.stages import decided, passed_through
+from surefoot.decisions.unfamiliar import UNKNOWN_TERM
 from surefoot.errors import InputError, listing, warn
 from surefoot.features.encoding import as_pretrained, encoder_to_dict
 from surefoot.features.pretrained import Pretrained
@@ -180,6 +181,7 @@ def _example(encoder: Any, model: Model, rows: int, width: int) -> tuple[str, Te
         known = len(encoder.vocabulary) if isinstance(encoder, Terms) else encoder.known_tokens
         ids = torch.randint(max(1, known), (rows, width), generator=random, dtype=torch.int32)
         ids[1:, width // 2 :] = PADDING
+        ids[1:, width // 2] = UNKNOWN_TERM if is_bag else PADDING
         return "terms" if is_bag else "tokens", ids
     noise = torch.randn(rows, *model.sample_shape, generator=random)
     mean, spread = (torch.tensor(values, dtype=torch.float32) for values in model.statistics())

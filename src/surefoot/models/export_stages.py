@@ -13,7 +13,7 @@ from surefoot.calibration.stage import Stage
 from surefoot.decisions.abstention import Abstention
 from surefoot.decisions.costs import Costs
 from surefoot.decisions.sets import Sets
-from surefoot.decisions.unfamiliar import FURTHEST, NEIGHBOURS, Detector, Space
+from surefoot.decisions.unfamiliar import FURTHEST, NEIGHBOURS, UNKNOWN_TERM, Detector, Space
 from surefoot.errors import InputError
 
 _SHORTEST_STRETCH = 1e-6
@@ -108,6 +108,9 @@ def flag(
     logs = (logits / detector.temperature).log_softmax(dim=1)
     entropy = -(logs.exp() * logs).sum(dim=1)
     scores = (nearest + squares).relu().sqrt().mean(dim=1) + detector.entropy_weight * entropy
+    if not len(detector.space.mean):
+        unknown, known = (own.float().sum(dim=1) for own in (inputs == UNKNOWN_TERM, inputs >= 0))
+        scores = scores + unknown / (unknown + known).clamp_min(1)
     lower = (scores.double()[:, None] > _exact(detector.held_out)).float().sum(dim=1)
     return {
         "unfamiliar": scores.double() > _exact(detector.limit(false_alarms)),

@@ -67,9 +67,9 @@ def make_reference(
     points = np.concatenate([space.points(inputs) for _, inputs in _blocks(kept)])
     detector, (own, others) = Detector.around(points, space), _shared_groups(held_out, kept)
     distances = [detector.distances(x, (own[rows], others)) for rows, x in _blocks(held_out)]
-    # Terms tell less of meaning than the model does, and pixels or tokens far less.
+    # Pixels and tokens tell far less of meaning than the model does.
     is_raw = not is_frozen and (pretrained or seen.part.inputs.ndim == 4)
-    entropy_worth = 2.0 if is_raw else 0.5 if len(space.mean) else 1.0
+    entropy_worth = 2.0 if is_raw else 0.5
     predictions = Predictions(held_out.labels, logits, True)
     detector = detector.fitted(np.concatenate(distances), predictions, entropy_worth)
     counted = train.take(order[:_MOST_COUNTED])
