@@ -169,7 +169,7 @@ def resplit(frame):
 def dropped_suspects(x, y, random):
     suspect = surefoot.score((x, y), model="linear", progress=False).suspect
     pd.DataFrame({"id": np.flatnonzero(suspect), "label": "drop"}).to_csv("drop.csv", index=False)
-    return x, y, {"label_file": "drop.csv"}
+    return x, y, {"label_file": "drop.csv"} if suspect.any() else {}
 
 
 def checked(x, y, random):

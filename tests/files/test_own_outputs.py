@@ -130,3 +130,19 @@ def test_predict_keeps_the_training_data_and_corrections(cli, no_report):
     Path("train.csv").write_text("corrected")
     assert "train.kept-2.csv" in cli(*predict).err
     assert [Path(f"train.kept-{n}.csv").read_text() for n in (1, 2)] == [data, "corrected"]
+
+
+@pytest.mark.parametrize("header", ["id,label,drawn", "ID;label;True_Label"])
+def test_no_output_takes_the_place_of_checks(header, cli, no_report):
+    cli("train", write_csv("train.csv", questions()), "--out", "run", "--model", "linear")
+    checks = f"{header}\n" + ("0,bank,random\n" if "," in header else "0;bank;food\n")
+    FILE.write_text(checks)
+    held = ("run/validation.npz", "--fit-on", "run/validation.npz")
+    for command in (
+        ("predict", "run", "train.csv"),
+        ("decide", *held, "--coverage", 0.9),
+        ("recalibrate", *held),
+    ):
+        ended = cli(*command, "--out", FILE)
+        assert ended.status == 2 and "holds checks" in ended.err
+    assert FILE.read_text() == checks

@@ -61,6 +61,7 @@ def recalibrate(
     if image_root or model:
         raise InputError("`image_root` and `model` are for a run's folder. Drop them.")
 
+    from surefoot.data.check_files import refuse_to_replace_checks
     from surefoot.files.calibrator_files import Calibrator, rewrite_predictions
     from surefoot.files.own_outputs import keeping
     from surefoot.files.prediction_files import read_predictions
@@ -76,6 +77,7 @@ def recalibrate(
         raise InputError(
             "That would overwrite a file of this command. Give `out` and `save` new names."
         )
+    refuse_to_replace_checks(out)
     flags.check_encoding(encoding, file, fit_on)
     layout = flags.layout_of(**layout_flags, encoding=encoding)
     assumptions = []

@@ -21,8 +21,9 @@ from surefoot.data.label_files import (
 )
 from surefoot.errors import InputError, counted, listing, shown, suggest
 from surefoot.files.label_cells import spelling_key
+from surefoot.files.own_outputs import is_own
 from surefoot.files.table import Table
-from surefoot.files.tables import read_table
+from surefoot.files.tables import is_table, read_table, read_table_chunks
 from surefoot.labels.checks import Checks
 from surefoot.labels.votes import Votes
 
@@ -47,6 +48,20 @@ class CheckFile:
     classes: tuple[str, ...]
     """The data's, and then any that the checks add."""
     notes: tuple[str, ...]
+
+
+def refuse_to_replace_checks(out: Path) -> None:
+    """Checks are hours of a person's work, so not even a kept copy makes room for an output."""
+    if not (out.is_file() and is_table(out)) or is_own(out):
+        return
+    try:
+        first = next(read_table_chunks(out, 100))
+    except InputError:
+        return
+    if first.find("id") and (first.find(DRAWN) or first.find(ANSWER)):
+        raise InputError(
+            f"{shown(out)} holds checks, which are never replaced. Give another `out`."
+        )
 
 
 def read_checks(path: Path, corpus: Corpus, classes: tuple[str, ...], labels: Array) -> CheckFile:

@@ -76,7 +76,7 @@ def sample_positions(
         ids += corpus.unlabelled.ids.tolist()
     elif corpus.unlabelled:
         kind = f"labelled {kind}"
-    fix = "Use the ids that `surefoot score` writes for this data."
+    fix = "Is the file of other data? `surefoot score` and `surefoot review` write this data's ids."
     positions = np.array(id_positions(table, ids, kind, fix, repeats=repeats), np.int64)
     check_unmoved(table, corpus, positions)
     return positions

@@ -11,6 +11,16 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_ANNOTATORS = 30
+_SMALLEST_GAIN = 0.01
+
+
+def is_still_gaining(curve: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether the second half of the checks raised the share of right labels by a point.
+
+    >>> [is_still_gaining([{"value": v} for v in (0.6, 0.8, last)]) for last in (0.805, 0.82)]
+    [False, True]
+    """
+    return bool(curve and curve[-1]["value"] - curve[len(curve) // 2]["value"] >= _SMALLEST_GAIN)
 
 
 def has_random_checks(noise: Mapping[str, Any]) -> bool:
@@ -66,7 +76,8 @@ def _with_checks(noise: Mapping[str, Any]) -> Iterator[str]:
         )
         return
     if wrong is not None:
-        yield f"About {wrong:.0%} of the given labels are wrong ({_interval(noise['interval'])})."
+        whose = "consensus" if noise.get("votes") else "given"
+        yield f"About {wrong:.0%} of the {whose} labels are wrong ({_interval(noise['interval'])})."
     if accuracy := checked["accuracy"]:
         yield (
             f"On true classes the model is right on about {accuracy['value']:.0%} "

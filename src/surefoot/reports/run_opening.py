@@ -9,7 +9,7 @@ from surefoot.calibration.intervals import share_interval
 from surefoot.calibration.verdict import NO_EVIDENCE
 from surefoot.errors import counted, listing
 from surefoot.reports.findings import is_small, verdict_sentence
-from surefoot.reports.labels import has_random_checks
+from surefoot.reports.labels import has_random_checks, is_still_gaining
 from surefoot.reports.opening import (
     KeyFigure,
     Opening,
@@ -49,7 +49,8 @@ def run_opening(
         figure = _share_figure("True accuracy", accuracy["value"], accuracy["interval"], meaning)
         figures = [figure, *figures[1:]] if is_on_checks else [figures[0], figure, *figures[1:]]
     if noise.get("interval"):
-        figures.append(_share_figure("Wrong labels", noise["wrong"], noise["interval"], "as given"))
+        meaning = "of the votes' consensus" if noise.get("votes") else "as given"
+        figures.append(_share_figure("Wrong labels", noise["wrong"], noise["interval"], meaning))
     return Opening(figures, verdict_sentence(judging), verdict_tone(judging), reasons, steps)
 
 
@@ -116,6 +117,8 @@ def _next_steps(saved: Audit, judging: Audit, folder: str, noise: dict[str, Any]
             "These figures are agreement with the given labels. If those may be wrong, check some: "
             "`surefoot review DATA --checked checks.csv`"
         )
+    elif is_still_gaining(noise["checked"].get("curve") or ()):
+        yield "Check more labels, since the last ones still gained: `surefoot review`, as before."
     if missed := _never_found(saved):
         yield f"Add samples of {missed}, or merge rare classes, and train again."
     if _needs_recalibration(judging):

@@ -8,12 +8,13 @@ import numpy as np
 from surefoot.arrays import Integers
 from surefoot.labels.checks import FEWEST_RANDOM, confusions, estimate_share
 from surefoot.labels.targets import NO_LABEL
+from surefoot.reports.labels import is_still_gaining
 from surefoot.reviewing.findings import Known
 from surefoot.runs.calibrating import commonest_confusions
 
 _FEWEST_TO_JUDGE = 200
 """The first 100 checks are random, so the chosen ones show their worth only after those."""
-_SMALLEST_GAIN, _FEW_WRONG = 0.01, 0.05
+_FEW_WRONG = 0.05
 
 
 def wrong_labels(known: Known, given: Integers) -> dict[str, Any]:
@@ -62,7 +63,7 @@ def advice(
             f"Over the last {last['checks'] - half['checks']:,} checks, the share of right labels "
             f"went from {half['value']:.0%} to {last['value']:.0%}."
         )
-        if last["value"] - half["value"] >= _SMALLEST_GAIN:
+        if is_still_gaining(curve):
             said = "go", "More checks still pay", reason
         else:
             reason += " A small gain could hide in that. More checks still narrow the intervals."

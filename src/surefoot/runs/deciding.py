@@ -11,6 +11,7 @@ from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.recalibrators import fit_recalibrator, recalibrated
 from surefoot.calibration.stage import Stage
 from surefoot.data.audit_columns import with_sampling
+from surefoot.data.check_files import refuse_to_replace_checks
 from surefoot.data.label_files import Names
 from surefoot.decisions.abstention import Abstention
 from surefoot.decisions.evidence import GIVEN_LABELS, Basis, Evidence, calibrated_apart, probs_of
@@ -42,6 +43,7 @@ def decide_file(
     cluster_column: str | None,
 ) -> tuple[Outcome, Evidence, list[str]]:
     """Write `path`'s rows with their decisions. The last result is what reading them assumed."""
+    refuse_to_replace_checks(out)
     held = read_predictions(fit_on, layout)
     rows = with_sampling(held.predictions, held, None, cluster_column)
     classes = rows.class_names if rows.complete else None

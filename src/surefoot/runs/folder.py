@@ -108,6 +108,8 @@ class RunFolder:
         idle = (Options.model_fields.keys() - active for active in (written, self.options.active))
         changes = differences(stored.get("identity", {}), self.identity, *idle)
         if changes and holds_training(self.path):
+            checks = self.options.checked
+            has_checks = checks is not None and self.path.resolve() in checks.resolve().parents
             raise InputError(
                 f"{shown(self.path)} holds a different run:\n"
                 + "".join(f"  {change}\n" for change in changes)
@@ -116,7 +118,8 @@ class RunFolder:
                     self.first_release
                     and stored.get("identity", {}).get("data") != self.identity["data"]
                 )
-                + "Give another `out`, or delete that folder to start afresh."
+                + "Give another `out`"
+                + ("." if has_checks else ", or delete that folder to start afresh.")
             )
 
     def _recipe_toml(self) -> str:
