@@ -1,6 +1,5 @@
 """The protocols of a learner, and of the model that it gives."""
 
-import os
 import platform
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -146,12 +145,13 @@ class Learner:
     @contextmanager
     def machine(self) -> Iterator[dict[str, Any]]:
         """Set up the threads and the device, and describe them."""
-        from threadpoolctl import threadpool_limits
+        from threadpoolctl import threadpool_info, threadpool_limits
 
         threads = self.options.threads
         about = {"device": "cpu", "hardware": platform.machine(), "precision": "fp32"}
         with ExitStack() as stack:
-            found = about | {"threads": threads or os.cpu_count(), "compile": False, "torch": None}
+            in_use = threads or max((pool["num_threads"] for pool in threadpool_info()), default=1)
+            found = about | {"threads": in_use, "compile": False, "torch": None}
             if self.options.pretrained:
                 from surefoot.learners.network.machine import using_machine
 
