@@ -119,6 +119,9 @@ def test_a_costly_network_trains_once_and_without_the_random_checks(monkeypatch,
     job = prepare((images, given), request(None, options))
     taught = labelled(job, Progress())[0].data.train
     assert ((taught.targets.weights == 0) == (taught.rows < 90)).all()
+    assert taught.targets.soft is None
+    confusions = pd.crosstab(true, given, normalize="index").to_numpy()
+    np.testing.assert_allclose(taught.targets.noise.matrix, confusions, atol=0.1)
     run = train((images, given), test=pictures(300, seed=1), **options)
     assert run.validation.n == 90
     assert run.test.accuracy > 0.9

@@ -10,6 +10,7 @@ from scipy.special import log_softmax, softmax
 from surefoot.arrays import Floats, Integers
 from surefoot.labels.checks import FEWEST_RANDOM, Checks, Share, estimate_share
 from surefoot.labels.label_model import Clues, LabelModel
+from surefoot.labels.noise import Noise
 from surefoot.labels.targets import Targets
 from surefoot.seeds import Stream, generator
 
@@ -66,6 +67,23 @@ class Corrections:
         checked = np.isin(np.arange(len(soft)), known.rows)
         weights = np.where(checked, _CHECKED_WEIGHT, 1.0)
         return Targets(self.labels, self.clues.classes, soft, weights, checked)
+
+    def given_with_noise(self) -> Targets | None:
+        """The labels as given, with the confusions that a network's loss is to allow for.
+
+        None where that cannot carry what the checks know: of rows without a label, or a new class.
+        """
+        classes, checks = self.clues.classes, self.checks
+        if self.weights is None or not np.array_equal(np.unique(self.labels), np.arange(classes)):
+            return None
+        counts = self.probabilities().T @ self.clues.given + 1 / classes
+        wrong = float(1 - counts.trace() / counts.sum())
+        matrix = counts / counts.sum(axis=1, keepdims=True)
+        noise = Noise(rate=wrong, matrix=matrix.tolist(), wrong=wrong)
+        labels = self.labels.copy()
+        labels[checks.rows] = checks.answers
+        checked = np.isin(np.arange(len(labels)), checks.rows)
+        return Targets(labels, classes, None, np.ones(len(labels)), checked, noise)
 
     def true_classes(self, rows: Integers, logits: Floats) -> Floats:
         """The best guess for `rows`, given a learner's held-out `logits` for them too.

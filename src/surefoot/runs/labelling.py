@@ -61,7 +61,8 @@ def labelled(job: Job, progress: Progress) -> tuple[Job, Labelling | None]:
             targets = corrections.targets()
     else:
         targets = Targets(given, clues.classes, clues.given, (given != NO_LABEL).astype(float))
-    return _with_targets(job, targets), Labelling(given, targets, corrections, agreed)
+    taught = corrections.given_with_noise() if corrections and _outgrows_its_folds(job) else None
+    return _with_targets(job, taught or targets), Labelling(given, targets, corrections, agreed)
 
 
 def gather_clues(
@@ -103,6 +104,14 @@ def can_refit(job: Job) -> bool:
     corpus = job.data.corpus
     pixels = len(corpus.train.ids) * prod(train.part.inputs.shape[1:])
     return corpus.kind != "images" or bool(options.pretrained) or pixels <= _MOST_PIXELS_TO_REFIT
+
+
+def _outgrows_its_folds(job: Job) -> bool:
+    """A network that starts from scratch ends far better than its briefly trained folds.
+
+    Targets that rest on their predictions would teach it their mistakes.
+    """
+    return not (can_refit(job) or job.options.finetune)
 
 
 def _cross_predicted(job: Job, samples: Samples, progress: Progress) -> Floats:

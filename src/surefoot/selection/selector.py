@@ -55,7 +55,7 @@ class Selector:
         self.rounds = list(self.schedule)
         """Those after the current one are a forecast where the options' `sizes_are_open`."""
         self.index = 0
-        self.noise = Noise()
+        self.noise = targets.noise or Noise()
         self.last_pool: Integers | None = None
         self.observed = np.full(len(targets) if self._observes else 0, np.nan)
         self.history = History(
@@ -134,8 +134,8 @@ class Selector:
 
     def expect(self, noise: Noise) -> None:
         """Take a new estimate of the label noise, for later scores and later rounds' sizes."""
-        self.noise = noise
-        self.rounds[self.index + 1 :] = self.schedule.after(self.round, noise)
+        self.noise = self.targets.noise or noise  # checks know better than any estimate
+        self.rounds[self.index + 1 :] = self.schedule.after(self.round, self.noise)
 
     def choose(self, embeddings: Floats | None = None) -> Choice:
         """This changes the policy's state, so call it once a round."""
