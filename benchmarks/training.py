@@ -85,6 +85,7 @@ def prepared(arguments):
     # On a GPU one more round goes first, in which the step is captured.
     warmup = 2 if torch.cuda.is_available() else 1
     given = {"model": arguments.model, "train_size": arguments.samples, "lr": 0.01}
+    given["precision"] = arguments.precision
     return prepare(
         arguments.data, request("max-entropy", {**given, "warmup": warmup, "rounds": warmup + 1})
     )
@@ -144,6 +145,7 @@ def main():
     parser.add_argument("--model", default="small", choices=BUILT_IN)
     parser.add_argument("--samples", type=int, default=6400, help="a multiple of 128")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--precision", default="auto", help="Surefoot's; the peers keep fp32")
     parser.add_argument("--concurrent", type=int, help="also time this many runs at once")
     parser.add_argument("--quick", action="store_true", help="without Lightning and the start-up")
     arguments = parser.parse_args()

@@ -14,6 +14,7 @@ from surefoot.data.corpus import Raw
 from surefoot.features import int8
 from surefoot.features.hub import pin
 from surefoot.features.pretrained import Pretrained
+from surefoot.features.products import with_linear_layers
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
 from surefoot.runs.job import prepare
@@ -91,10 +92,22 @@ def test_an_outlier_costs_other_tokens_no_digits_in_int8(tokens):
     model, inputs = torch.nn.Sequential(torch.nn.Linear(96, 40)), torch.randn(1, tokens, 96) + 1
     inputs[0, -1, 5] = 1e4
     with torch.no_grad():
-        right, found = model(inputs), int8.with_int8_products(model)(inputs)
+        right, found = model(inputs), with_linear_layers(model, int8.Int8Linear)(inputs)
     errors = (found - right).norm(dim=2) / right.norm(dim=2)
     assert errors.min() > 1e-4
     assert (errors[0, :-1] < 0.02).all() and errors[0, -1] < 0.1
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_features_are_the_same_whichever_library_multiplies(pretrained, monkeypatch):
+    data = write_csv("rows.csv", questions())
+    run = surefoot.train(data, model="linear", encoder=pretrained["text"], progress=False)
+    raw, found = Raw(cells={"text": np.array([row["text"] for row in questions(9)], object)}), []
+    for is_zen5 in (False, True):
+        monkeypatch.setattr("surefoot.features.pretrained.is_zen5", lambda answer=is_zen5: answer)
+        encoder = surefoot.load(run)._encoder
+        found.append(encoder.encode(raw))
+    np.testing.assert_allclose(*found, atol=1e-5)
 
 
 def test_a_run_predicts_with_the_features_that_it_was_trained_on(pretrained, monkeypatch):

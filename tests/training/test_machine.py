@@ -18,10 +18,13 @@ _RULE = machine._is_bf16_faster
         ("avx2", "fp32"),
         ("avx2 avx512_f avx512_bf16", "fp32"),
         ("avx2 avx512_f avx512_bf16 amx_bf16", "bf16"),
+        ("avx2 avx512_f avx512_bf16 sse4a", "fp32"),
+        ("avx2 avx512_f avx512_bf16 avx512_vp2intersect", "fp32"),
+        ("avx2 avx512_f avx512_bf16 avx512_vp2intersect sse4a", "bf16"),
         ("neon bf16", "fp32"),
     ],
 )
-def test_a_cpu_gets_bf16_only_with_amx(features, precision, monkeypatch):
+def test_a_cpu_gets_bf16_only_where_it_was_measured_faster(features, precision, monkeypatch):
     monkeypatch.setattr(machine, "_is_bf16_faster", _RULE)  # whatever SUREFOOT_TEST_BF16 says
     monkeypatch.setattr(
         torch.cpu, "get_capabilities", lambda: dict.fromkeys(features.split(), True)

@@ -4,8 +4,6 @@ Each output's weights have their own scale, and so has each token's input. One s
 batch, as in torch's dynamic quantization, lets a few outliers cost all other tokens their digits.
 """
 
-import copy
-
 import torch
 from torch import Tensor, nn
 
@@ -28,14 +26,9 @@ def round_weights(model: nn.Module) -> None:
             layer.weight.copy_(whole * steps[:, None])
 
 
-def with_int8_products(model: nn.Module) -> nn.Module:
-    """A copy that shares the model's tensors, and rounds each linear layer's inputs too."""
-    shared: dict[int, object] = {id(t): t for t in (*model.parameters(), *model.buffers())}
-    shared |= {id(m): _Int8Linear(m) for m in model.modules() if type(m) is nn.Linear}
-    return copy.deepcopy(model, shared)
+class Int8Linear(nn.Module):
+    """It rounds its inputs too."""
 
-
-class _Int8Linear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight, layer.bias  # some models read them

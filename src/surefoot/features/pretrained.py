@@ -17,8 +17,9 @@ from surefoot.data.readers.pictures import ValueRange, from_array, in_threads, o
 from surefoot.errors import InputError, warn
 from surefoot.features.backbone import Backbone, load
 from surefoot.features.hub import Pinned, is_whole
-from surefoot.features.int8 import has_int8_products, round_weights, with_int8_products
+from surefoot.features.int8 import Int8Linear, has_int8_products, round_weights
 from surefoot.features.own_steps import Steps, own_steps
+from surefoot.features.products import OneDnnLinear, is_zen5, with_linear_layers
 from surefoot.features.terms import PADDING
 
 _MOST_TOKENS = 256
@@ -89,8 +90,11 @@ class Pretrained:
         return backbone
 
     @cached_property
-    def _int8_backbone(self) -> torch.nn.Module:
-        return with_int8_products(self.backbone.cpu())
+    def _cpu_backbone(self) -> torch.nn.Module:
+        backbone = self.backbone.cpu()
+        if self.int8 and has_int8_products():
+            return with_linear_layers(backbone, Int8Linear)
+        return with_linear_layers(backbone, OneDnnLinear) if is_zen5() else backbone
 
     @cached_property
     def side(self) -> int:
@@ -120,8 +124,8 @@ class Pretrained:
     def load(self) -> torch.nn.Module:
         """The frozen model, on its device and ready to encode."""
         self.probe()
-        if self.int8 and self.device.type == "cpu" and has_int8_products():
-            return self._int8_backbone
+        if self.device.type == "cpu":
+            return self._cpu_backbone.cpu()
         return self.backbone.to(self.device)
 
     def encode(self, raw: Raw) -> Array:
