@@ -1,6 +1,6 @@
 """Both studies on all of CIFAR-10, the most telling arms first.
 
-    python benchmarks/findings/full_scale.py CIFAR10 [--resnets] [--out FOLDER]
+    python benchmarks/findings/full_scale.py CIFAR10 [--resnets] [--only STUDY] [--out FOLDER]
 
 Stop it at any time, as with `timeout 540`: the same command goes on from the last checkpoint.
 `small` needs about 25 hours of one core. `--resnets` trains the studies' own networks, for a GPU.
@@ -41,12 +41,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cifar")
     parser.add_argument("--resnets", action="store_true")
+    parser.add_argument("--only", choices=RESNETS)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--out", type=Path, default=Path("runs/findings"))
     given = parser.parse_args()
     # On a GPU the curriculum study's arms are the ones that finish soon.
     steps = sorted(STEPS, key=lambda step: step[0]) if given.resnets else STEPS
     for name, arms in steps:
+        if given.only not in (None, name):
+            continue
         out = given.out / f"{name}-{'resnet' if given.resnets else 'full'}"
         spec = read_study(name, arms, given.resnets)
         print(surefoot.study(spec, data=given.cifar, out=out, workers=given.workers), flush=True)
