@@ -129,6 +129,7 @@ def print_outcome(outcome: "Outcome", json: bool, report: Path | None) -> None:
     if grounds := summary.grounds(result):
         say()
         say(with_flags(" ".join(grounds)))
+    assert outcome.out
     say(f"Wrote {counted(result['n'], 'prediction')}: {shown(outcome.out)}", wrap=False)
     if report:
         say(f"Report: {shown(report)}", wrap=False)
