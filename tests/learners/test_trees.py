@@ -97,8 +97,10 @@ def test_a_blend_of_a_table_exports(cli, monkeypatch):
 
 
 @allowing(*TINY_RUN)
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("values", [[0.0], [7.0], [1e-40, -1e-40, 0]])
 def test_with_nothing_to_split_boosting_gives_the_classes_shares(values):
     x, y = np.resize(values, (80, 2)), np.arange(80) % 4 == 0
     run = train((x, y.astype(int)), model="boosting", recalibrate="none")
     np.testing.assert_allclose(surefoot.load(run).predict(x[:1]), [[0.75, 0.25]], atol=0.01)
+    assert np.isfinite(surefoot.load(run).decide(x[:1]).unfamiliarity).all()

@@ -108,7 +108,8 @@ class Classifier:
         Examples
         --------
         >>> run = surefoot.train("digits", model="linear", progress=False)
-        >>> table = surefoot.load(run).decide([[[0] * 8] * 8], target_accuracy=0.9, coverage=0.9)
+        >>> model, blank = surefoot.load(run), [[[0] * 8] * 8]
+        >>> table = model.decide(blank, target_accuracy=0.9, coverage=0.9, per_class=True)
         >>> list(table.columns[:5])
         ['id', 'prediction', 'confidence', 'abstain', 'set']
         """

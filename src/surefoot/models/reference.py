@@ -142,7 +142,7 @@ def _of_dates(encoder: TableFeatures, train: Samples, columns: Columns) -> Array
 
 def _signed(scale: Floats) -> Floats:
     signs = generator(0, Stream.REFERENCE, 1).choice([-1, 1], len(scale))
-    return np.asarray(scale * signs, np.float32)
+    return np.asarray(np.minimum(scale, np.finfo(np.float32).max) * signs, np.float32)
 
 
 def _blocks(samples: Samples) -> Iterator[tuple[slice, Array]]:
