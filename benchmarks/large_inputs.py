@@ -110,8 +110,10 @@ def main():
     parser.add_argument("--folder", type=Path, help="keeps the inputs and the runs")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
+        folder = given.folder or Path(scratch)
+        folder.mkdir(parents=True, exist_ok=True)
         for name in given.cases or CASES:
-            for title, command in CASES[name](given.folder or Path(scratch), given.rows):
+            for title, command in CASES[name](folder, given.rows):
                 print("{:40}{:8.1f} s of CPU{:7.2f} GB".format(title, *measured(*command)))
 
 
