@@ -121,6 +121,52 @@ def test_text_from_the_first_answer_to_a_run_with_the_pages_figures(serve, visit
     assert Path("data.csv").read_bytes() == before
 
 
+@pytest.fixture
+def browsing(serve, visit):
+    """All of 20 samples on one page of Browse, with the focus on the first."""
+    write_csv("data.csv", customers(20))
+    page = visit(serve("data.csv").url)
+    go(page, "Browse")
+    page.get_by_role("button", name="All", exact=True).click()
+    expect(page.locator(".card")).to_have_count(20)
+    page.locator(".card").first.focus()
+    return page
+
+
+def test_a_list_that_arrives_after_an_undo_does_not_bring_the_answers_back(browsing):
+    page, held = browsing, []
+    page.route("**/api/samples", lambda route: held.append((route, route.fetch())))
+    for key in "ak":
+        page.keyboard.press(key)
+    saved(page, 20)
+    while not held:
+        page.wait_for_timeout(20)
+    page.route("**/api/save", lambda route: None)
+    page.keyboard.press("z")
+    old_card = page.query_selector(".card")
+    for route, response in held:
+        route.fulfill(response=response)
+    old_card.wait_for_element_state("hidden")
+    page.keyboard.press("a")
+    assert page.locator(".selection b").text_content() == "20 selected"
+
+
+def test_the_key_after_a_dialog_closes_reaches_the_list(browsing):
+    page = browsing
+    for key in "ac":
+        page.keyboard.press(key)
+    # The focus cannot go back to a card that was drawn anew, so it lingers in the dialog.
+    is_open_again = page.evaluate("""async () => {
+      document.querySelector(".card").remove();
+      document.querySelector("dialog").close();
+      await null;
+      const key = new KeyboardEvent("keydown", { key: "c", bubbles: true });
+      document.activeElement.dispatchEvent(key);
+      return Boolean(document.querySelector("dialog[open]"));
+    }""")
+    assert is_open_again
+
+
 def test_a_table_is_browsed_corrected_in_bulk_and_trained_on(serve, visit, cli, no_report):
     rows = customers(300)
     oldest = sorted(range(300), key=lambda index: rows[index]["age"])[-90::30]

@@ -44,7 +44,10 @@ export function catchingUp() {
 
 /** A modal dialog that removes itself when it closes. It has the keys while it is open. */
 export function dialog(title, style, ...content) {
-  const element = h(`dialog.${style}`, { "aria-label": title, onclose: () => element.remove() });
+  const element = h(`dialog.${style}`, { "aria-label": title });
+  // The close event comes a frame late, and until then a closed dialog can take the next key.
+  const removeIfClosed = () => element.open || element.remove();
+  new MutationObserver(removeIfClosed).observe(element, { attributeFilter: ["open"] });
   const close = button("Close", () => element.close(), { key: "Esc", style: "quiet" });
   fill(element, h("div.dialog-top", {}, h("h2", {}, title), close), content);
   element.addEventListener("click", (event) => event.target === element && element.close());

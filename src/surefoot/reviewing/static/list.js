@@ -30,11 +30,15 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
     seen = "",
     isFailed;
   const selected = new Map();
+  /** Answers by row that the reply to the latest request may not know of. */
+  const newerAnswers = new Map();
   const [items, pager, bar] = [h("div.items"), h("div.pager"), h("div.selection")];
   const element = h("div.list", {}, pager, items, bar);
 
   async function load({ anew = true } = {}) {
     const request = ++requests;
+    newerAnswers.clear();
+    applyNewerAnswers();
     try {
       const found = anew ? await call("listing", { query: query() }) : listing;
       const start = anew ? 0 : page * PAGE,
@@ -42,6 +46,7 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
       const loaded = await call("samples", { rows });
       if (request !== requests) return;
       [listing, samples, isFailed] = [found, loaded, false];
+      applyNewerAnswers();
       if (anew) [page, anchor] = [0, null];
       if (anew) selected.clear();
       for (const sample of samples) if (selected.has(sample.row)) selected.set(sample.row, sample);
@@ -51,6 +56,11 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
       isFailed = true;
       if (!samples.length) fill(items, placeholder("The list cannot be loaded", error.message));
     }
+  }
+
+  function applyNewerAnswers() {
+    for (const { row, now } of pendingEdits()) newerAnswers.set(row, now);
+    for (const sample of samples) sample.answer = newerAnswers.get(sample.row) ?? sample.answer;
   }
 
   /** Nothing but chance may pick a random row, so a first answer here is a chosen one. */
@@ -257,8 +267,7 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
     const { answered, work, error } = store.state;
     if (store.outbox.length) {
       // After an undo, the next key must not find the old answers here.
-      const pending = new Map(pendingEdits().map(({ row, now }) => [row, now]));
-      for (const sample of samples) sample.answer = pending.get(sample.row) ?? sample.answer;
+      applyNewerAnswers();
       if (!listing) fill(items, catchingUp());
       seen = "";
       return;
