@@ -135,17 +135,16 @@ def browsing(serve, visit):
 
 def test_a_list_that_arrives_after_an_undo_does_not_bring_the_answers_back(browsing):
     page, held = browsing, []
-    page.route("**/api/samples", lambda route: held.append((route, route.fetch())))
-    for key in "ak":
-        page.keyboard.press(key)
+    page.route("**/api/samples", lambda route: held.append(route))
+    with page.expect_request("**/api/samples"):
+        for key in "ak":
+            page.keyboard.press(key)
     saved(page, 20)
-    while not held:
-        page.wait_for_timeout(20)
-    page.route("**/api/save", lambda route: None)
+    page.route("**/api/save", lambda route: None)  # so the server never hears of the undo
     page.keyboard.press("z")
     old_card = page.query_selector(".card")
-    for route, response in held:
-        route.fulfill(response=response)
+    for route in held:
+        route.continue_()
     old_card.wait_for_element_state("hidden")
     page.keyboard.press("a")
     assert page.locator(".selection b").text_content() == "20 selected"
