@@ -132,7 +132,7 @@ def study(
     slots = slots_for(plan, workers)
     tracking = tracking.in_experiment(folder.path.name)
     folder.begin(manifest(plan))
-    tasks = make_tasks(plan, folder, secrets.token_hex(8), tracking)
+    tasks = make_tasks(plan, folder, secrets.token_hex(8), tracking, are_sent=workers != 0)
     reporter.say(f"{len(plan.arms):,} arms, {len(plan.runs):,} runs, {len(tasks):,} to train.")
     if tasks and slurm:
         shared, settings = clusters.mark_shared(plan, folder), plan.spec.slurm

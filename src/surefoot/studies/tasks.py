@@ -41,7 +41,8 @@ class Task:
     teacher_key: str | None
     data: bytes
     asked: bytes
-    tracking: bytes
+    tracking: bytes | Tracking
+    """Not packed for the caller's own process, where a callback must see its own variables."""
     launch: str
     """Names this start of the study: a worker keeps the data that it read for the same one."""
 
@@ -50,7 +51,9 @@ class Task:
         return f"{self.arm}, seed {self.seed}"
 
 
-def make_tasks(plan: Plan, folder: StudyFolder, launch: str, tracking: Tracking) -> list[Task]:
+def make_tasks(
+    plan: Plan, folder: StudyFolder, launch: str, tracking: Tracking, *, are_sent: bool
+) -> list[Task]:
     """The runs that have not ended yet."""
     packed: dict[Any, bytes] = {}
 
@@ -74,7 +77,7 @@ def make_tasks(plan: Plan, folder: StudyFolder, launch: str, tracking: Tracking)
             teacher_key=run.teacher_key,
             data=pack(run.arm.data, hashable(run.arm.data)),
             asked=pack(run.arm.asked, run.arm),
-            tracking=pack(tracking, Tracking),
+            tracking=pack(tracking, Tracking) if are_sent else tracking,
             launch=launch,
         )
         for run in plan.runs
@@ -119,7 +122,8 @@ def _train(task: Task) -> None:
             "on this worker. Start the study again."
         )
     context = {"arm": task.arm, "seed": task.seed}
-    tracking = replace(pickle.loads(task.tracking), name=task.title, context=context)
+    tracking = pickle.loads(task.tracking) if isinstance(task.tracking, bytes) else task.tracking
+    tracking = replace(tracking, name=task.title, context=context)
     make_run(job, task.folder.run(task.key), Progress(), keeps_reference=False, tracking=tracking)
 
 
