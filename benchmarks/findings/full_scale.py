@@ -2,13 +2,18 @@
 
     python benchmarks/findings/full_scale.py CIFAR10 [--resnets] [--only STUDY] [--out FOLDER]
 
-Stop it at any time, as with `timeout 540`: the same command goes on from the last checkpoint.
+Stop it at any time, as with `timeout -s INT 540`: the same command goes on from its checkpoints.
 `small` needs about 25 hours of one core. `--resnets` trains the studies' own networks, for a GPU.
+Runs that are in records/ are not trained again, and new ones are added there. To train them all
+anew, give `--records` an empty folder.
 """
 
 import argparse
 import tomllib
 from pathlib import Path
+
+import record
+import wrong_in_pools
 
 import surefoot
 
@@ -44,6 +49,7 @@ def main() -> None:
     parser.add_argument("--only", choices=RESNETS)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--out", type=Path, default=Path("runs/findings"))
+    parser.add_argument("--records", type=Path, default=record.RECORDS)
     given = parser.parse_args()
     # On a GPU the curriculum study's arms are the ones that finish soon.
     steps = sorted(STEPS, key=lambda step: step[0]) if given.resnets else STEPS
@@ -52,7 +58,12 @@ def main() -> None:
             continue
         out = given.out / f"{name}-{'resnet' if given.resnets else 'full'}"
         spec = read_study(name, arms, given.resnets)
-        print(surefoot.study(spec, data=given.cifar, out=out, workers=given.workers), flush=True)
+        record.restore(out, given.records)
+        try:
+            print(surefoot.study(spec, data=given.cifar, out=out, workers=given.workers))
+        finally:
+            wrong_in_pools.measure(out, given.cifar)
+            record.keep(out, given.records)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
+from record import WRONG_IN_POOLS
 
 from surefoot.reports.figures import BLUE, GREY, PALETTE, VERMILION, new_figure, styled
 from surefoot.reports.study_summary import metric_name
@@ -40,9 +41,8 @@ class Study:
 
     def wrong_in_pool(self, arm):
         """By seed and round; None where the pool is not the easiest samples under noise."""
-        shares = json.loads((self.folder / "wrong_in_pools.json").read_text())
-        keys = [run["key"] for run in self.arms[arm]["runs"]]
-        return [shares[key] for key in keys] if keys[0] in shares else None
+        files = [run.out / WRONG_IN_POOLS for run in self.runs(arm)]
+        return [json.loads(file.read_text()) for file in files] if files[0].exists() else None
 
 
 def arm_rows(study):

@@ -1,17 +1,21 @@
 """The share of wrong labels in each round's pool, for a study's curricula under label noise.
 
-    python benchmarks/findings/wrong_in_pools.py STUDY_FOLDER
+    python benchmarks/findings/wrong_in_pools.py STUDY_FOLDER [DATA]
 
-It writes wrong_in_pools.json there, by run. The c-scores come from the cache that the study filled.
+It writes wrong_in_pools.json in each such run, with c-scores from the cache that the study filled.
 """
 
 import json
 import sys
 from pathlib import Path
 
+from record import WRONG_IN_POOLS
+
+from surefoot.files.atomic import write_json
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
 from surefoot.runs.job import prepare
+from surefoot.runs.layout import RESULT
 from surefoot.runs.run import read_run
 from surefoot.runs.score_sources import upfront_scores
 from surefoot.selection.selector import Selector
@@ -33,16 +37,15 @@ def wrong_in_pools(data, out):
     return [float(is_wrong[pool].mean()) for pool in pools]
 
 
-def main(study):
-    shares = {
-        key: wrong_in_pools(arm["data"], study / "runs" / key)
-        for arm in json.loads((study / "study.json").read_text())["arms"]
-        if arm["options"].get("label_noise") and arm["options"]["order"] == "easy-first"
-        for key in arm["runs"]
-        if (study / "runs" / key / "result.json").exists()
-    }
-    (study / "wrong_in_pools.json").write_text(json.dumps(shares))
+def measure(study, data=None):
+    if not (study / "study.json").exists():
+        return
+    for arm in json.loads((study / "study.json").read_text())["arms"]:
+        if arm["options"].get("label_noise") and arm["options"]["order"] == "easy-first":
+            for out in (study / "runs" / key for key in arm["runs"]):
+                if (out / RESULT).exists() and not (out / WRONG_IN_POOLS).exists():
+                    write_json(out / WRONG_IN_POOLS, wrong_in_pools(data or arm["data"], out))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    measure(Path(sys.argv[1]), *sys.argv[2:])
