@@ -97,3 +97,8 @@ def open_page():
 def no_report(monkeypatch):
     """Drawing takes longer than these tests' training, and has tests of its own."""
     monkeypatch.setattr("surefoot.runs.training.write_run_report", lambda run, path: None)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr("surefoot.reports.study_report._figures", lambda *_: [])

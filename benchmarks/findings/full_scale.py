@@ -60,7 +60,8 @@ def main() -> None:
         spec = read_study(name, arms, given.resnets)
         record.restore(out, given.records)
         try:
-            print(surefoot.study(spec, data=given.cifar, out=out, workers=given.workers))
+            found = surefoot.study(spec, data=given.cifar, out=out, workers=given.workers)
+            print(found, flush=True)
         finally:
             wrong_in_pools.measure(out, given.cifar)
             record.keep(out, given.records)

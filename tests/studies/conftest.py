@@ -64,8 +64,3 @@ def own(tmp_path, no_report):
             },
         },
     }
-
-
-@pytest.fixture
-def no_figures(monkeypatch):
-    monkeypatch.setattr("surefoot.reports.study_report._figures", lambda *_: [])

@@ -74,8 +74,7 @@ def test_a_studys_workers_call_back_and_log(cli):
     assert logged == pytest.approx(study.arms["a/b"]["test"]["accuracy"]["mean"])
 
 
-def test_a_study_in_this_process_calls_the_callback_itself_and_not_a_copy(monkeypatch):
-    monkeypatch.setattr("surefoot.reports.study_report._figures", lambda *_: [])
+def test_a_study_in_this_process_calls_the_callback_itself_and_not_a_copy(no_figures):
     told, spec = [], {"data": "digits", "seeds": [3, 7], "arms": {"linear": {}}}
     surefoot.study(spec, workers=0, progress=False, callback=told.append)
     assert [(entry["arm"], entry["seed"]) for entry in told] == [("linear", 3), ("linear", 7)]
