@@ -17,7 +17,7 @@ import numpy as np
 import torch
 import transformers
 from PIL import Image
-from plain_loops import clock
+from plain_loops import DEVICE, clock
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import RepeatedStratifiedKFold
 from sklearn.pipeline import make_pipeline
@@ -39,7 +39,7 @@ BATCH = 32
 def plain_model(kind):
     folder = pin(MODELS[kind]).folder
     transformers.logging.disable_progress_bar()
-    model = transformers.AutoModel.from_pretrained(folder).eval()
+    model = transformers.AutoModel.from_pretrained(folder).eval().to(DEVICE)
     if kind == "text":
         return model, transformers.AutoTokenizer.from_pretrained(folder)
     return model, transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
@@ -55,16 +55,19 @@ def plain_loop(kind, columns, raw):
         if kind == "text":
             batch = prepare(
                 some, padding=True, truncation=True, max_length=256, return_tensors="pt"
-            )
+            ).to(DEVICE)
             mask = batch["attention_mask"][..., None]
-            (model(**batch).last_hidden_state * mask).sum(dim=1) / mask.sum(dim=1)
+            ((model(**batch).last_hidden_state * mask).sum(dim=1) / mask.sum(dim=1)).cpu()
         else:
-            model(**prepare([Image.open(f).convert("RGB") for f in some], return_tensors="pt"))
+            batch = prepare([Image.open(f).convert("RGB") for f in some], return_tensors="pt")
+            model(**batch.to(DEVICE)).pooler_output.cpu()
 
 
 @functools.cache
 def encoder(kind, columns, int8):
-    return Pretrained.for_training(pin(MODELS[kind]), True, columns, None, None, int8)
+    made = Pretrained.for_training(pin(MODELS[kind]), True, columns, None, None, int8)
+    made.use_device(DEVICE)
+    return made
 
 
 def surefoot_loop(int8, kind, columns, raw):
@@ -85,16 +88,18 @@ def speed(corpus, samples, repeats):
     contenders = {
         "plain loop": plain_loop,
         "Surefoot": functools.partial(surefoot_loop, False),
-        "with int8": functools.partial(surefoot_loop, True),
     }
+    if DEVICE == "cpu":
+        contenders["with int8"] = functools.partial(surefoot_loop, True)
     spawn = multiprocessing.get_context("spawn")
     processes = {name: ProcessPoolExecutor(1, spawn) for name in contenders}
 
     def turn(name, raw):
         return processes[name].submit(seconds, contenders[name], *given, raw).result()
 
+    # A GPU also tunes its kernels to each shape that it meets.
     for name in contenders:
-        turn(name, raw.take(np.arange(4)))
+        turn(name, raw.take(np.arange(4)) if DEVICE == "cpu" else raw)
     took = np.array([[turn(name, raw) for name in contenders] for _ in range(repeats)]).T
     for name, own in zip(contenders, took, strict=True):
         gains = took[0] / own

@@ -22,7 +22,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import torch
-from plain_loops import clock, lightning_loop, plain_loop
+from plain_loops import clock, lightning_loop, plain_loop, tuned_loop
 
 from surefoot.learners.network.architectures import BUILT_IN
 from surefoot.learners.network.batches import Batch
@@ -157,7 +157,7 @@ def main():
         show("start to first step", [seconds_to_first_step(arguments) for _ in range(3)], "s", 1)
     times = defaultdict(list)
     with ExitStack() as stack:
-        contenders = [plain_loop, surefoot_loop]
+        contenders = [plain_loop, surefoot_loop] + [tuned_loop] * torch.cuda.is_available()
         contenders += [lightning_loop] * bool(find_spec("lightning") and not arguments.quick)
         processes = {c: stack.enter_context(ProcessPoolExecutor(1, SPAWN)) for c in contenders}
         for _ in range(arguments.repeats + 1):
@@ -165,7 +165,7 @@ def main():
                 for name, value in process.submit(turn, contender, arguments).result().items():
                     times[name].append(value)
     took = {name: np.array(values[1:]) for name, values in times.items()}
-    peers = [name for name in ("plain loop", "Lightning", "bare step") if name in took]
+    peers = [n for n in ("plain loop", "tuned loop", "Lightning", "bare step") if n in took]
     for name in (*peers, "Surefoot", "evaluation"):
         show(name, arguments.samples / took[name], "images/s")
     for name in peers:

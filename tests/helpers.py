@@ -1,5 +1,9 @@
 """Small data, and a model that tells what it was trained on."""
 
+import json
+import os
+import subprocess
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -65,6 +69,31 @@ class CtrlC(Progress):
 def interrupt(data, out, after, recipe=None, **given):
     with pytest.raises(KeyboardInterrupt):
         make_run(prepare(data, request(recipe, given)), Path(out), CtrlC(after))
+
+
+def flags(given):
+    return [f"--{option.replace('_', '-')}={value}" for option, value in given.items()]
+
+
+def on_two_ranks(commands, cards="01"):
+    Path("commands.json").write_text(json.dumps(commands))
+    environment = os.environ | {"WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo"}
+    with Path("log").open("w") as log:
+        ranks = [
+            subprocess.Popen(
+                [sys.executable, ROOT / "tests" / "training" / "one_rank.py"],
+                env=environment | {"RANK": rank, "LOCAL_RANK": card, "LOCAL_WORLD_SIZE": "2"},
+                stdout=log,
+                stderr=log,
+            )
+            for rank, card in zip("01", cards, strict=True)
+        ]
+    try:
+        assert [rank.wait(400) for rank in ranks] == [0, 0], Path("log").read_text()[-6000:]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    return [Path(f"statuses-{rank}.txt").read_text().split() for rank in "01"]
 
 
 def weights(out):

@@ -1,6 +1,6 @@
 """Both studies on all of CIFAR-10, the most telling arms first.
 
-    python benchmarks/findings/full_scale.py CIFAR10 [--resnets] [--only STUDY] [--out FOLDER]
+    python benchmarks/findings/full_scale.py CIFAR10 [--resnets] [--compile] [--only STUDY]
 
 Stop it at any time, as with `timeout -s INT 540`: the same command goes on from its checkpoints.
 `small` needs about 25 hours of one core. `--resnets` trains the studies' own networks, for a GPU.
@@ -46,6 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cifar")
     parser.add_argument("--resnets", action="store_true")
+    parser.add_argument("--compile", action="store_true")
     parser.add_argument("--only", choices=RESNETS)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--out", type=Path, default=Path("runs/findings"))
@@ -58,6 +59,7 @@ def main() -> None:
             continue
         out = given.out / f"{name}-{'resnet' if given.resnets else 'full'}"
         spec = read_study(name, arms, given.resnets)
+        spec["options"]["compile"] = given.compile
         record.restore(out, given.records)
         try:
             found = surefoot.study(spec, data=given.cifar, out=out, workers=given.workers)

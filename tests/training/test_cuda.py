@@ -1,23 +1,29 @@
 """The CUDA path. benchmarks/gpu.sh runs these, and then the benchmark."""
 
 import gc
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import pictures, train
+from helpers import SHARED_SAMPLES, TINY_RUN, allowing, flags, on_two_ranks, pictures, train
+from own_data import questions, tiny_image_model, tiny_text_model, write_csv
+from own_loops import LABELS, SHRINKING, logits_of, plain_rounds
 
 import surefoot
 from surefoot import SurefootWarning
+from surefoot.learners.network.parallel import as_one_of_several_ranks
 from surefoot.learners.network.step import GraphedStep
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
 from surefoot.runs.job import prepare
+from surefoot.runs.run import read_run
 from surefoot.runs.training import make_run
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA and SUREFOOT_TEST_CUDA=1"),
     pytest.mark.usefixtures("no_report"),
+    allowing(*TINY_RUN, SHARED_SAMPLES, "Wrong labels alone"),
 ]
 DATA = pictures(300, side=16)
 # The rate is low so that rounding differences stay small; the last batch of a round is short.
@@ -54,6 +60,58 @@ def test_the_gpu_trains_as_the_cpu_does_and_its_model_loads_there():
     assert losses(on_gpu)[:2] == pytest.approx(losses(on_cpu)[:2], rel=0.03)
     predicted = surefoot.load(on_gpu).predict(DATA[0]).argmax(1)
     assert (predicted == np.load("gpu/test.npz")["logits"].argmax(1)).mean() > 0.98
+
+
+def test_auto_trains_on_the_gpu_as_on_the_cpu():
+    given = {"epochs": 4, "batch_size": 16, "lr": 0.002, "precision": "fp32"}
+    given |= {"label_noise": 0.4, "noisy_validation": True}
+    on_gpu, on_cpu = (train(DATA, device, device=device, **given) for device in ("cuda", "cpu"))
+    assert losses(on_gpu)[:2] == pytest.approx(losses(on_cpu)[:2], rel=0.03)
+
+
+@pytest.mark.parametrize("finetune", [False, True])
+@pytest.mark.parametrize("kind", ["images", "text"])
+def test_a_pretrained_model_gives_on_the_gpu_what_it_gives_on_the_cpu(monkeypatch, kind, finetune):
+    data, model = DATA, tiny_image_model("images")
+    if kind == "text":
+        data, model = write_csv("rows.csv", questions()), tiny_text_model("text")
+    given = {"recipe": "standard", "model": model, "finetune": finetune, "precision": "fp32"}
+    runs = []
+    for device in ("cuda", "cpu"):
+        monkeypatch.setenv("SUREFOOT_CACHE", f"cache-{device}")
+        runs.append(train(data, device, device=device, epochs=2, **given))
+    # Dropout draws otherwise on each device.
+    assert losses(runs[0]) == pytest.approx(losses(runs[1]), rel=0.1 if finetune else 0.03)
+
+
+def test_two_ranks_on_one_card_give_the_run_of_one_process():
+    """They are joined by gloo, since NCCL wants a card for each."""
+    np.savez("pictures.npz", x_train=DATA[0], y_train=DATA[1])
+    given = GIVEN | {"precision": "fp32"}
+    statuses = on_two_ranks([["train", "pictures.npz", "--out=two", *flags(given)]], cards="00")
+    assert statuses == [["0"], ["0"]], Path("log").read_text()[-6000:]
+    two = read_run(Path("two"))
+    assert two.to_dict()["machine"]["device"] == "cuda:0"
+    assert losses(two) == pytest.approx(losses(train("pictures.npz", "one", **given)), rel=0.03)
+
+
+def test_one_rank_under_nccl_gives_the_run_of_a_plain_process(monkeypatch):
+    for name, value in {"LOCAL_RANK": "0", "NCCL_SOCKET_IFNAME": "lo"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    store = Path("store").resolve().as_uri()
+    torch.distributed.init_process_group("cpu:gloo,cuda:nccl", store, world_size=1, rank=0)
+    with as_one_of_several_ranks("auto"):
+        ranked = train(DATA, "ranked", precision="fp32", **GIVEN)
+    plain = train(DATA, "plain", precision="fp32", **GIVEN)
+    assert ranked.to_dict()["machine"]["processes"] == 1
+    assert losses(ranked) == pytest.approx(losses(plain), rel=0.03)
+
+
+def test_a_sampler_takes_logits_on_the_gpu(monkeypatch):
+    on_cpu = plain_rounds(surefoot.Sampler(LABELS, **SHRINKING))
+    monkeypatch.setattr("own_loops.logits_of", lambda *given: logits_of(*given).cuda())
+    assert plain_rounds(surefoot.Sampler(LABELS, **SHRINKING)) == on_cpu
 
 
 def test_predictions_on_the_gpu_are_audited():

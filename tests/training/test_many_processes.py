@@ -1,14 +1,11 @@
 """Two gloo ranks against one process at the same total batch; folds and features on executors."""
 
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, TINY_RUN, allowing, blobs, interrupt, pictures, train
+from helpers import TINY_RUN, allowing, blobs, flags, interrupt, on_two_ranks, pictures, train
 from own_data import questions, tiny_text_model, write_csv
 
 from surefoot import InputError, score
@@ -45,27 +42,6 @@ def runs():
     return {name: (data, given | {"precision": "fp32"}) for name, (data, given) in found.items()}
 
 
-def on_two_ranks(commands):
-    Path("commands.json").write_text(json.dumps(commands))
-    environment = os.environ | {"WORLD_SIZE": "2", "GLOO_SOCKET_IFNAME": "lo"}
-    with Path("log").open("w") as log:
-        ranks = [
-            subprocess.Popen(
-                [sys.executable, ROOT / "tests" / "training" / "one_rank.py"],
-                env=environment | {"RANK": rank, "LOCAL_RANK": rank, "LOCAL_WORLD_SIZE": "2"},
-                stdout=log,
-                stderr=log,
-            )
-            for rank in "01"
-        ]
-    try:
-        assert [rank.wait(400) for rank in ranks] == [0, 0], Path("log").read_text()[-6000:]
-    finally:
-        for rank in ranks:
-            rank.kill()
-    return [Path(f"statuses-{rank}.txt").read_text().split() for rank in "01"]
-
-
 def logits(out):
     return np.load(Path(out, "validation.npz"))["logits"]
 
@@ -75,9 +51,7 @@ def test_two_ranks_give_the_run_of_one_process(monkeypatch):
     asked = runs()
     interrupt(asked["resumed"][0], "two/resumed", 8, **asked["resumed"][1])
     commands = [
-        ["train", data, f"--out=two/{name}"]
-        + [f"--{option.replace('_', '-')}={value}" for option, value in given.items()]
-        for name, (data, given) in asked.items()
+        ["train", data, f"--out=two/{name}", *flags(given)] for name, (data, given) in asked.items()
     ]
     refused = ["train", "blobs.npz", "--model=linear"]
     diverging = ["train", "blobs.npz", "--recipe=standard", "--model=mlp", "--lr=1e30"]
