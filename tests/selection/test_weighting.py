@@ -7,7 +7,7 @@ from surefoot.labels.noise import Noise
 from surefoot.labels.targets import Targets
 from surefoot.selection.sampling import chances, drawn
 from surefoot.selection.schedule import Schedule
-from surefoot.selection.scores import ScoreTable, error
+from surefoot.selection.scores import ScoreTable, difficulties, error
 from surefoot.selection.selector import Selector
 
 
@@ -49,6 +49,19 @@ def test_the_error_is_small_for_a_label_that_is_not_believed():
     np.testing.assert_allclose(error(logits, labels), [0.999, 0.5, 0.001])
     denoised = error(logits, labels, Noise(rate=0.4))
     np.testing.assert_allclose(denoised, [0.003, 0.3, 0.00075], atol=2e-5)
+
+
+def test_uncertainty_is_the_entropy_as_far_as_the_label_is_believed():
+    logits, labels = np.log([[0.9, 0.1], [0.9, 0.1]]), np.array([0, 1])
+    entropy = 0.325083
+
+    def scored(**given):
+        asked = options("auto", score="uncertainty", **given)
+        return difficulties(asked, logits, labels, Noise(rate=0.4, wrong=0.2))
+
+    np.testing.assert_allclose(scored(denoise=False), [entropy, entropy], atol=1e-6)
+    # A label is kept with chance 0.8: 0.72 against 0.02, and 0.08 against 0.18.
+    np.testing.assert_allclose(scored(), [entropy * 36 / 37, entropy * 4 / 13], atol=1e-6)
 
 
 def test_a_trusted_pool_is_a_share_of_the_right_labels_in_whole_batches():

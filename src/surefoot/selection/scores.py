@@ -60,6 +60,17 @@ def error(logits: Floats, labels: Integers, noise: Noise | None = None) -> Float
     return np.asarray(np.abs(gradient).sum(axis=1) / 2)
 
 
+def uncertainty(logits: Floats, labels: Integers, noise: Noise | None = None) -> Floats:
+    """The entropy, times the chance that the label is right.
+
+    Entropy alone is high for many wrong labels, and a pool of the highest fills up with them.
+    """
+    if noise is None:
+        return entropy(logits, labels)
+    belief = noise.posterior(logits, labels)[np.arange(len(labels)), labels]
+    return np.asarray(entropy(logits, labels) * belief)
+
+
 def el2n(logits: Floats, labels: Integers) -> Floats:
     """‖p − one-hot label‖₂, as github.com/mansheej/data_diet defines it in data_diet/scores.py.
 
@@ -70,7 +81,10 @@ def el2n(logits: Floats, labels: Integers) -> Floats:
     return np.asarray(np.linalg.norm(errors, axis=1))
 
 
-SCORES: dict[str, Score] = {score.__name__: score for score in (entropy, loss, margin, error, el2n)}
+SCORES: dict[str, Score] = {
+    score.__name__: score for score in (entropy, loss, margin, error, uncertainty, el2n)
+}
+_WITH_NOISE = {score.__name__: score for score in (error, uncertainty)}
 
 
 def difficulties(
@@ -80,8 +94,8 @@ def difficulties(
     logits = logits.astype(np.float64)
     if isinstance(options.score, Plugin):
         return _checked_scores(options.score, logits, labels)
-    if options.score == "error" and options.denoise and noise and noise.wrong:
-        return error(logits, labels, noise)
+    if options.score in _WITH_NOISE and options.denoise and noise and noise.wrong:
+        return _WITH_NOISE[str(options.score)](logits, labels, noise)
     return SCORES[str(options.score)](logits, labels)
 
 
