@@ -5,7 +5,8 @@
 Stop it at any time, as with `timeout -s INT 540`: the same command goes on from its checkpoints.
 `small` needs about 25 hours of one core. `--resnets` trains the studies' own networks, for a GPU.
 Runs that are in records/ are not trained again, and new ones are added there. To train them all
-anew, give `--records` an empty folder.
+anew, give `--records` an empty folder. `--recorded` trains nothing, and lays out for summarize.py
+the steps whose runs are all there.
 """
 
 import argparse
@@ -13,19 +14,20 @@ import tomllib
 from pathlib import Path
 
 import record
-import wrong_in_pools
 
 import surefoot
+from surefoot.studies.api import prepare
+from surefoot.studies.manifest import manifest
 
 HERE = Path(__file__).parent
 RESNETS = {"curriculum": "resnet18", "prioritization": "resnet34"}
 RESNET_TEACHER = "resnet50"
 
-# Each step adds arms to its study. A step without any runs the whole study, and judges its claims.
+# The first arm is the baseline. A step without arms runs the whole study, and judges its claims.
 STEPS = [
     ("prioritization", ["max-entropy", "random", "equal-cost"]),
     ("curriculum", ["standard", "easy-first", "hard-first"]),
-    ("prioritization", ["standard", "mixup-max-entropy"]),
+    ("prioritization", ["standard", "max-entropy", "mixup-max-entropy", "random", "equal-cost"]),
     ("curriculum", []),
     ("prioritization", []),
 ]
@@ -47,6 +49,7 @@ def main() -> None:
     parser.add_argument("cifar")
     parser.add_argument("--resnets", action="store_true")
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--recorded", action="store_true")
     parser.add_argument("--only", choices=RESNETS)
     parser.add_argument("--workers", type=int)
     parser.add_argument("--out", type=Path, default=Path("runs/findings"))
@@ -61,11 +64,15 @@ def main() -> None:
         spec = read_study(name, arms, given.resnets)
         spec["options"]["compile"] = given.compile
         record.restore(out, given.records)
+        if given.recorded:
+            plan, folder = prepare(spec, given.cifar, out, {})
+            if all(folder.outcome(run.key) for run in plan.runs):
+                folder.begin(manifest(plan))
+            continue
         try:
             found = surefoot.study(spec, data=given.cifar, out=out, workers=given.workers)
             print(found, flush=True)
         finally:
-            wrong_in_pools.measure(out, given.cifar)
             record.keep(out, given.records)
 
 

@@ -12,11 +12,12 @@ import json
 import sys
 from pathlib import Path
 
+from wrong_in_pools import WRONG_IN_POOLS, measure
+
 from surefoot.files.atomic import write_bytes, write_json, write_json_lines
 from surefoot.runs.layout import HISTORY, RESULT
 
 RECORDS = Path(__file__).parent / "records"
-WRONG_IN_POOLS = "wrong_in_pools.json"
 
 
 def restore(study: Path, records: Path) -> None:
@@ -34,6 +35,7 @@ def restore(study: Path, records: Path) -> None:
 
 
 def keep(study: Path, records: Path) -> None:
+    measure(study)
     runs = {file.parent.name: _read_run(file.parent) for file in study.glob(f"runs/*/{RESULT}")}
     have_taught = {run["result"]["options"].get("teacher") for run in runs.values()}
     for key, run in runs.items():

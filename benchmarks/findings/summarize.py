@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
-from record import WRONG_IN_POOLS
+from wrong_in_pools import WRONG_IN_POOLS
 
 from surefoot.reports.figures import BLUE, GREY, PALETTE, VERMILION, new_figure, styled
 from surefoot.reports.study_summary import metric_name
@@ -21,6 +21,12 @@ from surefoot.studies.folder import StudyFolder
 
 OUT = Path(__file__).parents[2] / "docs" / "findings"
 METRICS = ("accuracy", "ece", "recalibrated_ece", "recalibrated_nll")
+SCALES = {
+    "resnet": "ResNet, all images",
+    "full": "small, all images",
+    "small": "small, 5,000 images",
+}
+"""By the end of a study's name, the largest first."""
 MARKS = {"holds": (BLUE, "o"), "fails": (VERMILION, "X"), "unclear": (GREY, "s")}
 
 
@@ -33,16 +39,31 @@ class Study:
     def runs(self, arm):
         return [read_run(self.folder / "runs" / run["key"]) for run in self.arms[arm]["runs"]]
 
+    def at_25_epochs(self, family, noise):
+        """The name of that arm, at the pacing which the study recommends."""
+        wanted = {"epochs": 25, "label_noise": noise, "reach": 0.8, "start": 0.2}
+        return next(
+            name
+            for name, arm in self.arms.items()
+            if name.split()[0] == family
+            and all(arm["options"].get(option, value) == value for option, value in wanted.items())
+        )
+
     def curve(self, arm, metric):
         """The share of the steps done at each evaluation, and the test figure's mean over seeds."""
         histories = [[entry for entry in run.history if entry["test"]] for run in self.runs(arm)]
         steps = np.array([entry["steps"] for entry in histories[0]])
         return steps / steps[-1], np.mean([[e["test"][metric] for e in h] for h in histories], 0)
 
-    def wrong_in_pool(self, arm):
-        """By seed and round; None where the pool is not the easiest samples under noise."""
-        files = [run.out / WRONG_IN_POOLS for run in self.runs(arm)]
-        return [json.loads(file.read_text()) for file in files] if files[0].exists() else None
+
+def wrong_in_pool(runs):
+    """By seed and round; None where the pool is not the easiest samples under noise."""
+    files = [run.out / WRONG_IN_POOLS for run in runs]
+    return [json.loads(file.read_text()) for file in files] if files[0].exists() else None
+
+
+def scale_of(study):
+    return study.rpartition("-")[2]
 
 
 def arm_rows(study):
@@ -55,7 +76,7 @@ def arm_rows(study):
             row[f"last_{metric}"] = np.mean([run.history[-1]["test"][metric] for run in runs])
         for key in ("rounds", "best_round", "total_epoch_equivalents"):
             row[key] = arm["cost"][key]["mean"]
-        if shares := study.wrong_in_pool(name):
+        if shares := wrong_in_pool(runs):
             kept = [share[run.best_round] for share, run in zip(shares, runs, strict=True)]
             row["wrong_in_kept_pool"] = np.mean(kept)
         yield row
@@ -125,13 +146,14 @@ def draw_course(study, arms):
 def draw_noise(cases):
     figure = new_figure(8, 2.5 * len(cases))
     parts = figure.subfigures(len(cases), squeeze=False)[:, 0]
-    arms = {name: f"{name} (epochs=25 label_noise=0.4)" for name in ("standard", "easy-first")}
     for part, (title, study) in zip(parts, cases.items(), strict=True):
+        arms = {name: study.at_25_epochs(name, 0.4) for name in ("standard", "easy-first")}
         *panels, pool = part.subplots(1, 3)
         for axes, metric in zip(panels, ("accuracy", "ece"), strict=True):
             draw_curves(axes, study, arms, metric)
-        steps = np.array([entry["steps"] for entry in study.runs(arms["easy-first"])[0].history])
-        shares = np.mean(study.wrong_in_pool(arms["easy-first"]), axis=0)
+        runs = study.runs(arms["easy-first"])
+        steps = np.array([entry["steps"] for entry in runs[0].history])
+        shares = np.mean(wrong_in_pool(runs), axis=0)
         pool.plot(steps / steps[-1], shares, color=PALETTE[1])
         pool.set(title="Wrong labels in the pool", xlabel="Share of the steps", ylim=(0, 0.45))
         part.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
@@ -140,16 +162,26 @@ def draw_noise(cases):
 
 
 def pictures(studies, comparisons):
+    """Each claim at the largest scale that has judged it."""
+    judged = {}
     for claim, rows in comparisons[comparisons["claim"] != ""].groupby("claim"):
+        scales = rows["study"].map(scale_of)
+        scale = judged[claim] = min(scales, key=list(SCALES).index)
         if claim not in ("C4", "C6"):
-            yield claim, draw_claim(rows)
-    small, clean = studies["curriculum-small"], "(epochs=25 label_noise=0)"
-    arms = {"standard": f"standard {clean}", "linear": f"easy-first reach=0.8 start=0.2 {clean}"}
-    paced = {name: f"paced pacing={name} {clean}" for name in ("step", "exp")}
+            yield claim, draw_claim(rows[scales == scale]), scale
+    small, largest = studies["curriculum-small"], studies[f"curriculum-{judged['C6']}"]
+    clean = "(epochs=25 label_noise=0)"
+    paced = {"standard": f"standard {clean}", "linear": small.at_25_epochs("easy-first", 0)}
+    paced |= {name: f"paced pacing={name} {clean}" for name in ("step", "exp")}
     paced["linear, reach 1.6"] = f"easy-first reach=1.6 start=0.1 {clean}"
-    yield "C4", draw_course(small, arms | paced)
-    yield "C6", draw_course(small, {"standard": arms["standard"], "easy-first": arms["linear"]})
-    yield "noise", draw_noise({"CIFAR-10": small, "CIFAR-100": studies["cifar100-small"]})
+    yield "C4", draw_course(small, paced), "small"
+    arms = {name: largest.at_25_epochs(name, 0) for name in ("standard", "easy-first")}
+    yield "C6", draw_course(largest, arms), judged["C6"]
+    cases = {
+        f"CIFAR-10\n{SCALES[judged['C6']]}": largest,
+        f"CIFAR-100\n{SCALES['small']}": studies["cifar100-small"],
+    }
+    yield "noise", draw_noise(cases), None
 
 
 @styled()
@@ -162,7 +194,9 @@ def main(folder):
             {"study": name} | row for name, study in studies.items() for row in rows(study)
         )
         tables[table].round(4).to_csv(OUT / f"{table}.csv", index=False)
-    for name, figure in pictures(studies, tables["comparisons"]):
+    for name, figure, scale in pictures(studies, tables["comparisons"]):
+        if scale:
+            figure.suptitle(SCALES[scale], x=0.01, ha="left", fontsize=9)
         figure.savefig(OUT / f"{name}.png", dpi=100, metadata={"Software": None})
 
 

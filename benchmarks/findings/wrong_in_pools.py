@@ -9,8 +9,6 @@ import json
 import sys
 from pathlib import Path
 
-from record import WRONG_IN_POOLS
-
 from surefoot.files.atomic import write_json
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
@@ -19,6 +17,8 @@ from surefoot.runs.layout import RESULT
 from surefoot.runs.run import read_run
 from surefoot.runs.score_sources import upfront_scores
 from surefoot.selection.selector import Selector
+
+WRONG_IN_POOLS = "wrong_in_pools.json"
 
 
 def wrong_in_pools(data, out):

@@ -1,16 +1,23 @@
 """benchmarks/findings/record.py, by which the full-scale studies go on from machine to machine."""
 
 import gzip
-import runpy
-from pathlib import Path
+import importlib
+import json
 
 import pytest
+from helpers import ROOT
 
 import surefoot
 
-RECORD = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "findings" / "record.py"))
 TEACHER = {"recipe": "standard", "record_scores": True, "score": "entropy"}
 STUDENT = {"recipe": "max-entropy", "teacher": "teacher", "teacher_scores": "recorded"}
+pytestmark = pytest.mark.usefixtures("no_report", "no_figures")
+
+
+@pytest.fixture
+def record(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks" / "findings")
+    return importlib.import_module("record")
 
 
 def train(folder, arms, trained):
@@ -24,18 +31,17 @@ def train(folder, arms, trained):
     )
 
 
-@pytest.mark.usefixtures("no_report", "no_figures")
-def test_a_study_goes_on_from_its_record_and_trains_only_a_teacher_again(tmp_path):
+def test_a_study_goes_on_from_its_record_and_trains_only_a_teacher_again(record, tmp_path):
     here, there, last = (tmp_path / name / "study" for name in ("here", "there", "last"))
     records, arms = tmp_path / "records", {"standard": {}, "teacher": TEACHER}
     first = train(here, arms, set())
-    RECORD["keep"](here, records)
+    record.keep(here, records)
 
     arms["student"] = STUDENT
     for folder, missing in ((there, {"teacher", "student"}), (last, set())):
-        RECORD["restore"](folder, records)
+        record.restore(folder, records)
         found = train(folder, arms, trained := set())
-        RECORD["keep"](folder, records)
+        record.keep(folder, records)
         assert trained == missing
         assert found.to_dict()["counts"]["done"] == 3
         for metric in ("accuracy", "recalibrated_ece", "top_class_share"):
@@ -44,3 +50,11 @@ def test_a_study_goes_on_from_its_record_and_trains_only_a_teacher_again(tmp_pat
 
     texts = [gzip.decompress(file.read_bytes()).decode() for file in records.glob("study/*")]
     assert len(texts) == 3 and not any(str(tmp_path) in text for text in texts)
+
+
+def test_a_noisy_curriculums_record_has_the_wrong_labels_in_each_pool(record, tmp_path):
+    train(tmp_path / "study", {"curriculum": {"label_noise": 0.4, "cscore_epochs": 5}}, set())
+    record.keep(tmp_path / "study", tmp_path / "records")
+    (file,) = tmp_path.glob("records/study/*")
+    shares = json.loads(gzip.decompress(file.read_bytes()))["wrong_in_pools"]
+    assert len(shares) == 3 and shares[0] < 0.05 < shares[-1] <= 0.4
