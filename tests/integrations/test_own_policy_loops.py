@@ -18,7 +18,7 @@ from own_loops import (
     trained_by_hand,
 )
 
-from surefoot import InputError, Policy, Sampler
+from surefoot import InputError, Policy, Sampler, SurefootWarning
 from surefoot.integrations.transformers import Trainer
 
 
@@ -149,3 +149,10 @@ def test_a_loop_that_leaves_out_what_the_policy_needs_is_told():
 
     with pytest.raises(InputError, match="own loss would ignore them"):
         hf_trainer(Sampler(LABELS, **EVERYTHING), OwnLoss, eval_strategy="no").train()
+
+
+def test_scores_that_would_not_rank_the_samples_draw_a_warning():
+    sampler = Sampler(LABELS, recipe="curriculum", score=np.arange(100), epochs=2, batch_size=10)
+    next(iter(sampler.rounds()))
+    with pytest.warns(SurefootWarning, match="`scores=` has no effect"):
+        sampler.observe(next(iter(sampler)), scores=torch.ones(10))

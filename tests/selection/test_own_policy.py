@@ -42,6 +42,13 @@ def answering(answer, **attributes):
     return type("Mine", (Policy,), {"choose": answer, **attributes})
 
 
+def starting(start):
+    def init(self):
+        start(self)
+
+    return answering(lambda *_: [], __init__=init)
+
+
 def test_it_is_told_each_signal_and_pays_for_them():
     told = []
 
@@ -156,6 +163,9 @@ def test_a_comment_is_no_part_of_the_key_and_code_is():
         ({"order": Everything, "score": "cscore"}, "from the model in training"),
         ({"order": Everything, "stratify": True}, "does not go by class"),
         ({"order": Everything, "param": {"share": [1]}}, "takes a finite number"),
+        ({"order": starting(lambda self: self.state.update(ema=None))}, "cannot hold"),
+        ({"order": starting(lambda self: setattr(self, "state", [0]))}, "replaces self.state"),
+        ({"recipe": "forgetting", "warmup": 1}, "two rounds to show"),
         ({"recipe": "standard", "param": {"share": 1}}, "no such parameter"),
         ({"recipe": "infobatch", "param": {"prune": 1}}, "between 0 and 1"),
     ],
@@ -173,9 +183,12 @@ def test_a_plan_catches_a_wrong_class(given, message):
         (lambda *_: np.arange(60.0), "returns float64"),
         (lambda *_: range(-1, 59), "chooses -1"),
         (lambda *_: [3] * 60, "sample 3 twice"),
+        (lambda *_: (np.arange(60), np.ones(200)), r"Return surefoot.Choice\(pool, weights"),
+        (lambda *_: (np.arange(200) < 60).astype(int), "as booleans"),
+        (lambda *_: set(range(59)), "chooses 59 samples"),
         (lambda *_: range(59), "paced = False"),
         (lambda *_: Choice(range(60), np.ones(60)), r"shape \(200,\)"),
-        (lambda *_: Choice(range(60), np.full(200, np.nan)), "not finite"),
+        (lambda *_: Choice(range(60), np.full(200, np.nan)), "such as nan for sample 0"),
         (lambda *_: Choice(range(60), None, np.ones((200, 3))), "do not sum to 1"),
         (lambda self, round, known: known.history, "if `needs` names 'history', at line"),
         (lambda self, round, known: known.labels.sort(), "read-only"),
@@ -187,13 +200,43 @@ def test_a_wrong_answer_is_named(choose, message):
         spy_on(DATA, order=answering(choose), rounds=1, **HELD)
 
 
-def test_memory_outside_the_state_draws_a_warning():
-    def choose(self, round, known):
-        self.seen = round.index
-        return range(60)
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("seen", lambda self: setattr(self, "seen", 1)),
+        ("random", lambda self: self.random.random()),
+        ("buffer", lambda self: self.buffer.add_(1)),
+        ("of_class", lambda self: self.of_class.append(1)),
+    ],
+)
+def test_memory_outside_the_state_draws_a_warning(name, change):
+    def init(self):
+        self.buffer, self.layer = torch.zeros(3), torch.nn.Linear(2, 2)
+        self.random, self.function = np.random.default_rng(0), lambda: None
 
-    with pytest.warns(SurefootWarning, match="changes self.seen"):
-        spy_on(DATA, order=answering(choose), rounds=1, **HELD)
+    def policy(act):
+        return answering(lambda self, *_: (act(self), range(60))[1], __init__=init, of_class=[])
+
+    spy_on(DATA, out="reads", order=policy(lambda s: s.layer(s.buffer[:2])), rounds=2, **HELD)
+    with pytest.warns(SurefootWarning, match=f"changes self.{name}"):
+        spy_on(DATA, order=policy(change), rounds=1, **HELD)
+
+
+def test_a_pool_without_weight_draws_a_warning():
+    with pytest.warns(SurefootWarning, match="learns nothing"):
+        order = answering(lambda *_: Choice(range(60), np.arange(200) >= 60))
+        spy_on(DATA, order=order, rounds=1, **HELD)
+
+
+def test_a_parent_in_another_file_gives_its_parameters_and_is_part_of_the_key():
+    child = "from parent_policy import First\nclass Child(First):\n    def __init__(self, **own):\n"
+    Path("child.py").write_text(child + "        super().__init__(**own)\n")
+    Path("parent_policy.py").write_text(FILE)
+    given = {"order": "child.py:Child", "param": {"offset": 7}, "rounds": 1, **HELD}
+    assert np.concatenate(spy_on(DATA, **given).batches)[:, 0].min() == 7
+    Path("parent_policy.py").write_text(FILE.replace("= offset", "= offset + 1"))
+    with pytest.raises(InputError, match="holds a different run"):
+        spy_on(DATA, **given)
 
 
 def test_the_example():

@@ -81,7 +81,8 @@ class Coordinator:
         if predict is None and tracker.options.refresh == "fresh":
             raise InputError(
                 "`refresh=fresh` rescores every sample before a round. Give the Sampler "
-                "`predict=`, a function from sample indices to their logits."
+                "`predict=`, a function from sample indices to their logits; or "
+                "`refresh=stale`, to rank by what you pass to `observe`."
             )
         if embed is None and "embeddings" in tracker.options.policy.needs:
             raise InputError(

@@ -165,7 +165,8 @@ def _checked_scores(values: Any, samples: int, name: str = "score") -> Floats:
             f"`{name}` holds {scores.dtype} of shape {scores.shape}, for {samples:,} samples. {fix}"
         )
     if np.isnan(scores).any():
-        raise InputError(f"The score of sample {np.isnan(scores).argmax()} is NaN. {fix}")
+        what = name.replace("_", " ")
+        raise InputError(f"The {what} of sample {np.isnan(scores).argmax()} is NaN. {fix}")
     return scores.astype(np.float64)
 
 

@@ -122,6 +122,12 @@ class RoundTracker:
         if logits is None and (scores is None or self.selector.keeps_history):
             instead = ", for the policy's history" if scores is not None else ", or its `scores=`"
             raise InputError(f"Give `observe` the batch's logits{instead}.")
+        is_ranked_otherwise = self.options.ranks_by_score and not self.selector.scores_in_training
+        if scores is not None and is_ranked_otherwise and not self.observed:
+            warn(
+                "`scores=` has no effect, because the samples are ranked by fixed or fresh scores. "
+                "Drop it, or give the Sampler `score=loss` and `refresh=stale`."
+            )
         if self.selector.wants_training_logits:
             self.observations.add(indices, logits, scores)
         # A round's first batch only: reading the indices makes a step wait for its device.
@@ -308,6 +314,6 @@ class RoundTracker:
 def _warn_if_void(scores: Floats, source: str) -> None:
     if len(scores) and np.isnan(scores).all():
         warn(
-            f"No logits {source} were finite, so they cannot rank the samples. The model has "
-            "probably diverged; lower its learning rate."
+            f"No logits or scores {source} were finite, so they cannot rank the samples. The "
+            "model has probably diverged; lower its learning rate."
         )

@@ -100,9 +100,17 @@ def from_reference(reference: str, base: Path = Path()) -> Plugin:
             if callable(value) and getattr(value, "__module__", None) == module.__name__
         ]
         fix = suggest(name, defined) if defined else "Define it there."
-        raise ValueError(f"{path.name} has no function {name!r}. {fix}")
-    code, whole = (_digest(text + name.encode()) for text in (_code_alone(source), source))
+        raise ValueError(f"{path.name} has no function or class {name!r}. {fix}")
+    texts = (b"".join(map(_code_alone, [source, *_parents_beside(path, function)])), source)
+    code, whole = (_digest(text + name.encode()) for text in texts)
     return Plugin(f"{path}:{name}", code, function, whole)
+
+
+def _parents_beside(path: Path, kind: Any) -> list[bytes]:
+    """The other files in that folder that define the classes which this one extends."""
+    modules = (sys.modules.get(base.__module__) for base in getattr(kind, "__mro__", ()))
+    files = {Path(getattr(module, "__file__", None) or path).resolve() for module in modules}
+    return [file.read_bytes() for file in sorted(files - {path}) if file.parent == path.parent]
 
 
 def from_callable(function: Callable[..., Any]) -> Plugin:
@@ -117,12 +125,8 @@ def from_class(kind: type) -> Plugin:
         {name: value for name, value in sorted(vars(base).items()) if not name.startswith("__")}
         for base in own
     ]
-    described = held_values([kind.__qualname__, own, attributes])
+    described = _describe([kind.__qualname__, own, attributes], set())
     return Plugin(f"python:{kind.__qualname__}", _digest(described.encode()), kind)
-
-
-def held_values(value: Any) -> str:
-    return _describe(value, set())
 
 
 def _unchanged_plugin(reference: str, digest: str) -> Plugin:

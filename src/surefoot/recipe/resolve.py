@@ -295,6 +295,8 @@ def _pool_is_everything(options: Options) -> str | None:
 
 
 def _check_warmup(options: Options) -> None:
+    if options.order == "forgetting" and options.warmup < 2:
+        raise InputError("Forgetting takes two rounds to show. Give `warmup=2` or more.")
     kind = next((name for name in BUDGETS if getattr(options, name)), "epochs")
     budget = getattr(options, kind)
     if budget is not None and options.warmup >= budget:

@@ -1,15 +1,18 @@
 """Makes a policy and asks it, and holds both the class and its answers to the protocol."""
 
+import hashlib
 import inspect
+import pickle
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers, as_array
 from surefoot.errors import InputError, listing, suggest, warn
-from surefoot.options.plugins import held_values, parameters, takes
+from surefoot.options.plugins import parameters, takes
 from surefoot.selection.policy import SIGNALS, Choice, Known, Policy, Round
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
@@ -45,7 +48,13 @@ def check_policy(kind: Any) -> None:
 
 def parameters_of(kind: type[Policy]) -> dict[str, Any]:
     """Each parameter's default, or `inspect.Parameter.empty`."""
-    return {name: p.default for name, p in parameters(kind).items() if p.kind in _NAMED}
+    found: dict[str, Any] = {}
+    for base in (base for base in kind.__mro__[:-1] if "__init__" in vars(base)):
+        own = parameters(base)
+        found |= {n: p.default for n, p in own.items() if p.kind in _NAMED and n not in found}
+        if not any(p.kind is p.VAR_KEYWORD for p in own.values()):
+            break  # only **keywords can pass parameters on to a parent
+    return found
 
 
 def made(kind: type[Policy], given: Mapping[str, Any]) -> Policy:
@@ -59,11 +68,16 @@ def made(kind: type[Policy], given: Mapping[str, Any]) -> Policy:
                 f"`param.{parameter}` takes a value like {like}, not {given[parameter]!r}."
             )
     try:
-        return kind(**given)
+        policy = kind(**given)
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"The policy {name} cannot be made: {_located(error, kind)}") from error
+    try:
+        policy.state = _stored_state(policy.state)
+    except ValueError as error:
+        raise InputError(f"The policy {name} {error}") from None
+    return policy
 
 
 def ask(policy: Policy, round: Round, known: Known) -> Choice:
@@ -78,25 +92,34 @@ def ask(policy: Policy, round: Round, known: Known) -> Choice:
         raise InputError(f"The policy {name} fails in round {round.index}: {cause}") from error
     if changed := [n for n, value in _attributes(policy).items() if before.get(n) != value]:
         warn(
-            f"The policy {name} changes self.{changed[0]}, which a resumed run would lose. Keep it "
-            f'in self.state["{changed[0]}"].'
+            f"The policy {name} changes self.{changed[0]}, which a resumed run would lose. Keep "
+            "what it remembers in self.state, and draw from known.random."
         )
     pool, weights, targets = answer if isinstance(answer, Choice) else Choice(answer)
     samples = len(known.labels)
     try:
-        policy.state = {key: _stored(key, value) for key, value in policy.state.items()}
+        policy.state = _stored_state(policy.state)
+        pool = _pool(pool, samples, round.pool_size if policy.paced else None)
         return Choice(
-            _pool(pool, samples, round.pool_size if policy.paced else None),
-            None if weights is None else _not_negative("weights", weights, (samples,)),
+            pool,
+            None if weights is None else _weights(weights, pool, samples),
             None if targets is None else _distributions(targets, (samples, known.classes)),
         )
+    except InputError as error:
+        raise InputError(f"In round {round.index}, of the policy {name}: {error}") from None
     except ValueError as error:
         raise InputError(f"In round {round.index}, the policy {name} {error}") from None
 
 
-def _attributes(policy: Policy) -> dict[str, str]:
-    """An `Ordering` holds the run's `options`, which are frozen and would be slow to describe."""
-    return {n: held_values(v) for n, v in vars(policy).items() if n not in ("state", "options")}
+def _attributes(policy: Policy) -> dict[str, bytes]:
+    """A fingerprint of each, its class's too. An `Ordering`'s `options` are frozen."""
+    found = {}
+    for holder in (*reversed(type(policy).__mro__[:-1]), policy):
+        for name, value in vars(holder).items():
+            if not (name in ("state", "options") or name[:2] == "__" or inspect.isroutine(value)):
+                with suppress(Exception):  # what cannot be pickled, such as a file, is not watched
+                    found[name] = hashlib.sha256(pickle.dumps(value)).digest()
+    return found
 
 
 def _located(error: Exception, kind: type[Policy]) -> str:
@@ -107,6 +130,14 @@ def _located(error: Exception, kind: type[Policy]) -> str:
         if frame.f_globals.get("__name__") == kind.__module__
     ]
     return f"{type(error).__name__}: {error}{lines[-1] if lines else ''}."
+
+
+def _stored_state(state: Any) -> dict[str, Any]:
+    if not isinstance(state, Mapping):
+        raise ValueError(
+            f"replaces self.state by a {type(state).__name__}. Keep that in the dict, under a name."
+        )
+    return {key: _stored(key, value) for key, value in state.items()}
 
 
 def _stored(key: Any, value: Any) -> Array:
@@ -121,7 +152,9 @@ def _stored(key: Any, value: Any) -> Array:
 
 
 def _pool(values: Any, samples: int, size: int | None) -> Integers:
-    pool = as_array(values, "pool's positions")
+    if isinstance(values, tuple) and values and np.ndim(values[0]):
+        raise ValueError("returns a tuple of arrays. Return surefoot.Choice(pool, weights).")
+    pool = as_array(list(values) if isinstance(values, Set) else values, "pool's positions")
     if pool.dtype == bool and pool.shape == (samples,):
         pool = np.flatnonzero(pool)
     if not pool.size:
@@ -131,6 +164,8 @@ def _pool(values: Any, samples: int, size: int | None) -> Integers:
         raise ValueError(
             f"returns {found}. Return the samples' positions, a mask, or a surefoot.Choice."
         )
+    if len(pool) == samples > 2 and np.isin(pool, (0, 1)).all():
+        raise ValueError("returns zeros and ones. For a mask, return them as booleans.")
     pool = np.sort(pool).astype(np.int64)
     if pool[0] < 0 or pool[-1] >= samples:
         outside = pool[(pool < 0) | (pool >= samples)]
@@ -152,9 +187,19 @@ def _not_negative(name: str, values: Any, shape: tuple[int, ...]) -> Floats:
             f"gives {name} of {array.dtype} and shape {array.shape}. Give numbers of shape "
             f"{shape}: for every sample of the data, in the pool or not."
         )
-    if not (np.isfinite(array).all() and array.min() >= 0):
-        raise ValueError(f"gives {name} that are negative or not finite. Give numbers from 0 up.")
+    if len(wrong := np.argwhere(~np.isfinite(array) | (array < 0))):
+        raise ValueError(
+            f"gives {name} that are negative or not finite, such as {array[*wrong[0]]} for sample "
+            f"{wrong[0, 0]}. Give numbers from 0 up."
+        )
     return array.astype(np.float64)
+
+
+def _weights(values: Any, pool: Integers, samples: int) -> Floats:
+    weights = _not_negative("weights", values, (samples,))
+    if not weights[pool].any():
+        warn("The policy gives its whole pool the weight 0, so such a round learns nothing.")
+    return weights
 
 
 def _distributions(values: Any, shape: tuple[int, int]) -> Floats:

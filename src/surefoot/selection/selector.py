@@ -72,7 +72,7 @@ class Selector:
 
     @property
     def wants_training_logits(self) -> bool:
-        return self._scores_in_training or self.keeps_history
+        return self.scores_in_training or self.keeps_history
 
     @property
     def keeps_history(self) -> bool:
@@ -125,7 +125,7 @@ class Selector:
         return np.column_stack(columns)
 
     def take(self, indices: Integers, measured: Floats) -> None:
-        if self._scores_in_training:
+        if self.scores_in_training:
             self.observed[indices] = measured[:, 0]
         if self.keeps_history:
             self._lengthen_history(self.index + 1)
@@ -213,7 +213,7 @@ class Selector:
         return self.options.scores_with_model and not has_table
 
     @property
-    def _scores_in_training(self) -> bool:
+    def scores_in_training(self) -> bool:
         return self._observes and self.options.refresh == "stale"
 
 

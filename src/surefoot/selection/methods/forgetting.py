@@ -12,7 +12,6 @@ same run goes on.
 import numpy as np
 
 from surefoot.arrays import Integers
-from surefoot.errors import InputError
 from surefoot.selection.policy import Known, Policy, Round
 from surefoot.selection.sampling import first
 
@@ -23,8 +22,6 @@ class Forgetting(Policy):
     def choose(self, round: Round, known: Known) -> Integers:
         if not self.state:
             correct = known.history.correct
-            if len(correct) < 2:
-                raise InputError("Forgetting takes two rounds to show. Give `warmup=2` or more.")
             events = (correct[:-1] & ~correct[1:]).sum(axis=0)
             self.state["events"] = np.where(correct.any(axis=0), events, len(correct))
             self.state["draw"] = known.random.random(len(events))
