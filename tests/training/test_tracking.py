@@ -13,10 +13,11 @@ pytestmark = [pytest.mark.usefixtures("no_report"), allowing(*TINY_RUN)]
 SHORT = {"recipe": "max-entropy", "rounds": 4, "model": "mlp", "batch_size": 20}
 
 
-def in_tensorboard(folder, tag):
+def in_tensorboard(name, tag):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
     from tensorboard.util.tensor_util import make_ndarray
 
+    (folder,) = map(str, Path().glob(f"{name} *"))
     events = EventAccumulator(str(folder)).Reload().Tensors(tag)
     return {event.step: make_ndarray(event.tensor_proto).item() for event in events}
 

@@ -11,7 +11,6 @@ from typing import Any
 
 from surefoot.errors import InputError
 from surefoot.extras import require_extra
-from surefoot.files.cache import digest
 from surefoot.options.plugins import Plugin, from_reference, is_reference, takes
 from surefoot.paths import user_path
 from surefoot.runs.identity import run_key
@@ -84,9 +83,9 @@ class Tracking:
         name = self.name or out.absolute().name
         if self.tensorboard:
             plain = "".join(c if c.isalnum() or c in " =.,()-" else "_" for c in name)
-            # A name may be too long for a folder, and the digest keeps such names apart.
-            folder = plain if len(plain.encode()) <= 200 else f"{plain[:40]} {digest(name)}"
-            yield _tensorboard(self.tensorboard / folder)
+            fitting = plain if len(plain.encode()) <= 200 else plain[:40]
+            # Without the key, TensorBoard would join different runs of one name into one curve.
+            yield _tensorboard(self.tensorboard / f"{fitting} {run_key(job.identity)[:6]}")
         if self.mlflow:
             yield _mlflow(self.mlflow, self.experiment, name, job, out)
 
