@@ -14,6 +14,11 @@ from surefoot.studies.preset_files import PRESETS
 from surefoot.studies.spec import read_spec
 
 
+class Everyone(surefoot.Policy):
+    def choose(self, round, known):
+        return range(round.pool_size)
+
+
 def planned(spec, data=None, **options):
     return Plan(read_spec(spec, options), data)
 
@@ -96,6 +101,8 @@ def test_a_large_grid_is_planned_from_one_split(own, monkeypatch):
         ({"slurm": {"partion": "gpu"}}, ["slurm.partion", "'partition'"]),
         ({"seeds": [1, 1]}, ["distinct"]),
         ({"grid": {"kep": [0.1]}}, ["[grid]", "'keep'"]),
+        ({"options": {"explore": 0.1}}, ["param.explore"]),
+        ({"arms": {"infobatch": {}}, "grid": {"param.prun": [0.1]}}, ["mean 'param.prune'"]),
         ({"grid": {"keep": 0.1}}, ["[grid] keep", "list"]),
         ({"grid": {"keep": [1.5]}}, ["keep", "1.5"]),
         ({"grid": {"lr": [0.1, 0.2]}}, ["lr", "both"]),
@@ -122,6 +129,26 @@ def test_controls_match_pool_sizes_and_total_cost(own):
         total = ours["epoch_equivalents"] + ours["upfront_epoch_equivalents"]
         assert equal["options"]["order"] == "none"
         assert equal["epoch_equivalents"] == pytest.approx(total, abs=20 / 135)
+
+
+@pytest.mark.parametrize("budget", ["epochs", "rounds"])
+def test_an_equal_cost_control_that_denoises_costs_what_its_arm_does(budget):
+    options = {"model": "mlp", "train_size": 300, "batch_size": 32, budget: 4}
+    plan = planned({"data": "digits", "options": options, "arms": {"auto": {}}, "controls": True})
+    auto, control = plan.arms[0], plan.arms[-1]
+    assert (control.label, control.options.order) == ("auto: equal cost", "none")
+    assert plan.work(control).cost == pytest.approx(plan.work(auto).cost, abs=32 / 300)
+
+
+def test_an_equal_cost_control_that_is_the_baseline_is_not_added(own):
+    arms = {"standard": {}, "all": {"order": Everyone, "keep": 1}}
+    plan = planned({**own, "arms": arms, "controls": True})
+    assert [arm.label for arm in plan.arms] == ["standard", "all"]
+
+
+def test_an_arm_that_is_named_after_a_score_and_is_standard_draws_a_warning(own):
+    with pytest.warns(surefoot.SurefootWarning, match='score = "el2n"'):
+        planned({**own, "arms": {"el2n": {}}})
 
 
 def test_the_plan_counts_steps_and_trains_nothing(own, cli):

@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+import pandas
 import pytest
 from helpers import blobs
 
@@ -115,6 +116,13 @@ def test_a_paper_gets_marked_tables_named_arms_and_curves_by_cost(own, no_figure
     best = {name for name, mean in accuracies.items() if mean > max(accuracies.values()) - 1e-9}
     assert {row[0] for row in rows if row[2].startswith(r"\textbf")} == best
     assert [row[0] for row in rows if row[2].endswith(r"\rlap{$^{+}$}")] == ["curriculum"]
+
+    against_pool = study.arms["curriculum"]["comparisons"]["curriculum: random pool"]["accuracy"]
+    difference = f"curriculum vs its random pool & {against_pool['difference']:+z.1%}"
+    assert difference.replace("%", r"\%") in Path("study/summary.tex").read_text()
+    listed = pandas.read_csv("study/comparisons.csv", index_col=["arm", "against", "metric"])
+    row = listed.loc["curriculum", "curriculum: random pool", "accuracy"]
+    assert [row["low"], row["high"]] == pytest.approx(against_pool["interval"])
 
     question, course = questions(study.to_dict())[0], Analysis(StudyFolder(study.out)).course
     labels = [

@@ -20,7 +20,7 @@ from surefoot.reports.figures import (
     new_figure,
     styled,
 )
-from surefoot.reports.study_summary import Question, Record, cost, metric_name
+from surefoot.reports.study_summary import Question, Record, cost, metric_name, rival
 
 if TYPE_CHECKING:
     from surefoot.runs.run import Run
@@ -43,6 +43,7 @@ class Course:
     """An arm in the course of its training."""
 
     FIGURES: ClassVar = (
+        ("test", "accuracy"),
         ("test", "ece"),
         ("validation", "ece"),
         ("validation", "accuracy"),
@@ -63,8 +64,7 @@ def short(label: str, most: int = 44) -> str:
 def differences(question: Question) -> Figure:
     metrics = list(dict.fromkeys(("accuracy", question.ece, question.metric)))
     labels = [
-        f"{short(arm['label'])} vs {short(_as_rival(other['label'], arm['label']), 30)}"
-        for arm, other, _ in question.pairs
+        f"{short(arm['label'])} vs {short(rival(other), 30)}" for arm, other, _ in question.pairs
     ]
     figure, panels = _rows(labels, len(metrics))
     handles = {}
@@ -85,11 +85,6 @@ def differences(question: Question) -> Figure:
         _scale(axes, "x", metric)
     figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=len(handles))
     return figure
-
-
-def _as_rival(label: str, of: str) -> str:
-    """An arm's own control is named after it, which need not be said twice."""
-    return f"its {label.removeprefix(f'{of}: ')}" if label.startswith(f"{of}: ") else label
 
 
 def _fit_typical(axes: Axes, entries: list[Mapping[str, Any]]) -> None:

@@ -4,34 +4,24 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import matplotlib
-import numpy as np
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from surefoot.files.atomic import replacing, write_text
-from surefoot.files.table_writer import write_table
+from surefoot.files.atomic import replacing
 from surefoot.reports import study_figures, study_summary
 from surefoot.reports.figures import class_shares_by_round, inline_svg, styled
 from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import reliability_diagram
 from surefoot.reports.study_figures import Course, short
-from surefoot.reports.study_summary import Question, Record, number, questions, results_table
+from surefoot.reports.study_files import write_study_files
+from surefoot.reports.study_summary import Question, Record
 
 _MOST_DRAWN = 60
 _MOST_NAMED = 12
 _CLOSE_UPS = 2
 _OURS = re.compile(r"q\d+-[a-z0-9-]+\.pdf")
-_GROUPS = {"test": "test_", "validation": "validation_", "cost": ""}
-_MARKS = {"better": "+", "worse": "-", "same": "=", "unclear": "?"}
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "}
-    | {"[": "{[}", "*": "{*}", "±": r"$\pm$", "–": "--"}
-)
 
 
 def write_study_report(out: Path, summary: Record, course: Callable[[str], Course | None]) -> None:
@@ -80,8 +70,10 @@ def _figures(
     if question.pairs:
         yield "differences", "differences", study_figures.differences(question)
     yield "bars", "ece-bars", study_figures.ece_bars(question)
-    for name, metric in (("accuracy", "accuracy"), ("ece", question.ece)):
-        yield "cost", f"{name}-against-cost", study_figures.against_cost(question, metric)
+    total_costs = {arm["options"].get("total_cost") for arm in question.arms}
+    if len(total_costs) > 1 or total_costs == {None}:
+        for name, metric in (("accuracy", "accuracy"), ("ece", question.ece)):
+            yield "cost", f"{name}-against-cost", study_figures.against_cost(question, metric)
 
     baselines = [arm["baseline"] for arm in question.arms if arm["baseline"]]
     by_interest = dict.fromkeys([*baselines[:1], *question.ranking, *courses])
@@ -108,95 +100,3 @@ def _figures(
         figure = class_shares_by_round(run.history, run.to_dict()["data"]["classes"])
         figure.axes[0].set_xlabel(f"Round of {title(name)}")
         yield "shares", f"class-shares-arm-{numbers[name]}", figure
-
-
-def write_study_files(out: Path, summary: Record) -> None:
-    _write_rows(out / "runs.csv", list(_run_rows(summary)))
-    _write_rows(out / "summary.csv", [_arm_row(arm) for arm in summary["arms"]])
-    write_text(out / "summary.tex", _latex(summary))
-
-
-def _run_rows(summary: Record) -> Iterator[dict[str, Any]]:
-    for arm in summary["arms"]:
-        for run in arm["runs"]:
-            row = {"arm": arm["name"], "question": arm["question"]}
-            row |= {key: run[key] for key in ("seed", "state", "message", "key")}
-            for group, prefix in _GROUPS.items():
-                row |= {prefix + name: value for name, value in run[group].items()}
-            yield row | _options(arm)
-
-
-def _arm_row(arm: Record) -> dict[str, Any]:
-    row = {"arm": arm["name"], "question": arm["question"], "baseline": arm["baseline"]}
-    row |= {"seeds": len(arm["seeds"]), **arm["counts"]}
-    for group, prefix in _GROUPS.items():
-        for name, figure in arm[group].items():
-            row |= {f"{prefix}{name}_{key}": figure[key] for key in ("mean", "sd")}
-    for name, figure in arm["comparisons"].get(arm["baseline"], {}).items():
-        low, high = figure["interval"] or (None, None)
-        row |= {f"{name}_difference": figure["difference"], f"{name}_low": low}
-        row |= {f"{name}_high": high, f"{name}_verdict": figure["verdict"]}
-        row[f"{name}_seeds_needed"] = figure["seeds_needed"]
-    for entry in arm["published"][:1]:
-        row |= {f"published_{name}": value for name, value in entry.items()}
-    return row | _options(arm)
-
-
-def _options(arm: Record) -> dict[str, Any]:
-    """Prefixed, since `rounds` is both an option and a result."""
-    return {"data": arm["data"]} | {f"option_{n}": value for n, value in arm["options"].items()}
-
-
-def _write_rows(path: Path, rows: list[dict[str, Any]]) -> None:
-    names = dict.fromkeys(name for row in rows for name in row)
-    ordered = sorted(names, key=lambda name: name.startswith("option_"))
-    write_table(path, [{n: np.array([row.get(n) for row in rows], object) for n in ordered}])
-
-
-def _latex(summary: Record) -> str:
-    def line(cells: list[str]) -> str:
-        return " & ".join(cells) + r" \\"
-
-    lines = [r"% Needs \usepackage{booktabs}. Mean and sd over seeds; cost in epoch equivalents."]
-    for question in questions(summary):
-        table = results_table(question, question.shown)
-        title = f"{question.name}, on {question.split}".translate(_LATEX)
-        lines += [
-            rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
-            r"\toprule",
-            rf"\multicolumn{{{len(table.header)}}}{{l}}{{{title}}} \\",
-            line([cell.translate(_LATEX) for cell in table.header]),
-            r"\midrule",
-            *map(line, _marked(question, table.rows)),
-            r"\bottomrule",
-            rf"\multicolumn{{{len(table.header)}}}{{l}}{{\footnotesize {_key(question)}}} \\",
-            r"\end{tabular}",
-            "",
-        ]
-    return "\n".join(lines)
-
-
-def _marked(question: Question, rows: list[list[str]]) -> list[list[str]]:
-    """A results table's rows in LaTeX, with each column's best and each verdict."""
-    cells = [[cell.translate(_LATEX) for cell in row] for row in rows]
-    for column, metric in enumerate(question.shown, 2):
-        means = {
-            arm["name"]: arm[question.split][metric]["mean"]
-            for arm in question.arms
-            if arm["name"] in question.ranking and metric in arm[question.split]
-        }
-        best = (max if metric.endswith("accuracy") else min)(means.values(), default=None)
-        for arm, row in zip(question.arms, cells, strict=True):
-            if arm["name"] in means and number(metric, means[arm["name"]]) == number(metric, best):
-                row[column] = rf"\textbf{{{row[column]}}}"
-            if word := arm["comparisons"].get(arm["baseline"], {}).get(metric, {}).get("verdict"):
-                row[column] += rf"\rlap{{$^{{{_MARKS[word]}}}$}}"
-    return cells
-
-
-def _key(question: Question) -> str:
-    baselines = {arm["baseline"] for arm in question.arms if arm["baseline"]}
-    labels = [arm["label"] for arm in question.arms if arm["name"] in baselines]
-    against = labels[0].translate(_LATEX) if len(labels) == 1 else "the arm's baseline"
-    marks = ", ".join(f"$^{{{mark}}}$~{word}" for word, mark in _MARKS.items())
-    return "Bold: the best mean." + f" Against {against}: {marks}." * bool(labels)

@@ -77,6 +77,11 @@ def questions(summary: Record) -> list[Question]:
     ]
 
 
+def rival(arm: Record) -> str:
+    """What an arm is compared with. A control is named after the first arm that needed it."""
+    return f"its {arm['label'].rpartition(': ')[2]}" if arm["is_control"] else str(arm["label"])
+
+
 def metric_name(metric: str) -> str:
     words = metric.replace("binary", "event").split("_")
     return " ".join(METRIC_NAMES.get(word, word) for word in words)

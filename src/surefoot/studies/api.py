@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from surefoot.errors import InputError, warn
+from surefoot.errors import InputError, counted, warn
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
 from surefoot.runs.tracking import Callback, Tracking
@@ -133,7 +133,8 @@ def study(
     tracking = tracking.in_experiment(folder.path.name)
     folder.begin(manifest(plan))
     tasks = make_tasks(plan, folder, secrets.token_hex(8), tracking, are_sent=workers != 0)
-    reporter.say(f"{len(plan.arms):,} arms, {len(plan.runs):,} runs, {len(tasks):,} to train.")
+    arms, runs = counted(len(plan.arms), "arm"), counted(len(plan.runs), "run")
+    reporter.say(f"{arms}, {runs}, {len(tasks):,} to train.")
     if tasks and slurm:
         shared, settings = clusters.mark_shared(plan, folder), plan.spec.slurm
         cpus = None if settings.gpus else max(1, settings.cpus // _threads(plan))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.data.corpus import Corpus
-from surefoot.errors import InputError, listing
+from surefoot.errors import InputError, listing, suggest
 from surefoot.options.declaring import BUDGETS, DATA, PARAM
 from surefoot.recipe.options import Options, neutral, plain, under
 from surefoot.recipe.resolve import Request, defaults_for, layered, recipe_for, request
@@ -94,7 +94,8 @@ def expand(spec: Spec, data: Any, sources: Sources, first_release: bool) -> list
             raise InputError(f"In the arm {family.name}: {error}") from None
         effective |= used
         arms.setdefault(hashable([family.name, source, *arm.point.items()]), arm)
-    _refuse_idle(spec, effective, has_all_data=all(source is not None for source in chosen))
+    has_all_data = all(source is not None for source in chosen)
+    _refuse_idle(spec, arms.values(), effective, has_all_data)
     _name(list(arms.values()), spec)
     return list(arms.values())
 
@@ -195,7 +196,7 @@ def _arm(
     return Arm(family, point, data, corpus, final, options, seeds), effective
 
 
-def _refuse_idle(spec: Spec, effective: set[str], has_all_data: bool) -> None:
+def _refuse_idle(spec: Spec, arms: Iterable[Arm], effective: set[str], has_all_data: bool) -> None:
     on_axes = _names(spec.grid.values())
     for axis in spec.grid.values():
         for name in spec.shared:
@@ -203,9 +204,13 @@ def _refuse_idle(spec: Spec, effective: set[str], has_all_data: bool) -> None:
                 raise InputError(f"`{name}` is both set and on the grid. Drop one of them.")
     for name in (*spec.shared, *on_axes):
         if name not in effective and has_all_data and name != "data":
+            fix = "Drop it, or add an arm that does."
+            known = dict.fromkeys(own for arm in arms for own in arm.options.parameters)
+            if name.startswith(PARAM) and known and name not in known:
+                fix = suggest(name, known)
             raise InputError(
                 f"`{name}` has no effect in this study: every arm either sets its own or does not "
-                "use it. Drop it, or add an arm that does."
+                f"use it. {fix}"
             )
 
 

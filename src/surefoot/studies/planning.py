@@ -182,7 +182,7 @@ class Plan:
                     arm.controls.append(same)
 
     def _controls(self, arm: Arm) -> list[Arm]:
-        options, work = arm.options, self.work(arm)
+        options = arm.options
         dropped = ("teacher", "record_scores", *options.parameters)
         unscored = {n: v for n, v in options.active.items() if n not in dropped}
         has_fixed_scores = not options.scores_with_model or (
@@ -191,36 +191,40 @@ class Plan:
         ranks_alone = options.policy.needs == ("scores",) and not options.has_own_policy
         is_fixed = options.order == "forgetting" or (ranks_alone and has_fixed_scores)
         plain = {n: v for n, v in unscored.items() if n not in _SELECTING and n != "rounds"}
+        plain["order"] = "none"
         kinds = {}
         if options.policy.paced:
             kinds["random pool"] = unscored | {"order": "random" if is_fixed else "resample"}
         if options.total_cost:
             kinds["equal cost"] = plain
         elif options.policy.paced:
-            cost = max(0.01, round((work.cost or 0) + work.upfront, 2))
-            kinds["equal cost"] = plain | {"epochs": cost}
+            kinds["equal cost"] = self._at_equal_cost(arm, plain)
         else:
             warn(
                 f"{arm.name} sizes its own pools, so its cost is not known beforehand and it gets "
                 "no control. Give the study total_cost as its budget."
             )
-        controls = []
-        for kind, values in kinds.items():
-            asked = replace(arm.asked, recipe=kind, inherited=values, from_file={}, given={})
-            label = f"{arm.label}: {kind}"
-            control = replace(
-                arm,
-                asked=asked,
-                options=asked.resolve(defaults_for(arm.corpus)),
-                label=label,
-                name=label + arm.name.removeprefix(arm.label),
-                baseline=None,
-                teacher=None,
-                controls=[],
-                is_control=True,
-            )
-            controls.append(control)
-        return controls
+        return [_control(arm, kind, values) for kind, values in kinds.items()]
+
+    def _at_equal_cost(self, arm: Arm, plain: dict[str, Any]) -> dict[str, Any]:
+        """`plain` with a budget that costs what the arm does."""
+        work = self.work(arm)
+        cost = (work.cost or 0) + work.upfront
+
+        def for_epochs(epochs: float) -> dict[str, Any]:
+            return plain | {"epochs": max(0.01, round(epochs, 2))}
+
+        def shortfall(values: dict[str, Any]) -> float:
+            return cost - (self.work(_control(arm, "equal cost", values)).cost or 0)
+
+        if self.first_release:
+            return for_epochs(cost)
+        # Where the arm's own budget will do, the control is often the baseline, and is not trained.
+        own_budget = plain | {n: arm.value(n) for n in BUDGETS if arm.value(n)}
+        if abs(shortfall(own_budget)) < arm.options.batch_size / len(work.example.data.train) / 2:
+            return own_budget
+        # Denoising sets more of the budget aside for its estimates than they may take.
+        return for_epochs(cost + arm.options.denoise * shortfall(for_epochs(cost)))
 
     def _ordered_runs(self) -> list[PlannedRun]:
         """Seed by seed, so that a study in progress can be read; but first what others await."""
@@ -242,3 +246,19 @@ class Plan:
                 add(arm, seed)
         first = set(awaited.values())
         return sorted(runs.values(), key=lambda run: (run.key not in first, run.seed))
+
+
+def _control(arm: Arm, kind: str, values: dict[str, Any]) -> Arm:
+    asked = replace(arm.asked, recipe=kind, inherited=values, from_file={}, given={})
+    label = f"{arm.label}: {kind}"
+    return replace(
+        arm,
+        asked=asked,
+        options=asked.resolve(defaults_for(arm.corpus)),
+        label=label,
+        name=label + arm.name.removeprefix(arm.label),
+        baseline=None,
+        teacher=None,
+        controls=[],
+        is_control=True,
+    )

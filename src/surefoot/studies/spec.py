@@ -11,13 +11,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from surefoot.data.readers.published import NAMES
-from surefoot.errors import InputError, shown, suggest
+from surefoot.errors import InputError, shown, suggest, warn
 from surefoot.learners.options import LEARNERS, LearnerOptions, ModelOptions
 from surefoot.options.declaring import PARAM, spread_parameters
 from surefoot.paths import user_path
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import builtin, layered, read_toml
 from surefoot.selection.policies import POLICIES
+from surefoot.selection.scores import SCORES
 from surefoot.studies.measures import COMPARABLE, DEFAULT_METRIC, WINNING
 from surefoot.studies.preset_files import preset_names, with_preset
 
@@ -205,6 +206,11 @@ def _refuse_misleading_name(arm: str) -> None:
     recipes = {order: name for name, order in reversed(selecting.items()) if "-first" in order}
     recipes |= {name: name for name, order in selecting.items() if order != "none"}
     word = arm.lower().replace("_", "-")
+    if word in SCORES:
+        warn(
+            f"[arms.{arm}] has no recipe, so it is standard training. To select by that score, add "
+            f'recipe = "max-entropy" and score = "{word}". If not, add recipe = "standard".'
+        )
     near = difflib.get_close_matches(word, recipes, n=1, cutoff=0.8)
     if meant := near or sorted((name for name in recipes if name in word), key=len):
         raise InputError(
@@ -286,7 +292,9 @@ def _settings(
     table = spread_parameters(table, where)
     for name, value in table.items():
         if name not in known and not name.startswith(PARAM):
-            raise InputError(f"{where}there is no option {name!r}. {suggest(name, known)}")
+            fix = suggest(name, known)
+            fix += f" A policy's parameter goes in as {PARAM}{name}." * fix.startswith("Choose")
+            raise InputError(f"{where}there is no option {name!r}. {fix}")
         if name == "seed":
             raise InputError(f"{where}a study takes `seeds`, as 3 or [0, 1, 2], in place of seed.")
         if name == "seeds":
