@@ -118,7 +118,7 @@ def test_a_paper_gets_marked_tables_named_arms_and_curves_by_cost(own, no_figure
     assert [row[0] for row in rows if row[2].endswith(r"\rlap{$^{+}$}")] == ["curriculum"]
 
     against_pool = study.arms["curriculum"]["comparisons"]["curriculum: random pool"]["accuracy"]
-    difference = f"curriculum vs its random pool & {against_pool['difference']:+z.1%}"
+    difference = f"curriculum vs its random pool & ${against_pool['difference']:+z.1%}"
     assert difference.replace("%", r"\%") in Path("study/summary.tex").read_text()
     listed = pandas.read_csv("study/comparisons.csv", index_col=["arm", "against", "metric"])
     row = listed.loc["curriculum", "curriculum: random pool", "accuracy"]

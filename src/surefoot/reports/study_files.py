@@ -11,7 +11,6 @@ from surefoot.files.table_writer import write_table
 from surefoot.reports.study_summary import (
     Question,
     Record,
-    difference,
     metric_name,
     number,
     questions,
@@ -20,6 +19,7 @@ from surefoot.reports.study_summary import (
 )
 
 _GROUPS = {"test": "test_", "validation": "validation_", "cost": ""}
+_COMPARED = ("arm", "against", "metric", "difference", "low", "high", "verdict")
 _MARKS = {"better": "+", "worse": "-", "same": "=", "unclear": "?"}
 _MEANINGS = ", ".join(f"$^{{{mark}}}$~{word}" for word, mark in _MARKS.items())
 _LATEX = str.maketrans(
@@ -33,7 +33,7 @@ _LATEX = str.maketrans(
 def write_study_files(out: Path, summary: Record) -> None:
     _write_rows(out / "runs.csv", list(_run_rows(summary)))
     _write_rows(out / "summary.csv", [_arm_row(arm) for arm in summary["arms"]])
-    _write_rows(out / "comparisons.csv", list(_comparison_rows(summary)))
+    _write_rows(out / "comparisons.csv", list(_comparison_rows(summary)), _COMPARED)
     write_text(out / "summary.tex", _latex(summary))
 
 
@@ -78,8 +78,8 @@ def _options(arm: Record) -> dict[str, Any]:
     return {"data": arm["data"]} | {f"option_{n}": value for n, value in arm["options"].items()}
 
 
-def _write_rows(path: Path, rows: list[dict[str, Any]]) -> None:
-    names = dict.fromkeys(name for row in rows for name in row)
+def _write_rows(path: Path, rows: list[dict[str, Any]], always: tuple[str, ...] = ()) -> None:
+    names = dict.fromkeys(name for row in (always, *rows) for name in row)
     ordered = sorted(names, key=lambda name: name.startswith("option_"))
     write_table(path, [{n: np.array([row.get(n) for row in rows], object) for n in ordered}])
 
@@ -92,7 +92,7 @@ def _latex(summary: Record) -> str:
         lines += _tabular(title, table.header, _marked(question, table.rows), _key(question))
         if rows := list(_against_controls(question)):
             header = ["arm", *map(metric_name, question.shown)]
-            note = f"Differences, with their intervals: {_MEANINGS}."
+            note = f"Differences of the means: {_MEANINGS}."
             lines += _tabular(f"{title}, against the controls", header, rows, note)
     return "\n".join(lines)
 
@@ -124,7 +124,7 @@ def _against_controls(question: Question) -> Iterator[list[str]]:
     for arm, other, comparison in question.pairs:
         if other["name"] in arm["controls"]:
             cells = [
-                difference(metric, figure).translate(_LATEX) + _mark(figure)
+                f"${number(metric, figure['difference'], '+').translate(_LATEX)}$" + _mark(figure)
                 if (figure := comparison.get(metric))
                 else "--"
                 for metric in question.shown
