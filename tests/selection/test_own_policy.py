@@ -230,9 +230,11 @@ def test_a_pool_without_weight_draws_a_warning():
 
 def test_a_parent_in_another_file_gives_its_parameters_and_is_part_of_the_key():
     child = "from parent_policy import First\nclass Child(First):\n    def __init__(self, **own):\n"
-    Path("child.py").write_text(child + "        super().__init__(**own)\n")
+    Path("child.py").write_text(child + "        super().__init__(**{'offset': 3} | own)\n")
     Path("parent_policy.py").write_text(FILE)
-    given = {"order": "child.py:Child", "param": {"offset": 7}, "rounds": 1, **HELD}
+    given = {"order": "child.py:Child", "rounds": 1, **HELD}
+    assert np.concatenate(spy_on(DATA, out="own", **given).batches)[:, 0].min() == 3
+    given["param"] = {"offset": 7}
     assert np.concatenate(spy_on(DATA, **given).batches)[:, 0].min() == 7
     Path("parent_policy.py").write_text(FILE.replace("= offset", "= offset + 1"))
     with pytest.raises(InputError, match="holds a different run"):

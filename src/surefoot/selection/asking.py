@@ -47,13 +47,17 @@ def check_policy(kind: Any) -> None:
 
 
 def parameters_of(kind: type[Policy]) -> dict[str, Any]:
-    """Each parameter's default, or `inspect.Parameter.empty`."""
+    """Each parameter's default, or `inspect.Parameter.empty`.
+
+    A parent's, reached through **keywords, have None: the child may fill them in itself.
+    """
     found: dict[str, Any] = {}
-    for base in (base for base in kind.__mro__[:-1] if "__init__" in vars(base)):
+    for depth, base in enumerate(base for base in kind.__mro__[:-1] if "__init__" in vars(base)):
         own = parameters(base)
-        found |= {n: p.default for n, p in own.items() if p.kind in _NAMED and n not in found}
+        named = {n: None if depth else p.default for n, p in own.items() if p.kind in _NAMED}
+        found = named | found
         if not any(p.kind is p.VAR_KEYWORD for p in own.values()):
-            break  # only **keywords can pass parameters on to a parent
+            break
     return found
 
 
