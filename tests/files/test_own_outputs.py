@@ -41,6 +41,21 @@ def test_only_an_unchanged_output_is_replaced_without_a_copy():
     }
 
 
+def test_a_copy_that_a_killed_write_left_is_dropped_by_the_next():
+    FILE.write_text("written, and not marked")
+    Path("out.kept-1.csv").hardlink_to(FILE)
+    output("written, and not marked")
+    assert list(contents()) == ["out.csv"]
+
+
+def test_a_link_to_a_kept_file_loses_nothing():
+    Path("out.kept-1.csv").write_text("mine")
+    FILE.symlink_to("out.kept-1.csv")
+    with pytest.warns(SurefootWarning, match="kept-2"):
+        output("new")
+    assert contents()["out.kept-2.csv"] == "mine"
+
+
 def test_a_copy_that_a_person_made_of_an_output_is_theirs():
     output("first")
     Path("copy.csv").write_text("first")

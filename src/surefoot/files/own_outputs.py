@@ -21,7 +21,6 @@ def keeping(path: Path, *, always: bool = False) -> Iterator[None]:
     kept = _second_name(path) if path.is_file() and (always or not is_own(path)) else None
     try:
         yield
-        mark_written(path)
     finally:
         if kept and path.is_file() and filecmp.cmp(kept, path, shallow=False):
             kept.unlink()
@@ -30,6 +29,7 @@ def keeping(path: Path, *, always: bool = False) -> Iterator[None]:
                 f"{shown(path)} may have held work of yours. Its old content is kept in "
                 f"{shown(kept)}."
             )
+    mark_written(path)  # last, so that after a kill the next write finds and drops a needless copy
 
 
 def remove_own(path: Path) -> None:
@@ -68,10 +68,17 @@ def _records(path: Path) -> tuple[Path, Path]:
 
 def _second_name(path: Path) -> Path:
     names = (path.with_stem(f"{path.stem}.kept-{number}") for number in count(1))
-    kept = next(name for name in names if not name.exists())
+    kept = next(n for n in names if not n.exists() or _is_copy(n, path))
+    if kept.exists():
+        return kept
     try:
         kept.hardlink_to(path.resolve())
     except OSError:  # a file system without links
         with path.open("rb") as old, replacing(kept) as stream:
             shutil.copyfileobj(old, stream)
     return kept
+
+
+def _is_copy(other: Path, path: Path) -> bool:
+    """The target of a symbolic link is none: it would be written over."""
+    return other.resolve() != path.resolve() and filecmp.cmp(other, path, shallow=False)
