@@ -22,6 +22,7 @@ from scipy.special import log_softmax
 
 import surefoot
 from surefoot import Choice, InputError, Policy, SurefootWarning
+from surefoot.selection.methods.forgetting import Forgetting
 
 pytestmark = [pytest.mark.usefixtures("no_report"), allowing(*TINY_RUN)]
 X, Y = DATA = blobs(200)
@@ -166,6 +167,7 @@ def test_a_comment_is_no_part_of_the_key_and_code_is():
         ({"order": starting(lambda self: self.state.update(ema=None))}, "cannot hold"),
         ({"order": starting(lambda self: setattr(self, "state", [0]))}, "replaces self.state"),
         ({"recipe": "forgetting", "warmup": 1}, "two rounds to show"),
+        ({"order": type("Mine", (Forgetting,), {}), "warmup": 1}, "two rounds to show"),
         ({"recipe": "standard", "param": {"share": 1}}, "no such parameter"),
         ({"recipe": "infobatch", "param": {"prune": 1}}, "between 0 and 1"),
     ],

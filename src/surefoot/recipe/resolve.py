@@ -19,6 +19,7 @@ from surefoot.options.plugins import Plugin, parameters
 from surefoot.paths import user_path
 from surefoot.recipe.options import Options, neutral, under
 from surefoot.selection.asking import parameters_of
+from surefoot.selection.methods.forgetting import Forgetting
 from surefoot.selection.options import TeacherOptions
 from surefoot.selection.pacing import pacing_settings
 from surefoot.selection.policies import POLICIES
@@ -295,7 +296,7 @@ def _pool_is_everything(options: Options) -> str | None:
 
 
 def _check_warmup(options: Options) -> None:
-    if options.order == "forgetting" and options.warmup < 2:
+    if issubclass(options.policy, Forgetting) and options.warmup < 2:
         raise InputError("Forgetting takes two rounds to show. Give `warmup=2` or more.")
     kind = next((name for name in BUDGETS if getattr(options, name)), "epochs")
     budget = getattr(options, kind)
