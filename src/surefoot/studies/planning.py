@@ -223,8 +223,10 @@ class Plan:
         own_budget = plain | {n: arm.value(n) for n in BUDGETS if arm.value(n)}
         if abs(shortfall(own_budget)) < arm.options.batch_size / len(work.example.data.train) / 2:
             return own_budget
+        if not arm.options.denoise:
+            return for_epochs(cost)
         # Denoising sets more of the budget aside for its estimates than they may take.
-        return for_epochs(cost + arm.options.denoise * shortfall(for_epochs(cost)))
+        return for_epochs(cost + shortfall(for_epochs(cost)))
 
     def _ordered_runs(self) -> list[PlannedRun]:
         """Seed by seed, so that a study in progress can be read; but first what others await."""

@@ -293,7 +293,8 @@ def _settings(
     for name, value in table.items():
         if name not in known and not name.startswith(PARAM):
             fix = suggest(name, known)
-            fix += f" A policy's parameter goes in as {PARAM}{name}." * fix.startswith("Choose")
+            if fix.startswith("Choose"):
+                fix += f" A policy's parameter goes in as {PARAM}{name}."
             raise InputError(f"{where}there is no option {name!r}. {fix}")
         if name == "seed":
             raise InputError(f"{where}a study takes `seeds`, as 3 or [0, 1, 2], in place of seed.")
