@@ -144,7 +144,7 @@ def test_a_paper_gets_marked_tables_named_arms_and_curves_by_cost(own, no_figure
     assert eces[-1] == pytest.approx(np.mean(last))
 
 
-def test_a_control_that_turns_out_identical_to_its_arm_is_dropped(own, no_figures):
+def test_a_control_that_turns_out_identical_to_its_arm_is_dropped(own, no_figures, cli):
     """On clean labels auto keeps every sample, so its random pool is the very same training."""
     x, y = blobs(300)
     spec = {**own, "arms": {"standard": {}, "auto": {}}, "controls": True}
@@ -152,3 +152,4 @@ def test_a_control_that_turns_out_identical_to_its_arm_is_dropped(own, no_figure
     study = surefoot.study(spec, data=data, out="study", workers=0, progress=False)
     assert "auto: random pool" not in [*study.arms, *study.arms["auto"]["comparisons"]]
     assert any("random pool is left out" in note["text"] for note in study.to_dict()["notes"])
+    assert "random pool is left out" in " ".join(cli("report", "study").out.split())

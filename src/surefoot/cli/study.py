@@ -8,7 +8,7 @@ import typer
 
 from surefoot.cli.console import complain, print_json, print_table, say
 from surefoot.cli.flags import Callback, Json, Mlflow, Tensorboard, given, with_options
-from surefoot.errors import InputError, shown
+from surefoot.errors import InputError, counted, shown
 from surefoot.files.atomic import json_text
 from surefoot.options.declaring import typed
 from surefoot.recipe.options import Options
@@ -18,6 +18,7 @@ _SPEC = (
     "prioritization-small, curriculum-paper or prioritization-paper."
 )
 _MOST_ROWS = 60
+_MOST_NOTES = 3
 
 
 @with_options(name for name in Options.model_fields if name != "seed")
@@ -128,6 +129,10 @@ def print_study(summary: Mapping[str, Any]) -> None:
     say()
     for claim in summary["claims"]:
         say(f"{claim['name']} {claim['verdict']}: {claim['text']}")
+    for note in summary["notes"][:_MOST_NOTES]:
+        say(f"Caution: {note['text']} ({counted(note['runs'], 'run')})")
+    if len(summary["notes"]) > _MOST_NOTES:
+        say("The report has more cautions.")
     _print_runs(summary["counts"], summary["problems"])
     say(f"Report: {shown(Path(summary['out'], 'report.html'))}", wrap=False)
 
