@@ -24,8 +24,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from surefoot.data.readers.sources import read_corpus
-from surefoot.features.encoding import encoded
 from surefoot.features.hub import pin
+from surefoot.features.int8 import has_int8_products
 from surefoot.features.pretrained import Pretrained
 from surefoot.learners.network.machine import using_machine
 from surefoot.learners.options import NetworkOptions
@@ -109,13 +109,27 @@ def speed(corpus, samples, repeats):
         )
 
 
+def rounded_inputs(_, given):
+    rows = given[0].reshape(-1, given[0].shape[-1]).contiguous()
+    whole = torch.ops.quantized.embedding_bag_byte_prepack(rows)
+    return torch.ops.quantized.embedding_bag_byte_unpack(whole).view(given[0].shape)
+
+
+def features_of(corpus, part, int8):
+    """Without VNNI the same rounded numbers are multiplied in floats. No cache may keep that."""
+    made = encoder(corpus.kind, corpus.columns.texts, int8)
+    if int8 and not has_int8_products():
+        for layer in made.load().modules():
+            if type(layer) is torch.nn.Linear:
+                layer.register_forward_pre_hook(rounded_inputs)
+    return np.concatenate([made.encode(block) for block in part.raw.blocks(made.block)])
+
+
 def accuracy(corpus):
     """Logistic regression, cross-validated on the test split if there is one, on equal folds."""
-    part, columns = corpus.test or corpus.train, corpus.columns.texts
+    part = corpus.test or corpus.train
     with using_machine(NetworkOptions()):
-        both = [
-            encoded(encoder(corpus.kind, columns, int8), part, "auto") for int8 in (False, True)
-        ]
+        both = [features_of(corpus, part, int8) for int8 in (False, True)]
     right, repeats = np.zeros((2, len(part.labels))), 3
     folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=repeats, random_state=0)
     for train, held in folds.split(part.labels, part.labels):
