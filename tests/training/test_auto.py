@@ -2,12 +2,14 @@
 
 import csv
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import (
+    ROOT,
     SHARED_SAMPLES,
     TINY_RUN,
     allowing,
@@ -23,7 +25,9 @@ from scipy.special import softmax
 
 import surefoot
 from surefoot import InputError, SurefootWarning
+from surefoot.recipe.resolve import request
 from surefoot.reports.run_summary import summarize
+from surefoot.studies.api import prepare as planned_study
 
 pytestmark = allowing(*TINY_RUN)
 
@@ -143,6 +147,45 @@ def test_convolutional_networks_get_muon_unless_told_otherwise():
     assert chosen(pictures(), model=linear) == ("sgd", 0.1, 0.125)
     assert chosen(NOISY, model="mlp")[0] == "adamw"
     assert [surefoot.plan(x, epochs=5)["options"]["keep"] for x in (pictures(), NOISY)] == [0.5, 1]
+
+
+@pytest.mark.parametrize(
+    ("given", "ranking"),
+    [
+        ({}, ("uncertainty", "hard-first")),
+        ({"model": "resnet18", "keep": 0.3}, ("uncertainty", "hard-first")),
+        ({"model": "mlp"}, ("error", "weighted")),
+        ({"score": "loss"}, ("loss", "weighted")),
+        ({"order": "easy-first"}, ("error", "easy-first")),
+        ({"record_scores": True}, ("error", "weighted")),
+    ],
+)
+def test_convolutional_networks_take_the_most_uncertain_unless_told_otherwise(given, ranking):
+    chosen = surefoot.plan(pictures(), **given)["options"]
+    assert (chosen["score"], chosen["order"]) == ranking
+    spec = {"data": pictures(), "options": given, "arms": {"auto": {}}}
+    arm = planned_study(spec, None, "study", {})[0].arms[0]
+    assert (arm.options.score, arm.options.order) == ranking
+
+
+@pytest.mark.parametrize(
+    ("given", "alternates"),
+    [({}, True), ({"augment": "crop"}, False), ({"recipe": "standard"}, False)],
+)
+def test_auto_alternates_the_flips_of_images_that_are_flipped(given, alternates):
+    options = surefoot.plan(pictures(), **{"augment": "crop-flip"} | given)["options"]
+    assert options.get("alternate_flips", False) == alternates
+
+
+def test_a_folder_of_the_first_release_keeps_its_random_flips():
+    asked = replace(request(None, {}), first_release=True)
+    assert not asked.resolve({"model": "small", "augment": "crop-flip"}).alternate_flips
+
+
+def test_a_run_of_the_first_release_is_found_finished_by_its_old_command(cli):
+    shutil.unpack_archive(ROOT / "tests" / "released" / "format-1.zip")
+    noisy = ["--label-noise=0.4", "--noisy-validation"]
+    assert "finished already" in cli("train", "digits", "--epochs=3", *noisy, "--out=images").err
 
 
 def test_a_pacing_that_the_recipes_keep_would_undo_is_refused():

@@ -43,8 +43,10 @@ def _default(name: str) -> str:
 
 
 def _default_of_auto(name: str) -> str:
-    added = builtin()["by-network"]["auto"]["convolutional"]
+    tables = builtin()["by-network"]["auto"]
+    added = tables["convolutional"] | tables["convolutional-pair"]
     value = (builtin()["optimizers"][added["optimizer"]] | added).get(name)
+    value = "on" if value is True else value
     return "" if value is None else f"Under auto, {value} for small and the ResNets."
 
 

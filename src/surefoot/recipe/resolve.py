@@ -43,6 +43,7 @@ _INSTEAD = {"cscore_model": "model"} | dict.fromkeys(
     ("rounds", "total_cost", "cscore_epochs"), "epochs"
 )
 _NOT_FOR_SCORES = ("test", "folds", "mirror_average", *_INSTEAD)
+_OF_RANKING = ("score", "order", "teacher", "record_scores")
 _OF_OWN_POLICY = {"score": "loss", "pacing": "constant"}
 
 SCORE_OPTIONS = [
@@ -73,7 +74,7 @@ class Request:
     by_network: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """What the built-in recipe adds to the data's defaults, by the kind of network."""
     first_release: bool = False
-    """For a folder that it wrote: networks by default, its terms, and splits that ignore copies."""
+    """For a folder that it wrote: its models, terms, selection, flips and splits."""
     lacks_encoder: bool = False
     """Whether the default pretrained encoder could not be fetched."""
 
@@ -156,6 +157,10 @@ class Request:
             rates = builtin()["finetuning-optimizers"] if use == "finetuned" else rates
         is_convolutional = defaults and chosen.get("model") in CONVOLUTIONAL
         added = self.by_network.get("convolutional" if is_convolutional else "other", {})
+        if self.first_release:
+            added = {name: value for name, value in added.items() if name != "alternate_flips"}
+        elif is_convolutional and not any(map(chosen.get, _OF_RANKING)):
+            added = {**added, **self.by_network.get("convolutional-pair", {})}
         optimizer = layered(defaults, added, self.inherited, self.stated).get("optimizer")
         if optimizer is None or optimizer == defaults.get("optimizer"):
             return {**defaults, **added}
@@ -187,6 +192,12 @@ def recipe_for(order: Any, otherwise: str) -> str:
     if isinstance(order, str) and order in POLICIES:
         return order if order in builtin()["recipes"] else otherwise
     return otherwise if order is None else "standard"
+
+
+def orders_of(recipe: str) -> set[str]:
+    """Those that a built-in recipe names itself, for one network or another."""
+    tables = [builtin()["recipes"][recipe], *builtin()["by-network"].get(recipe, {}).values()]
+    return {table["order"] for table in tables if "order" in table}
 
 
 def defaults_for(corpus: "Corpus") -> dict[str, Any]:

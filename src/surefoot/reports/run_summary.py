@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from surefoot.calibration.audit import Audit
 from surefoot.calibration.verdict import NO_EVIDENCE
 from surefoot.errors import counted, listing, shown
-from surefoot.recipe.resolve import builtin
+from surefoot.recipe.resolve import builtin, orders_of
 from surefoot.reports.findings import (
     METRIC_NAMES,
     leading_view,
@@ -84,7 +84,7 @@ def run_title(described: dict[str, Any]) -> str:
     recipe, order = described["recipe"], described["options"].get("order")
     if order is None:
         recipe = described["options"]["model"]
-    elif recipe in builtin()["recipes"] and builtin()["recipes"][recipe]["order"] != order:
+    elif recipe in builtin()["recipes"] and order not in orders_of(recipe):
         recipe += f" with order {order.rpartition(':')[2]}"
     return f"{recipe} on {described['data']['name']}"
 

@@ -16,7 +16,7 @@ from surefoot.learners.options import LEARNERS, LearnerOptions, ModelOptions
 from surefoot.options.declaring import PARAM, spread_parameters
 from surefoot.paths import user_path
 from surefoot.recipe.options import Options
-from surefoot.recipe.resolve import builtin, layered, read_toml
+from surefoot.recipe.resolve import builtin, layered, orders_of, read_toml
 from surefoot.selection.policies import POLICIES
 from surefoot.selection.scores import SCORES
 from surefoot.studies.measures import COMPARABLE, DEFAULT_METRIC, WINNING
@@ -204,7 +204,7 @@ def _refuse_misleading_name(arm: str) -> None:
     """An arm with no recipe is standard training, so its name must not suggest another recipe."""
     selecting = {n: r["order"] for n, r in builtin()["recipes"].items() if "order" in r}
     recipes = {order: name for name, order in reversed(selecting.items()) if "-first" in order}
-    recipes |= {name: name for name, order in selecting.items() if order != "none"}
+    recipes |= {name: name for name in builtin()["recipes"] if orders_of(name) != {"none"}}
     word = arm.lower().replace("_", "-")
     if word in SCORES:
         warn(
