@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from surefoot import SurefootWarning, fit_temperature, metrics
+from surefoot.calibration.predictions import predictions
+from surefoot.runs.calibrating import fitted_for_run
 
 
 @pytest.mark.parametrize(
@@ -51,3 +53,20 @@ def test_real_network(real_data):
     assert fit.temperature == pytest.approx(1.062584, abs=2e-6)
     after = metrics.ece(test["labels"], logits=fit.apply(test["logits"]))
     assert after == pytest.approx(0.0097208, abs=1e-6)
+
+
+@pytest.mark.parametrize("method", ["temperature", "noise-aware"])
+@pytest.mark.parametrize(
+    ("logit", "errors", "confidence"),
+    [
+        (1.5, 1, 98 / 100),
+        (1.5, 9, 90 / 100),
+        (1.5, 10, 88 / 98),
+        (4.0, 1, 1 / (1 + math.exp(-4))),
+        (9.0, 1, 97 / 98),
+    ],
+)
+def test_few_errors_sharpen_a_run_no_further_than_laplaces_rule(method, logit, errors, confidence):
+    held_out = predictions([0] * errors + [1] * (98 - errors), logits=[[0, logit]] * 98)
+    temperature = fitted_for_run(method, held_out, is_plain=False).temperature
+    assert 1 / (1 + math.exp(-logit / temperature)) == pytest.approx(confidence)

@@ -70,7 +70,7 @@ def test_the_user_can_ask_for_the_given_labels_probabilities(no_report):
 
 
 def test_on_clean_labels_it_finds_no_noise_and_scales_by_temperature(no_report):
-    run = train(clusters(2000, 0), **QUICK)
+    run = train(clusters(2000, 0), val=clusters(2000, 1), **QUICK)
     held = np.load(run.out / "validation.npz")
     plain = surefoot.fit_temperature(held["labels"], logits=held["logits"])
     assert run.noise["wrong"] == 0 == run.history[-1]["wrong_labels"]

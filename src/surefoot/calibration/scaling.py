@@ -17,6 +17,7 @@ _MASKED = -1e30
 _SMALL = 1 << 16
 _LAST_STEP = 2e-4
 """Newton's method squares the error, so a step this small leaves about 1e-8."""
+_FEWEST_ERRORS = 10
 _PRIOR = 4.0
 """The precision of a normal prior around temperature scaling. It bounds a class with few rows."""
 
@@ -49,6 +50,28 @@ class Temperature(Stage):
         if temperature == _HIGHEST:
             warn("The logits carry no signal about the labels. The fit makes them all but uniform.")
         return cls(temperature)
+
+
+def cautious_temperature(fitted_on: Predictions) -> float:
+    """A few errors that happen to be near misses would make a model sure of everything.
+
+    So they sharpen it only until its mean confidence is Laplace's estimate of its accuracy.
+    """
+    temperature = Temperature.fit(fitted_on).temperature
+    rows, right = len(fitted_on.labels), int(fitted_on.rows.correct.sum())
+    if temperature >= 1 or rows - right >= _FEWEST_ERRORS or fitted_on.weights is not None:
+        return temperature
+    from scipy.optimize import brentq
+
+    logits = fitted_on.logits()
+
+    def excess(tried: float) -> float:
+        confidence = np.exp(log_softmax(logits / tried).max(axis=1))
+        return float(confidence.mean() - (right + 1) / (rows + 2))
+
+    if excess(temperature) <= 0:
+        return temperature
+    return 1.0 if excess(1.0) >= 0 else float(brentq(excess, temperature, 1.0))
 
 
 def warn_of_impossible_labels(possible: Array) -> None:

@@ -11,7 +11,7 @@ from surefoot.calibration.audit import FEWEST_TO_CROSS_FIT, FOLDS, Audit, audit_
 from surefoot.calibration.noise import NoiseAware, quietly_fitted
 from surefoot.calibration.predictions import Predictions, pick
 from surefoot.calibration.recalibrators import Recalibrator, fit_recalibrator, recalibrated
-from surefoot.calibration.scaling import Temperature
+from surefoot.calibration.scaling import Temperature, cautious_temperature
 from surefoot.calibration.stage import Stage
 from surefoot.data.dataset import Samples
 from surefoot.data.splits import Fold, make_folds
@@ -64,7 +64,7 @@ def calibrate(
         recalibrator = replace(noise, temperature=temperature_for(logits, mended))
     elif options.recalibrate != "none":
         with warnings_as_notes(notes, "Recalibration on the validation data: "):
-            recalibrator = _fitted(options.recalibrate, validation, is_plain)
+            recalibrator = fitted_for_run(options.recalibrate, validation, is_plain)
     if options.probabilities == "given-label":
         recalibrator = _for_given_labels(recalibrator)
     if mended is None:
@@ -94,9 +94,11 @@ def calibrate(
     return _calibration(recalibrator, validation, held_out.rows, audit, test, about, notes)
 
 
-def _fitted(method: str, validation: Predictions, is_plain: bool) -> Recalibrator:
+def fitted_for_run(method: str, validation: Predictions, is_plain: bool) -> Recalibrator:
+    if method == "temperature":
+        return Temperature(cautious_temperature(validation))
     if method == "noise-aware" and not is_plain:
-        return NoiseAware(Temperature.fit(validation).temperature)
+        return NoiseAware(cautious_temperature(validation))
     return fit_recalibrator(method, validation)
 
 
@@ -123,7 +125,7 @@ def calibrate_on_checks(
     else:
         if method != "none":
             with warnings_as_notes(notes, "Recalibration on the validation data: "):
-                recalibrator = _fitted(method, validation, is_plain=False)
+                recalibrator = fitted_for_run(method, validation, is_plain=False)
         audit = cross_fitted_audit(validation, recalibrator)
     about = _describe_checks(job, corrections, held) | {
         "votes": _describe_votes(job, labelling),
@@ -233,12 +235,12 @@ def cross_fitted_audit(fitted_on: Predictions, recalibrator: Recalibrator | None
     if recalibrator is None or len(fitted_on.labels) < FEWEST_TO_CROSS_FIT:
         return audit_predictions(fitted_on, _for_given_labels(recalibrator))
 
-    is_only_scaling = isinstance(recalibrator, NoiseAware) and not recalibrator.found
-    kind = Temperature if is_only_scaling else type(recalibrator)
+    is_plain = isinstance(recalibrator, NoiseAware) and recalibrator.found
 
     def held_out_logits(fold: Fold) -> Floats:
         with quietly():
-            fit = _for_given_labels(kind.fit(fitted_on.take(~fold.is_held)))
+            others = fitted_on.take(~fold.is_held)
+            fit = _for_given_labels(fitted_for_run(recalibrator.method, others, is_plain))
         assert fit
         return fit.apply(fitted_on.take(fold.is_held).logits())
 

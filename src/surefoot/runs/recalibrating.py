@@ -13,7 +13,6 @@ from surefoot.calibration.audit import audit_predictions
 from surefoot.calibration.intervals import share_interval
 from surefoot.calibration.noise import quietly_fitted
 from surefoot.calibration.predictions import Predictions
-from surefoot.calibration.recalibrators import fit_recalibrator
 from surefoot.data.check_files import ANSWER
 from surefoot.data.label_files import Names, id_positions
 from surefoot.decisions.evidence import (
@@ -34,7 +33,7 @@ from surefoot.models.reference import Reference, read_reference, write_reference
 from surefoot.paths import user_path
 from surefoot.reports.run_report import write_run_report
 from surefoot.runs import layout
-from surefoot.runs.calibrating import cross_fitted_audit, describe_test_noise
+from surefoot.runs.calibrating import cross_fitted_audit, describe_test_noise, fitted_for_run
 from surefoot.runs.fresh_rows import read_fresh_rows
 from surefoot.runs.learning import with_class_shares
 from surefoot.runs.predicting import load_classifier, reading
@@ -114,7 +113,7 @@ def recalibrate(
         else:
             rows = _on_check_file(source, user_path(checked), encoding)
         fitted_on = replace(rows.held_out.predictions, clusters=None)
-        recalibrator = fit_recalibrator(method, fitted_on)
+        recalibrator = fitted_for_run(method, fitted_on, is_plain=True)
     # The test data is of the time of training, and says nothing of a fit on later rows.
     test = read_predictions(source.out, layout.TEST)[0] if source.test and not is_fresh else None
     old = {name: value for name, value in source.to_dict().items() if name != "out"}
