@@ -113,6 +113,20 @@ def test_a_networks_option_still_trains_a_network(given, model, folds):
 
 
 @pytest.mark.parametrize(
+    ("given", "is_noted"),
+    [
+        ({"precision": "fp32"}, True),
+        ({"compile": True}, True),
+        ({"precision": "fp32", "epochs": 2}, False),
+        ({"precision": "fp32", "model": "mlp"}, False),
+    ],
+)
+def test_an_option_for_speed_that_costs_the_blend_says_so(given, is_noted):
+    notes = " ".join(surefoot.plan(blobs(), **given)["notes"])
+    assert ("in place of the default blend" in notes) == is_noted
+
+
+@pytest.mark.parametrize(
     ("data", "given", "words"),
     [
         (blobs(), {"folds": 3, "epochs": 2}, "`folds` has no effect on a network"),

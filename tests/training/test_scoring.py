@@ -186,6 +186,15 @@ def test_what_cannot_take_effect_is_refused(given, message):
         score(**given)
 
 
+def test_flagging_most_labels_draws_a_note():
+    x, y = blobs(600, 10)
+    x[:, 1:] += 4 * np.eye(10)[y]
+    at_random = np.random.default_rng(0).integers(10, size=600)
+    for wrong, is_noted in ((0.2, False), (0.7, True)):
+        scores = score((x, np.where(np.arange(600) < 600 * wrong, at_random, y)))
+        assert ("Most labels are flagged" in " ".join(scores.notes)) == is_noted
+
+
 def test_useless_models_and_tiny_classes_draw_notes():
     x, names = mislabelled()
     names[:] = "a"

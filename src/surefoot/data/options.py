@@ -81,7 +81,7 @@ class DataOptions(Seeded, ReadingOptions):
         int | None,
         Field(ge=2, le=100),
         Doc(
-            DATA, "Train on all rows, and validate by cross-fitting. Default: 5, but for networks."
+            DATA, "Train on all rows, and validate by cross-fitting. Default: 5; none for networks."
         ),
     ] = None
     train_size: Annotated[

@@ -88,7 +88,8 @@ def _with_checks(noise: Mapping[str, Any]) -> Iterator[str]:
         yield (
             f"Of {counted(rows, 'check')}, {checked['random']:,} are marked as drawn at random, "
             f"and an estimate needs {FEWEST_RANDOM}. So the share of wrong labels is not known, "
-            "and the validation figures are agreement with labels that are mostly unchecked."
+            "and the validation figures are agreement with labels that are mostly unchecked. With "
+            "so few, one wrong answer can mislead training and calibration."
         )
     if checked["teaches"]:
         yield (

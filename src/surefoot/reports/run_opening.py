@@ -112,15 +112,14 @@ def _reasons(saved: Audit, judging: Audit) -> Iterator[str]:
 
 
 def _next_steps(saved: Audit, judging: Audit, folder: str, noise: dict[str, Any]) -> Iterator[str]:
-    if not has_random_checks(noise):
-        yield (
-            "These figures are agreement with the given labels. If those may be wrong, check some: "
-            "`surefoot review DATA --checked checks.csv`"
-        )
+    if not noise.get("checked"):
+        yield "If the labels may be wrong, check some: `surefoot review DATA --checked checks.csv`"
+    elif not has_random_checks(noise):
+        yield "Check more labels, since these are too few for an estimate: `surefoot review`."
     elif is_still_gaining(noise["checked"].get("curve") or ()):
         yield "Check more labels, since the last ones still gained: `surefoot review`, as before."
     if missed := _never_found(saved):
-        yield f"Add samples of {missed}, or merge rare classes, and train again."
+        yield f"Train for longer, add samples of {missed}, or merge rare classes."
     if _needs_recalibration(judging):
         if saved.method is None:
             yield "Train again with a recalibrator: `--recalibrate temperature`."

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.arrays import Floats, Integers
+from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.predictions import pick
 from surefoot.calibration.suspects import Scores, find_suspects
 from surefoot.data.dataset import Dataset, Samples
@@ -102,7 +102,7 @@ def score(
         suggested_labels=names[log_probs.argmax(axis=1)],
         suspect=suspect,
         log_probs=log_probs,
-        notes=(*job.notes, *_cautions(labels, guesses, dataset.classes, of_folds)),
+        notes=(*job.notes, *_cautions(labels, guesses, suspect, dataset.classes, of_folds)),
         checks=len(job.annotations.checks) if job.annotations else 0,
     )
     if table is not None:
@@ -156,13 +156,19 @@ def _by_neighbours(job: Job, samples: Samples, held_out: Floats) -> Floats | Non
 
 
 def _cautions(
-    labels: np.ndarray, guesses: np.ndarray, classes: tuple[str, ...], options: Options
+    labels: Integers, guesses: Integers, suspect: Array, classes: tuple[str, ...], options: Options
 ) -> Iterator[str]:
     sizes = np.bincount(labels)
+    fix = f"Try {'more `epochs` or ' * options.is_network}another `model`."
     if np.count_nonzero(guesses == labels) <= sizes.max():
         yield (
             "The models do no better than always naming the commonest class, so their scores say "
-            f"little. Try {'more `epochs` or ' * options.is_network}another `model`."
+            f"little. {fix}"
+        )
+    elif suspect.mean() > 0.5:
+        yield (
+            "Most labels are flagged. Unless most are wrong, the models are too weak to judge "
+            f"them. {fix}"
         )
     rare = np.flatnonzero((sizes > 0) & (sizes < options.cscore_folds))
     if len(rare):
