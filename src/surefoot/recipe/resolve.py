@@ -2,8 +2,8 @@
 
 import functools
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from numbers import Real
 from pathlib import Path
@@ -122,6 +122,11 @@ class Request:
             n: v.as_first_released() for n, v in options if isinstance(v, Plugin) and v.file_digest
         }
         return options.model_copy(update=own_code)
+
+    def is_blend_without(self, names: Sequence[str], defaults: Mapping[str, Any]) -> bool:
+        """Whether the data's default blend would be the model, were these options not given."""
+        others = {name: value for name, value in self.given.items() if name not in names}
+        return replace(self, given=others)._with_learner(defaults).get("model") == "blend"
 
     def _with_learner(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The data's defaults with the blend's, where that is the model, and with cross-fitting."""

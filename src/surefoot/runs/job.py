@@ -252,13 +252,12 @@ def check_folds(options: Options, samples: int) -> None:
 
 
 def _notes_on_defaults(asked: Request, options: Options, corpus: Corpus) -> Iterator[str]:
-    if for_speed := [name for name in ("precision", "compile") if name in asked.given]:
-        others = {name: value for name, value in asked.given.items() if name not in for_speed}
-        if replace(asked, given=others).resolve(defaults_for(corpus)).model == "blend":
-            yield (
-                f"Only a network has `{for_speed[0]}`, so this run trains one in place of the "
-                "default blend. Drop it for the blend, or give `model`."
-            )
+    for_speed = [name for name in ("precision", "compile") if name in asked.given]
+    if for_speed and options.is_network and asked.is_blend_without(for_speed, defaults_for(corpus)):
+        yield (
+            f"Only a network has `{for_speed[0]}`, so this run trains one in place of the default "
+            "blend. Drop it for the blend, or give `model`."
+        )
     if corpus.kind == "text" and options.model == "blend" and "encoder" not in asked.stated:
         if options.pretrained:
             yield (
