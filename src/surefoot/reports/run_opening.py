@@ -119,7 +119,7 @@ def _next_steps(saved: Audit, judging: Audit, folder: str, noise: dict[str, Any]
     elif is_still_gaining(noise["checked"].get("curve") or ()):
         yield "Check more labels, since the last ones still gained: `surefoot review`, as before."
     if missed := _never_found(saved):
-        yield f"Train for longer, add samples of {missed}, or merge rare classes."
+        yield f"Add samples of {missed}, or merge rare classes. A network may need more epochs."
     if _needs_recalibration(judging):
         if saved.method is None:
             yield "Train again with a recalibrator: `--recalibrate temperature`."
