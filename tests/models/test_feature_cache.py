@@ -85,7 +85,7 @@ def test_dinov2_has_its_own_features_though_work_is_skipped():
     np.testing.assert_allclose(encoder.encode(Raw(images)), right, atol=1e-5)
 
 
-@pytest.mark.skipif(not int8.has_int8_products(), reason="needs VNNI")
+@pytest.mark.skipif(not int8.has_int8_products(), reason="needs AVX2")
 @pytest.mark.parametrize("tokens", [1, 7])
 def test_an_outlier_costs_other_tokens_no_digits_in_int8(tokens):
     torch.manual_seed(0)
@@ -96,6 +96,15 @@ def test_an_outlier_costs_other_tokens_no_digits_in_int8(tokens):
     errors = (found - right).norm(dim=2) / right.norm(dim=2)
     assert errors.min() > 1e-4
     assert (errors[0, :-1] < 0.02).all() and errors[0, -1] < 0.1
+
+
+@pytest.mark.skipif(not int8.has_int8_products(), reason="needs AVX2")
+def test_the_largest_int8_products_do_not_overflow():
+    layer, inputs = torch.nn.Linear(64, 8, bias=False), torch.ones(3, 64)
+    torch.nn.init.ones_(layer.weight)
+    inputs[:, 0] = 0
+    with torch.no_grad():
+        np.testing.assert_allclose(int8.Int8Linear(layer)(inputs), 63, rtol=0.005)
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")

@@ -1,4 +1,4 @@
-"""A frozen model's linear layers in 8-bit integers, which a CPU with VNNI multiplies faster.
+"""A frozen model's linear layers in 8-bit integers, which an x86 CPU multiplies faster.
 
 Each output's weights have their own scale, and so has each token's input. One scale for a whole
 batch, as in torch's dynamic quantization, lets a few outliers cost all other tokens their digits.
@@ -12,7 +12,10 @@ _TRAILER = 8
 
 
 def has_int8_products() -> bool:
-    """Without VNNI, sums of 8-bit products overflow in 16 bits."""
+    return bool(torch.cpu.get_capabilities().get("avx2"))
+
+
+def _has_vnni() -> bool:
     features = torch.cpu.get_capabilities()
     return bool(features.get("avx512_vnni") or features.get("avx_vnni"))
 
@@ -32,6 +35,7 @@ class Int8Linear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight, layer.bias  # some models read them
+        self._drops_a_bit = not _has_vnni()
         whole, self._steps = _quantized(layer.weight.detach())
         padded = nn.functional.pad(whole.to(torch.int8), (0, _TRAILER))
         self._packed = torch.ops.onednn.qlinear_prepack(padded, None)
@@ -44,6 +48,10 @@ class Int8Linear(nn.Module):
         rows = inputs.reshape(-1, inputs.shape[-1]).contiguous()
         whole = torch.ops.quantized.embedding_bag_byte_prepack(rows)
         step, lowest = whole[:, -_TRAILER:].flatten().clone().view(torch.float32).view(-1, 2).T
+        if self._drops_a_bit:
+            # Without VNNI, two products are added in 16 bits, which 8-bit inputs would overflow.
+            whole >>= 1
+            step, lowest = 2 * step, lowest + step / 2
         outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
             *(whole, 1.0, 0),
             *(self._packed, self._steps, self._zeros, None),

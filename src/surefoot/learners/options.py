@@ -60,7 +60,7 @@ class ModelOptions(OptionGroup):
         bool,
         Doc(
             MODEL,
-            "Compute a frozen pretrained model's features in 8 bits: faster on a CPU with VNNI.",
+            "Compute a frozen pretrained model's features in 8 bits: faster on an x86 CPU.",
             is_switch=True,
         ),
     ] = False
