@@ -1,11 +1,12 @@
 """Pretrained features beside a plain, well-batched Transformers loop, and what int8 costs.
 
     python benchmarks/features.py DATA [--label-column NAME] [--samples 64] [--repeats 3]
+    python benchmarks/features.py DATA --runtimes onnxruntime openvino
     python benchmarks/features.py DATA --accuracy
 
 DATA is photos or text. The contenders take turns, each in a process of its own, after a turn that
 loads the model. With one thread, as by OMP_NUM_THREADS=1, CPU time is counted, which other work
-on the machine disturbs less.
+on the machine disturbs less. `--runtimes` also gives Surefoot's batches to those packages.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import functools
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
+import feature_runtimes
 import numpy as np
 import torch
 import transformers
@@ -25,7 +27,6 @@ from sklearn.preprocessing import StandardScaler
 
 from surefoot.data.readers.sources import read_corpus
 from surefoot.features.hub import pin
-from surefoot.features.int8 import has_int8_products
 from surefoot.features.pretrained import Pretrained
 from surefoot.learners.network.machine import using_machine
 from surefoot.learners.options import NetworkOptions
@@ -76,13 +77,22 @@ def surefoot_loop(int8, kind, columns, raw):
             encoder(kind, columns, int8).encode(block)
 
 
+def runtime_loop(name, kind, columns, raw):
+    made = encoder(kind, columns, False)
+    if "_cpu_backbone" not in vars(made):
+        made.probe()
+        example = torch.from_numpy(made.preprocess(raw))
+        made._cpu_backbone = feature_runtimes.InRuntime(name, made.backbone, example)
+    surefoot_loop(False, kind, columns, raw)
+
+
 def seconds(contender, *arguments):
     began = clock()
     contender(*arguments)
     return clock() - began
 
 
-def speed(corpus, samples, repeats):
+def speed(corpus, samples, repeats, runtimes):
     rows = np.random.default_rng(0).permutation(len(corpus.train.ids))[:samples]
     given, raw = (corpus.kind, corpus.columns.texts), corpus.train.raw.take(rows)
     contenders = {
@@ -91,6 +101,7 @@ def speed(corpus, samples, repeats):
     }
     if DEVICE == "cpu":
         contenders["with int8"] = functools.partial(surefoot_loop, True)
+    contenders |= {name: functools.partial(runtime_loop, name) for name in runtimes}
     spawn = multiprocessing.get_context("spawn")
     processes = {name: ProcessPoolExecutor(1, spawn) for name in contenders}
 
@@ -109,19 +120,8 @@ def speed(corpus, samples, repeats):
         )
 
 
-def rounded_inputs(_, given):
-    rows = given[0].reshape(-1, given[0].shape[-1]).contiguous()
-    whole = torch.ops.quantized.embedding_bag_byte_prepack(rows)
-    return torch.ops.quantized.embedding_bag_byte_unpack(whole).view(given[0].shape)
-
-
 def features_of(corpus, part, int8):
-    """Without VNNI the same rounded numbers are multiplied in floats. No cache may keep that."""
     made = encoder(corpus.kind, corpus.columns.texts, int8)
-    if int8 and not has_int8_products():
-        for layer in made.load().modules():
-            if type(layer) is torch.nn.Linear:
-                layer.register_forward_pre_hook(rounded_inputs)
     return np.concatenate([made.encode(block) for block in part.raw.blocks(made.block)])
 
 
@@ -152,13 +152,14 @@ def main():
     parser.add_argument("--label-column")
     parser.add_argument("--samples", type=int, default=64)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--runtimes", nargs="+", default=[], choices=feature_runtimes.RUNTIMES)
     parser.add_argument("--accuracy", action="store_true")
     arguments = parser.parse_args()
     corpus = read_corpus(arguments.data, Options(label_column=arguments.label_column))
     if arguments.accuracy:
         accuracy(corpus)
     else:
-        speed(corpus, arguments.samples, arguments.repeats)
+        speed(corpus, arguments.samples, arguments.repeats, arguments.runtimes)
 
 
 if __name__ == "__main__":
