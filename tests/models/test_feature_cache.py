@@ -112,8 +112,10 @@ def test_features_are_the_same_whichever_library_multiplies(pretrained, monkeypa
     data = write_csv("rows.csv", questions())
     run = surefoot.train(data, model="linear", encoder=pretrained["text"], progress=False)
     raw, found = Raw(cells={"text": np.array([row["text"] for row in questions(9)], object)}), []
-    for is_zen5 in (False, True):
-        monkeypatch.setattr("surefoot.features.pretrained.is_zen5", lambda answer=is_zen5: answer)
+    for is_zen in (False, True):
+        monkeypatch.setattr(
+            "surefoot.features.pretrained.is_zen4_or_later", lambda answer=is_zen: answer
+        )
         encoder = surefoot.load(run)._encoder
         found.append(encoder.encode(raw))
     np.testing.assert_allclose(*found, atol=1e-5)

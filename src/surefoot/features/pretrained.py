@@ -19,7 +19,7 @@ from surefoot.features.backbone import Backbone, load
 from surefoot.features.hub import Pinned, is_whole
 from surefoot.features.int8 import Int8Linear, has_int8_products, round_weights
 from surefoot.features.own_steps import Steps, own_steps
-from surefoot.features.products import OneDnnLinear, is_zen5, with_linear_layers
+from surefoot.features.products import OneDnnLinear, is_zen4_or_later, with_linear_layers
 from surefoot.features.terms import PADDING
 
 _MOST_TOKENS = 256
@@ -94,7 +94,7 @@ class Pretrained:
         backbone = self.backbone.cpu()
         if self.int8 and has_int8_products():
             return with_linear_layers(backbone, Int8Linear)
-        return with_linear_layers(backbone, OneDnnLinear) if is_zen5() else backbone
+        return with_linear_layers(backbone, OneDnnLinear) if is_zen4_or_later() else backbone
 
     @cached_property
     def side(self) -> int:

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 
-def is_zen5() -> bool:
-    """On these AMD CPUs MKL, which torch multiplies floats with, has under half of oneDNN's rate.
+def is_zen4_or_later() -> bool:
+    """On these AMD CPUs oneDNN multiplies floats faster than MKL, which torch would use.
 
-    Only AMD has SSE4a, and of its CPUs only Zen 5 and later have VP2INTERSECT.
+    Only AMD has SSE4a, and its CPUs have AVX-512 with bf16 from Zen 4 on.
     """
     features = torch.cpu.get_capabilities()
-    return bool(features.get("sse4a") and features.get("avx512_vp2intersect"))
+    return bool(features.get("sse4a") and features.get("avx512_bf16"))
 
 
 def with_linear_layers(model: nn.Module, kind: Callable[[nn.Linear], nn.Module]) -> nn.Module:

@@ -167,7 +167,11 @@ class NetworkOptions(SelectionOptions, ModelOptions):
     precision: Annotated[
         str,
         Accepts(("auto", "fp32", "bf16")),
-        Doc(MACHINE, "auto takes bf16 on a GPU that has it, with AMX and on Zen 5.", in_key=False),
+        Doc(
+            MACHINE,
+            "auto takes bf16 on a GPU that has it, with AMX and on Zen 4 and 5.",
+            in_key=False,
+        ),
     ] = "auto"
     compile: Annotated[
         bool, Doc(MACHINE, "Compile the network. Repays long runs only.", in_key=False)

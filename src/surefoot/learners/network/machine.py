@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from surefoot.errors import InputError
-from surefoot.features.products import is_zen5
+from surefoot.features.products import is_zen4_or_later
 from surefoot.learners.network.winograd import WITH_AVX2, WITH_AVX512, Widths, winograd
 from surefoot.learners.options import NetworkOptions
 from surefoot.workers import RANKS
@@ -112,12 +112,13 @@ def _is_bf16_faster(device: torch.device) -> bool:
     """A Xeon that has `avx512_bf16` and no AMX multiplies in bf16 at half the rate of fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return bool(_cpu().get("amx_bf16") or (_cpu().get("avx512_bf16") and is_zen5()))
+    return bool(_cpu().get("amx_bf16") or is_zen4_or_later())
 
 
 def _winograd_widths() -> Widths | None:
     """Where Winograd is known to pay. A timing could tell more, but would make runs differ."""
-    if is_zen5():
+    is_zen5 = is_zen4_or_later() and _cpu().get("avx512_vp2intersect")
+    if is_zen5:
         return None
     return WITH_AVX512 if _cpu().get("avx512_f") else WITH_AVX2 if _cpu().get("avx2") else None
 
