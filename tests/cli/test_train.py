@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import assert_same_run, train
+from helpers import allowing, assert_same_run, train
 
 from surefoot.recipe.options import Options
 from surefoot.runs.run import read_run
@@ -76,6 +76,8 @@ def test_help_has_every_option(cli, monkeypatch):
     ] == []
 
 
+# On some CPUs, forty rounds get every validation digit right.
+@allowing("Recalibration on the validation data: No prediction is wrong")
 def test_ctrl_c_leaves_a_run_that_resumes_to_the_unbroken_result(cli):
     given = {"recipe": "max-entropy", "model": "mlp", "rounds": 40, "threads": 1, "device": "cpu"}
     arguments = ["train", "digits", *(f"--{name}={value}" for name, value in given.items())]
