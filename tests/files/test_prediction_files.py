@@ -160,3 +160,24 @@ def test_a_prediction_called_label_may_have_a_threshold_of_its_own(audit):
 def test_an_infinite_value_in_another_column_is_passed_over(audit):
     rows = [("1,.75,inf", 3), ("0,.75,1", 1), ("0,.25,2", 3), ("1,.25,1", 1)]
     assert figures(audit("label,prob,other", rows)) == (8, 0.75, 0)
+
+
+def test_a_label_in_another_letter_case_is_its_columns_class(audit):
+    rows = [("sick,.75,.25", 2), ("SICK,.75,.25", 1), ("Well,.75,.25", 1), ("well,0,1", 4)]
+    assert figures(audit("label,p_sick,p_well", rows)) == (8, 0.875, 0)
+
+
+@pytest.mark.parametrize(
+    ("column", "event", "other"), [("p", "yes", "no"), ("p_sick", "sick", "well")]
+)
+def test_a_lone_columns_two_classes_may_come_in_any_letter_case(audit, column, event, other):
+    rows = [(f"{event},.75", 1), (f"{event.upper()},.75", 2), (f"{other.title()},.75", 1)]
+    assert figures(audit(f"label,{column}", [*rows, (f"{other},0", 4)])) == (8, 0.875, 0)
+
+
+def test_classes_that_differ_in_case_alone_stay_apart(audit):
+    rows = [("us,.75,.25", 3), ("US,.75,.25", 1), ("US,0,1", 4)]
+    flags = ("--columns", "p1,p2", "--classes", "us,US")
+    assert figures(audit("label,p1,p2", rows, *flags)) == (8, 0.875, 0)
+    refused = audit("label,p1,p2", [*rows, ("Us,0,1", 1)], *flags, status=2)
+    assert "the label 'Us' has no column" in refused["err"]

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
@@ -141,6 +142,12 @@ def two_classes(found: list[str], inverse: Integers, positive: str | None) -> tu
     """The negative and the positive class, for a lone column of the positive one's probability."""
     counts = np.bincount(inverse)
     names = list(dict.fromkeys(found[index] for index in np.argsort(-counts, kind="stable")))
+    spellings: dict[str, str] = {}
+    for name in names:
+        if name == positive or name.casefold() not in spellings:
+            spellings[name.casefold()] = name
+    if len(names) > 2 and len(spellings) > 1:
+        names = list(spellings.values())
     if len(names) > 2:
         raise RowError(
             int((inverse == found.index(names[2])).argmax()),
@@ -197,8 +204,15 @@ def _positions(found: list[str], names: Sequence[str]) -> Integers:
     return np.array([position.get(name, -1) for name in found], np.intp)
 
 
+def _spelled_as(names: Sequence[str], found: list[str]) -> list[str]:
+    """A label that differs in letter case from one class alone is that class."""
+    counts = Counter(name.casefold() for name in names)
+    spelling = {name.casefold(): name for name in names if counts[name.casefold()] == 1}
+    return [spelling.get(label.casefold(), label) for label in found]
+
+
 def _named_positions(found: list[str], inverse: Integers, names: Sequence[str]) -> Integers:
-    codes = _positions(found, names)[inverse]
+    codes = _positions(_spelled_as(names, found), names)[inverse]
     if codes.min() < 0:
         row = int(codes.argmin())
         label = found[inverse[row]]
