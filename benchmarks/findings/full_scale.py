@@ -73,7 +73,7 @@ def main() -> None:
             found = surefoot.study(spec, data=given.cifar, out=out, workers=given.workers)
             print(found, flush=True)
         finally:
-            record.keep(out, given.records)
+            record.keep(out, given.records, given.cifar)
 
 
 if __name__ == "__main__":

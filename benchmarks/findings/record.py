@@ -1,10 +1,11 @@
 """Carries a long study's finished runs from one machine to the next.
 
-    python benchmarks/findings/record.py OUT_FOLDER
+    python benchmarks/findings/record.py OUT_FOLDER [DATA]
 
 This records the finished runs of the studies in OUT_FOLDER, even while they train. A run's record,
 records/STUDY/KEY.json.gz, has its figures, and neither its model nor its predictions. Written back
-into an empty folder, that is enough for the study to skip the run and to report on it.
+into an empty folder, that is enough for the study to skip the run and to report on it. DATA is the
+path that the studies were given, which their folders do not keep.
 """
 
 import gzip
@@ -34,8 +35,8 @@ def restore(study: Path, records: Path) -> None:
             write_json(folder / RESULT, run["result"])
 
 
-def keep(study: Path, records: Path) -> None:
-    measure(study)
+def keep(study: Path, records: Path, data: str | None = None) -> None:
+    measure(study, data)
     runs = {file.parent.name: _read_run(file.parent) for file in study.glob(f"runs/*/{RESULT}")}
     have_taught = {run["result"]["options"].get("teacher") for run in runs.values()}
     for key, run in runs.items():
@@ -66,4 +67,4 @@ def _read_run(folder: Path) -> dict:
 
 if __name__ == "__main__":
     for plan in Path(sys.argv[1]).glob("*/study.json"):
-        keep(plan.parent, RECORDS)
+        keep(plan.parent, RECORDS, *sys.argv[2:])

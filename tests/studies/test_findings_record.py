@@ -4,8 +4,10 @@ import gzip
 import importlib
 import json
 
+import numpy as np
 import pytest
 from helpers import ROOT
+from sklearn.datasets import load_digits
 
 import surefoot
 
@@ -20,9 +22,10 @@ def record(monkeypatch):
     return importlib.import_module("record")
 
 
-def train(folder, arms, trained):
+def train(folder, arms, trained, data=None):
     return surefoot.study(
         {"data": "digits", "options": {"model": "mlp", "rounds": 3}, "arms": arms},
+        data=data,
         out=folder,
         seeds=1,
         workers=0,
@@ -53,8 +56,11 @@ def test_a_study_goes_on_from_its_record_and_trains_only_a_teacher_again(record,
 
 
 def test_a_noisy_curriculums_record_has_the_wrong_labels_in_each_pool(record, tmp_path):
-    train(tmp_path / "study", {"curriculum": {"label_noise": 0.4, "cscore_epochs": 5}}, set())
-    record.keep(tmp_path / "study", tmp_path / "records")
+    x, y = load_digits(return_X_y=True)
+    np.savez(data := str(tmp_path / "mine.npz"), x=x, y=y)
+    arms = {"curriculum": {"label_noise": 0.4, "cscore_epochs": 5}}
+    train(tmp_path / "study", arms, set(), data)
+    record.keep(tmp_path / "study", tmp_path / "records", data)
     (file,) = tmp_path.glob("records/study/*")
     shares = json.loads(gzip.decompress(file.read_bytes()))["wrong_in_pools"]
     assert len(shares) == 3 and shares[0] < 0.05 < shares[-1] <= 0.4
