@@ -57,7 +57,7 @@ def test_a_study_goes_on_from_its_record_and_trains_only_a_teacher_again(record,
 
 def test_a_noisy_curriculums_record_has_the_wrong_labels_in_each_pool(record, tmp_path):
     x, y = load_digits(return_X_y=True)
-    np.savez(data := str(tmp_path / "mine.npz"), x=x, y=y)
+    np.savez(data := str(tmp_path / "mine.npz"), x_train=x, y_train=y)
     arms = {"curriculum": {"label_noise": 0.4, "cscore_epochs": 5}}
     train(tmp_path / "study", arms, set(), data)
     record.keep(tmp_path / "study", tmp_path / "records", data)
