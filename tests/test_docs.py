@@ -28,6 +28,7 @@ SHORTENED = {
     "study quickstart": "--plan",
     "study mine.toml": "--seeds 1 --epochs 3 --train-size 300 --workers 0",
     "study auto-benchmark": "--plan",
+    "study benchmarks/selection_budgets.toml": "--plan",
 }
 
 
@@ -76,6 +77,7 @@ def stand_ins(monkeypatch, no_report):
     write_idx("named/fashion-mnist", *pictures(600, channels=1, classes=10))
     monkeypatch.setenv("SUREFOOT_DATA", str(Path("named").absolute()))
     Path("mine.toml").write_text(blocks("studies.md", "toml")[0])
+    Path("benchmarks").symlink_to(ROOT / "benchmarks")
 
 
 def prepare_for(command):
