@@ -250,3 +250,14 @@ def test_the_methods_preset_holds_every_arm_to_one_cost_on_both_kinds_of_labels(
     assert (len(plan.arms), len({arm.question for arm in plan.arms})) == (20, 2)
     assert all(24.6 < plan.work(a).cost + plan.work(a).upfront <= 25 + 1e-9 for a in plan.arms)
     assert [len(claim["checks"][0]["pairs"]) for claim in manifest(plan)["claims"]] == [16, 16]
+
+
+def test_a_presets_labels_are_found_beside_named_data(cifar_shaped, monkeypatch, tmp_path):
+    monkeypatch.setenv("SUREFOOT_DATA", str(named := tmp_path / "named"))
+    with pytest.warns(UserWarning, match="beside the data"):
+        assert len(planned("selection-methods", batch_size=10).arms) == 10
+    named.mkdir()
+    (named / "cifar10_human_labels.csv").write_text(
+        "id,label\n" + "".join(f"{i},{i // 2 % 3}\n" for i in range(1500))
+    )
+    assert len(planned("selection-methods", batch_size=10).arms) == 20

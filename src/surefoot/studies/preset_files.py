@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from surefoot.data.readers.published import home_of_named_data
 from surefoot.errors import InputError, suggest, warn
 from surefoot.paths import user_path
 from surefoot.recipe.resolve import layered, read_toml
@@ -38,6 +39,7 @@ def _available(axis: list[Any], data: Any) -> list[Any]:
     folders = [Path.cwd()]
     if isinstance(data, str | Path):
         folders.append(user_path(data).absolute().parent)
+    folders.append(home_of_named_data().absolute())
     values = []
     for value in axis:
         name = value.get("label_file") if isinstance(value, dict) else None

@@ -81,10 +81,13 @@ def digits() -> Corpus:
     return Corpus("digits", part(~is_test), test=part(is_test), mirrors=False)
 
 
+def home_of_named_data() -> Path:
+    return Path(os.environ.get("SUREFOOT_DATA") or platformdirs.user_data_dir("surefoot"))
+
+
 def locate(name: str) -> Path:
     """The folder of a published set: a local copy if there is one, or else the hub's."""
-    root = os.environ.get("SUREFOOT_DATA") or platformdirs.user_data_dir("surefoot")
-    own = Path(root) / name
+    own = home_of_named_data() / name
     for folder in (own, Path(PUBLISHED[name].system_folder or own)):
         if folder.is_dir() and any(folder.iterdir()):
             return folder
