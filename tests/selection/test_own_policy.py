@@ -170,6 +170,9 @@ def test_a_comment_is_no_part_of_the_key_and_code_is():
         ({"order": type("Mine", (Forgetting,), {}), "warmup": 1}, "two rounds to show"),
         ({"recipe": "standard", "param": {"share": 1}}, "no such parameter"),
         ({"recipe": "infobatch", "param": {"prune": 1}}, "between 0 and 1"),
+        ({"order": starting(lambda self: setattr(self, "needs", ()))}, "sets self.needs"),
+        ({"order": starting(lambda self: setattr(self, "paced", False))}, "sets self.paced"),
+        ({"recipe": "mine.py:First"}, "A policy goes in as `order`"),
     ],
 )
 def test_a_plan_catches_a_wrong_class(given, message):
@@ -247,3 +250,15 @@ def test_the_example():
     run = train("digits", order=f"{ROOT}/examples/own_policy.py:Atypical", rounds=8, model="mlp")
     assert run.cost.epoch_equivalents == pytest.approx(8 * (388 / 1294 + 1 / 3))
     assert run.test.accuracy > 0.7
+
+
+@pytest.mark.parametrize("signal", ["scores", "history"])
+def test_a_ranking_that_never_reaches_unseen_samples_draws_a_warning(signal):
+    def hardest(self, round, known):
+        losses = known.scores if signal == "scores" else known.history.loss.sum(axis=0)
+        return np.argsort(-losses, kind="stable")[: round.pool_size]
+
+    given = {"order": answering(hardest, needs=(signal,)), "rounds": 3, **HELD}
+    with pytest.warns(SurefootWarning, match="140 samples have never been trained on"):
+        train(DATA, out="stuck", **given)
+    assert train(DATA, out="warm", warmup=1, **given).rounds == 3  # a warning would be an error

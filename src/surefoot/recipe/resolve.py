@@ -15,7 +15,7 @@ from surefoot.errors import InputError, suggest
 from surefoot.extras import has_extra
 from surefoot.learners.options import CONVOLUTIONAL, LearnerOptions, ModelOptions, is_network
 from surefoot.options.declaring import BUDGETS, DATA, MACHINE, MODEL, PARAM, is_plain_value
-from surefoot.options.plugins import Plugin, parameters
+from surefoot.options.plugins import Plugin, is_reference, parameters
 from surefoot.paths import user_path
 from surefoot.recipe.options import Options, neutral, under
 from surefoot.selection.asking import parameters_of
@@ -253,6 +253,8 @@ def _read_recipe_file(path: Path) -> tuple[str, dict[str, Any]]:
         fix = "Correct the path." if path.suffix else suggest(path, names)
         if (inside := path / "recipe.toml").is_file():
             fix = f"Give {inside}."
+        elif is_reference(str(path)):
+            fix = "A policy goes in as `order`."
         raise InputError(f"`recipe`: {str(path)!r} is neither a built-in recipe nor a file. {fix}")
     values = {k: v for k, v in read_toml(path).items() if k not in RECORD_TABLES}
     parent = values.pop("recipe", "standard")

@@ -6,6 +6,7 @@ import pickle
 import traceback
 from collections.abc import Mapping, Set
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,11 @@ def made(kind: type[Policy], given: Mapping[str, Any]) -> Policy:
         raise
     except Exception as error:
         raise InputError(f"The policy {name} cannot be made: {_located(error, kind)}") from error
+    if too_late := vars(policy).keys() & {"needs", "paced"}:
+        raise InputError(
+            f"The policy {name} sets self.{min(too_late)}, which is read from the class before a "
+            "policy is made. Set it in the class, and write a subclass for another value."
+        )
     try:
         policy.state = _stored_state(policy.state)
     except ValueError as error:
@@ -115,6 +121,24 @@ def ask(policy: Policy, round: Round, known: Known) -> Choice:
         raise InputError(f"In round {round.index}, the policy {name} {error}") from None
 
 
+def warn_if_stuck(policy: Policy, known: Known, pool: Integers, last_pool: Integers | None) -> None:
+    """NumPy sorts NaN last, so a ranking by training's losses may never reach an unseen sample."""
+    if last_pool is None or not np.array_equal(pool, np.sort(last_pool)):
+        return
+    is_unseen = np.zeros(len(known.labels), bool)
+    if "scores" in policy.needs:
+        is_unseen |= np.isnan(known.scores)
+    if "history" in policy.needs:
+        is_unseen |= np.isnan(known.history.loss).all(axis=0)
+    is_unseen[pool] = False
+    if is_unseen.any():
+        warn(
+            f"The policy {type(policy).__name__} chooses the same pool again, and "
+            f"{is_unseen.sum():,} samples have never been trained on, so their scores and losses "
+            "are NaN. Rank those first, or give `warmup=1`."
+        )
+
+
 def _attributes(policy: Policy) -> dict[str, bytes]:
     """A fingerprint of each, its class's too. An `Ordering`'s `options` are frozen."""
     found = {}
@@ -127,11 +151,14 @@ def _attributes(policy: Policy) -> dict[str, bytes]:
 
 
 def _located(error: Exception, kind: type[Policy]) -> str:
-    """The error, with the last line of the policy's own file that it passed through."""
+    """The error, with its last line in the policy's own file or in one beside that."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    own = [frame for frame, _ in frames if frame.f_globals.get("__name__") == kind.__module__]
+    folders = {Path(frame.f_code.co_filename).parent for frame in own}
     lines = [
         f", at line {line} of {frame.f_code.co_filename}"
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__") == kind.__module__
+        for frame, line in frames
+        if Path(frame.f_code.co_filename).parent in folders
     ]
     return f"{type(error).__name__}: {error}{lines[-1] if lines else ''}."
 

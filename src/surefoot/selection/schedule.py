@@ -123,7 +123,7 @@ class Schedule:
                 f"Every pool would hold all {self.samples:,} training samples, so "
                 f"`order={self.options.order}` has no effect. A growing pool holds one batch at "
                 "least, and none is selected during the warm-up. Lower `batch_size` or `warmup`, "
-                "choose a slower pacing, or use `recipe=standard`."
+                "raise the budget, choose a slower pacing, or use `recipe=standard`."
             )
 
     def _size(self, index: int, progress: float, noise: Noise) -> int:

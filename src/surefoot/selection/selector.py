@@ -10,7 +10,7 @@ from surefoot.arrays import Array, Floats, Integers
 from surefoot.labels.noise import Noise
 from surefoot.labels.targets import Targets
 from surefoot.seeds import Stream, generator
-from surefoot.selection.asking import ask
+from surefoot.selection.asking import ask, warn_if_stuck
 from surefoot.selection.options import SelectionOptions
 from surefoot.selection.policy import Choice, History, Known, Round
 from surefoot.selection.schedule import Schedule, epoch_equivalents
@@ -141,7 +141,11 @@ class Selector:
         """This changes the policy's state, so call it once a round."""
         samples = len(self.targets)
         if self.schedule.asks_policy(self.round):
-            return ask(self.policy, self.round, self._known(embeddings))
+            known = self._known(embeddings)
+            choice = ask(self.policy, self.round, known)
+            if self.options.has_own_policy:
+                warn_if_stuck(self.policy, known, choice.pool, self.last_pool)
+            return choice
         is_weighted = self.options.order == "weighted"
         return Choice(np.arange(samples), np.ones(samples) if is_weighted else None)
 
