@@ -25,6 +25,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SUREFOOT_DATA", str(tmp_path / "named-data"))
 
 
 @pytest.fixture(autouse=True)

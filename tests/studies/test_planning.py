@@ -261,3 +261,17 @@ def test_a_presets_labels_are_found_beside_named_data(cifar_shaped, monkeypatch,
         "id,label\n" + "".join(f"{i},{i // 2 % 3}\n" for i in range(1500))
     )
     assert len(planned("selection-methods", batch_size=10).arms) == 20
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        ({"arms": {"a": {"policy": "own.py:Mine"}}}, "A policy goes in as order"),
+        ({"arms": {"a": {"order": Everyone, "soft": 0.2}}}, "goes in as param.soft"),
+        ({"options": {"tensorboard": "logs"}}, "as --tensorboard"),
+        ({"preset": "quickstart", "baseline": "standard", "arms": {"a": {}}}, "copy .*quickstart"),
+    ],
+)
+def test_a_misplaced_key_is_told_its_place(own, changed, message):
+    with pytest.raises(surefoot.InputError, match=message):
+        planned(own | changed)

@@ -153,3 +153,43 @@ def test_a_control_that_turns_out_identical_to_its_arm_is_dropped(own, no_figure
     assert "auto: random pool" not in [*study.arms, *study.arms["auto"]["comparisons"]]
     assert any("random pool is left out" in note["text"] for note in study.to_dict()["notes"])
     assert "random pool is left out" in " ".join(cli("report", "study").out.split())
+
+
+class Unchanged(surefoot.Policy):
+    paced = False
+
+    def choose(self, round, known):
+        return range(len(known.labels))
+
+
+class Misleading(Unchanged):
+    def choose(self, round, known):
+        wrong = np.eye(known.classes)[(known.labels + 1) % known.classes]
+        return surefoot.Choice(range(len(wrong)), targets=wrong)
+
+
+def test_a_shared_control_stays_and_a_model_from_the_warmup_is_named(own):
+    arms = {
+        "random-subset": {"warmup": 1},
+        "unchanged": {"order": Unchanged},
+        "misleading": {"order": Misleading, "warmup": 1},
+    }
+    options = {"model": "own.py:model", "total_cost": 4, "batch_size": 20, "lr": 0.3}
+    spec = {**own, "options": options, "arms": arms, "controls": True}
+    study = surefoot.study(spec, out="study", workers=0, progress=False)
+    assert "unchanged: equal cost" in study.arms["misleading"]["comparisons"]
+    notes = " ".join(note["text"] for note in study.to_dict()["notes"])
+    assert "equal cost is no control for unchanged" in notes and "left out" not in notes
+    (question,) = questions(study.to_dict())
+    assert "misleading (2 of 2)" in answer(question)[-1]
+
+    # One vast interval is cut at both edges, and an arrow says so at each.
+    question.pairs[0][2]["accuracy"] |= {"interval": [-99, 99], "verdict": "unclear"}
+    axes = study_figures.differences(question).axes[0]
+    arrows = [tuple(line.get_xydata()[0]) for line in axes.lines if line.get_marker() in "<>"]
+    assert {(edge, 0) for edge in axes.get_xlim()} <= set(arrows) and axes.get_xlim()[1] < 99
+
+    course = Analysis(StudyFolder(study.out)).course
+    courses = {name: course(name) for name in study.arms}
+    (legend,) = study_figures.curves(question, courses, ["unchanged"], "test", "ece").legends
+    assert [text.get_text() for text in legend.texts] == ["unchanged", "3 other arms"]

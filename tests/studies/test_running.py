@@ -318,3 +318,20 @@ def test_a_worker_runs_a_policy_that_was_defined_in_python_with_its_controls(own
     study = surefoot.study(spec, out="study", workers=1, progress=False)
     rounds = {name: arm["cost"]["rounds"]["mean"] for name, arm in study.arms.items()}
     assert rounds == {"window size=30": 5, "window size=60": 3, "window size=30: equal cost": 1}
+
+
+def test_an_error_in_a_policys_helper_is_located_and_keeps_its_traceback(own):
+    Path("ranking_helper.py").write_text("def rank():\n    return 1 / 0\n")
+    Path("broken.py").write_text(
+        "import ranking_helper, surefoot\n"
+        "class Broken(surefoot.Policy):\n"
+        "    def choose(self, round, known):\n"
+        "        return ranking_helper.rank()\n"
+    )
+    spec = {**own, "seeds": 1, "arms": {"broken": {"order": "broken.py:Broken"}}}
+    with pytest.warns(surefoot.SurefootWarning, match="1 of 1 runs failed"):
+        surefoot.study(spec, out="study", workers=0, progress=False)
+    (file,) = Path("study/failures").iterdir()
+    failure = json.loads(file.read_text())
+    assert failure["message"].endswith(f"at line 2 of {Path('ranking_helper.py').resolve()}.")
+    assert 'broken.py", line 4' in failure["traceback"]

@@ -1,5 +1,6 @@
 """A question's figures. A marker repeats whatever a colour says."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -8,8 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import Formatter, MaxNLocator
 
+from surefoot.errors import counted
 from surefoot.reports.figures import (
     BLUE,
     GREEN,
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 
 _WIDE, _ROW = 9.6, 0.24
+_LEGEND_LETTERS, _HANDLE_LETTERS = 66, 9
 _MARKERS = "os^Dv<>PX"
 _COST = "Cost in epoch equivalents"
 _VERDICTS = {
@@ -81,6 +84,7 @@ def differences(question: Question) -> Figure:
                 axes.hlines(rows, low, high, color=colour)
                 (handles[word],) = axes.plot(values, rows, marker, color=colour, ms=5)
         _fit_typical(axes, [found[metric] for _, _, found in question.pairs if metric in found])
+        _mark_cut_ends(axes, [found.get(metric) for _, _, found in question.pairs])
         axes.set_title(f"Δ {metric_name(metric)}")
         _scale(axes, "x", metric)
     figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=len(handles))
@@ -94,6 +98,16 @@ def _fit_typical(axes: Axes, entries: list[Mapping[str, Any]]) -> None:
     if widths and (room := 2 * float(np.median(widths))):
         left, right = axes.get_xlim()
         axes.set_xlim(max(left, min(values) - room), min(right, max(values) + room))
+
+
+def _mark_cut_ends(axes: Axes, entries: list[Mapping[str, Any] | None]) -> None:
+    left, right = axes.set_xlim(axes.get_xlim())  # setting them ends the automatic scaling
+    for row, entry in enumerate(entries):
+        if entry and entry["interval"]:
+            (low, high), (colour, _) = entry["interval"], _VERDICTS[entry["verdict"]]
+            for is_cut, edge, arrow in ((low < left, left, "<"), (high > right, right, ">")):
+                if is_cut:
+                    axes.plot(edge, row, arrow, color=colour, ms=5, clip_on=False)
 
 
 @styled()
@@ -115,7 +129,7 @@ def ece_bars(question: Question) -> Figure:
 @styled()
 def against_cost(question: Question, metric: str) -> Figure:
     arms = [arm for arm in question.arms if metric in arm[question.split]]
-    figure = new_figure(4.6, 3.0 + 0.19 * len(arms))
+    figure = new_figure(4.6, 3.0)
     axes = figure.subplots()
     points = []
     for arm in arms:
@@ -127,7 +141,7 @@ def against_cost(question: Question, metric: str) -> Figure:
     axes.set(title=f"{_title(question.split, metric)} against cost", xlabel=_COST)
     axes.set_xlim(0, 1.1 * max(cost(arm) or 0 for arm in question.arms))
     _scale(axes, "y", metric)
-    _name_arms(figure, points, arms)
+    _add_legend(figure, points, [arm["label"] for arm in arms])
     return figure
 
 
@@ -143,9 +157,12 @@ def _style(question: Question, arm: Record) -> dict[str, Any]:
     }
 
 
-def _name_arms(figure: Figure, lines: list[Line2D], arms: list[Record]) -> None:
-    labels = [short(arm["label"]) for arm in arms]
-    figure.legend(lines, labels, loc="outside lower left", fontsize=8.5)
+def _add_legend(figure: Figure, lines: list[Line2D], labels: list[str]) -> None:
+    """In as many columns as fit, under axes that keep their height."""
+    labels = [short(label) for label in labels]
+    columns = max(1, _LEGEND_LETTERS // (max(map(len, labels), default=0) + _HANDLE_LETTERS))
+    figure.set_figheight(figure.get_figheight() + 0.19 * math.ceil(len(labels) / columns))
+    figure.legend(lines, labels, loc="outside lower left", fontsize=8.5, ncols=columns)
 
 
 @styled()
@@ -153,25 +170,28 @@ def curves(
     question: Question, courses: Mapping[str, Course], featured: list[str], group: str, metric: str
 ) -> Figure:
     """The featured arms have a colour and a name each; the rest are grey."""
-    figure = new_figure(4.6, 3.0 + 0.17 * len(featured))
+    figure = new_figure(4.6, 3.0)
     axes = figure.subplots()
-    lines, named = [], []
+    lines, labels, others = [], [], []
     for arm in question.arms:
         course = courses.get(arm["name"])
         if not course or not (curve := course.curves.get(f"{group} {metric}")):
             continue
         costs, values = np.array(curve).T
         if arm["name"] not in featured:
-            axes.plot(costs, values, color="#C9CDD3", linewidth=0.7, zorder=1.8)
+            others += axes.plot(costs, values, color="#C9CDD3", linewidth=0.7, zorder=1.8)
             continue
         every = max(1, len(curve) // 8)
         lines += axes.plot(costs, values, markevery=every, ms=3.5, lw=1.3, **_style(question, arm))
-        named.append(arm)
+        labels.append(arm["label"])
+    if others:
+        lines.append(others[0])
+        labels.append(counted(len(others), "other arm"))
     title = "Overlap of consecutive pools" if group == "pool" else _title(group, metric)
     axes.set(title=title, xlabel=_COST)
     axes.set_xlim(left=0)
     _scale(axes, "y", metric)
-    _name_arms(figure, lines, named)
+    _add_legend(figure, lines, labels)
     return figure
 
 
@@ -180,7 +200,7 @@ def _rows(labels: list[str], columns: int) -> tuple[Figure, list[Axes]]:
     panels = list(figure.subplots(1, columns, squeeze=False)[0])
     for axes in panels:
         axes.set(ylim=(len(labels) - 0.4, -0.6), yticks=[])
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
         for row in range(0, len(labels), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#F3F4F6", zorder=0, linewidth=0)
     panels[0].set_yticks(range(len(labels)), labels)
@@ -194,4 +214,9 @@ def _title(split: str, metric: str) -> str:
 
 def _scale(axes: Axes, which: str, metric: str) -> None:
     if metric.endswith(("accuracy", "overlap")):
-        (axes.xaxis if which == "x" else axes.yaxis).set_major_formatter(PercentFormatter(1))
+        (axes.xaxis if which == "x" else axes.yaxis).set_major_formatter(_percent)
+
+
+def _percent(share: float, _position: float) -> str:
+    """Without the trailing zeros of matplotlib's own, which make a narrow panel's ticks collide."""
+    return Formatter.fix_minus(f"{round(100 * share, 6):zg}%")

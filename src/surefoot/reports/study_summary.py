@@ -190,6 +190,17 @@ def _cautions(question: Question) -> Iterator[str]:
         yield f"The arms differ in {listing(differing)}, so they are not judged on the same data."
     if question.split == "validation":
         yield "There is no test data, and validation guided the runs, so it flatters them."
+    if early := [f"{arm['label']} ({n})" for arm in question.arms if (n := _kept_in_warmup(arm))]:
+        yield (
+            f"Some runs kept a model from the warm-up, before any selection: {listing(early, 4)}. "
+            'To judge what the selection did, set checkpoint = "last".'
+        )
+
+
+def _kept_in_warmup(arm: Record) -> str:
+    kept = [run["cost"]["best_round"] for run in arm["runs"] if run["cost"]]
+    early = sum(round < arm["options"].get("warmup", 0) for round in kept)
+    return f"{early} of {len(kept)}" if early else ""
 
 
 def _verdicts(compared: list[tuple[Record, Record]], metric: str) -> str:

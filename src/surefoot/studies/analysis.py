@@ -101,12 +101,20 @@ class Analysis:
 
     def _drop_identical_controls(self) -> None:
         """Only training can tell, such as where `auto` finds no noise and so selects nothing."""
-        for name, arm in self._arms.items():
-            for control in [c for c in arm["controls"] if self._twin[c] == self._twin[name]]:
-                arm["controls"].remove(control)
-                note = f"{control} is left out, because its results are exactly those of {name}."
-                self._notes[note].update(self._arms[control]["runs"])
+        identical = [
+            (name, control)
+            for name, arm in self._arms.items()
+            for control in arm["controls"]
+            if self._twin[control] == self._twin[name]
+        ]
+        for name, control in identical:
+            self._arms[name]["controls"].remove(control)
         used = {control for arm in self._arms.values() for control in arm["controls"]}
+        for name, control in identical:
+            stays = control in used or not self._arms[control]["is_control"]
+            fate = f"is no control for {name}" if stays else "is left out"
+            note = f"{control} {fate}, because its results are exactly those of {name}."
+            self._notes[note].update(self._arms[control]["runs"])
         self._arms = {n: arm for n, arm in self._arms.items() if n in used or not arm["is_control"]}
 
     def _with_figures(self, run: Record) -> Record:

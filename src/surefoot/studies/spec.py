@@ -20,7 +20,7 @@ from surefoot.recipe.resolve import builtin, layered, orders_of, read_toml
 from surefoot.selection.policies import POLICIES
 from surefoot.selection.scores import SCORES
 from surefoot.studies.measures import COMPARABLE, DEFAULT_METRIC, WINNING
-from surefoot.studies.preset_files import preset_names, with_preset
+from surefoot.studies.preset_files import PRESETS, preset_names, with_preset
 
 MOST_RUNS = 100_000
 
@@ -225,6 +225,12 @@ def _check_name(name: Any, known: Any, where: str, kind: str) -> None:
 
 
 def _arm_name(name: Any, file: _File, where: str) -> str:
+    is_missing = isinstance(name, str) and name not in file.arms
+    if is_missing and name in with_preset({"preset": file.preset, "grid": {}}).get("arms", ()):
+        raise InputError(
+            f"{where}: {name!r} is an arm of the preset, and your [arms] replace the preset's. "
+            f"To add to those, copy {PRESETS / f'{file.preset}.toml'} and edit the copy."
+        )
     _check_name(name, file.arms, where, "arm")
     return str(name)
 
@@ -292,10 +298,7 @@ def _settings(
     table = spread_parameters(table, where)
     for name, value in table.items():
         if name not in known and not name.startswith(PARAM):
-            fix = suggest(name, known)
-            if fix.startswith("Choose"):
-                fix += f" A policy's parameter goes in as {PARAM}{name}."
-            raise InputError(f"{where}there is no option {name!r}. {fix}")
+            raise InputError(f"{where}there is no option {name!r}. {_meant(name, known, file)}")
         if name == "seed":
             raise InputError(f"{where}a study takes `seeds`, as 3 or [0, 1, 2], in place of seed.")
         if name == "seeds":
@@ -308,6 +311,17 @@ def _settings(
             own[name] = TeacherArm(_arm_name(value, file, where + "teacher"))
     options = Options.parse({n: v for n, v in table.items() if n not in own}, base, where)
     return {name: value for name in table if (value := (own | options).get(name)) is not None}
+
+
+def _meant(name: str, known: list[str], file: _File) -> str:
+    if name == "policy":
+        return "A policy goes in as order."
+    if name in ("callback", "tensorboard", "mlflow"):
+        return f"Give it to the command as --{name}, or to surefoot.study as {name}."
+    fix = suggest(name, known)
+    if fix.startswith("Choose") or any("order" in t for t in (file.options, *file.arms.values())):
+        fix += f" A policy's parameter goes in as {PARAM}{name}."
+    return fix
 
 
 def _means_arm(teacher: Any, base: Path, file: _File) -> bool:

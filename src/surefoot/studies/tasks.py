@@ -96,7 +96,8 @@ def perform(task: Task) -> None:
         except DivergedError:
             pass  # the run's own folder says so
         except InputError as error:
-            folder.record_failure(task.key, str(error))
+            trace = traceback.format_exc() if error.__cause__ else None
+            folder.record_failure(task.key, str(error), trace)
         except Exception as error:
             message = machine_trouble(error) or f"{type(error).__name__}: {error}"
             folder.record_failure(task.key, message, traceback.format_exc())
