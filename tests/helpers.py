@@ -119,6 +119,8 @@ class Spied:
     run: object = None
     batches: list = field(default_factory=list)
     logits: list = field(default_factory=list)
+    looks: list = field(default_factory=list)
+    """Passes in training mode that are no step: the steps before each, its inputs and logits."""
 
     def rounds(self, steps):
         ends = [entry["steps"] for entry in self.run.history]
@@ -143,8 +145,12 @@ def spy_on(data, out="run", **given):
 
     def record(module, inputs, logits):
         if isinstance(module, Network) and module.training:
-            spied.batches.append(inputs[0].numpy().copy())
-            spied.logits.append(logits.detach().float().numpy().copy())
+            seen, said = inputs[0].numpy().copy(), logits.detach().float().numpy().copy()
+            if torch.is_grad_enabled():
+                spied.batches.append(seen)
+                spied.logits.append(said)
+            else:
+                spied.looks.append((len(spied.batches), seen, said))
 
     hook = torch.nn.modules.module.register_module_forward_hook(record)
     defaults = {"model": linear, "batch_size": 20, "precision": "fp32", "device": "cpu"}

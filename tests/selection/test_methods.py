@@ -2,14 +2,17 @@
 
 import math
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import TINY_RUN, allowing, blobs, spy_on
-from scipy.stats import hypergeom
+from helpers import TINY_RUN, allowing, assert_same_run, blobs, interrupt, linear, spy_on, train
+from scipy.special import log_softmax
+from torch import nn
 
 import surefoot
 from surefoot import InputError, Sampler
+from surefoot.recipe.resolve import builtin
 
 SAMPLES = 600
 LABELS = np.arange(SAMPLES) % 3
@@ -97,18 +100,43 @@ def test_coverage_cuts_the_hardest_and_draws_equally_from_strata():
     assert np.bincount(strata[list(pool)]).tolist() == [34, 33, 33, 15, 5]
 
 
-def test_rho_loss_takes_the_most_reducible_of_each_group_of_candidates():
-    reference = np.random.default_rng(9).exponential(size=SAMPLES)
-    given = {"fresh": True, "rounds": 3, "reference_loss": reference}
-    for round, pool in enumerate(pools_of("rho-loss", keep=20 / 600, **given)):  # one group
-        assert set(pool) == set(np.argsort(reference - losses_of(logits_at(round)))[:20])
-    # With 15 groups of 40, the sample of rank r is taken if under 20 of its 39 rivals beat it.
+@allowing(*TINY_RUN)
+def test_rho_loss_takes_the_most_reducible_of_candidates_scored_just_before_each_step(no_report):
+    (x, y), held = blobs(200), {"val": blobs(60, seed=1)}
+    teacher = spy_on((x, y), "teacher", epochs=1, **held).run
+    reference = -np.log(surefoot.load(teacher, model=linear).predict(x)[np.arange(200), y])
+    spied = spy_on((x, y), recipe="rho-loss", teacher=teacher.out, keep=0.25, rounds=3, **held)
+    assert [look[0] for look in spied.looks] == list(range(9))
+    groups = [inputs[:, 0].round().astype(int) for _, inputs, _ in spied.looks]
+    assert [len(group) for group in groups] == [80, 80, 40] * 3
+    assert sorted(np.concatenate(groups[:3])) == list(range(200))
+    assert set(groups[0]) != set(groups[3])
+    for group, (_, _, logits), batch in zip(groups, spied.looks, spied.batches, strict=True):
+        losses = -log_softmax(logits, axis=1)[np.arange(len(group)), y[group]]
+        best = group[np.argsort(reference[group] - losses)[: len(group) // 4]]
+        assert set(batch[:, 0].round().astype(int)) == set(best)
+    assert spied.run.cost.epoch_equivalents == pytest.approx(3 * (0.25 + 1 / 3))
 
-    taken = np.zeros(SAMPLES)
-    for round, pool in enumerate(pools_of("rho-loss", keep=0.5, **given | {"rounds": 60})):
-        taken += np.isin(np.argsort(reference - losses_of(logits_at(round))), list(pool)) / 60
-    right = hypergeom.cdf(19, 599, np.arange(SAMPLES), 39)
-    np.testing.assert_allclose(*(x.reshape(20, 30).mean(axis=1) for x in (taken, right)), atol=0.04)
+
+@allowing(*TINY_RUN)
+def test_rho_loss_resumes_with_dropout_and_batch_norm(no_report):
+    def network(shape, classes):
+        hidden = nn.Linear(shape[0], 16), nn.BatchNorm1d(16), nn.Dropout(0.3)
+        return nn.Sequential(*hidden, nn.Linear(16, classes))
+
+    given = {"recipe": "rho-loss", "model": network, "keep": 0.25, "epochs": 1.7}
+    given |= {"batch_size": 20, "val": blobs(60, seed=1)}
+    whole = train(blobs(200), "unbroken", **given)
+    interrupt(blobs(200), "broken", 10, **given)
+    assert Path("broken/checkpoint.safetensors").exists()
+    assert_same_run(train(blobs(200), "broken", **given), whole)
+
+
+def test_rho_loss_is_refused_where_it_could_not_score_before_each_step():
+    with pytest.raises(InputError, match="Use `refresh=fresh`"):
+        surefoot.plan(blobs(), recipe="rho-loss", refresh="stale")
+    with pytest.raises(InputError, match=r"Use it with `surefoot\.train`"):
+        Sampler(LABELS, recipe="rho-loss", rounds=3, reference_loss=np.ones(SAMPLES))
 
 
 def test_el2n_is_the_length_of_the_error():
@@ -132,6 +160,14 @@ def test_a_total_cost_holds_whatever_the_method_spends_it_on(recipe, no_report):
     assert sum(map(len, spied.batches)) / 240 <= 8
     assert rates == sorted(rates, reverse=True)
     assert rates[-1] < rates[0] / 10
+
+
+@allowing(*TINY_RUN)
+@pytest.mark.parametrize("recipe", builtin()["recipes"])
+def test_every_recipe_learns_real_digits(recipe, no_report):
+    """Chance is 0.1. The bar is low because self-paced learning can shut out whole classes."""
+    given = {"model": "mlp", "optimizer": "sgd", "lr": 0.1, "batch_size": 16, "total_cost": 12}
+    assert train("digits", recipe=recipe, checkpoint="last", **given).validation.accuracy > 0.6
 
 
 def test_a_total_cost_that_the_cscores_would_use_up_is_refused():

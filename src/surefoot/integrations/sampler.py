@@ -80,8 +80,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
     embed : callable, optional
         For a policy that needs embeddings: a function like `predict` that returns them.
     reference_loss : array-like, optional
-        For a policy that needs it, such as `rho-loss`: each sample's loss under a model that did
-        not train on it.
+        For a policy that needs it: each sample's loss under a model that did not train on it.
     accumulation : int
         How many batches make one optimizer step.
     drop_last : bool

@@ -73,6 +73,11 @@ def settle(
             "The Sampler needs a budget. Give `epochs`, for the steps of so many passes over all "
             "data, or `rounds`, for so many pools."
         )
+    if options.chooses_by_step:
+        raise InputError(
+            f"`order={options.order}` chooses each batch just before its step, and a Sampler "
+            "chooses a round ahead. Use it with `surefoot.train`, or take another method."
+        )
     _check_functions(asked, options, predict, teacher, embed)
     if options.needs_reference:
         if reference_loss is None or teacher:

@@ -116,6 +116,11 @@ class Request:
                 "A policy with a reference loss takes its scores from the model in training. Use "
                 "`score=loss`."
             )
+        if options.chooses_by_step and options.refresh != "fresh":
+            raise InputError(
+                f"`order={options.order}` scores its candidates just before each step. Use "
+                "`refresh=fresh`."
+            )
         if not self.first_release:
             return options
         own_code = {

@@ -129,6 +129,11 @@ class SelectionOptions(Seeded):
         return "reference_loss" in self.policy.needs
 
     @property
+    def chooses_by_step(self) -> bool:
+        """Whether the model scores each batch's candidates just before its step."""
+        return self.order == "rho-loss"
+
+    @property
     def sizes_are_open(self) -> bool:
         """Whether only training can tell the pools' sizes."""
         return self.paces_by_noise or not self.policy.paced

@@ -1,6 +1,6 @@
 """Runs a policy round by round. The built-in loop and the Sampler both use it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from surefoot.labels.noise import Noise
 from surefoot.labels.targets import Targets
 from surefoot.seeds import Stream, generator
 from surefoot.selection.asking import ask, warn_if_stuck
+from surefoot.selection.methods.rho_loss import RhoLoss
 from surefoot.selection.options import SelectionOptions
 from surefoot.selection.policy import Choice, History, Known, Round
 from surefoot.selection.schedule import Schedule, epoch_equivalents
@@ -149,6 +150,19 @@ class Selector:
         is_weighted = self.options.order == "weighted"
         return Choice(np.arange(samples), np.ones(samples) if is_weighted else None)
 
+    def batches(self, logits_of: Callable[[Integers], Floats]) -> Iterator[Integers]:
+        """In place of `choose`, where the options' `chooses_by_step`."""
+        assert isinstance(self.policy, RhoLoss)
+
+        def score(candidates: Integers) -> Floats:
+            self.rescore(candidates, logits_of(candidates))
+            return self.observed[candidates]
+
+        return self.policy.batches(self.round, self._known(None), self.options.batch_size, score)
+
+    def corrected(self, targets: Targets) -> Targets:
+        return replace(targets, noise=self.noise) if self.options.denoise else targets
+
     def deal(self, choice: Choice | None = None) -> Pool:
         choice, targets = choice or self.choose(), self.targets
         if len(choice.pool) != self.round.pool_size:
@@ -160,10 +174,8 @@ class Selector:
         self.last_pool, targets = members, targets.weighted(choice.weights)
         if choice.targets is not None:
             targets = replace(targets, soft=choice.targets)
-        if self.options.denoise:
-            targets = replace(targets, noise=self.noise)
         order = members[: self.schedule.trained(round)]
-        return Pool(round, order, targets, self.scores.copy(), description)
+        return Pool(round, order, self.corrected(targets), self.scores.copy(), description)
 
     def move_to(self, index: int) -> None:
         """End this round. A Sampler may skip rounds."""

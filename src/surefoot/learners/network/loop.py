@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from surefoot.learners.network.network import NetworkModel, as_arrays, as_tensor
 from surefoot.learners.network.parallel import ParallelTrainer
 from surefoot.learners.network.trainer import Trainer
 from surefoot.learners.options import NetworkOptions
-from surefoot.selection.policy import Round
+from surefoot.selection.policy import Choice, Round
 from surefoot.selection.schedule import epoch_equivalents
 from surefoot.selection.selector import Pool, Selector, history_entry
 from surefoot.workers import RANKS
@@ -34,16 +34,10 @@ def train_round(
     trainer: Trainer, selector: Selector, on_step: Callable[[], None], held_out: Samples | None
 ) -> tuple[Pool, dict[str, Any]]:
     """Train on the next pool, and give the selector the logits that it asks for."""
-    samples, schedule, embeddings = trainer.samples, selector.schedule, None
-    if scored := schedule.scored(selector.round):
-        fresh, embeddings = trainer.signals(selector.wants_embeddings)
-        if selector.wants_fresh_logits:
-            for rows in _blocks(fresh):
-                selector.rescore(rows, fresh[rows])
-    pool = selector.deal(selector.choose(embeddings))
-    round = pool.round
-    rates = [trainer.rate(schedule.progress(round, step)) for step in range(round.steps)]
-    loss, logits = trainer.train(pool, rates, selector.wants_training_logits, on_step)
+    samples, schedule, round = trainer.samples, selector.schedule, selector.round
+    scored = schedule.scored(round)
+    by_step = selector.options.chooses_by_step and schedule.asks_policy(round)
+    pool, loss, logits = (_train_by_step if by_step else _train_on_pool)(trainer, selector, on_step)
     if held_out and selector.wants_noise:
         predicted = Predictions(held_out.labels, trainer.logits(held_out), are_logits=True)
         selector.expect(quietly_fitted(predicted, uniform=True))
@@ -53,7 +47,45 @@ def train_round(
             selector.observe(pool.order[rows], logits[rows])
     selector.move_to(round.index + 1)
     cost = epoch_equivalents(len(pool.order), scored, len(samples))
-    return pool, {"cost": cost, "lr": rates[0], "loss": loss, "pool": pool.description}
+    rate = trainer.rate(schedule.progress(pool.round, 0))
+    return pool, {"cost": cost, "lr": rate, "loss": loss, "pool": pool.description}
+
+
+def _train_on_pool(
+    trainer: Trainer, selector: Selector, on_step: Callable[[], None]
+) -> tuple[Pool, float, Floats | None]:
+    """The pool, its mean loss, and its logits if the selector wants them."""
+    schedule, embeddings = selector.schedule, None
+    if schedule.scored(selector.round):
+        fresh, embeddings = trainer.signals(selector.wants_embeddings)
+        if selector.wants_fresh_logits:
+            for rows in _blocks(fresh):
+                selector.rescore(rows, fresh[rows])
+    pool = selector.deal(selector.choose(embeddings))
+    rates = [trainer.rate(schedule.progress(pool.round, step)) for step in range(pool.round.steps)]
+    return pool, *trainer.train(pool, rates, selector.wants_training_logits, on_step)
+
+
+def _train_by_step(
+    trainer: Trainer, selector: Selector, on_step: Callable[[], None]
+) -> tuple[Pool, float, None]:
+    """Each batch is chosen just before its step, so the pool is known only afterwards."""
+    round, targets = selector.round, selector.corrected(selector.targets)
+    chosen: list[Integers] = []
+    total_loss = 0.0
+    for batch in selector.batches(
+        lambda rows: trainer.candidate_logits(rows, round.first_step + len(chosen))
+    ):
+        if (step := len(chosen)) < round.steps:
+            # A round's index seeds its augmentation, so each step poses as a round of its own.
+            index = round.first_step + step
+            alone = replace(round, index=index, first_step=index, steps=1)
+            rate = trainer.rate(selector.schedule.progress(round, step))
+            pool = Pool(alone, batch, targets, np.empty(0), {})
+            total_loss += len(batch) * trainer.train(pool, [rate], False, on_step)[0]
+        chosen.append(batch)
+    pool = selector.deal(Choice(np.concatenate(chosen)))
+    return pool, total_loss / len(pool.order), None
 
 
 def _blocks(logits: Floats) -> list[Integers]:

@@ -11,7 +11,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from surefoot.arrays import Floats
+from surefoot.arrays import Floats, Integers
 from surefoot.data.dataset import Samples
 from surefoot.errors import DivergedError, InputError
 from surefoot.learners.network.architectures import Mix
@@ -91,6 +91,11 @@ class ParallelTrainer(Trainer):
     def logits(self, samples: Samples) -> Floats:
         with self._ranks.together("logits", samples):
             return super().logits(self._share(samples))[: len(samples)]
+
+    def candidate_logits(self, rows: Integers, step: int) -> Floats:
+        """Every rank scores all rows, so that their batch norms stay equal."""
+        with self._ranks.together("candidate_logits", rows, step):
+            return super().candidate_logits(rows, step)
 
     def signals(self, embeds: bool) -> tuple[Floats, Floats | None]:
         with self._ranks.together("signals", embeds):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -66,6 +66,14 @@ class Step:
         # A growing pool ends each round on a new batch size, too rare to repay its tuning.
         with autotuning(samples == self._batch_size):
             return self._update(self._forward, share, *batch)
+
+    @torch.no_grad()
+    def look(self, network: Network, inputs: Tensor, index: int) -> Tensor:
+        """Logits as the step `index` would see them. Only batch norm's statistics change."""
+        network.train()
+        self._batch_norms.prepare(len(inputs), 1.0, index)
+        with self._machine.autocast():
+            return cast(Tensor, network(inputs, None)).float()
 
     def _compiled_update(self, forward: Callable[..., Tensor], *batch: Any) -> tuple[Tensor, ...]:
         from torch._dynamo.exc import BackendCompilerFailed

@@ -1,5 +1,6 @@
 """A network in training: one pass over a pool, and its logits on any samples."""
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from surefoot.arrays import Floats
+from surefoot.arrays import Floats, Integers
 from surefoot.data.dataset import Samples
 from surefoot.errors import DivergedError
 from surefoot.learners.network.batches import Batches
@@ -22,6 +23,7 @@ from surefoot.selection.policy import Round
 from surefoot.selection.selector import Pool
 
 _TIMING_SECONDS = 0.3
+_CANDIDATES_A_PASS = 128
 _SAFE_RATES = {"sgd": 0.1, "muon": 0.02, "adamw": 2e-3}
 
 
@@ -52,7 +54,7 @@ class Trainer:
         self._machine.seed(seed ^ self._rank)
         self.network.train()
         total = torch.zeros((), device=self._machine.device)
-        full, seen = min(len(pool.order), self._options.batch_size), 0
+        full, seen = min(pool.round.pool_size, self._options.batch_size), 0
         kept = total.new_empty(len(pool.order) * keep_logits, self.samples.targets.classes)
         steps = zip(self._batches.for_training(self.samples, pool), rates, strict=True)
         for step, (batch, rate) in enumerate(steps, pool.round.first_step):
@@ -73,6 +75,18 @@ class Trainer:
         with self._machine.autocast():
             batches = self._batches.for_evaluation(samples)
             return self._finite(self.network.logits(batches, mirrors=False))
+
+    def candidate_logits(self, rows: Integers, step: int) -> Floats:
+        """In training mode: batch norm's running statistics would be those of chosen samples."""
+        self._machine.seed(integer_seed(self._options.seed, Stream.DROPOUT, step))
+        parts = [
+            self._step.look(self.network, inputs, step)
+            for some in np.array_split(rows, math.ceil(len(rows) / _CANDIDATES_A_PASS))
+            for inputs in self._batches.for_evaluation(self.samples.take(some))
+        ]
+        logits = torch.cat(parts).cpu().numpy()
+        self._refuse_divergence(logits.max(axis=1), "The predictions are not finite")
+        return logits
 
     def signals(self, embeds: bool) -> tuple[Floats, Floats | None]:
         """The training samples' logits and, if asked, their embeddings from the same pass."""

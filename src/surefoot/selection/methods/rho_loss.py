@@ -1,26 +1,34 @@
 """RHO-LOSS: Mindermann et al., "Prioritized Training on Points that are Learnable, Worth Learning,
 and Not Yet Learnt", arXiv 2206.07137, as github.com/OATML/RHO-Loss defines it in
-src/curricula/selection_methods.py.
+src/curricula/selection_methods.py and src/models/MultiModels.py.
 
 A sample's reducible loss is its loss under the current model, less its loss under a model that did
-not train on it. The data is dealt at random into one group of candidates for each step, and each
-group gives its samples of the highest reducible loss.
+not train on it. The data is dealt at random into one group of candidates for each step. Just before
+its step a group is scored, and gives its samples of the highest reducible loss.
 
-The paper scores a group just before its step. Here all groups are scored before the round.
+Scoring a whole round ahead is no shortcut. Each pool then overturns what the last one taught, and a
+network stays near chance on CIFAR-10.
 """
+
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from surefoot.arrays import Integers
+from surefoot.arrays import Floats, Integers
 from surefoot.selection.policy import Known, Policy, Round
-from surefoot.selection.sampling import Strata, quotas
+from surefoot.selection.sampling import first, quotas
 
 
 class RhoLoss(Policy):
     needs = ("scores", "reference_loss")
 
-    def choose(self, round: Round, known: Known) -> Integers:
-        reducible = np.nan_to_num(known.scores - known.reference_loss, nan=np.inf)
-        places = known.random.permutation(len(reducible))
-        groups = Strata(places % round.steps)
-        return groups.first(quotas(round.pool_size, groups.sizes), -reducible, places / len(places))
+    def batches(
+        self, round: Round, known: Known, batch_size: int, score: Callable[[Integers], Floats]
+    ) -> Iterator[Integers]:
+        """In place of `choose`. A batch's candidates are scored only when it is asked for."""
+        counts = np.diff([*range(0, round.pool_size, batch_size), round.pool_size])
+        dealt = known.random.permutation(len(known.labels))
+        groups = np.split(dealt, np.cumsum(quotas(len(dealt), counts))[:-1])
+        for count, group in zip(counts.tolist(), groups, strict=True):
+            reducible = score(group) - known.reference_loss[group]
+            yield group[first(count, -reducible, np.arange(len(group), dtype=np.float64))]
