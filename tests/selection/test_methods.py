@@ -105,7 +105,8 @@ def test_rho_loss_takes_the_most_reducible_of_candidates_scored_just_before_each
     (x, y), held = blobs(200), {"val": blobs(60, seed=1)}
     teacher = spy_on((x, y), "teacher", epochs=1, **held).run
     reference = -np.log(surefoot.load(teacher, model=linear).predict(x)[np.arange(200), y])
-    spied = spy_on((x, y), recipe="rho-loss", teacher=teacher.out, keep=0.25, rounds=3, **held)
+    with pytest.warns(surefoot.SurefootWarning, match="teacher was trained on these samples"):
+        spied = spy_on((x, y), recipe="rho-loss", teacher=teacher.out, keep=0.25, rounds=3, **held)
     assert [look[0] for look in spied.looks] == list(range(9))
     groups = [inputs[:, 0].round().astype(int) for _, inputs, _ in spied.looks]
     assert [len(group) for group in groups] == [80, 80, 40] * 3
@@ -132,7 +133,9 @@ def test_rho_loss_resumes_with_dropout_and_batch_norm(no_report):
     assert_same_run(train(blobs(200), "broken", **given), whole)
 
 
-def test_rho_loss_is_refused_where_it_could_not_score_before_each_step():
+def test_rho_loss_is_refused_where_it_could_not_compare_losses_before_each_step():
+    with pytest.raises(InputError, match="`score=margin` is none"):
+        surefoot.plan(blobs(), recipe="rho-loss", score="margin")
     with pytest.raises(InputError, match="Use `refresh=fresh`"):
         surefoot.plan(blobs(), recipe="rho-loss", refresh="stale")
     with pytest.raises(InputError, match=r"Use it with `surefoot\.train`"):

@@ -111,6 +111,12 @@ class Request:
         if refused:
             raise InputError("\n".join(refused))
         _check_warmup(options)
+        is_a_loss = options.score == "loss" or isinstance(options.score, Plugin)
+        if options.chooses_by_step and not is_a_loss:
+            raise InputError(
+                f"`order={options.order}` subtracts a loss from the score, and "
+                f"`score={options.score}` is none. Use `score=loss`."
+            )
         if options.needs_reference and options.ranks_by_score and not options.scores_with_model:
             raise InputError(
                 "A policy with a reference loss takes its scores from the model in training. Use "

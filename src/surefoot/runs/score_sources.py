@@ -127,6 +127,12 @@ def _notes_on_teacher(teacher: Path, options: Options, data: Dataset) -> Iterato
     result = read_run(teacher).to_dict()
     same_data = result["data"]["fingerprint"] == data.corpus.fingerprint
     same_noise = all(result["options"][n] == getattr(options, n) for n in ("label_noise", "seed"))
+    if options.needs_reference and same_data:
+        yield (
+            "The teacher was trained on these samples, so its loss is too low wherever it learnt a "
+            "label by heart, and wrong labels look worth learning. Drop `teacher` for a held-out "
+            "loss, or train it on other data."
+        )
     if options.label_noise and same_data and not same_noise:
         yield (
             "The teacher learnt the right labels of samples that are wrong in this run, which "
