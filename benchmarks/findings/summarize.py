@@ -22,9 +22,9 @@ from surefoot.studies.folder import StudyFolder
 OUT = Path(__file__).parents[2] / "docs" / "findings"
 METRICS = ("accuracy", "ece", "recalibrated_ece", "recalibrated_nll")
 SCALES = {
-    "resnet": "ResNet, all images",
-    "full": "small, all images",
-    "small": "small, 5,000 images",
+    "resnet": "ResNet on 45,000 images",
+    "full": "45,000 images",
+    "small": "5,000 images",
 }
 """By the end of a study's name, the largest first."""
 MARKS = {"holds": (BLUE, "o"), "fails": (VERMILION, "X"), "unclear": (GREY, "s")}
@@ -103,6 +103,7 @@ def comparison_rows(study):
 
 def brief(name):
     name = re.sub(r" ?label_noise=0(?![.\d])| reach=0.8 start=0.2", "", name)
+    name = re.sub("^teacher$", "mixup on all data", name)
     return name.replace("label_noise=0.4", "noise").replace(" ()", "")
 
 
@@ -136,10 +137,10 @@ def draw_curves(axes, study, arms, metric):
 
 
 def draw_course(study, arms):
-    figure = new_figure(8, 2.8)
+    figure = new_figure(8, 3.1)
     for axes, metric in zip(figure.subplots(1, 2), ("ece", "accuracy"), strict=True):
         draw_curves(axes, study, arms, metric)
-    axes.legend()
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=len(arms))
     return figure
 
 
@@ -179,6 +180,7 @@ def pictures(studies, comparisons):
     yield "C6", draw_course(largest, arms), judged["C6"]
     cases = {
         f"CIFAR-10\n{SCALES[judged['C6']]}": largest,
+        f"CIFAR-10\n{SCALES['small']}": small,
         f"CIFAR-100\n{SCALES['small']}": studies["cifar100-small"],
     }
     yield "noise", draw_noise(cases), None
