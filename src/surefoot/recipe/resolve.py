@@ -111,22 +111,7 @@ class Request:
         if refused:
             raise InputError("\n".join(refused))
         _check_warmup(options)
-        is_a_loss = options.score == "loss" or isinstance(options.score, Plugin)
-        if options.chooses_by_step and not is_a_loss:
-            raise InputError(
-                f"`order={options.order}` subtracts a loss from the score, and "
-                f"`score={options.score}` is none. Use `score=loss`."
-            )
-        if options.needs_reference and options.ranks_by_score and not options.scores_with_model:
-            raise InputError(
-                "A policy with a reference loss takes its scores from the model in training. Use "
-                "`score=loss`."
-            )
-        if options.chooses_by_step and options.refresh != "fresh":
-            raise InputError(
-                f"`order={options.order}` scores its candidates just before each step. Use "
-                "`refresh=fresh`."
-            )
+        _check_scores(options)
         if not self.first_release:
             return options
         own_code = {
@@ -333,6 +318,26 @@ def _check_warmup(options: Options) -> None:
         raise InputError(
             f"`warmup={options.warmup}` fills the whole run of `{kind}={budget:g}`, so no samples "
             f"would ever be selected. Lower `warmup`, or raise `{kind}`."
+        )
+
+
+def _check_scores(options: Options) -> None:
+    """Refuse scores that the policy cannot work with."""
+    is_a_loss = options.score == "loss" or isinstance(options.score, Plugin)
+    if options.chooses_by_step and not is_a_loss:
+        raise InputError(
+            f"`order={options.order}` subtracts a loss from the score, and "
+            f"`score={options.score}` is none. Use `score=loss`."
+        )
+    if options.needs_reference and options.ranks_by_score and not options.scores_with_model:
+        raise InputError(
+            "A policy with a reference loss takes its scores from the model in training. Use "
+            "`score=loss`."
+        )
+    if options.chooses_by_step and options.refresh != "fresh":
+        raise InputError(
+            f"`order={options.order}` scores its candidates just before each step. Use "
+            "`refresh=fresh`."
         )
 
 
