@@ -1,5 +1,6 @@
 import numpy as np
 from helpers import SHARED_SAMPLES, allowing, blobs, train
+from matplotlib.legend import Legend
 
 import surefoot
 from surefoot.reports.reliability import reliability_diagram
@@ -11,6 +12,16 @@ def test_an_empty_bin_has_no_bar():
     np.testing.assert_allclose(
         [(b.get_x(), b.get_height()) for b in bars], [(8 / 15, 1), (14 / 15, 2 / 3)]
     )
+
+
+def test_the_legend_covers_no_bar_of_an_underconfident_model():
+    confidence = np.linspace(0.26, 0.99, 200)
+    probs = np.column_stack([confidence, *[(1 - confidence) / 3] * 3])
+    figure = reliability_diagram(surefoot.audit(np.zeros(200, int), probs=probs), "")
+    figure.draw_without_rendering()
+    (legend,) = figure.findobj(Legend)
+    bars = figure.axes[0].containers[0]
+    assert not legend.get_window_extent().count_overlaps([bar.get_window_extent() for bar in bars])
 
 
 @allowing(SHARED_SAMPLES)

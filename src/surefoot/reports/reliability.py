@@ -32,7 +32,8 @@ def reliability_diagram(audit: Audit, title: str) -> Figure:
     main.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
     main.set(xlim=(0, 1), ylim=(0, 1), ylabel="Accuracy", title=f"{title}: ECE {audit.ece:.3f}")
     main.yaxis.set_major_formatter(percent())
-    main.legend(loc="upper left", frameon=True, framealpha=0.9, edgecolor="none")
+    # Inside the axes it would cover the bars of an underconfident model.
+    figure.legend(loc="outside lower center", ncols=3, fontsize=8.5)
     bars = counts.bar(low, count, width, align="edge", color=GREY, edgecolor="white")
     if width > 1 / 21:
         counts.bar_label(bars, [*map(_short, count)], fontsize=6.5)
