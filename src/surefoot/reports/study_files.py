@@ -22,6 +22,10 @@ _GROUPS = {"test": "test_", "validation": "validation_", "cost": ""}
 _COMPARED = ("arm", "against", "metric", "difference", "low", "high", "verdict")
 _MARKS = {"better": "+", "worse": "-", "same": "=", "unclear": "?"}
 _MEANINGS = ", ".join(f"$^{{{mark}}}$~{word}" for word, mark in _MARKS.items())
+_PREFACE = (
+    r"% Mean and sd over seeds; cost in epoch equivalents. Needs \usepackage{booktabs}. "
+    r"To fit a table to the page, wrap it in \resizebox{\linewidth}{!}{...} from graphicx."
+)
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -85,7 +89,7 @@ def _write_rows(path: Path, rows: list[dict[str, Any]], always: tuple[str, ...] 
 
 
 def _latex(summary: Record) -> str:
-    lines = [r"% Needs \usepackage{booktabs}. Mean and sd over seeds; cost in epoch equivalents."]
+    lines = [_PREFACE]
     for question in questions(summary):
         table = results_table(question, question.shown)
         title = f"{question.name}, on {question.split}"
