@@ -42,7 +42,10 @@ class ConsoleProgress(Progress):
     ) -> Iterator[None]:
         # Whole runs end too seldom for the last two minutes to tell their pace.
         self._bar = self._new_bar() if unit == "steps" else self._new_bar(math.inf)
-        self._bar.add_task(title, total=steps, completed=done, status="")
+        task = self._bar.add_task(title, total=steps, completed=done, status="")
+        if unit != "steps":
+            # The pace counts from the first advance, and workers' first runs end together.
+            self._bar.advance(task, 0)
         if steps and steps > 1 and not self._is_live:
             self.say(f"{title}: {steps - done:,} {unit}")
         if self._is_live:
