@@ -98,8 +98,9 @@ def suggest(word: object, choices: Iterable[str]) -> str:
 
 def listing(items: Iterable[object], limit: int = 8) -> str:
     words = [str(item) for item in items]
-    more = f" and {len(words) - limit:,} more" if len(words) > limit else ""
-    return ", ".join(words[:limit]) + more
+    if len(words) <= limit + 1:  # "and 1 more" would be no shorter
+        return ", ".join(words)
+    return f"{', '.join(words[:limit])} and {len(words) - limit:,} more"
 
 
 def counted(count: int, noun: str) -> str:

@@ -12,11 +12,16 @@ from helpers import blobs
 
 import surefoot
 from surefoot.reports import study_figures
-from surefoot.reports.study_summary import answer, questions
+from surefoot.reports.study_summary import answer, interval, questions
 from surefoot.studies.analysis import Analysis
 from surefoot.studies.folder import StudyFolder
 
 HOSTILE = "=<img src=x onerror=alert(1)> 50%_$x$"
+
+
+def latex_rows():
+    lines = Path("study/summary.tex").read_text().splitlines()
+    return [line.split(" & ") for line in lines if " & " in line]
 
 
 def test_the_report_of_forty_arms_in_a_browser(own, open_page):
@@ -66,8 +71,8 @@ def test_two_classes_are_judged_by_the_positive_ones_probability(own, no_figures
     study = surefoot.study(own, data=(x[:, 1:], y == 0), out="study", workers=0, progress=False)
     results = (study.out / "runs" / run["key"] / "result.json" for run in study.arms["own"]["runs"])
     mean = fmean(json.loads(path.read_text())["validation"]["binary"]["ece"] for path in results)
-    _, _, _, _, header, _, _, row, *_ = Path("study/summary.tex").read_text().splitlines()
-    cell = dict(zip(header.split(" & "), row.split(" & "), strict=True))["event ECE"]
+    header, _, row, *_ = latex_rows()
+    cell = dict(zip(header, row, strict=True))["event ECE"]
     assert cell.removeprefix(r"\textbf{").startswith(f"{mean:.3f}")
     assert "event ECE" in answer(questions(study.to_dict())[0])[1]
 
@@ -79,6 +84,29 @@ def test_the_answer_explains_a_winning_control_and_warns_of_unlike_validation(ow
     lines = answer(replace(questions(study.to_dict())[0], ranking=ranking))
     assert lines[1].startswith("own (") and "against own: random pool" in lines[2]
     assert "differ in val_fraction" in lines[-1]
+
+
+def test_the_answer_warns_of_wrong_validation_labels_and_of_no_others(no_figures):
+    def warns(**options):
+        spec = {"data": "digits", "seeds": 1, "arms": {"standard": {"model": "linear", **options}}}
+        study = surefoot.study(spec, out="study", workers=0, progress=False)
+        return "validation labels seem wrong" in answer(questions(study.to_dict())[0])[-1]
+
+    assert warns(label_noise=0.4, noisy_validation=True)
+    assert not warns(label_noise=0.4)
+    assert not warns(label_noise=0.01, noisy_validation=True)
+
+
+def test_an_intervals_end_keeps_the_sign_that_its_verdict_hangs_on():
+    assert interval("ece", {"interval": [-0.0889, -0.0002]}) == "[-0.089, -0.000]"
+
+
+def test_only_run_reports_that_exist_are_linked(own, no_figures, cli, open_page):
+    study = surefoot.study(own, out="study", workers=0, progress=False)
+    run = f"runs/{study.arms['own']['runs'][0]['key']}"
+    assert cli("report", f"study/{run}").status == cli("report", "study").status == 0
+    links = open_page("study/report.html").locator('a[href^="runs/"]').all()
+    assert [link.get_attribute("href") for link in links] == [f"{run}/report.html"]
 
 
 def test_report_takes_a_run_folder_and_refuses_any_other(own, cli):
@@ -111,7 +139,7 @@ def test_a_paper_gets_marked_tables_named_arms_and_curves_by_cost(own, no_figure
         for arm in study.arms.values()
     )
 
-    rows = [line.split(" & ") for line in Path("study/summary.tex").read_text().splitlines()[6:10]]
+    rows = latex_rows()[1:5]
     accuracies = {name: arm["test"]["accuracy"]["mean"] for name, arm in study.arms.items()}
     best = {name for name, mean in accuracies.items() if mean > max(accuracies.values()) - 1e-9}
     assert {row[0] for row in rows if row[2].startswith(r"\textbf")} == best

@@ -22,10 +22,11 @@ _GROUPS = {"test": "test_", "validation": "validation_", "cost": ""}
 _COMPARED = ("arm", "against", "metric", "difference", "low", "high", "verdict")
 _MARKS = {"better": "+", "worse": "-", "same": "=", "unclear": "?"}
 _MEANINGS = ", ".join(f"$^{{{mark}}}$~{word}" for word, mark in _MARKS.items())
-_PREFACE = (
-    r"% Mean and sd over seeds; cost in epoch equivalents. Needs \usepackage{booktabs}. "
-    r"To fit a table to the page, wrap it in \resizebox{\linewidth}{!}{...} from graphicx."
-)
+_PREFACE = r"""% Mean and sd over seeds; cost in epoch equivalents.
+% Needs \usepackage{booktabs}. With \usepackage{graphicx}, a wide table shrinks to fit the line.
+\providecommand{\fittable}[1]{\noindent\ifdefined\resizebox
+  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{#1}\else#1\fi}
+"""
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -111,6 +112,7 @@ def _tabular(title: str, header: list[str], rows: list[list[str]], note: str) ->
         return line([rf"\multicolumn{{{len(header)}}}{{l}}{{{text}}}"])
 
     return [
+        r"\fittable{%",
         rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}",
         r"\toprule",
         across(title.translate(_LATEX)),
@@ -119,7 +121,8 @@ def _tabular(title: str, header: list[str], rows: list[list[str]], note: str) ->
         *map(line, rows),
         r"\bottomrule",
         across(rf"\footnotesize {note}"),
-        r"\end{tabular}",
+        r"\end{tabular}%",
+        "}",
         "",
     ]
 

@@ -47,6 +47,7 @@ def write_study_report(out: Path, summary: Record, course: Callable[[str], Cours
         questions=list(zip(questions, figures, strict=True)),
         words=study_summary,
         most_drawn=_MOST_DRAWN,
+        reported={page.parent.name for page in out.glob("runs/*/report.html")},
     )
 
 

@@ -12,6 +12,7 @@ from surefoot.reports.opening import KeyFigure, Opening
 
 Record = Mapping[str, Any]
 _JUDGING = ("val", "test", "val_fraction", "group_column", "label_file", "noisy_validation")
+_TELLING_ACCURACY_GAP = 0.1
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,9 @@ def mean_and_sd(metric: str, figure: Record | None) -> str:
 
 
 def interval(metric: str, figure: Record) -> str:
-    ends = figure["interval"]
-    return f"[{number(metric, ends[0], '+')}, {number(metric, ends[1], '+')}]" if ends else ""
+    """An end that rounds to zero keeps its sign, since the verdict hangs on it."""
+    ends, form = figure["interval"], "+.1%" if metric.endswith("accuracy") else "+.3f"
+    return f"[{ends[0]:{form}}, {ends[1]:{form}}]" if ends else ""
 
 
 def difference(metric: str, figure: Record) -> str:
@@ -190,10 +192,23 @@ def _cautions(question: Question) -> Iterator[str]:
         yield f"The arms differ in {listing(differing)}, so they are not judged on the same data."
     if question.split == "validation":
         yield "There is no test data, and validation guided the runs, so it flatters them."
+    elif {*values("label_file"), *values("noisy_validation")} != {None}:
+        yield from _wrong_validation_labels(question.arm(question.ranking[0]))
     if early := [f"{arm['label']} ({n})" for arm in question.arms if (n := _kept_in_warmup(arm))]:
         yield (
             f"Some runs kept a model from the warm-up, before any selection: {listing(early, 4)}. "
             'To judge what the selection did, set checkpoint = "last".'
+        )
+
+
+def _wrong_validation_labels(winner: Record) -> Iterator[str]:
+    validation, test = (winner[split]["accuracy"]["mean"] for split in ("validation", "test"))
+    if test - validation > _TELLING_ACCURACY_GAP:
+        yield (
+            f"The winner is right on {validation:.0%} of validation and {test:.0%} of test, so "
+            "many validation labels seem wrong. Unless an arm allows for that, as auto does, it is "
+            "underconfident on test even after recalibration, and can have a lower ECE just "
+            "because it is right less often."
         )
 
 
