@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch.distributed as dist
 
+import surefoot.learners.network.ranks  # noqa: F401 (the command too imports it before it joins)
 from surefoot.cli.app import main
 from surefoot.runs import training
 
@@ -25,3 +26,5 @@ if __name__ == "__main__":
         except SystemExit as ending:
             with Path(f"statuses-{rank}.txt").open("a") as statuses:
                 print(ending.code, file=statuses)
+        threads = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
+        assert not any("gloo" in name for name in threads), "these can abort the process at exit"

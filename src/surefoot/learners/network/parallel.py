@@ -1,9 +1,11 @@
 """One network on several ranks, with DDP. A step is that of one process on the whole batch."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, cast
+from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -25,6 +27,7 @@ from surefoot.selection.selector import Pool
 from surefoot.workers import RANKS
 
 _BEGIN, _END = "begin", "end"
+_TRAINERS: WeakSet["ParallelTrainer"] = WeakSet()
 
 
 @contextmanager
@@ -47,7 +50,15 @@ def as_one_of_several_ranks(device: str) -> Iterator[bool]:
         if in_step:
             with ranks.together(_END):
                 dist.barrier()
-            dist.destroy_process_group()
+            _leave_group()
+
+
+def _leave_group() -> None:
+    """Gloo's threads live while DDP holds the group, and can then abort the process as it exits."""
+    for trainer in _TRAINERS:
+        vars(trainer).pop("_ddp", None)
+    gc.collect()
+    dist.destroy_process_group()
 
 
 def _serve(ranks: Ranks) -> None:
@@ -76,6 +87,7 @@ class ParallelTrainer(Trainer):
             self._ddp = nn.parallel.DistributedDataParallel(
                 self.network, find_unused_parameters=may_skip_weights
             )
+            _TRAINERS.add(self)
             self._step = Step(self.network, options, machine, self._forward)
 
     def train(

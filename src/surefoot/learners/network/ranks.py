@@ -16,6 +16,7 @@ import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # imported later, its default arguments would keep the group for ever
 
 from surefoot.arrays import Array
 from surefoot.data.corpus import Part
