@@ -88,10 +88,14 @@ def metric_name(metric: str) -> str:
     return " ".join(METRIC_NAMES.get(word, word) for word in words)
 
 
+def _digits(metric: str) -> str:
+    return ".1%" if metric.endswith("accuracy") else ".3f"
+
+
 def number(metric: str, value: float | None, sign: str = "") -> str:
     if value is None:
         return "–"
-    return f"{value:{sign}z.1%}" if metric.endswith("accuracy") else f"{value:{sign}z.3f}"
+    return f"{value:{sign}z{_digits(metric)}}"
 
 
 def mean_and_sd(metric: str, figure: Record | None) -> str:
@@ -103,8 +107,8 @@ def mean_and_sd(metric: str, figure: Record | None) -> str:
 
 def interval(metric: str, figure: Record) -> str:
     """An end that rounds to zero keeps its sign, since the verdict hangs on it."""
-    ends, form = figure["interval"], "+.1%" if metric.endswith("accuracy") else "+.3f"
-    return f"[{ends[0]:{form}}, {ends[1]:{form}}]" if ends else ""
+    ends, digits = figure["interval"], _digits(metric)
+    return f"[{ends[0]:+{digits}}, {ends[1]:+{digits}}]" if ends else ""
 
 
 def difference(metric: str, figure: Record) -> str:
