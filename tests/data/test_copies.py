@@ -35,7 +35,7 @@ def four_times(kind):
 
 
 def groups_of(data, **given):
-    return read_corpus(data, options(**given)).train.tied_groups
+    return read_corpus(data, options(**given)).whole.tied_groups
 
 
 @pytest.mark.parametrize("kind", ["features", "jittered", "table", "text"])
@@ -98,7 +98,7 @@ def test_resized_and_recompressed_photos_are_copies(real_data):
         if number % 5 == 0:
             smaller = picture.resize((picture.width * 2 // 3, picture.height * 2 // 3))
             smaller.save(folder / f"{number}.copy.jpg", quality=50)
-    part = read_corpus("photos", options()).train
+    part = read_corpus("photos", options()).whole
     tied = pd.Series([Path(id_).name.split(".")[0] for id_ in part.ids]).groupby(part.tied_groups)
     found = [set(numbers) for name, numbers in tied if name]
     assert sorted(found, key=lambda s: int(min(s))) == [{str(n)} for n in range(0, len(files), 5)]
@@ -133,3 +133,10 @@ def test_rows_that_share_a_category_with_a_long_name_are_no_copies():
         groups_of((random.choice(list("abcdefghijklmno"), 400).tolist(), np.arange(400) % 2))
         is None
     )
+
+
+def test_near_copies_of_training_rows_are_left_out_of_the_test_data():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(500, 8))).assign(label=np.arange(500) % 2)
+    test = pd.concat([rows[400:], rows[:40].round(3)])
+    assert surefoot.plan(rows[:400], test=test, model="linear")["data"]["test"] == 100

@@ -12,7 +12,8 @@ from PIL import Image
 
 import surefoot
 from surefoot import InputError, SurefootWarning
-from surefoot.data.corpus import Corpus, Part, row_ids
+from surefoot.data.corpus import Corpus
+from surefoot.data.parts import Part, row_ids
 from surefoot.data.readers.published import in_official_order
 from surefoot.data.readers.sources import read_corpus
 from surefoot.data.rows import make_rows

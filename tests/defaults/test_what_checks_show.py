@@ -72,6 +72,14 @@ def test_answers_pasted_into_the_data_are_told_from_the_given_labels():
         checked_run(data, "without")
 
 
+def test_answers_of_which_most_were_pasted_are_refused_too():
+    data, true = world(1500, 0, wrong=0.35)
+    write_checks(rows := drawn(300, 1500), true[rows])
+    data.loc[rows[:200], "label"] = true[rows[:200]]
+    with pytest.raises(InputError, match="written into the data"):
+        checked_run(data)
+
+
 def test_checks_that_confirm_right_labels_are_not_taken_for_pasted_ones():
     data, true = world(1500, 0, wrong=0)
     write_checks(rows := drawn(150, 1500), true[rows])

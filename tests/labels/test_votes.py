@@ -68,3 +68,22 @@ def test_real_crowds_are_read_about_as_well_as_by_dawid_skene(real_data, name, b
     votes = Votes(rows, annotators, classes.get_indexer(cast.label))
     found = consensus(votes, len(truth), len(classes))
     assert (found.labels != classes.get_indexer(truth.label)).mean() <= by_dawid_skene + 0.005
+
+
+def test_weak_sources_that_copy_each_other_do_not_overrule_the_majority(tmp_path):
+    random = np.random.default_rng(1)
+    true = random.integers(2, size=1500)
+
+    def source(skill):
+        return np.where(random.random(1500) < skill, true, 1 - true)
+
+    shared = source(0.65)
+    cast = [np.where(random.random(1500) < 0.75, shared, source(0.65)) for _ in range(3)]
+    cast = np.array([*cast, source(0.75), source(0.75), source(0.75)])
+    sources, rows = np.divmod(np.arange(cast.size), 1500)
+    votes = pd.DataFrame({"id": rows, "annotator": sources, "label": cast.ravel()})
+    votes.to_csv(tmp_path / "votes.csv", index=False)
+    data = pd.DataFrame(random.normal(size=(1500, 4)) + 0.6 * true[:, None]).assign(label=cast[0])
+    found = surefoot.score(data, votes=tmp_path / "votes.csv", model="linear", progress=False)
+    majority = (cast.mean(axis=0) + random.normal(0, 0.01, 1500) > 0.5) == true
+    assert (found.suggested_labels.astype(int) == true).mean() >= majority.mean()

@@ -6,15 +6,12 @@ side of every split. Candidates share a band of a locality-sensitive hash, and a
 
 import re
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
+from surefoot.data.parts import Part
 from surefoot.files.array_cache import gather
-
-if TYPE_CHECKING:
-    from surefoot.data.corpus import Part
 
 Pairs = tuple[Integers, Integers]
 
@@ -35,7 +32,7 @@ _MOST_COLUMNS = 64
 _NOT_LETTERS = re.compile(r"[\s.,;:!?'\"“”‘’()\-]+")
 
 
-def tied_groups(part: "Part") -> Array | None:
+def tied_groups(part: Part) -> Array | None:
     """A name for each set of samples that copies or `group_column` tie; "" for one on its own."""
     count, sets = len(part.ids), copy_sets(part)
     distinct = len(np.unique(sets))
@@ -47,7 +44,7 @@ def tied_groups(part: "Part") -> Array | None:
     return np.where(np.bincount(sets)[sets] > 1, sets.astype(str), "")
 
 
-def copy_sets(part: "Part") -> Integers:
+def copy_sets(part: Part) -> Integers:
     """A number for each sample, which only its copies and near copies share."""
     count = len(part.ids)
     # What fills a tenth of the data is a common input, which validation should see too.
@@ -73,18 +70,16 @@ def _equal(keys: Array, counts: Array | None = None) -> Pairs:
     return later, firsts[inverse][later]
 
 
-def has_been_seen(test: "Part", train: "Part") -> Array:
+def has_been_seen(test: Part, train: Part) -> Array:
     """For each test sample, whether training has a row of its group, or a copy of it.
 
     New samples may well repeat old ones, as often as old ones repeat each other. So a few copies
     at that rate do not count.
     """
-    if texts := _text_columns(train):
-        sketches = (_sketches(part.raw.texts(texts)) for part in (train, test))
-        sets = _joined(len(train.ids) + len(test.ids), *_near_texts(np.concatenate([*sketches])))
-        ours, theirs = np.split(sets, [len(train.ids)])
-    else:
-        ours, theirs = train.sample_hashes, test.sample_hashes
+    hashes = np.concatenate([train.sample_hashes, test.sample_hashes])
+    ours, theirs = np.split(
+        _joined(len(hashes), _equal(hashes), *_near(train, test)), [len(train.ids)]
+    )
     keys, firsts, sizes = np.unique(ours, return_index=True, return_counts=True)
     is_seen, usual = np.isin(theirs, keys), sizes[sizes > 1].sum() / len(ours)
     is_seen[is_seen] = _is_no_chance(train, firsts[np.searchsorted(keys, theirs[is_seen])])
@@ -96,13 +91,13 @@ def has_been_seen(test: "Part", train: "Part") -> Array:
     return is_seen
 
 
-def _exact(part: "Part") -> Pairs:
+def _exact(part: Part) -> Pairs:
     later, first = _equal(part.sample_hashes)
     is_copy = _is_no_chance(part, later)
     return later[is_copy], first[is_copy]
 
 
-def _is_no_chance(part: "Part", rows: Integers) -> Array:
+def _is_no_chance(part: Part, rows: Integers) -> Array:
     """Whether a sample that equals each of these rows would be a copy of it."""
     if not len(rows) or _text_columns(part) or part.inputs.ndim == 4:
         return np.ones(len(rows), bool)
@@ -123,12 +118,13 @@ def _is_no_chance(part: "Part", rows: Integers) -> Array:
     return np.asarray(is_copy)
 
 
-def _near(part: "Part") -> Iterator[Pairs]:
-    if texts := _text_columns(part):
-        yield from _near_texts(_sketches(part.raw.texts(texts)))
-    elif part.original_side >= _SMALLEST_PHOTO:
-        yield from _close(_thumbnails(part.inputs), _PHOTO_DISTANCE)
-    elif (rows := _measures(part)) is not None:
+def _near(*parts: Part) -> Iterator[Pairs]:
+    """Among the samples of these parts, one below the other."""
+    if texts := _text_columns(parts[0]):
+        yield from _near_texts(np.concatenate([_sketches(p.raw.texts(texts)) for p in parts]))
+    elif parts[0].original_side >= _SMALLEST_PHOTO:
+        yield from _close(np.concatenate([_thumbnails(p.inputs) for p in parts]), _PHOTO_DISTANCE)
+    elif (rows := _measures(parts)) is not None:
         yield from _close(rows, _ROW_DISTANCE)
 
 
@@ -167,7 +163,7 @@ def _close(vectors: Floats, distance: float) -> Iterator[Pairs]:
     )
 
 
-def _text_columns(part: "Part") -> tuple[str, ...]:
+def _text_columns(part: Part) -> tuple[str, ...]:
     """Not a column of a few short values, which is read as text only for want of other columns."""
     found = []
     for name in part.text_columns:
@@ -219,18 +215,28 @@ def _thumbnails(images: Array, side: int = 16) -> Floats:
     return np.asarray(vectors / np.where(lengths > side, lengths, np.nan))
 
 
-def _measures(part: "Part") -> Floats | None:
+def _measures(parts: tuple[Part, ...]) -> Floats | None:
     """The columns with many values, standardized; None if they are too few to tell rows apart."""
-    if part.cells is None and part.inputs.ndim != 2:
+    first, count = parts[0], sum(len(part.ids) for part in parts)
+    if first.cells is None and first.inputs.ndim != 2:
         return None
-    columns = part.numbers.values() if part.cells is not None else part.inputs.T[:_MOST_COLUMNS]
-    step = 1 + len(part.ids) // 1000
-    varied = [c for c in columns if len(np.unique(c[::step])) > max(20, len(c[::step]) // 10)]
+    columns = [
+        part.inputs.T[:_MOST_COLUMNS]
+        if part.cells is None
+        else map(part.numbers.get, first.numbers)
+        for part in parts
+    ]
+    step = 1 + len(first.ids) // 1000
+    varied = [
+        own
+        for own in zip(*columns, strict=True)
+        if len(np.unique(some := own[0][::step])) > max(20, len(some) // 10)
+    ][:_MOST_COLUMNS]
     if len(varied) < _FEWEST_MEASURES:
         return None
-    rows = np.empty((len(part.ids), min(len(varied), _MOST_COLUMNS)), np.float32)
-    for place, column in enumerate(varied[:_MOST_COLUMNS]):
-        values = np.clip(column.astype(np.float64), -1e100, 1e100)
+    rows = np.empty((count, len(varied)), np.float32)
+    for place, column in enumerate(varied):
+        values = np.clip(np.concatenate(column, dtype=np.float64), -1e100, 1e100)
         low, middle, high = np.nanquantile(values[::step], [0.1, 0.5, 0.9])
         spread = ((high - low) / 2.5 or 1) * rows.shape[1] ** 0.5
         rows[:, place] = np.nan_to_num((values - middle) / spread).clip(-1e15, 1e15)

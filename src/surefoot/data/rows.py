@@ -9,9 +9,10 @@ import numpy as np
 from surefoot.arrays import Array, Integers
 from surefoot.data.check_files import DROPPED, CheckFile, checked_rows, checks_in, read_label_file
 from surefoot.data.copies import has_been_seen
-from surefoot.data.corpus import Corpus, Part, joined_parts
+from surefoot.data.corpus import Corpus
 from surefoot.data.experiments import long_tailed, thinned, with_noise
 from surefoot.data.options import DataOptions
+from surefoot.data.parts import Part
 from surefoot.data.readers.new_samples import with_unlabelled
 from surefoot.data.samples import Samples
 from surefoot.data.splits import Fold, make_folds, unseen, validation_split
@@ -68,7 +69,7 @@ class Rows:
         """By the label file or by a check."""
         return self.is_dropped_by_file | np.isin(np.arange(len(self)), self.checked.dropped)
 
-    @property
+    @cached_property
     def is_dropped_by_file(self) -> Array:
         return np.asarray((self.labels == NO_LABEL) & (self.uncorrected != NO_LABEL))
 
@@ -150,10 +151,7 @@ def make_rows(corpus: Corpus, options: DataOptions, *, for_review: bool = False)
     """`for_review`, rows without a label are in the table even without checks or votes."""
     uses_all = bool(for_review or options.checked or options.votes)
     corpus = with_unlabelled(corpus, options, uses_all)
-    is_whole = uses_all or not corpus.unlabelled
-    rows = _labelled(
-        corpus, corpus.whole if is_whole else joined_parts(corpus.train, corpus.val), options
-    )
+    rows = _labelled(corpus, corpus.whole if uses_all else corpus.labelled, options)
     if options.votes:
         voted = read_votes(read_table(options.votes, options.encoding), corpus)
         rows = replace(rows, voted=voted, checked=CheckFile({}, voted.classes))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from surefoot.arrays import Array, Integers
-from surefoot.data.corpus import Part
+from surefoot.data.parts import Part
 from surefoot.data.splits import Fold
 from surefoot.labels.targets import Targets
 from surefoot.selection.scores import ScoreTable

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.data.corpus import Corpus, Part
+from surefoot.data.corpus import Corpus
 from surefoot.data.options import DataOptions
+from surefoot.data.parts import Part
 from surefoot.errors import InputError
 from surefoot.labels.targets import NO_LABEL
 from surefoot.seeds import Stream, generator, integer_seed

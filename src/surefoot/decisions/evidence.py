@@ -36,6 +36,8 @@ class Basis:
     """TRUE_CLASSES or GIVEN_LABELS."""
     assumes: tuple[str, ...] = ()
     """Sentences on what could make these rows unlike new ones."""
+    folds_effect: float = 1.0
+    """A promise allows for so much more variance, where the rows trained each other's models."""
 
     def assuming(self, sentence: str) -> "Basis":
         return replace(self, assumes=(*self.assumes, sentence))
@@ -127,7 +129,8 @@ class Evidence:
     @cached_property
     def design_effect(self) -> float:
         """How many of these rows are worth one independent row, by how alike their mistakes are."""
-        return design_effect(self.is_wrong, self.own_weights, self.predictions.clusters)
+        of_clusters = design_effect(self.is_wrong, self.own_weights, self.predictions.clusters)
+        return of_clusters * self.basis.folds_effect
 
     @property
     def heaviest(self) -> float:

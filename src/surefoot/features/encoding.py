@@ -7,14 +7,15 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
 from surefoot.arrays import Array
-from surefoot.data.corpus import Part, Raw, as_tuples
+from surefoot.data.corpus import as_tuples
+from surefoot.data.parts import Part, Raw
 from surefoot.data.readers.pictures import Pixels
 from surefoot.data.rows import Rows
 from surefoot.data.samples import Samples
@@ -142,7 +143,7 @@ class Encoding:
 class EncodedPart(Part):
     """A part whose inputs are encoded when they are first asked for."""
 
-    _LAZY: ClassVar = ("inputs", "inputs_digest")
+    _LAZY: ClassVar = ("inputs", "inputs_digest", "encoder")
 
     def __init__(self, source: Part, encoding: Encoding) -> None:
         kept = {f.name: getattr(source, f.name) for f in fields(Part) if f.name not in self._LAZY}
@@ -156,7 +157,7 @@ class EncodedPart(Part):
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker gets the encoded inputs, and not the data that they were made from."""
         plain = (np.asarray(self.inputs), self.labels, self.ids, self.inputs_digest)
-        return Part, plain, {"encoder": self.encoder, "tied_groups": self.tied_groups}
+        return partial(Part, encoder=self.encoder, tied_groups=self.tied_groups), plain
 
     @property
     def encoder(self) -> Encoder:
@@ -170,10 +171,6 @@ class EncodedPart(Part):
     @cached_property
     def inputs_digest(self) -> str:
         return _key(self.encoder, self._source)
-
-    @property
-    def tied_groups(self) -> Array | None:
-        return self._source.tied_groups
 
     @property
     def is_encoded(self) -> bool:
@@ -242,13 +239,9 @@ def encoder_from_dict(stored: Mapping[str, Any] | None) -> Encoder | None:
     return encoder
 
 
-def encoder_of(samples: Samples) -> Encoder | None:
-    return getattr(samples.part, "encoder", None)
-
-
 def in_view(samples: Samples, name: str | None) -> Samples:
     """The samples with only those inputs, if their encoder has such a view."""
-    encoder, part = encoder_of(samples), samples.part
+    encoder, part = samples.part.encoder, samples.part
     if not (isinstance(encoder, TableViews | TextViews) and name in encoder.views):
         return samples
     inputs = part.inputs[:, encoder.views[name]]
@@ -257,8 +250,8 @@ def in_view(samples: Samples, name: str | None) -> Samples:
         inputs, encoder = (
             (inputs.astype(np.int32), encoder.terms) if is_terms else (inputs, encoder.pretrained)
         )
-    view = Part(inputs, part.labels, part.ids, digest(part.inputs_digest, name), cells=part.cells)
-    vars(view).update(encoder=encoder, tied_groups=part.tied_groups)
+    plain = inputs, part.labels, part.ids, digest(part.inputs_digest, name)
+    view = Part(*plain, cells=part.cells, tied_groups=part.tied_groups, encoder=encoder)
     return replace(samples, part=view)
 
 

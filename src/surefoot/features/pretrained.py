@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 from surefoot.arrays import Array, Integers
-from surefoot.data.corpus import Raw
+from surefoot.data.parts import Raw
 from surefoot.data.readers.pictures import ValueRange, from_array, in_threads, opened_picture
 from surefoot.errors import InputError, warn
 from surefoot.features.backbone import Backbone, load

@@ -17,7 +17,8 @@ from pathlib import Path
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.data.corpus import Raw, as_tuples
+from surefoot.data.corpus import as_tuples
+from surefoot.data.parts import Raw
 from surefoot.features.pretrained import Pretrained
 from surefoot.files.cache import cache_folder, digest
 from surefoot.files.npz import write_npz

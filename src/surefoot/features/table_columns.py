@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from surefoot.arrays import Array, Floats
-from surefoot.data.corpus import Columns, Raw, as_tuples
+from surefoot.data.corpus import Columns, as_tuples
+from surefoot.data.parts import Raw
 from surefoot.errors import InputError, listing
 from surefoot.features.terms import PADDING, Terms
 from surefoot.files.cells import MISSING

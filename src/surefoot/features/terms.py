@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from surefoot.arrays import Array
-from surefoot.data.corpus import Raw
+from surefoot.data.parts import Raw
 from surefoot.decisions.unfamiliar import UNKNOWN_TERM
 from surefoot.privacy import checksum, fewest_to_spell_out
 

@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from surefoot.arrays import Array
-from surefoot.data.corpus import Columns, Raw
+from surefoot.data.corpus import Columns
+from surefoot.data.parts import Raw
 from surefoot.features.table_columns import TableFeatures, level_positions
 from surefoot.features.terms import Terms
 

@@ -15,6 +15,7 @@ from surefoot.shares import Interval, effective_count, share_interval
 _UNEVEN = 9.0
 """A log likelihood ratio that checks drawn evenly exceed less than once in a hundred times."""
 _FEWEST_IN_A_STRATUM = 5
+_UNLIKELY_Z = 3.3
 _MOST_CONFUSIONS = 20
 
 
@@ -117,6 +118,14 @@ class CheckSample:
             low, high = share_interval(least * n, n)[0], share_interval(most * n, n)[1]
         known = reached / (reached + len(self.unreached))
         return Share((least + most) / 2, [known * low, known * high + (1 - known)])
+
+    def is_unlike_its_rows(self, marks: Array) -> bool:
+        """Whether far more or fewer of the checked rows are marked than a random draw explains."""
+        if not self.checks.can_estimate:
+            return False
+        usual, drawn = marks[self.is_reached].mean(), marks[self.checks.rows]
+        spread = np.sqrt(usual * (1 - usual) / effective_count(self.weights))
+        return bool(abs(np.average(drawn, weights=self.weights) - usual) > _UNLIKELY_Z * spread)
 
 
 def _weights(is_random: Array, population: int) -> Floats:

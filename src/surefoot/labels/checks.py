@@ -13,7 +13,6 @@ FIRST_RANDOM = 100
 LATER_RANDOM_SHARE = 0.25
 _CANDIDATES_A_ROW = 2
 """The most doubtful rows resemble each other, so a batch is drawn from a wider set."""
-_PASTED_Z = 3.3
 _MOST_COMPARED, _SHUFFLES = 1000, 500
 
 
@@ -102,18 +101,3 @@ def _go_together(one: Integers, other: Integers, random: np.random.Generator) ->
 
     by_chance = np.max([counts(random.permutation(other)) for _ in range(_SHUFFLES)], axis=0)
     return bool((counts(other) > by_chance).any())
-
-
-def seem_pasted(checks: Checks, given: Integers, guesses: Integers) -> bool:
-    """Whether the answers have been written over the labels: none differs from its label, and a
-    model agrees far more, or far less, with the random checks' labels than with the others.
-    """
-    is_drawn = np.isin(np.arange(len(given)), checks.rows[checks.random])
-    ours, others = ((guesses == given)[own & (given != NO_LABEL)] for own in (is_drawn, ~is_drawn))
-    answered = checks.answered.among(given != NO_LABEL)
-    is_any_changed = (given[answered.rows] != answered.answers).any()
-    if is_any_changed or min(len(ours), len(others)) < FEWEST_RANDOM:
-        return False
-    usual = np.append(ours, others).mean()
-    spread = np.sqrt(usual * (1 - usual) * (1 / len(ours) + 1 / len(others)))
-    return bool(abs(ours.mean() - others.mean()) > _PASTED_Z * spread)

@@ -23,6 +23,8 @@ _PRIOR_VOTES = 5.0
 _ALIKE_POWER = 4
 """Two sources count as one by their agreement beyond chance, to this power."""
 _RULES_POWER, _TIE = 6, 0.3
+_CLEAR_LEAD = 1.0
+"""In standard errors."""
 _RARE_SILENCE = 1e-3
 _DISSENT = 0.5
 """So many votes, spread over all classes, stand for the sources that were not asked."""
@@ -71,39 +73,58 @@ def consensus(
     >>> consensus(votes, samples=3, classes=2).labels.tolist()
     [1, 0, -1]
     """
-    panel = _Panel(votes, samples, classes)
-    found = panel.fitted(log_probs, checks)
+    panel = _Panel(votes, samples, classes, log_probs)
+    found = panel.fitted(checks)
     if checks:
         # A source with few votes is judged largely by the row's own answer, which would then come
         # back as the consensus, and make it look better on the checks than it is elsewhere.
         folds = np.arange(len(checks)) % _CHECK_FOLDS
         for fold in np.unique(folds):
             rows, others = checks.rows[folds == fold], checks.take(folds != fold)
-            found.probs[rows] = panel.fitted(log_probs, others).probs[rows]
+            found.probs[rows] = panel.fitted(others).probs[rows]
     return found
 
 
 class _Panel:
-    def __init__(self, votes: Votes, samples: int, classes: int) -> None:
-        self._votes, self._shape = votes, (samples, classes)
+    def __init__(self, votes: Votes, samples: int, classes: int, log_probs: Floats | None) -> None:
+        self._votes, self._shape, self._log_probs = votes, (samples, classes), log_probs
         self._sources = sources = int(votes.annotators.max()) + 1
         cells = votes.annotators * classes + votes.labels
         self._cast = _counts(votes.rows, cells, (samples, sources * classes))
         self._is_voted = np.bincount(votes.rows, minlength=samples) > 0
         self._is_rule = _name_few_classes(self._cast.sum(axis=0).reshape(sources, classes))
         self._worth = np.where(self._is_rule, 1, self._independence())
-
-    def fitted(self, log_probs: Floats | None, checks: Checks | None) -> Consensus:
-        classes, is_voted = self._shape[1], self._is_voted[:, None]
         tally = self._tally(self._worth)
-        probs = tally / np.maximum(tally.sum(axis=1, keepdims=True), 1e-12)
-        # Whether a rule is right cannot be told from other rules, nor how common the classes are.
-        # So as far as rules cast the votes, each source has one vote, and the models break ties
-        # without the bias towards some classes that they learnt from those votes.
-        learnt = float(np.mean(~self._is_rule[self._votes.annotators])) ** _RULES_POWER
-        plain, lot = np.log(2 * classes) * np.eye(classes), np.random.default_rng(0).random
+        self._shares = tally / np.maximum(tally.sum(axis=1, keepdims=True), 1e-12)
+        # Models break ties, without the bias towards some classes that they learnt from the votes.
+        lot = np.random.default_rng(0).random
         leaning = lot(self._shape) if log_probs is None else softmax(log_probs, axis=1)
-        ties = (1 - learnt) * _TIE * (leaning - leaning[self._is_voted].mean(axis=0))
+        self._leaning = leaning - leaning[self._is_voted].mean(axis=0)
+        # Whether a rule is right cannot be told from other rules, nor how common the classes are.
+        # So as far as rules cast the votes, each source has one vote.
+        self._learnt = float(np.mean(~self._is_rule[votes.annotators])) ** _RULES_POWER
+        if log_probs is not None and self._models_side_with_the_majority():
+            self._learnt = 0.0
+
+    def _models_side_with_the_majority(self) -> bool:
+        """Weak sources that copy each other look like reliable ones, by their votes alone. Only
+        the samples can tell, on the rows where the sources' habits would overrule the majority.
+        """
+        tally, found = self._tally(np.ones(self._sources)), self._fit(None, None)[0].argmax(axis=1)
+        rows = np.flatnonzero(tally[np.arange(len(tally)), found] < tally.max(axis=1))
+        leads = self._leaning[rows, tally[rows].argmax(axis=1)] - self._leaning[rows, found[rows]]
+        return bool(leads.sum() > _CLEAR_LEAD * np.linalg.norm(leads))
+
+    def fitted(self, checks: Checks | None) -> Consensus:
+        logits, accuracy = self._fit(self._log_probs, checks)
+        probs = self._no_surer_than_the_votes(logits, accuracy)
+        return Consensus(probs * self._is_voted[:, None], accuracy)
+
+    def _fit(self, log_probs: Floats | None, checks: Checks | None) -> tuple[Floats, Floats]:
+        """Each sample's logits, and each source's accuracy."""
+        classes, is_voted = self._shape[1], self._is_voted[:, None]
+        probs, learnt = self._shares, self._learnt
+        plain, ties = np.log(2 * classes) * np.eye(classes), (1 - learnt) * _TIE * self._leaning
         for _ in range(_ROUNDS):
             known = probs.copy()
             if checks:
@@ -120,8 +141,7 @@ class _Panel:
             last, probs = probs, softmax(logits, axis=1) * is_voted
             if np.abs(probs - last).sum(axis=1).mean() < _SETTLED:
                 break
-        accuracy = _accuracy(counts)
-        return Consensus(self._no_surer_than_the_votes(logits, accuracy) * is_voted, accuracy)
+        return logits, _accuracy(counts)
 
     def _no_surer_than_the_votes(self, logits: Floats, accuracy: Floats) -> Floats:
         """Sources may all share a mistake. So on average, the consensus is no surer than the share

@@ -11,7 +11,7 @@ import numpy as np
 from surefoot.arrays import Array, Floats
 from surefoot.data.corpus import Corpus
 from surefoot.data.samples import Samples, Split
-from surefoot.features.encoding import Encoder, Wanted, as_pretrained, encoder_of, in_view
+from surefoot.features.encoding import Encoder, Wanted, as_pretrained, in_view
 from surefoot.features.terms import Terms
 from surefoot.features.views import TableViews, TextViews
 from surefoot.labels.targets import Targets
@@ -51,7 +51,7 @@ class Member:
 
 
 def members_for(train: Samples) -> list[Member]:
-    encoder, rows = encoder_of(train), len(train)
+    encoder, rows = train.part.encoder, len(train)
     if isinstance(encoder, TextViews):
         return [Member("linear", "terms"), Member("linear", "features")]
     if isinstance(encoder, Terms):
@@ -280,7 +280,7 @@ class QuickBlend(Blend):
 
 
 def _weighted(member: Member, model: Model, factor: float, train: Samples) -> Weighted:
-    columns = getattr(encoder_of(train), "views", {}).get(member.view, slice(None))
+    columns = getattr(train.part.encoder, "views", {}).get(member.view, slice(None))
     takes_terms = member.view == "terms"
     return Weighted(member.kind, model, (columns.start, columns.stop), takes_terms, factor)
 

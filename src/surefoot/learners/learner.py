@@ -14,7 +14,7 @@ import numpy as np
 from surefoot.arrays import Array, Floats
 from surefoot.data.corpus import Corpus
 from surefoot.data.samples import Samples, Split
-from surefoot.features.encoding import Encoder, Wanted, encoder_of
+from surefoot.features.encoding import Encoder, Wanted
 from surefoot.features.table_columns import TableFeatures
 from surefoot.files.array_cache import gather
 from surefoot.learners.options import LEARNERS, LearnerOptions
@@ -200,7 +200,7 @@ def mean_and_spread(samples: Samples) -> tuple[Floats, Floats]:
     values = evenly_sampled(samples)
     values = values.reshape(-1, values.shape[-1])
     spread = values.std(axis=0, dtype=np.float64)
-    if isinstance(encoder_of(samples), TableFeatures):
+    if isinstance(samples.part.encoder, TableFeatures):
         # A table's flags and ramps: their own spread would make the rare ones huge.
         spread[(values.min(axis=0) >= 0) & (values.max(axis=0) <= 1)] = 0.5
     return values.mean(axis=0, dtype=np.float64), np.where(spread > 0, spread, 1)

@@ -16,7 +16,7 @@ from surefoot.calibration.scaling import Temperature
 from surefoot.data.samples import Samples
 from surefoot.data.splits import Fold
 from surefoot.errors import quietly
-from surefoot.features.encoding import as_pretrained, encoder_of, in_view
+from surefoot.features.encoding import as_pretrained, in_view
 from surefoot.features.terms import Terms
 from surefoot.files.array_cache import gather
 from surefoot.labels.targets import Targets
@@ -55,7 +55,7 @@ class LinearModel:
     def untrained(cls, train: Samples) -> "LinearModel":
         """It knows how to scale its inputs, which takes no labels."""
         inputs, none = train.part.inputs, np.empty(0, np.float32)
-        if not isinstance(encoder := encoder_of(train), Terms):
+        if not isinstance(encoder := train.part.encoder, Terms):
             mean, spread = mean_and_spread(train)
             if as_pretrained(encoder):  # its features share a scale, and some are all but constant
                 spread = np.full_like(spread, np.sqrt(np.mean(spread**2)))
@@ -158,7 +158,7 @@ def features_of(model: LinearModel, samples: Samples) -> Matrix:
 
 def matrices(samples: Samples) -> list[Matrix]:
     """The samples as a linear model sees them: a dense or sparse matrix for each kind of input."""
-    views = getattr(encoder_of(samples), "views", {})
+    views = getattr(samples.part.encoder, "views", {})
     seen = [in_view(samples, name) for name in ("terms", "features", "smooth") if name in views]
     return [features_of(LinearModel.untrained(own), own)[:, :-1] for own in seen or [samples]]
 

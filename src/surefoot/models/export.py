@@ -17,7 +17,7 @@ from scipy.special import softmax
 from torch import Tensor, nn
 
 from surefoot.arrays import Array, Floats
-from surefoot.data.corpus import Raw
+from surefoot.data.parts import Raw
 from surefoot.decisions.costs import Costs
 from surefoot.decisions.settings import DecisionSettings
 from surefoot.decisions.stages import decided, passed_through

@@ -12,7 +12,8 @@ import numpy as np
 from PIL import Image
 
 from surefoot.arrays import Array
-from surefoot.data.corpus import Raw, as_tuples
+from surefoot.data.corpus import as_tuples
+from surefoot.data.parts import Raw
 from surefoot.data.readers.new_samples import Reader
 from surefoot.data.readers.pictures import ValueRange, from_array, in_threads, read_picture
 from surefoot.decisions.sets import SEPARATOR

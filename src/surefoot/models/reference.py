@@ -9,11 +9,12 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.predictions import Predictions
-from surefoot.data.corpus import Columns, Part, Raw
+from surefoot.data.corpus import Columns
+from surefoot.data.parts import Part, Raw
 from surefoot.data.samples import Samples, Split
 from surefoot.decisions.drift import Histogram, bin_edges, bin_names, binned
 from surefoot.decisions.unfamiliar import Detector, Space, cells_of
-from surefoot.features.encoding import Encoder, as_pretrained, encoder_of, in_view
+from surefoot.features.encoding import Encoder, as_pretrained, in_view
 from surefoot.features.table_columns import TableFeatures, level_positions
 from surefoot.features.terms import Terms
 from surefoot.features.views import TableViews, TextViews
@@ -71,7 +72,7 @@ def make_reference(
     Each is compared with its own split's training rows. `saved` is the model's encoder.
     """
     seen, (held, predictions, is_evidence) = train, held_out
-    if isinstance(encoder_of(train), TextViews) and not isinstance(saved, TextViews):
+    if isinstance(train.part.encoder, TextViews) and not isinstance(saved, TextViews):
         seen = in_view(train, "terms" if isinstance(saved, Terms) else "features")
     pretrained = as_pretrained(getattr(saved, "pretrained", saved))
     is_frozen, space = bool(pretrained and pretrained.frozen), _space(seen, columns)
@@ -138,7 +139,7 @@ def _numbers(raw: Raw, column: str) -> Floats:
 
 
 def _space(train: Samples, columns: Columns) -> Space:
-    encoder, shape = encoder_of(train), train.part.inputs.shape[1:]
+    encoder, shape = train.part.encoder, train.part.inputs.shape[1:]
     pretrained = as_pretrained(getattr(encoder, "pretrained", encoder))
     if isinstance(encoder, Terms) or (pretrained and pretrained.columns and not pretrained.frozen):
         terms = evenly_sampled(train)

@@ -20,13 +20,14 @@ from surefoot.labels.checks import Checks
 from surefoot.labels.estimate import labels_of
 from surefoot.labels.targets import NO_LABEL
 from surefoot.runs.validation import Validation
-from surefoot.shares import design_effect, group_numbers
+from surefoot.shares import design_effect, group_numbers, rows_a_draw
 
 _PERIODS = 10
 _DRIFT = 0.2
 """Periods count as clusters if chance would make them differ so much less often than this."""
 _UNLIKE = 0.01
 _ENOUGH_TO_FLAG = 6000
+_FOLDS_DOUBLE_AT, _FOLDS_HARMLESS_FROM = 45, 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,8 +150,17 @@ def hold_out(rows: Rows, plan: Validation, held: Integers, logits: Floats) -> He
         clusters=None if found is None else clusters,
         is_typical=is_typical[held],
         classes=rows.classes,
-        basis=basis,
+        basis=basis if plan.own else replace(basis, folds_effect=_folds_effect(rows)),
     )
+
+
+def _folds_effect(rows: Rows) -> float:
+    """Each row is in the other folds' training data, so their mistakes go together (Bates, Hastie
+    and Tibshirani). That fades with the number of independent rows.
+    """
+    ties, count = rows.part.tied_groups, int(rows.is_kept.sum())
+    independent = count / rows_a_draw(None if ties is None else group_numbers(ties[rows.is_kept]))
+    return 1 + max(0.0, _FOLDS_DOUBLE_AT / independent - _FOLDS_DOUBLE_AT / _FOLDS_HARMLESS_FROM)
 
 
 def _ties_and_times(rows: Rows, some: Integers) -> tuple[Array | None, Floats | None]:

@@ -8,7 +8,8 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.copies import copy_sets
-from surefoot.data.corpus import Corpus, Part
+from surefoot.data.corpus import Corpus
+from surefoot.data.parts import Part
 from surefoot.data.readers.pictures import read_picture
 from surefoot.data.samples import Samples
 from surefoot.decisions.unfamiliar import unlikeness

@@ -14,7 +14,7 @@ from surefoot.data.rows import Rows
 from surefoot.data.samples import Samples
 from surefoot.data.splits import Fold
 from surefoot.errors import InputError
-from surefoot.labels.checks import seem_pasted, seem_unrelated
+from surefoot.labels.checks import seem_unrelated
 from surefoot.labels.estimate import LabelEstimate, labels_of
 from surefoot.labels.targets import NO_LABEL, Targets
 from surefoot.learners.cross_prediction import by_row, cross_predict, tuned
@@ -73,12 +73,13 @@ class Labeller:
                 f"{IF_MOVED} If the checks are right, add each row's label in a column "
                 "'given_label'."
             )
-        if not rows.checked.then_given and seem_pasted(rows.sources.checks, found.given, guesses):
+        sample = rows.check_sample(found.given != NO_LABEL)
+        if not rows.checked.then_given and sample.is_unlike_its_rows(guesses == found.given):
             raise InputError(
-                "Every answer in `checked` is its row's label, and those rows' labels are unlike "
-                "the others. So the answers seem to have been written into the data, which hides "
-                "how many labels are wrong. Give the data as it was, or add each row's earlier "
-                "label to the checks in a column 'given_label'."
+                "The labels of the random rows in `checked` are unlike the other rows' labels. If "
+                "answers were written into the data, that hides how many labels are wrong: give "
+                "the data as it was, or add each row's earlier label to the checks in a column "
+                "'given_label'. If chance did not pick these rows, write 'chosen' under 'drawn'."
             )
         return found
 

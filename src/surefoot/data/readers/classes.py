@@ -7,8 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from surefoot.data.corpus import Corpus, Part
+from surefoot.data.corpus import Corpus
 from surefoot.data.options import ReadingOptions
+from surefoot.data.parts import Part
 from surefoot.errors import InputError, counted, listing
 from surefoot.files.cells import MISSING
 from surefoot.files.label_cells import WITHHELD, missing_labels, one_spelling, spelling_key

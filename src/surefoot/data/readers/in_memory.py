@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, as_array
-from surefoot.data.corpus import Corpus, Part, row_ids
+from surefoot.data.corpus import Corpus
+from surefoot.data.parts import Part, row_ids
 from surefoot.errors import InputError
 from surefoot.files.cache import digest
 from surefoot.files.npz import read_npz

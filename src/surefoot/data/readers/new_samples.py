@@ -9,17 +9,9 @@ import numpy as np
 from PIL import Image
 
 from surefoot.arrays import Array
-from surefoot.data.corpus import (
-    Columns,
-    Corpus,
-    Part,
-    Raw,
-    as_tuples,
-    joined_parts,
-    prefixed,
-    row_ids,
-)
+from surefoot.data.corpus import Columns, Corpus, as_tuples, prefixed
 from surefoot.data.options import DataOptions, ReadingOptions
+from surefoot.data.parts import Part, Raw, joined_parts, row_ids
 from surefoot.data.readers import exports
 from surefoot.data.readers import published as named
 from surefoot.data.readers.image_paths import ImageFinder, path_column

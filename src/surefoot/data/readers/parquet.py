@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from surefoot.arrays import Array
-from surefoot.data.corpus import LARGEST_SMALL_IMAGE, Columns, Corpus, Part, row_ids, split_of
+from surefoot.data.corpus import LARGEST_SMALL_IMAGE, Columns, Corpus, split_of
 from surefoot.data.options import ReadingOptions
+from surefoot.data.parts import Part, row_ids
 from surefoot.data.readers.groups import NONE, individuals_among
 from surefoot.data.readers.images import part_from_files
 from surefoot.data.readers.pictures import Pixels, common_range, read_header

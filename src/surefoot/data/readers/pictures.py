@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from surefoot.arrays import Array
-from surefoot.data.corpus import Raw
+from surefoot.data.parts import Raw
 from surefoot.errors import InputError, shown
 from surefoot.paths import user_path
 

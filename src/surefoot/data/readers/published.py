@@ -20,7 +20,8 @@ import numpy as np
 import platformdirs
 
 from surefoot.arrays import Array
-from surefoot.data.corpus import Corpus, Part, row_ids
+from surefoot.data.corpus import Corpus
+from surefoot.data.parts import Part, row_ids
 from surefoot.data.readers.in_memory import part_from_arrays
 from surefoot.data.splits import held_out
 from surefoot.errors import InputError, shown

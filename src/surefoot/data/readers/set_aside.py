@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from surefoot.arrays import Array
-from surefoot.data.corpus import Columns, Raw, roles_in_words
+from surefoot.data.corpus import Columns, roles_in_words
 from surefoot.data.options import ReadingOptions
+from surefoot.data.parts import Raw
 from surefoot.data.readers.groups import (
     MOST_MEASURES,
     MOST_ROWS,

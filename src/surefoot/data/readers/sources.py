@@ -5,8 +5,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from surefoot.data.corpus import Corpus, Part
+from surefoot.data.corpus import Corpus
 from surefoot.data.options import ReadingOptions
+from surefoot.data.parts import Part
 from surefoot.data.readers import published
 from surefoot.data.readers.classes import with_checked_classes, with_classes_settled
 from surefoot.data.readers.groups import NONE

@@ -6,7 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from surefoot.arrays import Array, Floats
-from surefoot.data.corpus import Columns, Raw
+from surefoot.data.corpus import Columns
+from surefoot.data.parts import Raw
 from surefoot.data.readers import dates
 from surefoot.data.readers.groups import NONE, words_of
 from surefoot.errors import InputError, suggest, warn

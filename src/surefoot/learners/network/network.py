@@ -14,7 +14,7 @@ from surefoot.arrays import Array, Floats, as_array
 from surefoot.data.samples import Samples
 from surefoot.errors import InputError, shown
 from surefoot.features.backbone import Backbone
-from surefoot.features.encoding import as_pretrained, encoder_of
+from surefoot.features.encoding import as_pretrained
 from surefoot.features.hub import Pinned
 from surefoot.files.cache import cache_folder, digest, file_digest
 from surefoot.learners.learner import Stored, evenly_sampled, mean_and_spread
@@ -70,7 +70,7 @@ class Network(nn.Module):
 
     @classmethod
     def for_training(cls, train: Samples, options: NetworkOptions) -> "Network":
-        pretrained = as_pretrained(encoder_of(train))
+        pretrained = as_pretrained(train.part.encoder)
         finetunes = pretrained.pinned if pretrained and options.finetune else None
         network = cls(options.model, train.part.inputs.shape[1:], train.targets.classes, finetunes)
         network.fit_preprocessing(train)

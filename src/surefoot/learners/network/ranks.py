@@ -19,7 +19,7 @@ import torch.distributed as dist
 import torch.distributed.nn  # imported later, its default arguments would keep the group for ever
 
 from surefoot.arrays import Array
-from surefoot.data.corpus import Part
+from surefoot.data.parts import Part
 from surefoot.files.array_cache import is_in_file
 
 _PATIENCE = timedelta(days=30)
