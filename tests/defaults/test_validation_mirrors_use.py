@@ -239,3 +239,13 @@ def test_minus_one_is_no_label_unless_it_is_one_of_two(cli):
     found = json.loads(cli("audit", "p.csv", "--json").out)
     assert found["accuracy"] == pytest.approx((probs.argmax(axis=1) == labels)[600:].mean())
     assert found["p_value"] > 0.05
+
+
+def test_a_clock_whose_order_depends_on_reading_the_day_first_is_refused():
+    rows = days(0, 400, 0)
+    random = np.random.default_rng(0)
+    unclear = [f"{a:02}/{b:02}/2024" for a, b in random.integers(1, 13, (len(rows), 2))]
+    with pytest.raises(surefoot.InputError, match="day or the month"):
+        surefoot.plan(rows.assign(date=unclear))
+    months = [f"01/{month:02}/2024" for month in random.integers(1, 13, len(rows))]
+    assert surefoot.plan(rows.assign(date=months))["data"]["columns"]["time"] == "date"

@@ -1,8 +1,6 @@
 """From labels as people give them to positions among named classes."""
 
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
@@ -11,6 +9,7 @@ import numpy as np
 from surefoot.arrays import Array, Integers
 from surefoot.calibration.inputs import RowError
 from surefoot.errors import InputError, listing, suggest, warn
+from surefoot.names import Names, in_order, name_of
 
 MAX_CLASSES = 100_000
 NO_NAME = frozenset(("", "NA", "N/A", "#N/A", "NaN", "nan", "NaT", "null", "NULL", "?", ".", "-"))
@@ -20,24 +19,6 @@ _POSITIVE = ("1", "+1", "true", "yes", "y", "t", "positive", "pos")
 _OPPOSITE = {"1": "0", "true": "false", "yes": "no", "positive": "negative"}
 _OPPOSITE |= {no: yes for yes, no in _OPPOSITE.items()}
 _BITS = {"0": "0", "1": "1", "false": "0", "true": "1"}
-
-
-def name_of(value: Any) -> str:
-    """A label as text. 3, 3.0 and "3.0" are one class; "007" is another than "7"."""
-    if type(value) is int or (type(value) is str and value.isascii() and "." not in value):
-        return str(value)
-    if value is None or type(value).__name__ == "NAType" or value != value:
-        return ""
-    text = unicodedata.normalize("NFC", value.decode() if isinstance(value, bytes) else str(value))
-    whole = re.fullmatch(r"(-?\d+)\.0+", text)
-    return whole[1] if whole else text
-
-
-def in_order(names: Any) -> tuple[str, ...]:
-    """Whole numbers by value, then text."""
-    return tuple(
-        sorted(names, key=lambda n: (0, int(n), n) if re.fullmatch(r"-?\d{1,18}", n) else (1, 0, n))
-    )
 
 
 def shared_codes(*columns: Array) -> tuple[tuple[str, ...], list[Integers]]:
@@ -52,7 +33,7 @@ def shared_codes(*columns: Array) -> tuple[tuple[str, ...], list[Integers]]:
         distinct = [([_BITS[name.lower()] for name in found], rows) for found, rows in distinct]
     names = in_order({name for found, _ in distinct for name in found})
     check_class_count(len(names))
-    return names, [_positions(found, names)[inverse] for found, inverse in distinct]
+    return names, [Names(names).codes(found)[inverse] for found, inverse in distinct]
 
 
 def distinct_names(column: Array, *, allow_empty: bool = False) -> tuple[list[str], Integers]:
@@ -199,20 +180,8 @@ def _sorted_classes(found: list[str], count: int) -> tuple[str, ...]:
     return names
 
 
-def _positions(found: list[str], names: Sequence[str]) -> Integers:
-    position = {name: index for index, name in enumerate(names)}
-    return np.array([position.get(name, -1) for name in found], np.intp)
-
-
-def _spelled_as(names: Sequence[str], found: list[str]) -> list[str]:
-    """A label that differs in letter case from one class alone is that class."""
-    counts = Counter(name.casefold() for name in names)
-    spelling = {name.casefold(): name for name in names if counts[name.casefold()] == 1}
-    return [spelling.get(label.casefold(), label) for label in found]
-
-
 def _named_positions(found: list[str], inverse: Integers, names: Sequence[str]) -> Integers:
-    codes = _positions(_spelled_as(names, found), names)[inverse]
+    codes = Names(names).codes(found)[inverse]
     if codes.min() < 0:
         row = int(codes.argmin())
         label = found[inverse[row]]

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from surefoot import dates
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.calibration.classes import NO_NAME, distinct_names, in_order, name_of
+from surefoot.calibration.classes import NO_NAME, distinct_names
 from surefoot.calibration.inputs import one_a_row
 from surefoot.errors import InputError, listing
+from surefoot.names import in_order
 
 MAX_GROUPS = 1_000
 CATEGORIES, BANDS, PERIODS = "categories", "bands", "periods"
@@ -22,8 +24,6 @@ MOST_UNBANDED = 20
 _BANDS = 5
 _MOST_PERIODS = 12
 _NUMBER = re.compile(r"[+-]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][+-]?\d{1,2})?")
-_DATE = re.compile(r"(\d{4})[-/](\d\d)[-/](\d\d)([T ]\d.*)?")
-_SHORT_DATE = re.compile(r"(19\d\d|20\d\d)[-/]?(\d\d)(\d\d)?")
 _ID_COLUMN = re.compile(r"(^|[\W_])(id|code|zip)$", re.IGNORECASE)
 
 
@@ -66,10 +66,10 @@ def _grouping(column: str | None, cut: str, values: Array) -> Grouping:
     names: list[str] = []
     if values.dtype.kind not in "iufM":
         names, inverse = distinct_names(values, allow_empty=True)
-        if cut != "each" and (typed := _typed(names)) is not None:
+        if cut != "each" and (typed := _typed(column, names)) is not None:
             values = typed[inverse]
     is_quantity = not cut and values.dtype.kind in "iuf" and _is_a_quantity(column, values)
-    if (is_quantity or cut in PERIOD_NAMES) and values.dtype.kind != "M":
+    if (is_quantity or cut in PERIOD_NAMES) and values.dtype.kind in "iuf":
         values = _with_short_dates(values)
     is_date, is_number = values.dtype.kind == "M", values.dtype.kind in "iuf"
     if cut not in ("", "each") and not (is_date if cut in PERIOD_NAMES else is_number):
@@ -99,31 +99,30 @@ def _grouping(column: str | None, cut: str, values: Array) -> Grouping:
     return Grouping(column, kind, {name: r for name, r in zip(names, rows, strict=False) if len(r)})
 
 
-def _typed(names: list[str]) -> Array | None:
+def _typed(column: str | None, names: list[str]) -> Array | None:
     """The names as numbers or as dates, if all are. 007 is a code, and no number."""
-    if all(name in NO_NAME or _NUMBER.fullmatch(name) for name in names):
+    known = [name for name in names if name not in NO_NAME]
+    if all(map(_NUMBER.fullmatch, known)):
         return np.array([np.nan if name in NO_NAME else float(name) for name in names])
-    return _days(names, _DATE)
+    if not all(map(dates.looks_like_date, known)):
+        return None
+    day_first = dates.proven_day_first(known)
+    if day_first is None and (cell := dates.first_unclear(known)):
+        raise InputError(
+            f"In the column {column!r}, {cell!r} could have the day or the month first. Write the "
+            f"dates as 2024-03-31, or give `by={column}:each`."
+        )
+    days = dates.days(np.array([*map(dates.without_time, names)], object), bool(day_first))
+    return np.floor(days).astype("M8[D]") if np.isfinite(days).sum() == len(known) else None
 
 
 def _with_short_dates(values: Array) -> Array:
-    """As dates, if all are such as 20240331, 202403 or 2024-03."""
-    if _days([*map(name_of, values[:20].tolist())], _SHORT_DATE) is None:
-        return values
-    names, inverse = distinct_names(values, allow_empty=True)
-    return values if (days := _days(names, _SHORT_DATE)) is None else days[inverse]
-
-
-def _days(names: list[str], form: re.Pattern[str]) -> Array | None:
-    days = []
-    for name in names:
-        if not (date := form.fullmatch(name)) and name not in NO_NAME:
-            return None
-        days.append("-".join(date.groups("01")[:3]) if date else "NaT")
-    try:
-        return np.array(days, "M8[D]")
-    except ValueError:
-        return None
+    """As dates, if all are such as 20240331 or 202403."""
+    known = np.isfinite(values)
+    if form := dates.number_form(values[known][: dates.CELLS_TO_TELL], dates.DIGIT_FORMS):
+        days = dates.numbered_days(values, form)
+        return days.astype("M8[D]") if np.isfinite(days[known]).all() else values
+    return values
 
 
 def _is_a_quantity(column: str | None, values: Array) -> bool:
@@ -184,5 +183,5 @@ def _period_name(day: np.datetime64, period: str) -> str:
 def _too_many(count: int) -> InputError:
     return InputError(
         f"`by` makes {count:,} groups, over the limit of {MAX_GROUPS:,}. Give a column with fewer "
-        "different values. Dates become periods if they are written as 2024-03-31."
+        "different values."
     )

@@ -1,6 +1,5 @@
 """The recalibrator that allows for wrong labels among those that it is fitted on."""
 
-import warnings
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
@@ -10,7 +9,7 @@ from surefoot.arrays import Floats, as_array
 from surefoot.calibration.predictions import Predictions, predictions
 from surefoot.calibration.scaling import Temperature
 from surefoot.calibration.stage import Stage
-from surefoot.errors import SurefootWarning
+from surefoot.errors import quietly
 from surefoot.labels.noise import Noise, estimate_noise
 
 
@@ -37,7 +36,7 @@ class NoiseAware(Noise, Stage):
 
 def quietly_fitted(fitted_on: Predictions, *, uniform: bool = False) -> NoiseAware:
     """For a fit that is not the run's last word, whose cautions would only confuse."""
-    with warnings.catch_warnings(action="ignore", category=SurefootWarning):
+    with quietly():
         return NoiseAware.fit(fitted_on, uniform=uniform)
 
 

@@ -1,6 +1,5 @@
 """The columns beside a file's predictions that an audit uses: weights, clusters and groups."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,15 +11,12 @@ from surefoot.calibration.classes import NO_NAME
 from surefoot.calibration.groups import MOST_UNBANDED, PERIOD_NAMES, column_and_cut
 from surefoot.calibration.inputs import RowError
 from surefoot.calibration.predictions import Predictions
-from surefoot.data.readers import dates
 from surefoot.data.readers.groups import NONE, fewest_groups, individuals_among
 from surefoot.errors import InputError
 from surefoot.files.cells import MISSING
 from surefoot.files.prediction_files import PredictionFile
 from surefoot.files.table import Table
 from surefoot.shares import group_numbers
-
-_YEAR_FIRST = re.compile(r"\d{4}-\d\d($|-\d\d)")
 
 
 def with_sampling(
@@ -61,18 +57,8 @@ def group_columns(file: PredictionFile, by: Sequence[str]) -> dict[str, Array]:
 
 
 def _typed(file: PredictionFile, name: str, cut: str, cells: Array) -> Array:
-    """Fractions and dates in a local form, which need the table to read them."""
+    """Fractions in a local form, which need the table to read them."""
     different = [cell for cell in dict.fromkeys(cells.tolist()) if cell.lower() not in MISSING]
-    if different and all(map(dates.looks_like_date, different)):
-        if all(_YEAR_FIRST.match(cell) for cell in different):
-            return cells
-        day_first = dates.proven_day_first(different)
-        if day_first is None and any(map(dates.needs_an_order, different)):
-            raise InputError(
-                f"{file.path}: in column {name!r}, {different[0]!r} could have the day or the "
-                f"month first. Write the dates as 2024-03-31, or give `by={name}:each`."
-            )
-        return np.floor(dates.days(cells, bool(day_first))).astype("M8[D]")
     if any("," in cell or "." in cell or "%" in cell for cell in different[:1000]):
         numbers = file.numbers_or_none(name)
         if numbers is not None and (cut or len(different) > MOST_UNBANDED):

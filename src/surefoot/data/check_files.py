@@ -12,15 +12,15 @@ import numpy as np
 
 from surefoot.arrays import Array, Integers
 from surefoot.data.corpus import Corpus
-from surefoot.data.row_ids import FINGERPRINT, Names, id_positions, row_fingerprints, rows_named
+from surefoot.data.row_ids import FINGERPRINT, id_positions, row_fingerprints, rows_named
 from surefoot.errors import InputError, listing, shown, suggest
 from surefoot.files.cells import MISSING
-from surefoot.files.label_cells import spelling_key
 from surefoot.files.own_outputs import is_own
 from surefoot.files.table import Table
 from surefoot.files.tables import is_table, read_table_chunks
 from surefoot.labels.checks import Checks
 from surefoot.labels.targets import NO_LABEL
+from surefoot.names import Names, spelling_key
 
 ANSWER = "true_label"
 """The column of answers in a run's check.csv, whose `label` is the given one."""

@@ -8,11 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from surefoot.arrays import Floats
-from surefoot.data.row_ids import Names
 from surefoot.decisions.costs import ASK
 from surefoot.errors import InputError, listing, suggest, warn
 from surefoot.files.cells import TEXT, is_number
-from surefoot.files.table import Table, folded
+from surefoot.files.table import Table
+from surefoot.names import Names, folded
 
 _ASKING = (ASK, "abstain")
 _DECISION_HEADINGS = ("decision", "predicted", "prediction", "predicted_class", "action")

@@ -1,10 +1,6 @@
 """Which rows a table names, also after a trip through a spreadsheet, or after the data moved."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
-from functools import cached_property
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -14,50 +10,15 @@ from surefoot.arrays import Array, Integers
 from surefoot.data.corpus import Corpus
 from surefoot.errors import InputError, listing
 from surefoot.files.cache import digest
-from surefoot.files.label_cells import spelling_key
 from surefoot.files.table import Table
 from surefoot.labels.targets import NO_LABEL
+from surefoot.names import Names
 
 FINGERPRINT = "fingerprint"
 _MOST_SHIFT, _CLEAR_LEAD = 50, 12
 _CHANCE = 1e-8
 """It is so small because every stretch of the table is tried at every shift."""
 IF_MOVED = "Restore the data's order; a column 'id' in the data prevents this."
-
-
-@dataclass(frozen=True)
-class Names:
-    """Finds a name also as a spreadsheet rewrites it: 007 as 7, 1 as 1.0, True as TRUE."""
-
-    names: Sequence[str]
-
-    def find(self, cell: str) -> int | None:
-        found = self._exact.get(cell)
-        return self._loose.get(_loosely(cell)) if found is None else found
-
-    def codes(self, cells: Array) -> Integers:
-        """With NO_LABEL for a cell that is none of the names."""
-        found = {cell: self.find(cell) for cell in set(cells.tolist())}
-        return np.array([NO_LABEL if found[c] is None else found[c] for c in cells.tolist()], int)
-
-    @cached_property
-    def _exact(self) -> dict[str, int]:
-        return {name: index for index, name in enumerate(self.names)}
-
-    @cached_property
-    def _loose(self) -> dict[str | Decimal, int]:
-        keys = [_loosely(name) for name in self.names]
-        counts = Counter(keys)
-        return {key: index for index, key in enumerate(keys) if counts[key] == 1}
-
-
-def _loosely(name: str) -> str | Decimal:
-    name = spelling_key(name).removeprefix("'").casefold()
-    try:
-        number = Decimal(name)
-    except InvalidOperation:
-        return name
-    return number if number.is_finite() else name
 
 
 def id_positions(table: Table, ids: list[str], kind: str, fix: str) -> Integers:

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from surefoot.arrays import Floats
-from surefoot.data.row_ids import Names, followed, refuse_repeats
+from surefoot.data.row_ids import followed, refuse_repeats
 from surefoot.data.rows import Rows
 from surefoot.errors import InputError, listing
 from surefoot.files.npz import read_npz
 from surefoot.files.tables import read_table
+from surefoot.names import Names
 
 
 @dataclass(frozen=True)

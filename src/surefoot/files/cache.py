@@ -1,4 +1,4 @@
-"""Where derived data is kept, and the digests that name it. All of it can be made again."""
+"""Where derived data and records are kept, and the digests that name them."""
 
 import functools
 import hashlib
@@ -19,6 +19,7 @@ _LIBRARIES = ("lightgbm", "scikit-learn", "torch")
 
 
 def cache_folder(name: str) -> Path:
+    """For what can be made again."""
     root = os.environ.get("SUREFOOT_CACHE") or platformdirs.user_cache_dir("surefoot")
     folder = Path(root) / name
     try:
@@ -29,6 +30,11 @@ def cache_folder(name: str) -> Path:
             "you can write to."
         ) from error
     return folder
+
+
+def record_folder(name: str) -> Path:
+    """For what this user did on this machine, which cannot be made again."""
+    return platformdirs.user_state_path(f"surefoot/{name}", ensure_exists=True)
 
 
 def digest(*parts: Any) -> str:

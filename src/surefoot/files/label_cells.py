@@ -2,18 +2,15 @@
 
 import ast
 import re
-import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from surefoot.files.cells import MISSING, NO_VALUE, number
+from surefoot.names import spelling_key
 
-# What autocorrection puts in place of plain marks, and characters that nobody sees.
-_PLAIN = str.maketrans("‘’“”–‐‑−", "''\"\"----", "\u00ad\u200b\u200e\u200f\u2060\ufeff")
 _WORDS = {"Na", "Nan", "Nat", "null"}
 """Spelled like a missing cell, but also an element, two names and a hypothesis."""
-_TRUTH_VALUES = {"true", "false"}
 WITHHELD = "-1"
 
 
@@ -38,22 +35,6 @@ def listed_labels(cell: str) -> list[str]:
     return cell.split(" __label__")
 
 
-def spelling_key(name: str) -> str:
-    """Equal for names that look alike, or that pandas and spreadsheets turn into each other."""
-    name = " ".join(unicodedata.normalize("NFC", name).translate(_PLAIN).split())
-    if whole := re.fullmatch(r"(?:\+|-(?=0(?:\.0+)?$))?(-?\d+)(?:\.0+|,00?)?", name):
-        return whole[1]
-    return name.lower() if name.lower() in _TRUTH_VALUES else name
-
-
-def one_spelling(counts: Mapping[str, int]) -> dict[str, str]:
-    """For each `spelling_key` of these names, the shortest name, or else the commonest."""
-    chosen: dict[str, str] = {}
-    for name in sorted(counts, key=lambda name: (len(name), -counts[name], name)):
-        chosen.setdefault(spelling_key(name), name)
-    return chosen
-
-
 def missing_labels(names: Mapping[str, int]) -> set[str]:
     """Of these names with their counts, those that say "no label" and are no class.
 
@@ -62,7 +43,7 @@ def missing_labels(names: Mapping[str, int]) -> set[str]:
     """
     doubtful = {name for name in names if name.lower() in MISSING - NO_VALUE or name in _WORDS}
     others = [name for name in names if name.lower() not in MISSING]
-    are_answers = all(name.lower() in ("yes", "no", "y", "n", *_TRUTH_VALUES) for name in others)
+    are_answers = all(name.lower() in ("yes", "no", "y", "n", "true", "false") for name in others)
     are_numbers = all(number(name, ".") is not None for name in others)
 
     def is_class(name: str) -> bool:

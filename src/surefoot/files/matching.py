@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from surefoot.calibration.classes import in_order, name_of
 from surefoot.calibration.predictions import Predictions
 from surefoot.errors import InputError, listing
 from surefoot.files.prediction_files import PredictionFile
+from surefoot.names import in_order, name_of
 
 
 def with_classes(given: Predictions, names: tuple[str, ...], path: Path, of: Path) -> Predictions:

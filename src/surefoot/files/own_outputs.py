@@ -9,7 +9,7 @@ from pathlib import Path
 
 from surefoot.errors import InputError, shown, warn
 from surefoot.files.atomic import replacing
-from surefoot.files.cache import cache_folder, digest, file_digest
+from surefoot.files.cache import digest, file_digest, record_folder
 
 
 @contextmanager
@@ -48,21 +48,21 @@ def check_replaceable(path: Path, command: str) -> None:
 
 
 def is_own(path: Path) -> bool:
-    with suppress(InputError, OSError):
+    with suppress(OSError):
         return _records(path)[1].exists()
     return False
 
 
 def mark_written(path: Path) -> None:
     # The file is written by now. Without a record, it is only not replaced later.
-    with suppress(InputError, OSError):
+    with suppress(OSError):
         for record in _records(path):
             record.touch()
 
 
 def _records(path: Path) -> tuple[Path, Path]:
     """One for this content anywhere, and one for this content under this name."""
-    content, folder = file_digest(path), cache_folder("written")
+    content, folder = file_digest(path), record_folder("written")
     return folder / content, folder / digest(content, str(path.resolve()))
 
 

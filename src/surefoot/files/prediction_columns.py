@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from surefoot.arrays import Array, Floats
-from surefoot.calibration.classes import in_order, name_of
 from surefoot.errors import InputError, listing, suggest
 from surefoot.files.cells import TEXT
-from surefoot.files.table import Table, folded
+from surefoot.files.table import Table
+from surefoot.names import Names, folded, in_order, name_of
 
 LABEL_NAMES = (
     *("label", "labels", "true_label", "y_true", "target", "targets", "actual", "truth", "true"),
@@ -248,8 +248,7 @@ def class_above_threshold(scores: Floats, classes: Array) -> str | None:
 
 
 def _as_labelled(classes: list[str] | list[str | None], labels: set[str]) -> list[str]:
-    """Each class as the labels spell it, where only the case differs."""
-    spelling = {label.casefold(): label for label in sorted(labels)}
-    names = [name_of(name) for name in classes]
-    spelled = [name if name in labels else spelling.get(name.casefold(), name) for name in names]
+    """Each class as the labels spell it."""
+    names = [*map(name_of, classes)]
+    spelled = [*map(Names(sorted(labels)).spelled, names)]
     return spelled if len(set(spelled)) == len(spelled) else names

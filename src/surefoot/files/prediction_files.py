@@ -9,13 +9,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats
-from surefoot.calibration.classes import (
-    class_names,
-    conventional_event,
-    in_order,
-    name_of,
-    positive_index,
-)
+from surefoot.calibration.classes import class_names, conventional_event, positive_index
 from surefoot.calibration.inputs import RowError, checked_values, one_a_row
 from surefoot.calibration.predictions import Predictions, predictions, top_label_predictions
 from surefoot.errors import InputError, listing, suggest, warn
@@ -25,6 +19,7 @@ from surefoot.files.prediction_columns import Layout, ValueColumns, named_column
 from surefoot.files.prediction_labels import has_new_classes, truth_and_prediction, with_labels
 from surefoot.files.table import Table
 from surefoot.files.tables import read_table
+from surefoot.names import in_order, name_of
 
 _IS_CORRECT = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 

@@ -6,15 +6,8 @@ from collections import Counter
 import numpy as np
 
 from surefoot.arrays import Array
-from surefoot.calibration.classes import name_of
 from surefoot.errors import InputError, listing, warn
-from surefoot.files.label_cells import (
-    WITHHELD,
-    listed_labels,
-    missing_labels,
-    one_spelling,
-    spelling_key,
-)
+from surefoot.files.label_cells import WITHHELD, listed_labels, missing_labels
 from surefoot.files.prediction_columns import (
     LABEL_NAMES,
     Layout,
@@ -24,7 +17,8 @@ from surefoot.files.prediction_columns import (
     class_columns,
     sample_of,
 )
-from surefoot.files.table import Table, folded
+from surefoot.files.table import Table
+from surefoot.names import folded, name_of, one_spelling, spelling_key
 
 
 def truth_and_prediction(

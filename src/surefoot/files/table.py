@@ -1,6 +1,5 @@
 """A table in memory. Cells are text, and become numbers only on request."""
 
-import re
 import unicodedata
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.errors import InputError, shown, suggest, warn
 from surefoot.files.cells import FORMULA, numbers
+from surefoot.names import folded
 
 IN_MEMORY = Path("The DataFrame")
 """The path of a table that has no file."""
@@ -118,7 +118,3 @@ def cell_text(value: Any) -> str:
     if value is None or value != value:
         return ""
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def folded(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.casefold())

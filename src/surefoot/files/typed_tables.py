@@ -28,7 +28,7 @@ _BLOCK_ROWS = 1 << 14
 def binary_blocks(path: Path, *, whole: bool) -> Iterator[Table]:
     is_sheet = path.suffix.lower() == ".xlsx"
     try:
-        yield from _first_sheet(path) if is_sheet else _parquet_blocks(path, whole)
+        yield from _first_sheet(path) if is_sheet else parquet_blocks(path, whole)
     except InputError:
         raise
     except (BadZipFile, zlib.error, LookupError, ValueError, SyntaxError, OSError) as error:
@@ -76,16 +76,16 @@ def _sheet_rows(path: Path, sheet: Any) -> Iterator[Row]:
             warn(f"{path}: the formulas in {listing(lost, 3)} have no saved value. {fix}")
 
 
-def _parquet_blocks(path: Path, whole: bool) -> Iterator[Table]:
+def parquet_blocks(path: Path, whole: bool, only: list[str] | None = None) -> Iterator[Table]:
     import pyarrow.parquet as pq
 
     with pq.ParquetFile(path) as file:
-        about, first, declared = file.metadata, 1, class_labels(file.schema_arrow)
-        if whole:
+        about, first, declared = file.metadata, 1, _class_labels(file.schema_arrow)
+        if whole and only is None:
             check_shape(path, about.num_rows, about.num_columns)
             unpacked = sum(about.row_group(g).total_byte_size for g in range(about.num_row_groups))
             check_size(path, max(unpacked, 4 * about.num_rows * about.num_columns))
-        for batch in file.iter_batches(_BLOCK_ROWS):
+        for batch in file.iter_batches(_BLOCK_ROWS, columns=only):
             columns: dict[str, Array] = {}
             for name, column in zip(batch.schema.names, batch.columns, strict=True):
                 columns |= {} if name.startswith("__index_level_") else _arrow_columns(name, column)
@@ -93,7 +93,7 @@ def _parquet_blocks(path: Path, whole: bool) -> Iterator[Table]:
             first += len(batch)
 
 
-def class_labels(schema: Any) -> dict[str, tuple[str, ...]]:
+def _class_labels(schema: Any) -> dict[str, tuple[str, ...]]:
     """The names of Hugging Face's ClassLabel columns, from a parquet file's schema."""
     with suppress(LookupError, ValueError, TypeError, AttributeError):
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]

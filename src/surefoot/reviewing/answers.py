@@ -32,17 +32,17 @@ from surefoot.data.check_files import (
     checked_rows,
     checks_in,
 )
-from surefoot.data.row_ids import FINGERPRINT, Names, row_fingerprints
+from surefoot.data.row_ids import FINGERPRINT, row_fingerprints
 from surefoot.data.rows import Rows
 from surefoot.errors import InputError, counted, shown
 from surefoot.files.atomic import replacing, write_bytes
 from surefoot.files.cache import cache_folder, digest
 from surefoot.files.delimited import text_lines
-from surefoot.files.label_cells import spelling_key
-from surefoot.files.table import Table, folded
+from surefoot.files.table import Table
 from surefoot.files.table_writer import escaped
 from surefoot.files.tables import read_table
 from surefoot.labels.targets import NO_LABEL
+from surefoot.names import Names, folded, spelling_key
 from surefoot.runs.reviewing import has_rows
 
 _OWN_COLUMNS = ("id", "label", ANSWER, DRAWN, GIVEN, FINGERPRINT, UNSURE, NEW_CLASS, DROP)

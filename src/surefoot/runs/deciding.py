@@ -7,13 +7,11 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats
 from surefoot.calibration.audit import recalibrated_apart
-from surefoot.calibration.classes import name_of
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.recalibrators import fit_recalibrator, recalibrated
 from surefoot.calibration.stage import Stage
 from surefoot.data.audit_columns import clustered
 from surefoot.data.check_files import refuse_to_replace_checks
-from surefoot.data.row_ids import Names
 from surefoot.decisions.abstention import Abstention
 from surefoot.decisions.evidence import GIVEN_LABELS, Basis, Evidence, probs_of
 from surefoot.decisions.outcome import Outcome
@@ -26,6 +24,7 @@ from surefoot.files.prediction_columns import Layout
 from surefoot.files.prediction_files import PredictionFile, read_predictions
 from surefoot.files.table import Table
 from surefoot.models.deciding import corrected, fit_decisions
+from surefoot.names import Names, name_of
 
 _UNTOUCHED = (
     "New rows must be like these. If the model trained on any, or doubtful ones were deleted or "
@@ -106,7 +105,7 @@ def _labels(file: PredictionFile, held: PredictionFile, classes: tuple[str, ...]
     if file.labels is None or held.labels is None or file.labels.size != rows:
         return np.full(rows, "")
     cells, names = [*map(name_of, file.labels.ravel().tolist())], Names(classes)
-    spelled = {cell: cell if (at := names.find(cell)) is None else classes[at] for cell in {*cells}}
+    spelled = {cell: names.spelled(cell) for cell in {*cells}}
     if held.labels.size == len(held.predictions.labels) and held.predictions.complete:
         pairs = zip(held.labels.ravel().tolist(), held.predictions.labels.tolist(), strict=True)
         spelled |= {name_of(cell): classes[code] for cell, code in set(pairs)}

@@ -7,11 +7,11 @@ import numpy as np
 
 from surefoot.arrays import Array
 from surefoot.calibration.predictions import Predictions
-from surefoot.data.row_ids import Names
 from surefoot.decisions.evidence import FEWEST_TO_RECALIBRATE, GIVEN_LABELS, Basis
 from surefoot.errors import InputError, counted, listing, warn
 from surefoot.models.classifier import Classifier
 from surefoot.models.reference import Reference
+from surefoot.names import Names
 from surefoot.runs.held_out import HeldOut, clusters_of
 from surefoot.runs.new_rows import NewRows, read_new_rows
 from surefoot.shares import group_numbers, rows_a_draw

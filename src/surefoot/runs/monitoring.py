@@ -18,11 +18,11 @@ from surefoot.decisions.settings import DecisionSettings
 from surefoot.errors import InputError, listing, shown, warn, warnings_as_notes
 from surefoot.files.atomic import write_json
 from surefoot.files.own_outputs import keeping, remove_own
-from surefoot.files.table import folded
 from surefoot.files.table_writer import write_table
 from surefoot.labels.targets import NO_LABEL
 from surefoot.models.classifier import Classifier, decision_stages, evidence_of
 from surefoot.models.reference import NO_REFERENCE
+from surefoot.names import folded
 from surefoot.paths import user_path
 from surefoot.runs import layout
 from surefoot.runs.new_rows import read_new_rows

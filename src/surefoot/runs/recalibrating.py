@@ -12,7 +12,7 @@ from surefoot.arrays import Array, Integers
 from surefoot.calibration.noise import quietly_fitted
 from surefoot.calibration.predictions import Predictions
 from surefoot.data.check_files import ANSWER, answers_in
-from surefoot.data.row_ids import Names, id_positions
+from surefoot.data.row_ids import id_positions
 from surefoot.decisions.evidence import FEWEST_TO_RECALIBRATE, LIKE_THE_DATA, TRUE_CLASSES, Basis
 from surefoot.errors import InputError, shown, warn, warnings_as_notes
 from surefoot.files.atomic import new_folder, write_json
@@ -23,6 +23,7 @@ from surefoot.labels.checks import Checks
 from surefoot.labels.unchecked import are_mistakes
 from surefoot.models.classifier import copy_with_stages
 from surefoot.models.reference import Reference, write_reference
+from surefoot.names import Names
 from surefoot.paths import user_path
 from surefoot.reports.run_pages import write_run_report
 from surefoot.runs import layout

@@ -14,10 +14,10 @@ from surefoot.data.row_ids import row_fingerprints
 from surefoot.errors import InputError, shown, warn
 from surefoot.files.atomic import replacing
 from surefoot.files.own_outputs import check_replaceable, mark_written
-from surefoot.files.table import folded
 from surefoot.files.table_writer import check_table_path, write_table
 from surefoot.files.tables import read_table
 from surefoot.labels.checks import next_checks, random_among_next
+from surefoot.names import folded
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.options import Options

@@ -12,9 +12,10 @@ from surefoot.data.options import ReadingOptions
 from surefoot.data.parts import Part
 from surefoot.errors import InputError, counted, listing
 from surefoot.files.cells import MISSING
-from surefoot.files.label_cells import WITHHELD, missing_labels, one_spelling, spelling_key
+from surefoot.files.label_cells import WITHHELD, missing_labels
 from surefoot.files.table import Table
 from surefoot.files.tables import read_table
+from surefoot.names import one_spelling, spelling_key
 
 
 def with_classes_settled(corpus: Corpus, options: ReadingOptions) -> Corpus:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from surefoot import dates
 from surefoot.arrays import Array, Floats
 from surefoot.data.corpus import Columns
-from surefoot.data.readers import dates
 from surefoot.errors import InputError, listing
 from surefoot.files.cells import MISSING, is_number
 from surefoot.files.table import Table
@@ -123,7 +123,7 @@ def _as_dates(
         return None
     found["dates"].append(name)
     found["day_first"] += [name] * bool(day_first)
-    if day_first is None and (cell := next(filter(dates.needs_an_order, filled), None)):
+    if day_first is None and (cell := dates.first_unclear(filled)):
         notes.append(
             f"The column {name!r} has dates such as {cell!r}, which are read with the month "
             "first. If the day is first, write them as 2024-01-31."

@@ -12,9 +12,10 @@ from surefoot.arrays import Array
 from surefoot.errors import InputError, counted, listing, suggest, warn
 from surefoot.files.cells import TEXT, is_number
 from surefoot.files.label_cells import listed_labels, literal
-from surefoot.files.table import Table, folded
+from surefoot.files.table import Table
+from surefoot.names import folded
 
-_LABEL_NAMES = ("label", "labels", "class", "target")
+_LABEL_NAMES = ("label", "labels", "class", "target", "fine_label")
 _ANSWERS = {"accept", "reject", "ignore"}
 _SIGNS = ("annotator", "annotator_id", "annotation_id", "_input_hash", "_task_hash")
 # Other tables have real features of these names, such as a booking's lead time.

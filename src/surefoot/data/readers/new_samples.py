@@ -22,14 +22,14 @@ from surefoot.data.readers.pictures import as_file, is_picture
 from surefoot.data.readers.published import find_cifar, holds_idx
 from surefoot.data.readers.sources import read_corpus
 from surefoot.data.readers.tabular import as_part, raw_rows
-from surefoot.data.row_ids import Names
 from surefoot.errors import InputError, counted, listing, shown, warn
 from surefoot.files.cache import digest
 from surefoot.files.cells import MISSING
-from surefoot.files.label_cells import WITHHELD, spelling_key
+from surefoot.files.label_cells import WITHHELD
 from surefoot.files.npz import read_npz
 from surefoot.files.table import Table
 from surefoot.files.tables import TEXT_SUFFIXES, is_table, read_table, read_table_chunks
+from surefoot.names import Names
 from surefoot.paths import expanded
 
 _ROWS = 4096
@@ -84,9 +84,10 @@ class Reader:
     def _as_classes(self, labels: Array) -> Array:
         """pandas and spreadsheets write the class 1 as 1.0, and True as TRUE."""
         names, cells = Names(self.classes), labels.tolist()
-        found = {cell: names.find(cell) for cell in set(cells)}
-        unknown = {c: "" if c.lower() in (*MISSING, WITHHELD) else c for c in found}
-        spelled = {c: unknown[c] if at is None else self.classes[at] for c, at in found.items()}
+        blank = {
+            c for c in set(cells) if c.lower() in (*MISSING, WITHHELD) and names.find(c) is None
+        }
+        spelled = {cell: "" if cell in blank else names.spelled(cell) for cell in set(cells)}
         return np.array([spelled[cell] for cell in cells], object)
 
     def _blocks(self, samples: Any) -> Iterator[Block]:
@@ -122,10 +123,8 @@ class Reader:
         path = path.absolute()
         is_parquet = path.suffix.lower() == ".parquet"
         if self.kind == "images" and is_parquet and holds_images(path):
-            if self.id_column:
-                raise InputError("In parquet with images, ids are in 'id'. Drop `id_column`.")
-            files, ids, labels = read_parquet_images(path, self.columns.label)
-            return _split(Raw(files=files), ids, labels)
+            files, table = read_parquet_images(path)
+            return _split(Raw(files=files), *self._ids_and_labels(table, 0))
         if self.kind != "features" and is_table(path):
             return self._of_table_file(path)
         if self.kind in ("images", "features") and path.suffix.lower() == ".npz":
@@ -158,13 +157,19 @@ class Reader:
                     "folder of the images that it names as `image_root`."
                 )
             columns = Columns(paths=paths)
-        id_column = self.id_column or table.find("id")
-        label = table.find(self.columns.label or "label")
+        return Block(
+            raw_rows(table, columns, finder), *self._ids_and_labels(table, first_row), table
+        )
+
+    def _ids_and_labels(self, table: Table, first_row: int) -> tuple[Array, Array | None]:
+        id_column, label = (
+            self.id_column or table.find("id"),
+            table.find(self.columns.label or "label"),
+        )
         rows = np.arange(first_row, first_row + len(table)).astype(str)
-        is_label = label and label not in columns.inputs
+        is_label = label and label not in self.columns.inputs
         labels = exports.read_labels(table, label, self.classes) if label and is_label else None
-        ids = table.text(id_column) if id_column else rows
-        return Block(raw_rows(table, columns, finder), ids, labels, table)
+        return table.text(id_column) if id_column else rows, labels
 
     def _of_folder(self, folder: Path) -> Iterator[Block]:
         """An image has a label if a folder above it, within this one, is named after a class."""
@@ -174,9 +179,9 @@ class Reader:
             raise InputError(f"{shown(folder)} holds no images. Give a folder that does.")
         if others := [shown(Path(file)) for file in found if not is_picture(file)]:
             warn(f"Files that are not named as images are left out: {listing(others, 3)}.")
-        ids, known = ids_within(folder, files), {spelling_key(c): c for c in self.classes}
-        above = (map(spelling_key, id_.split("/")[-2::-1]) for id_ in ids)
-        labels = np.array([next(filter(None, map(known.get, names)), "") for names in above])
+        ids, known = ids_within(folder, files), Names(self.classes)
+        above = (map(known.spelled, id_.split("/")[-2::-1]) for id_ in ids)
+        labels = np.array([next((n for n in names if n in known.names), "") for names in above])
         for table in filter(is_table, sorted(folder.glob("metadata.*"))[:1]):
             named = self._metadata_labels(table)
             labels = np.array([named.get(*pair) for pair in zip(files, labels, strict=True)])

@@ -12,18 +12,20 @@ import pyarrow.parquet as pq
 from surefoot.arrays import Array
 from surefoot.data.corpus import LARGEST_SMALL_IMAGE, Columns, Corpus, split_of
 from surefoot.data.options import ReadingOptions
-from surefoot.data.parts import Part, row_ids
-from surefoot.data.readers.groups import NONE, individuals_among
+from surefoot.data.parts import Part
+from surefoot.data.readers import exports
+from surefoot.data.readers.groups import individuals_among
 from surefoot.data.readers.images import part_from_files
 from surefoot.data.readers.pictures import Pixels, common_range, read_header
 from surefoot.data.readers.published import in_official_order
-from surefoot.errors import InputError, listing, suggest, warn
+from surefoot.data.readers.set_aside import stated_column
+from surefoot.data.readers.tabular import group_names, sample_ids
+from surefoot.errors import InputError, listing
 from surefoot.files.array_cache import cached_array
 from surefoot.files.cache import stamp
-from surefoot.files.typed_tables import class_labels
-
-_LABEL_COLUMNS = ("label", "labels", "fine_label")
-_UNLABELLED = -1
+from surefoot.files.table import Table
+from surefoot.files.tables import joined
+from surefoot.files.typed_tables import parquet_blocks
 
 
 def parquet_files(folder: Path) -> list[Path]:
@@ -37,35 +39,32 @@ def holds_images(file: Path) -> bool:
 
 def read_parquet_corpus(path: Path, options: ReadingOptions, like: Corpus | None) -> Corpus:
     splits = {"train": [path]} if path.is_file() else _by_split(path)
-    files = splits.pop("train")
-    with _reading(files):
-        schema = pq.read_schema(files[0])
-        label = _label_column(schema, options.label_column, files[0])
-        names = [field.name for field in schema if field.name != label and not _is_image(field)]
-        named = individuals_among(names, lambda name: np.array(_column(files, name), object))
-        group = options.group_column or next(iter(named), None)
-    group = None if group == NONE else group
-    train = _part(files, label, group, like.train if like else None)
-    if train is None:
-        raise InputError(f"No sample in {files[0]} has a label. Give labelled data.")
-    parts = {s: _part(found, label, group, train) for s, found in splits.items()}
-    for split in (split for split, part in parts.items() if part is None):
-        warn(f"The {split} split of {path} has no labels, and is left out.")
-    corpus = Corpus(
-        path.stem, train, parts.get("val"), parts.get("test"), columns=Columns(label, group=group)
+    table = _beside_images(files := splits.pop("train"))
+    label = exports.label_column(table, options.label_column)
+    group = stated_column(table, "group_column", options.group_column, label)
+    if options.group_column is None:
+        others = [name for name in table.columns if name != label]
+        group = next(iter(individuals_among(others, table.text)), None)
+    train = _part(files, table, label, group, like.train if like else None)
+    val, test = (
+        _part(splits[s], _beside_images(splits[s]), label, group, train) if s in splits else None
+        for s in ("val", "test")
     )
+    corpus = Corpus(path.stem, train, val, test, columns=Columns(label, group=group))
     is_bare = train.groups is None and train.files is None and train.ids[0] == "0"
     return in_official_order(corpus) if is_bare else corpus
 
 
-def read_parquet_images(file: Path, label: str | None) -> tuple[Array, Array, Array | None]:
-    """The images' bytes, their ids and, if it has any, their labels."""
+def read_parquet_images(file: Path) -> tuple[Array, Table]:
+    """The images' bytes, and the other columns."""
     with _reading([file]):
-        schema = pq.read_schema(file)
-        images = _spilled([file], _image_column(schema, file))
-        label = next((name for name in (label, *_LABEL_COLUMNS) if name in schema.names), None)
-        labels = _labels([file], label, _declared_classes(schema, label)) if label else None
-        return images, _ids([file], schema, len(images)), labels
+        return _spilled([file], _image_column(file)), _beside_images([file])
+
+
+def _beside_images(files: list[Path]) -> Table:
+    with _reading(files):
+        others = [field.name for field in pq.read_schema(files[0]) if not _is_image(field)]
+        return joined([block for file in files for block in parquet_blocks(file, True, others)])
 
 
 @contextmanager
@@ -93,20 +92,14 @@ def _by_split(folder: Path) -> dict[str, list[Path]]:
     return splits
 
 
-def _part(files: list[Path], label: str, group: str | None, like: Part | None) -> Part | None:
+def _part(
+    files: list[Path], table: Table, label: str, group: str | None, like: Part | None
+) -> Part:
+    ids, groups = sample_ids(table, group, []), group_names(table, group)
+    labels = exports.read_labels(table, exports.label_column(table, label)).astype(str)
     with _reading(files):
-        schema = pq.read_schema(files[0])
-        column = _image_column(schema, files[0])
-        declared = _declared_classes(schema, _label_column(schema, label, files[0]))
-        labels = _labels(files, label, declared)
-        if labels is None:
-            return None
-        if group is not None and group not in schema.names and like is None:
-            raise InputError(f"{files[0]} has no column {group!r}. {suggest(group, schema.names)}")
-        groups = None
-        if group is not None and group in schema.names:
-            groups = np.array(["" if v is None else str(v) for v in _column(files, group)])
-        ids, source = _ids(files, schema, len(labels)), [[stamp(file) for file in files], column]
+        column = _image_column(files[0])
+        source = [[stamp(file) for file in files], column]
         headers, _ = cached_array("headers", [source, "ranges"], lambda: _headers(files, column))
         shapes = headers[:, :3].astype(np.int64)
         height, width = shapes[:, :2].max(axis=0).tolist()
@@ -123,15 +116,7 @@ def _part(files: list[Path], label: str, group: str | None, like: Part | None) -
             part = Part(pixels, labels, ids, content)
         else:
             part = part_from_files(_spilled(files, column), source, labels, ids, like)
-    return replace(part, declared_classes=declared, groups=groups)
-
-
-def _ids(files: list[Path], schema: pa.Schema, count: int) -> Array:
-    return np.array(_column(files, "id")).astype(str) if "id" in schema.names else row_ids(count)
-
-
-def _column(files: list[Path], name: str) -> list[object]:
-    return [v for file in files for v in pq.ParquetFile(file).read([name])[name].to_pylist()]
+    return replace(part, declared_classes=exports.declared_classes(table, label), groups=groups)
 
 
 def _is_image(field: pa.Field) -> bool:
@@ -139,41 +124,10 @@ def _is_image(field: pa.Field) -> bool:
     return bool(in_struct or pa.types.is_binary(field.type) or pa.types.is_large_binary(field.type))
 
 
-def _image_column(schema: pa.Schema, file: Path) -> str:
-    for field in filter(_is_image, schema):
+def _image_column(file: Path) -> str:
+    for field in filter(_is_image, schema := pq.read_schema(file)):
         return str(field.name)
     raise InputError(f"{file} has no column of images, only {listing(schema.names)}.")
-
-
-def _label_column(schema: pa.Schema, given: str | None, file: Path) -> str:
-    if given is not None:
-        if given not in schema.names:
-            raise InputError(f"{file} has no column {given!r}. {suggest(given, schema.names)}")
-        return given
-    for name in _LABEL_COLUMNS:
-        if name in schema.names:
-            return name
-    raise InputError(
-        f"{file} has no column 'label'. Give one of {listing(schema.names)} as `label_column`."
-    )
-
-
-def _declared_classes(schema: pa.Schema, column: str) -> tuple[str, ...]:
-    return class_labels(schema).get(column, ())
-
-
-def _labels(files: list[Path], column: str, declared: tuple[str, ...]) -> Array | None:
-    values = _column(files, column)
-    if all(value in (None, _UNLABELLED) for value in values):
-        return None
-    names: dict[object, str] = {None: "", _UNLABELLED: ""} | dict(enumerate(declared))
-    for row, value in enumerate(values):
-        if declared and value not in names:
-            raise InputError(
-                f"Row {row} of {listing(files, 2)} has {value} in {column!r}, which is no class. "
-                "Label the row or remove it."
-            )
-    return np.array([names[value] if declared or value is None else str(value) for value in values])
 
 
 def _encoded(files: list[Path], column: str) -> Iterator[tuple[str, bytes]]:

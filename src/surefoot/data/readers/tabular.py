@@ -91,10 +91,10 @@ def read_table_corpus(
     if not like:
         columns, strong = set_aside(table, raw, columns, labels, options)
     group, time = (name and table.find(name) for name in (columns.group, columns.time))
-    ids = _ids(table, group, notes)
+    ids = sample_ids(table, group, notes)
     part = replace(
         as_part(raw.only(columns.inputs) if raw.cells else raw, columns, labels, ids, like),
-        groups=_groups(table, group) if group else None,
+        groups=group_names(table, group),
         times=times_in(table, time) if time else None,
         aside=raw.only(raw.cells.keys() - {*columns.inputs}),
         declared_classes=declared,
@@ -220,8 +220,10 @@ def _name(table: Table) -> str:
     return (split_of(path.stem, whole=True) and path.parent.name) or table.path.stem
 
 
-def _groups(table: Table, column: str) -> Array:
+def group_names(table: Table, column: str | None) -> Array | None:
     """A cell such as NA names no group."""
+    if not (column and table.find(column)):
+        return None
     cells = _names(table, column, table.text(column))
     return np.where(np.isin(cells, [*NO_NAME]), "", cells)
 
@@ -237,7 +239,7 @@ def _labels(table: Table, column: str, like: Corpus | None) -> Array:
     return _names(table, column, labels)
 
 
-def _ids(table: Table, group: str | None, notes: list[str]) -> Array:
+def sample_ids(table: Table, group: str | None, notes: list[str]) -> Array:
     column = table.find("id")
     if column is not None and column != group:
         ids = table.text(column)

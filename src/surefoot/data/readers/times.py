@@ -1,20 +1,18 @@
 """The column that says when rows happened: for validating on later rows, and for `monitor`."""
 
 import re
-from collections.abc import Callable
 
 import numpy as np
 
+from surefoot import dates
 from surefoot.arrays import Array, Floats
 from surefoot.data.corpus import Columns
 from surefoot.data.parts import Raw
-from surefoot.data.readers import dates
-from surefoot.data.readers.groups import NONE, words_of
+from surefoot.data.readers.groups import NONE, ranks_of, words_of
 from surefoot.errors import InputError, suggest, warn
 from surefoot.files.cells import number
 from surefoot.files.table import Table
 
-_CELLS_TO_TELL = 100
 _LIKE_A_DATE = re.compile(
     r"(date|datetime|timestamp|datum)\b| (at|on)$"
     r"|\b(day|week|month|period|time|ts|dt|epoch|unix\w*|created|fecha)\b"
@@ -31,24 +29,6 @@ _COUNTS_PERIODS = re.compile(r"(day|week|month|period)( (no|nr|num|number|index|
 _CYCLES = {"day": 31, "week": 53, "month": 12, "period": 12}
 _LONGEST_RECORD = 25 * 365
 """In days. Dates that span more are of births or the like, unless the table is in their order."""
-_FIRST_DAY, _LAST_DAY = 7305, 47482
-"""1990 and 2100, in days since 1970. Between them, no number is a date in two forms."""
-
-
-def _from_digits(values: Floats) -> Floats:
-    texts = [f"{v // 10_000:.0f}-{v // 100 % 100:02.0f}-{v % 100:02g}" for v in values.tolist()]
-    return dates.days(np.array(texts, object), day_first=False)
-
-
-_NUMBER_FORMS: dict[str, Callable[[Floats], Floats]] = {
-    "a spreadsheet's serial numbers": lambda values: values - 25_569,
-    "seconds since 1970": lambda values: values / 86_400,
-    "milliseconds since 1970": lambda values: values / 86_400_000,
-    "microseconds since 1970": lambda values: values / 86_400e6,
-    "nanoseconds since 1970": lambda values: values / 86_400e9,
-    "year, month and day": _from_digits,
-    "year and month": lambda values: _from_digits(100 * values + 1),
-}
 
 
 def find_clock(table: Table, names: list[str], raw: Raw, columns: Columns) -> str | None:
@@ -77,10 +57,19 @@ def find_clock(table: Table, names: list[str], raw: Raw, columns: Columns) -> st
 def times_in(table: Table, column: str) -> Floats:
     """Numbers that put the rows in their order of time, and NaN for a row without one."""
     cells = table.text(column)
-    if _are_written_out(cells):
-        return dates.days(cells, bool(dates.proven_day_first(set(cells.tolist()))))
+    if dates.are_written_out(cells):
+        days = dates.days(cells, bool(order := dates.proven_day_first(set(cells.tolist()))))
+        if order is None and (cell := dates.first_unclear(cells)):
+            other = dates.days(cells, day_first=True)
+            if not np.array_equal(ranks_of(days), ranks_of(other), equal_nan=True):
+                raise InputError(
+                    f"In the column {column!r}, {cell!r} may begin with the day or the month, so "
+                    "the rows' order in time is not known. Write the dates as 2026-01-31, or give "
+                    "`time_column=none`."
+                )
+        return days
     if form := _number_form(cells):
-        return _numbered_days(cells, form)
+        return dates.numbered_days(_numbers(cells), form)
     if (numbers := table.numbers_or_none(column)) is None:
         raise InputError(
             f"`time_column`: {column!r} holds neither dates nor numbers. Write them as 2026-01-31."
@@ -117,13 +106,13 @@ def _holds_dates(table: Table, name: str, is_named: bool = False) -> bool:
     if not is_named and table.numbers_or_none(name) is not None:
         return False
     cells = table.text(name)
-    return _are_written_out(cells) or (is_named and bool(_number_form(cells)))
+    return dates.are_written_out(cells) or (is_named and bool(_number_form(cells)))
 
 
 def read_days(cells: Array, column: str, known_order: bool | None) -> Floats | None:
     """In days since 1970, and NaN for no date. None where a date can be read in two ways."""
-    if not _are_written_out(cells) and (form := _number_form(cells)):
-        days = _numbered_days(cells, form)
+    if not dates.are_written_out(cells) and (form := _number_form(cells)):
+        days = dates.numbered_days(_numbers(cells), form)
         first = int(np.isfinite(days).argmax())
         warn(
             f"The column {column!r} is read as {form}, so {cells[first]} is "
@@ -132,29 +121,18 @@ def read_days(cells: Array, column: str, known_order: bool | None) -> Floats | N
         return days
     distinct = set(cells.tolist())
     day_first = dates.proven_day_first(distinct) if known_order is None else known_order
-    if day_first is None and (unclear := sorted(filter(dates.needs_an_order, distinct))):
+    if day_first is None and (unclear := dates.first_unclear(cells)):
         warn(
-            f"The figures are not followed over time, since {unclear[0]!r} in the column "
+            f"The figures are not followed over time, since {unclear!r} in the column "
             f"{column!r} may begin with the day or the month. Write the dates as 2026-01-31."
         )
         return None
     return dates.days(cells, bool(day_first))
 
 
-def _are_written_out(cells: Array) -> bool:
-    cells = cells[cells != ""][:_CELLS_TO_TELL]
-    return sum(map(dates.looks_like_date, cells)) > len(cells) / 2
-
-
 def _number_form(cells: Array) -> str | None:
-    cells = cells[cells != ""][:_CELLS_TO_TELL]
-    for form in _NUMBER_FORMS if len(cells) else ():
-        if np.isfinite(_numbered_days(cells, form)).mean() > 0.9:
-            return form
-    return None
+    return dates.number_form(_numbers(cells[cells != ""][: dates.CELLS_TO_TELL]))
 
 
-def _numbered_days(cells: Array, form: str) -> Floats:
-    values = np.array([number(cell, ".") or number(cell, ",") or 0 for cell in cells.tolist()])
-    days = _NUMBER_FORMS[form](np.where(np.isfinite(values), values, 0))
-    return np.where((days >= _FIRST_DAY) & (days < _LAST_DAY), days, np.nan)
+def _numbers(cells: Array) -> Floats:
+    return np.array([number(cell, ".") or number(cell, ",") or 0 for cell in cells.tolist()])

@@ -16,7 +16,7 @@ from surefoot.errors import InputError, shown
 from surefoot.features.backbone import Backbone
 from surefoot.features.encoding import as_pretrained
 from surefoot.features.hub import Pinned
-from surefoot.files.cache import cache_folder, digest, file_digest
+from surefoot.files.cache import digest, file_digest, record_folder
 from surefoot.learners.learner import Stored, evenly_sampled, mean_and_spread
 from surefoot.learners.network.architectures import (
     BUILT_IN,
@@ -227,7 +227,7 @@ def _trust_mark(model: str) -> Path | None:
     file = Path(model.rpartition(":")[0])
     if not (is_reference(model) and file.is_file()):
         return None
-    return cache_folder("trusted-models") / digest(model, file_digest(file))
+    return record_folder("trusted-models") / digest(model, file_digest(file))
 
 
 def _users_module(model: Plugin, shape: Shape, classes: int) -> nn.Module:

@@ -1,8 +1,8 @@
-"""Dates and times in a table's cells, as days since 1970."""
+"""Dates and times, however they are written, as days since 1970."""
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -23,6 +23,9 @@ _DATE = re.compile(
     rf"(?i)(?:[a-z]{{3,9}}, )?(?:{'|'.join(_DAYS)})(?:,?[ T]\d\d?:[\d:.+\-apmzutcg ]+)?"
     rf"|[a-z]{{3}} {_MONTH} +\d\d? [\d:]{{8}} (?:[+-]\d{{4}} |UTC |GMT )?\d{{4}}"
 )
+CELLS_TO_TELL = 100
+_FIRST_DAY, _LAST_DAY = 7305, 47482
+"""1990 and 2100, in days since 1970. Between them, no number is a date in two forms."""
 
 
 def looks_like_date(cell: str) -> bool:
@@ -38,12 +41,25 @@ def proven_day_first(cells: Iterable[str]) -> bool | None:
     return True if found and "." in found[0][0] else None
 
 
-def needs_an_order(cell: str) -> bool:
-    return bool((match := _YEAR_LAST.match(cell)) and match[1] != match[2])
+def are_written_out(cells: Array) -> bool:
+    cells = cells[cells != ""][:CELLS_TO_TELL]
+    return sum(map(looks_like_date, cells)) > len(cells) / 2
+
+
+def first_unclear(cells: Iterable[str]) -> str | None:
+    """A date that is another one with the day first than with the month first."""
+    return next((c for c in cells if (own := _YEAR_LAST.match(c)) and own[1] != own[2]), None)
+
+
+def without_time(cell: str) -> str:
+    """The day where it happened, whatever the time zone."""
+    return re.sub(r",?[ T]\d\d?:[^a-z]*(?:[ap]m)?[^a-z]*(?:z|utc|gmt)?$", "", cell, flags=re.I)
 
 
 def days(cells: Array, day_first: bool) -> Floats:
     """NaN for a cell that is no date. A time without a zone is taken as UTC."""
+    if not any(map(looks_like_date, cells)):  # importing pandas takes as long as a whole audit
+        return np.full(len(cells), np.nan)
     import pandas as pd
 
     def year_first(match: re.Match[str]) -> str:
@@ -66,3 +82,35 @@ def days(cells: Array, day_first: bool) -> Floats:
             times = pd.to_datetime(texts[left], format=form, utc=True, errors="coerce")
         values[left] = (times - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
     return values[codes]
+
+
+def _from_digits(values: Floats) -> Floats:
+    values, rows = np.unique(values, return_inverse=True)
+    texts = [f"{v // 10_000:.0f}-{v // 100 % 100:02.0f}-{v % 100:02g}" for v in values.tolist()]
+    return days(np.array(texts, object), day_first=False)[rows]
+
+
+_NUMBER_FORMS: dict[str, Callable[[Floats], Floats]] = {
+    "a spreadsheet's serial numbers": lambda values: values - 25_569,
+    "seconds since 1970": lambda values: values / 86_400,
+    "milliseconds since 1970": lambda values: values / 86_400_000,
+    "microseconds since 1970": lambda values: values / 86_400e6,
+    "nanoseconds since 1970": lambda values: values / 86_400e9,
+    "year, month and day": _from_digits,
+    "year and month": lambda values: _from_digits(100 * values + 1),
+}
+
+
+DIGIT_FORMS = ("year, month and day", "year and month")
+"""Those that no amount is likely to have."""
+
+
+def number_form(values: Floats, forms: Iterable[str] = _NUMBER_FORMS) -> str | None:
+    """The way in which nearly all of these numbers are dates, if there is one."""
+    fits = (f for f in forms if len(values) and np.isfinite(numbered_days(values, f)).mean() > 0.9)
+    return next(fits, None)
+
+
+def numbered_days(values: Floats, form: str) -> Floats:
+    found = _NUMBER_FORMS[form](np.where(np.isfinite(values), values, 0))
+    return np.where((found >= _FIRST_DAY) & (found < _LAST_DAY), found, np.nan)
