@@ -21,6 +21,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.preprocessing import StandardScaler, normalize
 
 import surefoot
+from surefoot.data.encoder import Effort
 from surefoot.data.readers.sources import read_corpus
 from surefoot.features.encoding import encoded
 from surefoot.features.hub import pin
@@ -140,7 +141,7 @@ def dense_features(data: Path):
     if corpus.kind != "text":
         return [np.column_stack([p.numbers[n] for n in corpus.columns.numbers]) for p in parts]
     encoder = Pretrained.for_training(pin(ENCODER), True, corpus.columns.texts, None, None)
-    return [np.array(encoded(encoder, part, "cpu")) for part in parts]
+    return [np.array(encoded(encoder, part, Effort("cpu"))) for part in parts]
 
 
 @cache

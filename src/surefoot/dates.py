@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 import numpy as np
 
@@ -58,9 +59,6 @@ def without_time(cell: str) -> str:
 
 def days(cells: Array, day_first: bool) -> Floats:
     """NaN for a cell that is no date. A time without a zone is taken as UTC."""
-    if not any(map(looks_like_date, cells)):  # importing pandas takes as long as a whole audit
-        return np.full(len(cells), np.nan)
-    import pandas as pd
 
     def year_first(match: re.Match[str]) -> str:
         month, day = (match[2], match[1]) if day_first else (match[1], match[2])
@@ -74,14 +72,26 @@ def days(cells: Array, day_first: bool) -> Floats:
             year_first(match) + cell[match.end() :] if (match := _YEAR_LAST.match(cell)) else cell
         )
 
-    codes, distinct = pd.factorize(cells)
-    texts, values = np.array([*map(plain, distinct)], object), np.full(len(distinct), np.nan)
+    place = {cell: index for index, cell in enumerate(dict.fromkeys(cells.tolist()))}
+    values = _parsed(np.array([*map(plain, place)], object))
+    return values[np.fromiter(map(place.__getitem__, cells.tolist()), np.int64, len(cells))]
+
+
+def _parsed(texts: Array) -> Floats:
+    with suppress(ValueError):  # importing pandas takes as long as a whole audit
+        if all(len(text) <= len("2024-03-31") for text in texts):
+            return np.asarray(
+                (texts.astype("M8[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+            )
+    import pandas as pd
+
+    values = np.full(len(texts), np.nan)
     for form in ("ISO8601", "mixed"):  # the second is slow, and gets only what the first left
         left = np.isnan(values) & (texts != "")
         with warnings.catch_warnings(action="ignore"):
             times = pd.to_datetime(texts[left], format=form, utc=True, errors="coerce")
         values[left] = (times - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
-    return values[codes]
+    return values
 
 
 def _from_digits(values: Floats) -> Floats:

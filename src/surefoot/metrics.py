@@ -8,276 +8,155 @@ while the event's probability is far off.
 0.48
 """
 
-from typing import Any
+import inspect as _inspect
+from collections.abc import Callable as _Callable
+from typing import Any, TypeVar
 
-from surefoot.calibration import binary as _binary
-from surefoot.calibration import events as _events
-from surefoot.calibration import metrics as _metrics
+from surefoot.calibration import metrics as _table
 from surefoot.calibration.audit import sampled as _sampled
 from surefoot.calibration.bins import DEFAULT_BINS as _BINS
-from surefoot.calibration.bins import check_bins as _check_bins
 from surefoot.calibration.classes import positive_index as _positive_index
-from surefoot.calibration.design import Design as _Design
 from surefoot.calibration.predictions import predictions as _checked
-from surefoot.errors import InputError as _InputError
 
-__all__ = [
-    "accuracy",
-    "adaptive_ece",
-    "brier",
-    "calibration_intercept",
-    "calibration_slope",
-    "cece",
-    "classwise_ece",
-    "ece",
-    "event_brier",
-    "event_ece",
-    "ks",
-    "mce",
-    "nll",
-    "observed_expected",
-    "smooth_ece",
-]
+__all__ = sorted(_table.METRICS)
+
+_Metric = TypeVar("_Metric", bound=_Callable[..., float])
+_PARAMETERS = {
+    "labels": "labels : array-like\n    Each row's true class.",
+    "probs": "probs, logits : array-like\n    Give one: samples × classes, or flat for one of two.",
+    "positive": "positive : optional\n    The event. By default the class called 1, true or yes, "
+    "else the second.",
+    "weights": "weights : array-like, optional\n    How many cases each row stands for.",
+    "bins": "bins : int\n    The number of bins.",
+}
 
 
+def _documented(metric: _Metric) -> _Metric:
+    """Puts the sections that all metrics share between its description and its example."""
+    about, _, example = (_inspect.getdoc(metric) or "").partition(">>>")
+    own = [text for n, text in _PARAMETERS.items() if n in _inspect.signature(metric).parameters]
+    sections = ["Parameters\n----------", *own, "\nReturns\n-------\nfloat\n\nExamples\n--------"]
+    metric.__doc__ = about + "\n".join(sections) + f"\n>>>{example}"
+    return metric
+
+
+def _measured(
+    name: str, labels: Any, probs: Any, logits: Any, bins: int = _BINS, **of_event: Any
+) -> float:
+    positive = of_event.get("positive")
+    rows = _checked(labels, probs=probs, logits=logits, positive=positive)
+    event = _positive_index(rows.class_names, positive) if rows.classes == 2 else 1
+    measured = _table.OnDemand(_sampled(rows, of_event.get("weights")), bins, event)
+    return _table.METRICS[name](measured)
+
+
+@_documented
 def accuracy(labels: Any, *, probs: Any = None, logits: Any = None) -> float:
     """The share of rows whose most probable class is the label.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: samples × classes, or flat for class 1 of two.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(accuracy([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.6
     """
-    sums = _metrics.binned(_checked(labels, probs=probs, logits=logits))
-    return float(sums.observed.sum() / sums.n)
+    return _measured("accuracy", labels, probs, logits)
 
 
+@_documented
 def ece(labels: Any, *, probs: Any = None, logits: Any = None, bins: int = _BINS) -> float:
     """The mean gap between confidence and accuracy, over equal-width bins.
 
     It is of the most probable class. For an event's probability, use `event_ece`.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: samples × classes, or flat for class 1 of two.
-    bins : int
-        The number of bins.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(ece([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.36
     """
-    return _metrics.binned(_checked(labels, probs=probs, logits=logits), bins).error
+    return _measured("ece", labels, probs, logits, bins=bins)
 
 
+@_documented
 def mce(labels: Any, *, probs: Any = None, logits: Any = None, bins: int = _BINS) -> float:
     """The largest gap of an occupied bin.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: samples × classes, or flat for class 1 of two.
-    bins : int
-        The number of bins.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(mce([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.7
     """
-    return _metrics.binned(_checked(labels, probs=probs, logits=logits), bins).largest_gap
+    return _measured("mce", labels, probs, logits, bins=bins)
 
 
+@_documented
 def ks(labels: Any, *, probs: Any = None, logits: Any = None) -> float:
     """The largest gap between cumulative confidence and cumulative accuracy. It needs no bins.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: samples × classes, or flat for class 1 of two.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(ks([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.28
     """
-    return _metrics.curve(_checked(labels, probs=probs, logits=logits)).ks()
+    return _measured("ks", labels, probs, logits)
 
 
+@_documented
 def cece(labels: Any, *, probs: Any = None, logits: Any = None, bins: int = _BINS) -> float:
     """The contraharmonic mean of each true class's ECE. It compares models; 0 is not its ideal.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: samples × classes, or flat for class 1 of two.
-    bins : int
-        The number of bins.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(cece([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.37
     """
-    return _metrics.tallied(_checked(labels, probs=probs, logits=logits), bins).cece()
+    return _measured("cece", labels, probs, logits, bins=bins)
 
 
+@_documented
 def classwise_ece(
     labels: Any, *, probs: Any = None, logits: Any = None, bins: int = _BINS
 ) -> float:
     """The binned error of each class's probability over all rows, averaged over the classes.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: samples × classes, or flat for class 1 of two.
-    bins : int
-        The number of bins.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(classwise_ece([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.36
     """
-    return _metrics.classwise_ece(_checked(labels, probs=probs, logits=logits), bins)
+    return _measured("classwise_ece", labels, probs, logits, bins=bins)
 
 
+@_documented
 def adaptive_ece(labels: Any, *, probs: Any = None, logits: Any = None, bins: int = _BINS) -> float:
     """ECE over bins of equally many rows. Tied confidences share a bin.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: samples × classes, or flat for class 1 of two.
-    bins : int
-        The number of bins.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(adaptive_ece([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.36
     """
-    _check_bins(bins)
-    return _metrics.curve(_checked(labels, probs=probs, logits=logits)).equal_mass(bins).error
+    return _measured("adaptive_ece", labels, probs, logits, bins=bins)
 
 
+@_documented
 def smooth_ece(labels: Any, *, probs: Any = None, logits: Any = None) -> float:
     """The error under a reflected Gaussian kernel whose bandwidth equals that error.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: samples × classes, or flat for class 1 of two.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(smooth_ece([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.2
     """
-    return _metrics.curve(_checked(labels, probs=probs, logits=logits)).smooth_ece()
+    return _measured("smooth_ece", labels, probs, logits)
 
 
+@_documented
 def nll(labels: Any, *, probs: Any = None, logits: Any = None) -> float:
     """The mean of −log p(label).
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: samples × classes, or flat for class 1 of two.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(nll([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.568
     """
-    return _metrics.tallied(_checked(labels, probs=probs, logits=logits)).mean("nll")
+    return _measured("nll", labels, probs, logits)
 
 
+@_documented
 def brier(labels: Any, *, probs: Any = None, logits: Any = None) -> float:
     """The mean squared error of the probabilities, summed over classes.
 
     For two classes that is twice scikit-learn's, which is `event_brier`.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: samples × classes, or flat for class 1 of two.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(brier([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.416
     """
-    return _metrics.tallied(_checked(labels, probs=probs, logits=logits)).mean("brier")
+    return _measured("brier", labels, probs, logits)
 
 
+@_documented
 def event_ece(
     labels: Any,
     *,
@@ -289,90 +168,39 @@ def event_ece(
 ) -> float:
     """The mean gap between an event's probability and its frequency, over bins of equal mass.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: flat for the event, or a column for each of two classes.
-    positive : optional
-        The event's class. By default the one called 1, true or yes, else the second.
-    weights : array-like, optional
-        How many cases each row stands for.
-    bins : int
-        The number of bins.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(event_ece([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.36
     """
-    _check_bins(bins)
-    return _event(labels, probs, logits, positive, weights).curve.equal_mass(bins).error
+    return _measured(
+        "event_ece", labels, probs, logits, positive=positive, weights=weights, bins=bins
+    )
 
 
+@_documented
 def event_brier(
     labels: Any, *, probs: Any = None, logits: Any = None, positive: Any = None, weights: Any = None
 ) -> float:
     """The mean squared error of an event's probability, as in scikit-learn.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: flat for the event, or a column for each of two classes.
-    positive : optional
-        The event's class. By default the one called 1, true or yes, else the second.
-    weights : array-like, optional
-        How many cases each row stands for.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(event_brier([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.208
     """
-    events = _event(labels, probs, logits, positive, weights)
-    return events.design.mean((events.probs - events.happened) ** 2)
+    return _measured("event_brier", labels, probs, logits, positive=positive, weights=weights)
 
 
+@_documented
 def observed_expected(
     labels: Any, *, probs: Any = None, logits: Any = None, positive: Any = None, weights: Any = None
 ) -> float:
     """Events observed over events expected (O/E). Its ideal is 1; NaN if none is expected.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: flat for the event, or a column for each of two classes.
-    positive : optional
-        The event's class. By default the one called 1, true or yes, else the second.
-    weights : array-like, optional
-        How many cases each row stands for.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(observed_expected([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     1.071
     """
-    ratio, _ = _events.observed_expected(_event(labels, probs, logits, positive, weights))
-    return float("nan") if ratio is None else ratio
+    return _measured("observed_expected", labels, probs, logits, positive=positive, weights=weights)
 
 
+@_documented
 def calibration_slope(
     labels: Any, *, probs: Any = None, logits: Any = None, positive: Any = None, weights: Any = None
 ) -> float:
@@ -380,30 +208,13 @@ def calibration_slope(
 
     Its ideal is 1, and under 1 the probabilities are too extreme. NaN if they part the outcomes.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: flat for the event, or a column for each of two classes.
-    positive : optional
-        The event's class. By default the one called 1, true or yes, else the second.
-    weights : array-like, optional
-        How many cases each row stands for.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(calibration_slope([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.707
     """
-    fit = _binary.slope(_event(labels, probs, logits, positive, weights))
-    return fit[0] if fit else float("nan")
+    return _measured("calibration_slope", labels, probs, logits, positive=positive, weights=weights)
 
 
+@_documented
 def calibration_intercept(
     labels: Any, *, probs: Any = None, logits: Any = None, positive: Any = None, weights: Any = None
 ) -> float:
@@ -411,39 +222,9 @@ def calibration_intercept(
 
     Its ideal is 0, and under 0 the probabilities are too high. NaN if there is one outcome only.
 
-    Parameters
-    ----------
-    labels : array-like
-        Each row's true class.
-    probs, logits : array-like
-        Give one: flat for the event, or a column for each of two classes.
-    positive : optional
-        The event's class. By default the one called 1, true or yes, else the second.
-    weights : array-like, optional
-        How many cases each row stands for.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(calibration_intercept([0, 1, 0, 1, 1], probs=[0.1, 0.3, 0.7, 0.8, 0.9]), 3)
     0.268
     """
-    fit = _binary.intercept(_event(labels, probs, logits, positive, weights))
-    return fit[0] if fit else float("nan")
-
-
-def _event(labels: Any, probs: Any, logits: Any, positive: Any, weights: Any) -> _events.Events:
-    rows = _sampled(_checked(labels, probs=probs, logits=logits, positive=positive), weights)
-    if rows.classes != 2:
-        raise _InputError(
-            f"An event's metric is for two classes, and there are {rows.classes:,}. Give one "
-            "class's probability, and whether it is the label."
-        )
-    if rows.weights is not None:
-        rows = rows.take(rows.weights > 0)
-    index = _positive_index(rows.class_names, positive)
-    design = _Design.of(len(rows.labels), rows.weights, None)
-    return _events.Events.of_rows("", *rows.event(index), rows.labels == index, design)
+    return _measured(
+        "calibration_intercept", labels, probs, logits, positive=positive, weights=weights
+    )

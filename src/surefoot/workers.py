@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -17,48 +18,42 @@ _IN_FLIGHT = 256
 """How many tasks wait in an executor, whose number of workers is not known."""
 RANKS = ContextVar[Any]("ranks", default=None)
 """Under torchrun, the `Ranks` that train each network together."""
-_executor = ContextVar[Any]("executor", default=None)
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Any
+    """Anything whose `submit` gives an object with a `result`, as those of concurrent.futures,
+    Dask and submitit do.
+    """
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """What is still waiting when this ends is cancelled."""
+        waiting: deque[Any] = deque()
+        try:
+            for item in items:
+                waiting.append(self.executor.submit(function, item))
+                if len(waiting) >= _IN_FLIGHT:
+                    yield waiting.popleft().result()
+            while waiting:
+                yield waiting.popleft().result()
+        finally:
+            for task in waiting:
+                task.cancel()
 
 
 @contextmanager
-def using_workers(executor: Any = None, scheduler: str | None = None) -> Iterator[None]:
-    """Within this, `on_workers` goes to the executor, or to the Dask cluster at that address.
-
-    An executor is anything whose `submit` gives an object with a `result`, as those of
-    concurrent.futures, Dask and submitit do.
-    """
+def workers_of(executor: Any, scheduler: str | None) -> Iterator[Workers | None]:
+    """Those of the executor, or of the Dask cluster at that address."""
     if executor is not None and scheduler is not None:
         raise InputError("Give only one of `executor` and `scheduler`.")
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError(f"`executor` is a {type(executor).__name__}, which has no submit method.")
-    if scheduler is not None:
-        with dask_client(scheduler) as client, using_workers(client.get_executor(pure=False)):
-            yield
-        return
-    token = _executor.set(executor)
-    try:
-        yield
-    finally:
-        _executor.reset(token)
-
-
-def has_workers() -> bool:
-    return _executor.get() is not None
-
-
-def on_workers(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """`map`, on the executor. What is still waiting when this ends is cancelled."""
-    waiting: deque[Any] = deque()
-    try:
-        for item in items:
-            waiting.append(_executor.get().submit(function, item))
-            if len(waiting) >= _IN_FLIGHT:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-    finally:
-        for task in waiting:
-            task.cancel()
+    if scheduler is None:
+        yield None if executor is None else Workers(executor)
+    else:
+        with dask_client(scheduler) as client:
+            yield Workers(client.get_executor(pure=False))
 
 
 def dask_client(address: str) -> Any:

@@ -15,7 +15,7 @@ from own_data import customers, photo_folder, write_csv
 
 import surefoot
 from surefoot.data.corpus import Columns
-from surefoot.data.parts import Raw
+from surefoot.data.raw import Raw
 from surefoot.data.readers import pictures, tabular
 from surefoot.features import table_columns
 from surefoot.files import array_cache

@@ -11,7 +11,7 @@ from own_data import write_idx
 from PIL import Image
 
 import surefoot
-from surefoot import InputError, SurefootWarning
+from surefoot import InputError
 from surefoot.data.corpus import Corpus
 from surefoot.data.parts import Part, row_ids
 from surefoot.data.readers.published import in_official_order
@@ -125,8 +125,8 @@ def test_an_unlabelled_test_split_is_left_out_aloud():
     x, y = pictures()
     write_parquet("set/train.parquet", x, y)
     write_parquet("set/test.parquet", x, np.full(60, -1))
-    with pytest.warns(SurefootWarning, match="no labels"):
-        assert read("set").test is None
+    corpus = read("set")
+    assert corpus.test is None and any("no labels" in note for note in corpus.notes)
 
 
 def test_a_named_set_takes_a_local_copy(tmp_path, monkeypatch):

@@ -9,7 +9,7 @@ from own_data import customers, questions, write_csv
 import surefoot
 from surefoot import InputError
 from surefoot.data.corpus import Columns
-from surefoot.data.parts import Raw
+from surefoot.data.raw import Raw
 from surefoot.features.table_columns import TableFeatures
 from surefoot.recipe.resolve import request
 from surefoot.runs.job import prepare

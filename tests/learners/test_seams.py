@@ -19,11 +19,10 @@ from surefoot.labels.targets import NO_LABEL, Targets
 from surefoot.learners.cross_prediction import by_row, held_out_log_probs
 from surefoot.learners.learner import Context, logits_of
 from surefoot.models.classifier import copy_with_stages
-from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
 from surefoot.runs.job import prepare
 from surefoot.selection.policies import POLICIES
-from surefoot.workers import using_workers
+from surefoot.workers import Workers
 
 pytestmark = pytest.mark.usefixtures("no_report")
 TAKING_TURNS = {"order": "least-seen", "pacing": "constant", "keep": 0.25, "rounds": 4}
@@ -86,17 +85,17 @@ def test_folds_that_other_code_fitted_are_not_reused(monkeypatch, empty_cache):
     counts = []
     for version in ("old", "old", "new"):
         monkeypatch.setattr("surefoot.learners.cross_prediction.code_version", lambda v=version: v)
-        held_out_log_probs(samples, given, Progress())
+        held_out_log_probs(samples, given, Context())
         counts.append(len(list(empty_cache.rglob("*.npz"))))
     assert counts == [4, 4, 8]
 
 
 def test_folds_on_an_executor_equal_those_in_turn(monkeypatch):
     samples, given = prepare(blobs(), request(None, {})).rows.train, options(model="linear")
-    in_turn = held_out_log_probs(samples, given, Progress())
+    in_turn = held_out_log_probs(samples, given, Context())
     monkeypatch.setenv("SUREFOOT_CACHE", "another-cache")
-    with ThreadPoolExecutor(2) as executor, using_workers(executor):
-        at_once = held_out_log_probs(samples, given, Progress())
+    with ThreadPoolExecutor(2) as executor:
+        at_once = held_out_log_probs(samples, given, Context(workers=Workers(executor)))
     np.testing.assert_array_equal(at_once, in_turn)
     assert len(list(Path("another-cache").rglob("*.npz"))) == 4
 

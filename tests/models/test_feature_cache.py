@@ -10,7 +10,7 @@ from own_data import photo_folder, questions, write_csv
 from PIL import Image
 
 import surefoot
-from surefoot.data.parts import Raw
+from surefoot.data.raw import Raw
 from surefoot.features import int8
 from surefoot.features.hub import pin
 from surefoot.features.pretrained import Pretrained

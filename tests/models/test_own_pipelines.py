@@ -12,7 +12,7 @@ from own_data import _TINY, questions, tiny_image_model, tiny_text_model, write_
 from safetensors.torch import save_file
 
 from surefoot import InputError, SurefootWarning
-from surefoot.data.parts import Raw
+from surefoot.data.raw import Raw
 from surefoot.features import hub
 from surefoot.features.hub import pin
 from surefoot.features.pretrained import Pretrained

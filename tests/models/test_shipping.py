@@ -14,7 +14,7 @@ from own_data import customers, photo_folder
 from PIL import Image
 
 import surefoot
-from surefoot.data.parts import Raw
+from surefoot.data.raw import Raw
 from surefoot.features.hub import pin
 
 onnxruntime = pytest.importorskip("onnxruntime")

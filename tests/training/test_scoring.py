@@ -18,8 +18,8 @@ import surefoot
 from surefoot.data.readers.sources import read_corpus
 from surefoot.data.rows import make_rows
 from surefoot.learners.cross_prediction import held_out_log_probs
+from surefoot.learners.learner import Context
 from surefoot.learners.network.network import Network
-from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
 from surefoot.runs.job import prepare
 
@@ -120,7 +120,7 @@ def test_folds_keep_groups_whole(passes):
 
     def run(groups):
         grouped = replace(corpus, train=replace(corpus.train, groups=groups.astype(str)))
-        held_out_log_probs(make_rows(grouped, given).train, given, Progress())
+        held_out_log_probs(make_rows(grouped, given).train, given, Context())
 
     run(np.arange(150) // 5)
     assert len(passes) == 4

@@ -20,10 +20,11 @@ from surefoot.calibration.bins import (
 )
 from surefoot.calibration.classes import check_class_count, class_names, positive_index
 from surefoot.calibration.events import Events
-from surefoot.calibration.metrics import Tally
+from surefoot.calibration.metrics import Summed
 from surefoot.calibration.odds import logit
 from surefoot.calibration.predictions import predictions
 from surefoot.calibration.result import Audit, assemble
+from surefoot.calibration.tally import Tally
 from surefoot.calibration.tolerance import Tolerance
 from surefoot.errors import InputError
 
@@ -140,14 +141,11 @@ class Accumulator:
         Audit
         """
         limits = Tolerance.of(tolerance)
-        if self._tally is None or not self._tally.binned.n:
-            raise InputError("There are no rows yet. Call update() before result().")
-        names, sums, events = self._class_names(), self._tally.sums, None
+        summed = self._summed()
+        sums, events = summed.tally.sums, summed.events
+        audit = assemble(summed, self._class_names(), tolerance=limits)
         grid = sums["confidence_grid"]
-        if len(names) == 2:
-            odds = grid_odds(sums["event_grid"][5], sums["event_grid"][0])
-            events = Events.of_cells(names[self._positive], _curve(sums["event_grid"]), odds)
-        audit = assemble(self._tally, _curve(grid), events, names, tolerance=limits)
+
         over, under = _opposed_residuals(grid)
         shift = float((over + under).sum()) * _WIDEST_CELL * math.sqrt(2 / math.pi)
         bounds = {
@@ -183,6 +181,15 @@ class Accumulator:
             raise InputError("This state is of another accumulator. Use the same classes and bins.")
         for name, values in arrays.items():
             sums[name][...] = values
+
+    def _summed(self) -> Summed:
+        if self._tally is None or not self._tally.binned.n:
+            raise InputError("There are no rows yet. Call update() before result().")
+        sums, events = self._tally.sums, None
+        if len(names := self._class_names()) == 2:
+            odds = grid_odds(sums["event_grid"][5], sums["event_grid"][0])
+            events = Events.of_cells(names[self._positive], _curve(sums["event_grid"]), odds)
+        return Summed(self._tally, _curve(sums["confidence_grid"]), events)
 
     def _class_names(self) -> tuple[str, ...]:
         count = len(self._tally.sums["class_gaps"]) if self._tally else 0

@@ -13,9 +13,10 @@ from surefoot.calibration.bins import Curve
 from surefoot.calibration.design import Design
 from surefoot.calibration.events import Events
 from surefoot.calibration.groups import Grouping
-from surefoot.calibration.metrics import Tally
+from surefoot.calibration.metrics import Summed
 from surefoot.calibration.predictions import Predictions, Rows
 from surefoot.calibration.result import Audit, SampledRows, assemble
+from surefoot.calibration.tally import Tally
 from surefoot.calibration.tolerance import OUTSIDE, UNDECIDED, Tolerance, over_groups
 from surefoot.calibration.verdict import LEVEL, NO_EVIDENCE
 from surefoot.errors import listing, warn
@@ -79,9 +80,7 @@ class Auditor:
             rows = SampledRows(design, kept["confidence"].copy(), kept["correct"], losses)
         curve = Curve.of_rows(kept["confidence"], kept["correct"], kept.get("weights"))
         found = assemble(
-            tally,
-            curve,
-            events,
+            Summed(tally, curve, events),
             self.names,
             complete=audited.complete,
             tolerance=self.tolerance,

@@ -66,6 +66,10 @@ class Events:
     def rate(self) -> float:
         return min(1.0, float(self.hits.sum()) / self.design.total)
 
+    @property
+    def brier(self) -> float:
+        return self.design.mean((self.probs - self.happened) ** 2)
+
     @cached_property
     def has_both_outcomes(self) -> bool:
         return bool(self.happened.any() and not self.happened.all())

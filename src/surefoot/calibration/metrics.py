@@ -1,194 +1,132 @@
-"""Calibration metrics of checked predictions. docs/methods.md defines them.
+"""The table of metrics. docs/methods.md defines them."""
 
-Most are functions of sums. Sums add, so batches and ranks can be combined.
-"""
-
-from itertools import pairwise
-from typing import Any
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from surefoot.arrays import Floats, Integers
-from surefoot.calibration.bins import (
-    DEFAULT_BINS,
-    Bins,
-    Curve,
-    bin_index,
-    bin_sums,
-    check_bins,
-    ratio,
-)
-from surefoot.calibration.intervals import mean_interval
-from surefoot.calibration.predictions import Predictions, Top, pick
-from surefoot.shares import Interval, share_interval
-
-_THRESHOLDS = np.array([0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999])
+from surefoot.arrays import Floats
+from surefoot.calibration import binary
+from surefoot.calibration.bins import DEFAULT_BINS, Bins, Curve, bin_index, bin_sums, check_bins
+from surefoot.calibration.design import Design
+from surefoot.calibration.events import Events, observed_expected
+from surefoot.calibration.predictions import Predictions
+from surefoot.calibration.tally import Tally, add_classwise_gaps
+from surefoot.errors import InputError
 
 
-class Tally:
-    def __init__(self, classes: int, bins: int) -> None:
-        check_bins(bins)
-        self.bins = bins
-        self.sums: dict[str, Floats] = {
-            "bins": np.zeros((5, bins)),
-            "class_gaps": np.zeros((classes, bins)),
-            "classwise_gaps": np.zeros((classes, bins)),
-            "classes": np.zeros((4, classes)),  # rows, correct, confidence, times predicted
-            "thresholds": np.zeros((2, len(_THRESHOLDS))),
-            "nll": np.zeros(3),
-            "brier": np.zeros(3),
-        }
+@dataclass
+class Summed:
+    """What the metrics are computed from."""
 
-    def add(self, part: Predictions) -> Top:
-        """Weights must average 1 over all the parts."""
-        sums, bins = self.sums, self.bins
-        weights = np.ones(len(part.labels)) if part.weights is None else part.weights
-        if part.complete:
-            rows, probs = part.scored()
-            add_classwise_gaps(sums["classwise_gaps"], part.labels, probs, part.weights)
-            for name, loss in (("nll", rows.nll), ("brier", rows.brier)):
-                with np.errstate(over="ignore"):
-                    mass = weights * loss
-                    sums[name] += mass.sum(), mass @ loss, (mass * loss) @ loss
-        top = rows if part.complete else part.top()
-        confidence, correct = top.confidence, top.correct.astype(np.float64)
-        index = bin_index(confidence, bins)
-        sums["bins"] += bin_sums(index, confidence, correct, bins, part.weights)
-        hits, mass = weights * correct, weights * confidence
-        np.add.at(sums["class_gaps"].reshape(-1), part.labels * bins + index, mass - hits)
-        for total, values in zip(sums["classes"], (weights, hits, mass), strict=False):
-            np.add.at(total, part.labels, values)
-        np.add.at(sums["classes"][3], top.predicted, weights)
-        passed = (confidence >= _THRESHOLDS[1:, None]).sum(axis=0, dtype=np.uint8)
-        for total, values in zip(sums["thresholds"], (weights, hits), strict=True):
-            total += np.cumsum(np.bincount(passed, values, len(total))[::-1])[::-1]
-        return top
+    tally: Tally
+    curve: Curve
+    events: Events | None
+    """Of two classes."""
+
+    @property
+    def bins(self) -> int:
+        return self.tally.bins
 
     @property
     def binned(self) -> Bins:
-        return Bins(*self.sums["bins"])
+        return self.tally.binned
 
-    def mean(self, loss: str) -> float:
-        return float(self.sums[loss][0] / self.binned.n)
-
-    def interval(self, loss: str) -> Interval | None:
-        return mean_interval(self.sums[loss], self.binned.n, 2 if loss == "brier" else np.inf)
-
-    def class_errors(self) -> Floats:
-        """ECE among the rows of each true class; 0 for a class with none."""
-        gaps = np.abs(self.sums["class_gaps"]).sum(axis=1)
-        return ratio(gaps, self.sums["classes"][0])
-
+    @property
     def classwise_errors(self) -> Floats:
-        return np.asarray(np.abs(self.sums["classwise_gaps"]).sum(axis=1) / self.binned.n)
-
-    def cece(self) -> float:
-        errors = self.class_errors()
-        return float((errors**2).sum() / errors.sum()) if errors.any() else 0.0
-
-    def balanced_accuracy(self) -> float:
-        count, correct = self.sums["classes"][:2]
-        return float((correct[count > 0] / count[count > 0]).mean())
-
-    def per_class(self, names: tuple[str, ...], complete: bool) -> list[dict[str, Any]]:
-        columns = np.vstack([self.sums["classes"], self.class_errors(), self.classwise_errors()])
-        return [
-            {
-                "class": name,
-                "count": round(count),
-                "accuracy": correct / count if count else None,
-                "precision": correct / predicted if predicted else None,
-                "confidence": confidence / count if count else None,
-                "ece": error if count else None,
-                "classwise_ece": classwise if complete else None,
-            }
-            for name, (count, correct, confidence, predicted, error, classwise) in zip(
-                names, columns.T.tolist(), strict=True
-            )
-        ]
-
-    def risk_coverage(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "threshold": threshold,
-                "count": round(count),
-                "coverage": count / self.binned.n,
-                "accuracy": correct / count,
-                "interval": share_interval(min(correct, count), count),
-            }
-            for threshold, count, correct in np.vstack(
-                [_THRESHOLDS, self.sums["thresholds"]]
-            ).T.tolist()
-            if count
-        ]
+        return self.tally.classwise_errors()
 
 
-def add_classwise_gaps(
-    gaps: Floats, labels: Integers, probs: Floats, weights: Floats | None = None
-) -> None:
-    """Few of a row's probabilities can lie above the first bin, so only those are sorted out."""
-    (classes, bins), cells = gaps.shape, gaps.reshape(-1)
-    by_column = probs.flags.f_contiguous and len(probs) > classes
-    flat = (probs.T if by_column else probs).reshape(-1)
-    large = np.flatnonzero(flat > 1 / bins)
-    values = flat[large]
-    column = large // len(probs) if by_column else large - large // classes * classes
-    cell = column * bins + bin_index(values, bins)
-    if weights is not None:
-        values *= weights[large % len(probs) if by_column else large // classes]
-    np.add.at(cells, cell, values)
-    if by_column:  # each class's values are then one run, which sums faster
-        ends = np.searchsorted(column, np.arange(classes + 1)).tolist()
-        gaps[:, 0] -= [values[a:b].sum() for a, b in pairwise(ends)]
-    else:
-        gaps[:, 0] -= np.bincount(column, values, classes)
-    gaps[:, 0] += np.einsum("ij->j", probs) if weights is None else weights @ probs
-    own = labels * bins + bin_index(pick(probs, labels), bins)
-    np.add.at(cells, own, -1.0 if weights is None else -weights)
+@dataclass
+class OnDemand:
+    """The same of predictions, of which a single metric computes only what it needs."""
+
+    rows: Predictions
+    bins: int = DEFAULT_BINS
+    positive: int = 1
+
+    def __post_init__(self) -> None:
+        check_bins(self.bins)
+
+    @cached_property
+    def tally(self) -> Tally:
+        tally = Tally(self.rows.classes, self.bins)
+        for part in self.rows.parts():
+            tally.add(part)
+        return tally
+
+    @cached_property
+    def binned(self) -> Bins:
+        sums, bins = np.zeros((5, self.bins)), self.bins
+        for block in self.rows.blocks(cost=16):
+            top = self.rows.take(block).top()
+            sums += bin_sums(bin_index(top.confidence, bins), top.confidence, top.correct, bins)
+        return Bins(*sums)
+
+    @cached_property
+    def classwise_errors(self) -> Floats:
+        rows, gaps = self.rows, np.zeros((self.rows.classes, self.bins))
+        for block in rows.blocks(cost=24):
+            add_classwise_gaps(gaps, rows.labels[block], rows.probs(block))
+        return np.asarray(np.abs(gaps).sum(axis=1) / len(rows.labels))
+
+    @cached_property
+    def curve(self) -> Curve:
+        count = len(self.rows.labels)
+        confidence, correct = np.empty(count), np.empty(count, bool)
+        for block in self.rows.blocks():
+            top = self.rows.take(block).top()
+            confidence[block], correct[block] = top.confidence, top.correct
+        return Curve.of_rows(confidence, correct)
+
+    @cached_property
+    def events(self) -> Events | None:
+        rows = self.rows if self.rows.weights is None else self.rows.take(self.rows.weights > 0)
+        if rows.classes != 2:
+            return None
+        design = Design.of(len(rows.labels), rows.weights, None)
+        return Events.of_rows("", *rows.event(self.positive), rows.labels == self.positive, design)
 
 
-def binned(predictions: Predictions, bins: int = DEFAULT_BINS) -> Bins:
-    check_bins(bins)
-    sums = np.zeros((5, bins))
-    for block in predictions.blocks(cost=16):
-        top = predictions.take(block).top()
-        sums += bin_sums(bin_index(top.confidence, bins), top.confidence, top.correct, bins)
-    return Bins(*sums)
+def _events(of: Summed | OnDemand) -> Events:
+    if of.events is None:
+        raise InputError(
+            "An event's metric is for two classes. Give one class's probability, and whether it "
+            "is the label; or use a metric such as ece."
+        )
+    return of.events
 
 
-def classwise_ece(predictions: Predictions, bins: int = DEFAULT_BINS) -> float:
-    check_bins(bins)
-    gaps = np.zeros((predictions.classes, bins))
-    for block in predictions.blocks(cost=24):
-        add_classwise_gaps(gaps, predictions.labels[block], predictions.probs(block))
-    return float(np.abs(gaps).sum(axis=1).mean() / len(predictions.labels))
+def _estimate(fit: tuple[float | None, object] | None) -> float:
+    return math.nan if fit is None or fit[0] is None else fit[0]
 
 
-def curve(predictions: Predictions) -> Curve:
-    confidence, correct = np.empty(len(predictions.labels)), np.empty(len(predictions.labels), bool)
-    for block in predictions.blocks():
-        top = predictions.take(block).top()
-        confidence[block], correct[block] = top.confidence, top.correct
-    return Curve.of_rows(confidence, correct)
+METRICS: dict[str, Callable[[Summed | OnDemand], float]] = {
+    "accuracy": lambda of: min(1.0, float(of.binned.observed.sum() / of.binned.n)),
+    "ece": lambda of: of.binned.error,
+    "mce": lambda of: of.binned.largest_gap,
+    "ks": lambda of: of.curve.ks(),
+    "cece": lambda of: of.tally.cece(),
+    "nll": lambda of: of.tally.mean("nll"),
+    "brier": lambda of: of.tally.mean("brier"),
+    "classwise_ece": lambda of: float(of.classwise_errors.mean()),
+    "adaptive_ece": lambda of: of.curve.equal_mass(of.bins).error,
+    "smooth_ece": lambda of: of.curve.smooth_ece(),
+    "event_ece": lambda of: _events(of).curve.equal_mass(of.bins).error,
+    "event_brier": lambda of: _events(of).brier,
+    "observed_expected": lambda of: _estimate(observed_expected(_events(of))),
+    "calibration_slope": lambda of: _estimate(binary.slope(_events(of))),
+    "calibration_intercept": lambda of: _estimate(binary.intercept(_events(of))),
+}
+EACH_ROUND = ("accuracy", "ece", "mce", "ks", "cece", "nll", "brier")
+"""Those that are cheap enough to take after every round."""
+OF_ALL_CLASSES = ("nll", "brier", "classwise_ece")
+"""Those that need every class's probability."""
 
 
-def tallied(predictions: Predictions, bins: int = DEFAULT_BINS) -> Tally:
-    tally = Tally(predictions.classes, bins)
-    for part in predictions.parts():
-        tally.add(part)
-    return tally
-
-
-def point_metrics(predictions: Predictions, bins: int = DEFAULT_BINS) -> dict[str, float]:
-    """The figures that are cheap enough to take after every round."""
-    tally = tallied(predictions, bins)
-    sums = tally.binned
-    return {
-        "accuracy": float(sums.observed.sum() / sums.n),
-        "ece": sums.error,
-        "mce": sums.largest_gap,
-        "ks": curve(predictions).ks(),
-        "cece": tally.cece(),
-        "nll": tally.mean("nll"),
-        "brier": tally.mean("brier"),
-    }
+def point_metrics(predictions: Predictions) -> dict[str, float]:
+    rows = OnDemand(predictions)
+    summed = Summed(rows.tally, rows.curve, None)
+    return {name: METRICS[name](summed) for name in EACH_ROUND}

@@ -25,6 +25,14 @@ class NoiseAware(Noise, Stage):
         scaled = as_array(logits, "logits").astype(np.float64) / self.temperature
         return self.added_to(scaled) if self.given_label and self.found else scaled
 
+    def apply_in_torch(self, logits: Any) -> Any:
+        scaled = logits / self.temperature
+        if not (self.given_label and self.found):
+            return scaled
+        if self.matrix is None:
+            return ((1 - self.rate) * scaled.softmax(dim=1) + self.rate / scaled.shape[1]).log()
+        return (scaled.softmax(dim=1) @ scaled.new_tensor(self.matrix)).log()
+
     @classmethod
     def fit(cls, fitted_on: Predictions, *, uniform: bool = False) -> "NoiseAware":
         """Without evidence of noise, this is temperature scaling."""

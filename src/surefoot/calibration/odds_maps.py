@@ -6,7 +6,7 @@ map serves each class against the rest, and the new logits are log σ(mapped).
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from surefoot.arrays import Floats
 from surefoot.calibration.bins import GRID_CELLS, grid_cell, grid_odds, without_ties
 from surefoot.calibration.odds import bounded, fit_logistic, limit_of, log_odds, logit
 from surefoot.calibration.predictions import Predictions
-from surefoot.calibration.stage import Stage
+from surefoot.calibration.stage import Stage, other_classes_in_torch
 from surefoot.errors import warn
 
+_SHORTEST_STRETCH = 1e-6
 _TILT = 1e-4
 """The slope of an isotonic map's flat stretches, so that it keeps the order of predictions."""
 
@@ -36,6 +37,9 @@ class Platt(Stage):
 
     def apply(self, logits: Floats) -> Floats:
         return _mapped(logits, lambda odds: self.slope * bounded(odds, self.limit) + self.intercept)
+
+    def apply_in_torch(self, logits: Any) -> Any:
+        return _mapped_in_torch(logits, lambda odds: self.slope * odds + self.intercept)
 
     @classmethod
     def fit(cls, fitted_on: Predictions) -> "Platt":
@@ -70,6 +74,16 @@ class Isotonic(Stage):
     def apply(self, logits: Floats) -> Floats:
         return _mapped(logits, lambda odds: np.interp(odds, self.knots, self.values))
 
+    def apply_in_torch(self, logits: Any) -> Any:
+        lengths, rises = np.diff(self.knots).clip(_SHORTEST_STRETCH), np.diff(self.values)
+        starts, lengths, rises = map(logits.new_tensor, (self.knots[:-1], [*lengths], [*rises]))
+
+        def interpolated(odds: Any) -> Any:
+            shares = ((odds[..., None] - starts) / lengths).clamp(0, 1)
+            return (shares * rises).sum(dim=-1) + self.values[0]
+
+        return _mapped_in_torch(logits, interpolated)
+
     @classmethod
     def fit(cls, fitted_on: Predictions) -> "Isotonic":
         from scipy.optimize import isotonic_regression
@@ -95,6 +109,16 @@ def _mapped(logits: Floats, map_: Callable[[Floats], Floats]) -> Floats:
     if odds.shape[1] == 2:
         return np.stack([np.zeros(len(odds)), map_(odds[:, 1])], axis=1)
     return np.asarray(-np.logaddexp(0, -map_(odds)))
+
+
+def _mapped_in_torch(logits: Any, map_: Callable[[Any], Any]) -> Any:
+    if logits.shape[1] == 2:
+        return map_(logits[:, 1:] - logits[:, :1]) * logits.new_tensor([0, 1])
+    # The top class's log-odds come from the others' sum, because its probability may round to 1.
+    logs, is_other = logits.log_softmax(dim=1), other_classes_in_torch(logits)
+    others = logs.where(is_other, -1e30)
+    mapped = map_(logs - (1 - others.exp()).log().where(is_other, others.logsumexp(1, True)))
+    return -(-mapped).relu() - (1 + (-mapped.abs()).exp()).log()
 
 
 def _points(fitted_on: Predictions) -> list[Floats]:

@@ -8,11 +8,10 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats
 from surefoot.calibration.binary import binary_view, reliability
-from surefoot.calibration.bins import Curve, bin_index
+from surefoot.calibration.bins import bin_index
 from surefoot.calibration.design import Design
-from surefoot.calibration.events import Events
 from surefoot.calibration.intervals import ece_interval, ks_interval
-from surefoot.calibration.metrics import Tally
+from surefoot.calibration.metrics import METRICS, OF_ALL_CLASSES, Summed
 from surefoot.calibration.tolerance import Tolerance
 from surefoot.calibration.verdict import top_label_test
 from surefoot.shares import Interval
@@ -122,15 +121,16 @@ class SampledRows:
 
 
 def assemble(
-    tally: Tally,
-    curve: Curve,
-    events: Events | None,
+    summed: Summed,
     names: tuple[str, ...],
     *,
     complete: bool = True,
     tolerance: Tolerance | None = None,
     rows: SampledRows | None = None,
 ) -> Audit:
+    tally, events = summed.tally, summed.events
+    wanted = {own.name for own in fields(Audit)} - {*(() if complete else OF_ALL_CLASSES)}
+    figures: dict[str, Any] = {n: metric(summed) for n, metric in METRICS.items() if n in wanted}
     sums, bins, risk_coverage = tally.binned, tally.bins, tally.risk_coverage()
     losses = {loss: tally.interval(loss) if complete else None for loss in ("nll", "brier")}
     if rows:
@@ -144,11 +144,11 @@ def assemble(
             if (count := int(np.count_nonzero(answered))) not in by_count:
                 by_count[count] = design.share_interval(rows.correct, answered)
             entry |= {"count": count, "interval": by_count[count]}
-    test, ks, correct = top_label_test(sums), curve.ks(), float(sums.observed.sum())
+    test = top_label_test(sums)
     intervals: dict[str, Any] = {
         "accuracy": list(risk_coverage[0]["interval"]),
         "ece": ece_interval(sums),
-        "ks": ks_interval(ks, sums),
+        "ks": ks_interval(figures["ks"], sums),
         **losses,
     }
     binary, leading = None, test
@@ -157,16 +157,7 @@ def assemble(
     error = (binary["intervals"] if binary else intervals)["ece"]
     return Audit(
         n=sums.n,
-        accuracy=min(1.0, correct / sums.n),
-        ece=sums.error,
-        mce=sums.largest_gap,
-        ks=ks,
-        cece=tally.cece(),
-        nll=tally.mean("nll") if complete else None,
-        brier=tally.mean("brier") if complete else None,
-        classwise_ece=float(tally.classwise_errors().mean()) if complete else None,
-        adaptive_ece=curve.equal_mass(bins).error,
-        smooth_ece=curve.smooth_ece(),
+        **figures,
         balanced_accuracy=tally.balanced_accuracy(),
         confidence=float(sums.predicted.sum() / sums.n),
         ece_floor=test.floor,

@@ -37,6 +37,9 @@ class Temperature(Stage):
         """Recalibrated logits."""
         return as_array(logits, "logits").astype(np.float64) / self.temperature
 
+    def apply_in_torch(self, logits: Any) -> Any:
+        return logits / self.temperature
+
     @classmethod
     def fit(cls, fitted_on: Predictions) -> "Temperature":
         loss = _Loss(fitted_on)
@@ -186,6 +189,10 @@ class Vector(Stage):
 
     def apply(self, logits: Floats) -> Floats:
         return np.asarray(log_softmax(logits.astype(np.float64)) * self.scale + self.bias)
+
+    def apply_in_torch(self, logits: Any) -> Any:
+        scale, bias = map(logits.new_tensor, (self.scale, self.bias))
+        return logits.log_softmax(dim=1) * scale + bias
 
     @classmethod
     def fit(cls, fitted_on: Predictions) -> "Vector":

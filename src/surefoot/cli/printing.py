@@ -17,17 +17,27 @@ def print_report(report: Report, page: Path | None = None) -> None:
     if report.opening:
         _print_opening(report.opening)
     for section in (section for section in report.sections if section.in_terminal):
-        if section.findings or (section.grid and section.grid.rows):
+        has_rows = bool(section.grid and section.grid.rows)
+        if section.cautions or section.findings or has_rows:
             say()
+            if section.heading:
+                say(section.heading, "bold")
+        for caution in section.cautions:
+            say(f"Caution: {with_flags(caution)}")
         for finding in section.findings:
             say(with_flags(finding))
-        if section.grid and section.grid.rows:
-            print_grid(section.grid)
+        if section.grid and has_rows:
+            _print_grid(section.grid)
     if page:
         say(f"\nReport: {shown(page)}", wrap=False)
 
 
-def print_grid(grid: Grid) -> None:
+def _print_grid(grid: Grid) -> None:
+    if grid.is_unbroken:
+        widths = [max(map(len, column)) for column in zip(grid.header, *grid.rows, strict=True)]
+        for row in (grid.header, *grid.rows):
+            say("  ".join(map(str.rjust, row, widths)), "bold" * (row is grid.header), wrap=False)
+        return
     print_table(grid.header, map(_on_one_line, grid.rows[:_MOST_ROWS]))
     if len(grid.rows) > _MOST_ROWS:
         say(f"… and {len(grid.rows) - _MOST_ROWS:,} more rows, which --json lists.")

@@ -5,7 +5,7 @@ import typer
 
 from surefoot.cli.console import print_json, say
 from surefoot.cli.flags import Json
-from surefoot.cli.study import print_study
+from surefoot.cli.printing import print_report
 from surefoot.errors import InputError, shown
 from surefoot.paths import user_path
 
@@ -17,6 +17,7 @@ def report(
     """Write the report of a study or a run again. A study may be in progress."""
     from surefoot.files.own_outputs import keeping
     from surefoot.reports.run_pages import write_run_report
+    from surefoot.reports.study_report import study_report
     from surefoot.runs import layout
     from surefoot.runs.run import read_run
     from surefoot.studies import api
@@ -24,7 +25,8 @@ def report(
 
     folder = user_path(folder).absolute()
     if StudyFolder(folder).holds_study:
-        (print_json if json else print_study)(api.report(StudyFolder(folder)).to_dict())
+        summary, page = api.report(StudyFolder(folder)).to_dict(), folder / layout.REPORT
+        print_json(summary) if json else print_report(study_report(summary), page)
         return
     if not any((folder / name).is_file() for name in (layout.RECIPE, layout.RESULT)):
         raise InputError(

@@ -1,6 +1,6 @@
-"""Samples as they were read: their inputs alone, and with labels, ids, groups and times."""
+"""Samples with their labels, ids, groups and times."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,46 +8,12 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.files.array_cache import gather, scratch_array
+from surefoot.data.encoder import Encoder
+from surefoot.data.raw import Raw
+from surefoot.files.array_cache import scratch_array
 from surefoot.files.cache import digest
 
 _ODD_FACTOR = 0x2545F4914F6CDD1D
-
-
-@dataclass(frozen=True)
-class Raw:
-    """An array, or images in files, or a table's columns."""
-
-    array: Array | None = None
-    files: Array | None = None
-    """Each image's path, or the bytes of its file."""
-    cells: Mapping[str, Array] = field(default_factory=dict)
-    numbers: Mapping[str, Floats] = field(default_factory=dict)
-
-    def __len__(self) -> int:
-        return next(len(v) for v in (self.array, self.files, *self.cells.values()) if v is not None)
-
-    def take(self, rows: Integers) -> "Raw":
-        return Raw(
-            None if self.array is None else gather(self.array, rows),
-            None if self.files is None else self.files[rows],
-            {name: column[rows] for name, column in self.cells.items()},
-            {name: column[rows] for name, column in self.numbers.items()},
-        )
-
-    def blocks(self, size: int) -> Iterator["Raw"]:
-        for start in range(0, len(self), size):
-            yield self.take(np.arange(start, min(start + size, len(self))))
-
-    def only(self, names: Collection[str]) -> "Raw":
-        """Those of a table's columns."""
-        return Raw(
-            cells={name: column for name, column in self.cells.items() if name in names},
-            numbers={name: column for name, column in self.numbers.items() if name in names},
-        )
-
-    def texts(self, columns: tuple[str, ...]) -> list[str]:
-        return ["\n".join(row) for row in zip(*(self.cells[n] for n in columns), strict=True)]
 
 
 @dataclass(frozen=True)
@@ -87,8 +53,8 @@ class Part:
     """`groups`, and the sets of copies: samples with one name here stay in one split. It is known
     only for the part of a corpus that is split.
     """
-    encoder: Any = None
-    """What made `inputs`, if they are not as read."""
+    encoder: Encoder = field(default_factory=Encoder)
+    """What made `inputs`."""
 
     def take(self, rows: Integers) -> "Part":
         raw = Raw(self.inputs, self.files, self.cells or {}, self.numbers).take(rows)

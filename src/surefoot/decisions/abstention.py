@@ -9,11 +9,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from surefoot.arrays import Array, Floats
-from surefoot.calibration.stage import Stage
+from surefoot.calibration.stage import Stage, other_classes_in_torch
 from surefoot.decisions.evidence import JUST_BELOW, RISK, SPENT, ErrorRate, Evidence
 from surefoot.decisions.shortfalls import more_rows, rounded_up, thin_classes
 
 _STARTS = 5
+_ROUNDING = 1e-4
+"""Of a threshold's distance from 1, so that float32 logits cannot drop a row that equals it."""
 _LEAST_ANSWERED = 0.1
 """More rows are advised only for a threshold that would answer this share."""
 
@@ -68,6 +70,14 @@ class Abstention(Stage):
 
     def decide(self, probs: Floats) -> dict[str, Array]:
         return {"abstain": _abstains(probs, self.threshold, self.ruled_out_below)}
+
+    def decide_in_torch(self, probs: Any) -> dict[str, Any]:
+        least = self.threshold["confidence"] if self.threshold else 2.0
+        abstain = probs.amax(dim=1) < probs.new_tensor([least - _ROUNDING * (1 - least)])
+        if self.ruled_out_below is not None:
+            is_possible = probs >= probs.new_tensor(self.ruled_out_below)
+            abstain = abstain | (is_possible & other_classes_in_torch(probs)).any(dim=1)
+        return {"abstain": abstain}
 
     def shortfall(self) -> str | None:
         target, highest = self.target_accuracy, self.highest_target

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import chdtri
@@ -36,8 +36,14 @@ class ClassMix(Stage):
         return cls(list(shares or [1 / len(before)] * len(before)), before.tolist())
 
     def apply(self, logits: Floats) -> Floats:
-        factors = np.maximum(self.shares, 1e-30) / self.shares_before
-        return np.asarray(log_softmax(logits.astype(np.float64)) + np.log(factors))
+        return np.asarray(log_softmax(logits.astype(np.float64)) + self._log_factors)
+
+    def apply_in_torch(self, logits: Any) -> Any:
+        return logits + logits.new_tensor(self._log_factors.tolist())
+
+    @property
+    def _log_factors(self) -> Floats:
+        return np.asarray(np.log(np.maximum(self.shares, 1e-30) / self.shares_before))
 
 
 def estimate_shares(probs: Floats, before: Floats, repeats: Floats | float = 1.0) -> Floats:

@@ -73,6 +73,9 @@ class Costs(Stage):
     def decide(self, probs: Floats) -> dict[str, Array]:
         return {"decision": np.array(self.decisions)[(probs @ self.matrix).argmin(axis=1)]}
 
+    def decide_in_torch(self, probs: Any) -> dict[str, Any]:
+        return {"decision": (probs @ probs.new_tensor(self.matrix)).argmin(dim=1)}
+
 
 def best_constant(decisions: list[str], costs: Floats) -> dict[str, Any]:
     return {"decision": decisions[int(costs.argmin())], "cost": float(costs.min())}

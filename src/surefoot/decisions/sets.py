@@ -74,6 +74,9 @@ class Sets(Stage):
         sets = [SEPARATOR.join(members[a:b]) for a, b in pairwise(ends)]
         return {"set": np.array(sets, object)}
 
+    def decide_in_torch(self, probs: Any) -> dict[str, Any]:
+        return {"set": probs >= probs.new_tensor(self.least)}
+
     def shortfall(self) -> str | None:
         aim, rows = f"A coverage of {100 * self.coverage:g}%", self.basis["rows"]
         if self.per_class:

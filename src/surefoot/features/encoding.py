@@ -4,18 +4,19 @@ All of it happens on first use, so planning a run neither fits an encoder nor fe
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 
 from surefoot.arrays import Array
 from surefoot.data.corpus import as_tuples
-from surefoot.data.parts import Part, Raw
+from surefoot.data.encoder import Effort, Encoder
+from surefoot.data.parts import Part
+from surefoot.data.raw import Raw
 from surefoot.data.readers.pictures import Pixels
 from surefoot.data.rows import Rows
 from surefoot.data.samples import Samples
@@ -23,25 +24,8 @@ from surefoot.features.hub import Pinned, pin
 from surefoot.features.table_columns import TableFeatures
 from surefoot.features.terms import Terms
 from surefoot.features.views import TableViews, TextViews
-from surefoot.files.array_cache import cached_array, scratch_array
 from surefoot.files.atomic import write_json
-from surefoot.files.cache import cache_folder, digest
-
-if TYPE_CHECKING:
-    from surefoot.features.pretrained import Pretrained
-
-
-_FITTED = (TableFeatures, TableViews, Terms)
-
-
-class Encoder(Protocol):
-    """From samples as read to a network's inputs. It is a dataclass whose fields are plain JSON."""
-
-    @property
-    def block(self) -> int:
-        """How many samples to encode at once."""
-
-    def encode(self, raw: Raw) -> Array: ...
+from surefoot.files.cache import digest
 
 
 @dataclass(frozen=True)
@@ -70,8 +54,7 @@ class Encoding:
         """A file that holds a pretrained model to one version while a run is unfinished."""
 
     @cached_property
-    def encoder(self) -> Encoder | None:
-        """None for rows of features, which go in as they are."""
+    def encoder(self) -> Encoder:
         corpus, wanted = self.read.corpus, self._wanted
         if wanted.pretrained:
             from surefoot.features.pretrained import Pretrained
@@ -86,7 +69,7 @@ class Encoding:
             resizes = wanted.image_size is not None or corpus.train.files is not None
             return Pixels(self._image_shape, resizes, corpus.train.value_range)
         if corpus.kind == "features":
-            return None
+            return Encoder()
         if wanted.terms:
             return self._terms()
         kind = TableViews if wanted.views else TableFeatures
@@ -118,12 +101,7 @@ class Encoding:
     @property
     def feature_seconds(self) -> float:
         """What a frozen model's features of all splits took to compute, in this run or earlier."""
-        seconds = 0.0
-        if pretrained := as_pretrained(getattr(self.encoder, "pretrained", self.encoder)):
-            for part in filter(None, (self.read.part, self.read.corpus.test)):
-                with suppress(OSError, ValueError):  # a fine-tuned model has none
-                    seconds += float(_seconds_file(pretrained, part).read_text())
-        return seconds
+        return float(pretrained.seconds) if (pretrained := self.encoder.pretrained_part) else 0.0
 
     def _pin(self, name: str) -> Pinned:
         if self.versions and self.versions.is_file():
@@ -161,7 +139,6 @@ class EncodedPart(Part):
 
     @property
     def encoder(self) -> Encoder:
-        assert self._encoding.encoder is not None
         return self._encoding.encoder
 
     @cached_property
@@ -176,61 +153,27 @@ class EncodedPart(Part):
     def is_encoded(self) -> bool:
         return "inputs" in vars(self)
 
-    def encode(self, on_block: Callable[[], None] | None = None) -> Array:
+    def encode(self, effort: Effort | None = None) -> Array:
         if not self.is_encoded:
-            device = self._encoding._wanted.device
-            vars(self)["inputs"] = encoded(self.encoder, self._source, device, on_block)
+            effort = effort or Effort(self._encoding._wanted.device)
+            vars(self)["inputs"] = encoded(self.encoder, self._source, effort)
         return self.inputs
 
 
-def encoded(
-    encoder: Encoder, part: Part, device: str, on_block: Callable[[], None] | None = None
-) -> Array:
-    """What depends on no split is kept in the cache, for every other run on that data."""
-
-    def blocks() -> Iterator[Array]:
-        if (pretrained := as_pretrained(encoder)) and pretrained.frozen:
-            from surefoot.features.sample_cache import features_of
-
-            features, seconds = features_of(
-                pretrained, part.raw, device, on_block or (lambda: None)
-            )
-            write_json(_seconds_file(encoder, part), seconds)
-            yield from np.array_split(features, 1 + len(features) // encoder.block)
-            return
-        for block in part.raw.blocks(encoder.block):
-            yield encoder.encode(block)
-            if on_block:
-                on_block()
-
-    if isinstance(encoder, TextViews):
-        features = encoded(encoder.pretrained, part, device, on_block)
-        rows = np.array_split(np.arange(len(features)), 1 + len(features) // encoder.block)
-        return scratch_array(encoder.encode(part.raw.take(some), features[some]) for some in rows)
-    if isinstance(encoder, _FITTED):
-        return scratch_array(blocks())
-    return cached_array("encoded", _key(encoder, part), blocks)[0]
+def encoded(encoder: Encoder, part: Part, effort: Effort) -> Array:
+    return encoder.encode_all(part.raw, _key(encoder, part), effort)
 
 
-def encoder_to_dict(encoder: Any) -> dict[str, Any] | None:
-    if encoder is None:
-        return None
-    if isinstance(encoder, TextViews):
-        return {"kind": "TextViews"} | {n: encoder_to_dict(own) for n, own in vars(encoder).items()}
-    # Without the settings that are seldom used, inputs in the cache keep their keys.
-    seldom = ("value_range", "steps", "int8")
-    settings = {name: v for name, v in asdict(encoder).items() if v or name not in seldom}
-    return {"kind": type(encoder).__name__, **settings}
-
-
-def encoder_from_dict(stored: Mapping[str, Any] | None) -> Encoder | None:
+def encoder_from_dict(stored: Mapping[str, Any] | None) -> Encoder:
     if stored is None:
-        return None
+        return Encoder()
     if stored["kind"] == "TextViews":
         own: list[Any] = [encoder_from_dict(stored[name]) for name in ("terms", "pretrained")]
         return TextViews(*own)
     settings = as_tuples(stored)
-    kinds: dict[str, Any] = {kind.__name__: kind for kind in (*_FITTED, Pixels)}
+    kinds: dict[str, Any] = {
+        kind.__name__: kind for kind in (TableFeatures, TableViews, Terms, Pixels)
+    }
     if (name := settings.pop("kind")) == "Pretrained":  # only that one imports torch
         from surefoot.features.pretrained import Pretrained
 
@@ -241,28 +184,13 @@ def encoder_from_dict(stored: Mapping[str, Any] | None) -> Encoder | None:
 
 def in_view(samples: Samples, name: str | None) -> Samples:
     """The samples with only those inputs, if their encoder has such a view."""
-    encoder, part = samples.part.encoder, samples.part
-    if not (isinstance(encoder, TableViews | TextViews) and name in encoder.views):
+    if name is None or name not in (part := samples.part).encoder.views:
         return samples
-    inputs = part.inputs[:, encoder.views[name]]
-    if isinstance(encoder, TextViews):
-        is_terms = name == "terms"
-        inputs, encoder = (
-            (inputs.astype(np.int32), encoder.terms) if is_terms else (inputs, encoder.pretrained)
-        )
+    encoder, inputs = part.encoder.view(name, part.inputs)
     plain = inputs, part.labels, part.ids, digest(part.inputs_digest, name)
     view = Part(*plain, cells=part.cells, tied_groups=part.tied_groups, encoder=encoder)
     return replace(samples, part=view)
 
 
-def as_pretrained(encoder: Any) -> "Pretrained | None":
-    """The encoder if it is a pretrained model's. Unlike isinstance, this imports no torch."""
-    return encoder if type(encoder).__name__ == "Pretrained" else None
-
-
 def _key(encoder: Encoder, part: Part) -> str:
-    return digest(encoder_to_dict(encoder), part.inputs_digest)
-
-
-def _seconds_file(encoder: Encoder, part: Part) -> Path:
-    return cache_folder("encoded") / f"{_key(encoder, part)}.seconds"
+    return digest(encoder.to_dict(), part.inputs_digest)

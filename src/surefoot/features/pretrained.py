@@ -2,9 +2,10 @@
 
 import inspect
 import json
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
-from functools import cached_property
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,20 @@ import torch
 from PIL import Image
 
 from surefoot.arrays import Array, Integers
-from surefoot.data.parts import Raw
+from surefoot.data.corpus import as_tuples
+from surefoot.data.encoder import Effort, Encoder
+from surefoot.data.raw import Raw
 from surefoot.data.readers.pictures import ValueRange, from_array, in_threads, opened_picture
 from surefoot.errors import InputError, warn
+from surefoot.features import sample_cache
 from surefoot.features.backbone import Backbone, load
 from surefoot.features.hub import Pinned, is_whole
 from surefoot.features.int8 import Int8Linear, has_int8_products, round_weights
 from surefoot.features.own_steps import Steps, own_steps
 from surefoot.features.products import OneDnnLinear, is_zen4_or_later, with_linear_layers
-from surefoot.features.terms import PADDING
+from surefoot.features.terms import PADDING, random_positions
+from surefoot.files.array_cache import cached_array, scratch_array
+from surefoot.files.cache import digest
 
 _MOST_TOKENS = 256
 # A CPU is fastest while activations fit its cache; a GPU, with few launches.
@@ -30,7 +36,7 @@ _PROBE_TOLERANCE = 0.01
 
 
 @dataclass
-class Pretrained:
+class Pretrained(Encoder):
     name: str
     version: str
     frozen: bool
@@ -43,6 +49,8 @@ class Pretrained:
 
     def __post_init__(self) -> None:
         self.device = torch.device("cpu")
+        self.seconds = 0.0
+        """What the features of `encode_all` took to compute, now or earlier."""
         self._needs_probe = False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -107,15 +115,21 @@ class Pretrained:
         return int(min(_MOST_TOKENS, self._tokenizer.model_max_length, positions - 2))
 
     @property
-    def known_tokens(self) -> int:
-        return len(self._tokenizer)
+    def pretrained_part(self) -> "Pretrained":
+        return self
 
-    def describe(self) -> dict[str, Any]:
-        """What another program needs to prepare samples as `preprocess` does."""
+    def preprocessing(self) -> dict[str, Any]:
         if self.columns:
-            return {"most_tokens": self.most_tokens}
+            return super().preprocessing() | {"most_tokens": self.most_tokens}
         own = json.loads(self._processor.to_json_string())
-        return {"side": self.side, "processor": own | self._image_settings | self._only_resizing}
+        own |= self._image_settings | self._only_resizing
+        return super().preprocessing() | {"side": self.side, "processor": own}
+
+    def examples(self, rows: int, width: int) -> dict[str, Array]:
+        if self.columns:
+            return {"tokens": random_positions(len(self._tokenizer), rows, width)}
+        shape = rows, self.side, self.side, 3
+        return {"pixels": 255 * np.random.default_rng(rows).random(shape, np.float32)}
 
     def use_device(self, name: str) -> None:
         best = "cuda" if torch.cuda.is_available() else "cpu"
@@ -139,6 +153,34 @@ class Pretrained:
             on_device = (torch.from_numpy(inputs[rows]).to(self.device) for rows in batches)
             features = torch.cat([backbone(batch) for batch in on_device])
         return features.cpu().numpy()[np.concatenate(batches).argsort()]
+
+    def encode_all(self, raw: Raw, key: str, effort: Effort) -> Array:
+        if not self.frozen:
+            return cached_array("encoded", key, lambda: self._encoded_blocks(raw, effort))[0]
+
+        def computed(blocks: Iterator[Raw]) -> Iterator[tuple[Array, float]]:
+            if not effort.workers:
+                return (self.timed(effort.device, block) for block in blocks)
+            encode = partial(_on_worker, json.dumps(asdict(self)), effort.device)
+            return effort.workers.map(encode, map(self._for_sending, blocks))
+
+        cache = sample_cache.SampleCache(digest(asdict(self)), self.columns, self.block)
+        features, seconds = cache.features(raw, computed, effort.on_block)
+        self.seconds += seconds
+        return scratch_array(np.array_split(features, 1 + len(features) // self.block))
+
+    def timed(self, device: str, raw: Raw) -> tuple[Array, float]:
+        self.use_device(device)
+        self.load()
+        began = time.perf_counter()
+        return self.encode(raw), time.perf_counter() - began
+
+    def _for_sending(self, raw: Raw) -> Raw:
+        """A worker need not see this machine's files."""
+        self.probe()
+        if raw.files is None:
+            return raw
+        return Raw(files=np.array([*map(sample_cache.content, raw.files)], object))
 
     def _batches(self, inputs: Array) -> Iterator[Integers]:
         """Texts of like length go together, the longest first, so that few tokens are padding."""
@@ -250,6 +292,15 @@ class Pretrained:
     @cached_property
     def _tokenizer(self) -> Any:
         return load(self.pinned, "AutoTokenizer")
+
+
+def _on_worker(settings: str, device: str, raw: Raw) -> tuple[Array, float]:
+    return _workers_encoder(settings).timed(device, raw)
+
+
+@lru_cache(1)
+def _workers_encoder(settings: str) -> Pretrained:
+    return Pretrained(**as_tuples(json.loads(settings)))
 
 
 def _as_bytes(images: Array | None) -> Array:

@@ -4,80 +4,83 @@ A model has a folder in the cache, with a file for each block of samples that wa
 Files are only added, so any number of processes can share the folder.
 """
 
-import functools
 import hashlib
-import json
-import time
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.data.corpus import as_tuples
-from surefoot.data.parts import Raw
-from surefoot.features.pretrained import Pretrained
+from surefoot.data.raw import Raw
 from surefoot.files.cache import cache_folder, digest
 from surefoot.files.npz import write_npz
-from surefoot.workers import has_workers, on_workers
+
+Compute = Callable[[Iterator[Raw]], Iterator[tuple[Floats, float]]]
+"""From blocks of samples to each one's features, and the seconds that they took."""
 
 
-def features_of(
-    encoder: Pretrained, raw: Raw, device: str, on_block: Callable[[], None]
-) -> tuple[Floats, float]:
-    """The features, and the seconds that computing them took, now or earlier."""
-    folder = cache_folder(f"features/{digest(asdict(encoder))}")
-    hashes, lengths = _hashes_and_lengths(encoder, raw)
-    keys, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-    features, seconds = np.empty((0, 0), np.float32), np.full(len(keys), np.nan)
+@dataclass(frozen=True)
+class SampleCache:
+    model: str
+    columns: tuple[str, ...]
+    """Those of text; none for images."""
+    block: int
 
-    def keep(places: Integers, found: Floats, seconds_each: float) -> None:
-        nonlocal features
-        if not features.size:
-            features = np.empty((len(keys), found.shape[1]), np.float32)
-        features[places], seconds[places] = found, seconds_each
+    def features(
+        self, raw: Raw, compute: Compute, on_block: Callable[[], None]
+    ) -> tuple[Floats, float]:
+        """The features, and the seconds that computing them took, now or earlier."""
+        folder = cache_folder(f"features/{self.model}")
+        hashes, lengths = self._hashes_and_lengths(raw)
+        keys, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+        features, seconds = np.empty((0, 0), np.float32), np.full(len(keys), np.nan)
 
-    for stored in _stored(folder, keys):
-        keep(*stored)
-    missing = np.flatnonzero(np.isnan(seconds))
-    # Texts of like length go together, so that little work is spent on padding.
-    missing = missing[np.lexsort((firsts[missing], lengths[firsts[missing]]))]
-    blocks = [missing[s : s + encoder.block] for s in range(0, len(missing), encoder.block)]
-    for _ in range(len(blocks), -(-len(raw) // encoder.block)):
-        on_block()
-    computed = _computed(encoder, (raw.take(firsts[block]) for block in blocks), device)
-    for block, (found, took) in zip(blocks, computed, strict=True):
-        each = took / len(block)
-        path = folder / f"{digest(keys[block])}.npz"
-        write_npz(path, keys=keys[block], features=found, seconds=np.array(each))
-        keep(block, found, each)
-        on_block()
-    return features[inverse], float(seconds.sum())
+        def keep(places: Integers, found: Floats, seconds_each: float) -> None:
+            nonlocal features
+            if not features.size:
+                features = np.empty((len(keys), found.shape[1]), np.float32)
+            features[places], seconds[places] = found, seconds_each
+
+        for stored in _stored(folder, keys):
+            keep(*stored)
+        missing = np.flatnonzero(np.isnan(seconds))
+        # Texts of like length go together, so that little work is spent on padding.
+        missing = missing[np.lexsort((firsts[missing], lengths[firsts[missing]]))]
+        blocks = [missing[s : s + self.block] for s in range(0, len(missing), self.block)]
+        for _ in range(len(blocks), -(-len(raw) // self.block)):
+            on_block()
+        computed = compute(raw.take(firsts[block]) for block in blocks)
+        for block, (found, took) in zip(blocks, computed, strict=True):
+            each = took / len(block)
+            path = folder / f"{digest(keys[block])}.npz"
+            write_npz(path, keys=keys[block], features=found, seconds=np.array(each))
+            keep(block, found, each)
+            on_block()
+        return features[inverse], float(seconds.sum())
+
+    def _hashes_and_lengths(self, raw: Raw) -> tuple[Array, Integers]:
+        """Only texts have a length."""
+        hashes, lengths = [], []
+        for block in raw.blocks(self.block):
+            if self.columns:
+                contents = (
+                    text.encode(errors="surrogatepass") for text in block.texts(self.columns)
+                )
+            elif block.files is not None:
+                contents = (content(file) for file in block.files)
+            else:
+                assert block.array is not None
+                contents = (f"{x.dtype}{x.shape}".encode() + x.tobytes() for x in block.array)
+            for own in contents:
+                hashes.append(hashlib.sha256(own).digest()[:16])
+                lengths.append(len(own) if self.columns else 0)
+        return np.array(hashes, "S16"), np.array(lengths)
 
 
-def _hashes_and_lengths(encoder: Pretrained, raw: Raw) -> tuple[Array, Integers]:
-    """Only texts have a length."""
-    hashes, lengths = [], []
-    for block in raw.blocks(encoder.block):
-        if encoder.columns:
-            contents = (
-                text.encode(errors="surrogatepass") for text in block.texts(encoder.columns)
-            )
-        elif block.files is not None:
-            contents = (_content(file) for file in block.files)
-        else:
-            assert block.array is not None
-            contents = (f"{x.dtype}{x.shape}".encode() + x.tobytes() for x in block.array)
-        for content in contents:
-            hashes.append(hashlib.sha256(content).digest()[:16])
-            lengths.append(len(content) if encoder.columns else 0)
-    return np.array(hashes, "S16"), np.array(lengths)
-
-
-def _content(file: str | bytes) -> bytes:
+def content(file: str | bytes) -> bytes:
     return Path(file).read_bytes() if isinstance(file, str) else file
 
 
@@ -90,36 +93,3 @@ def _stored(folder: Path, keys: Array) -> Iterator[tuple[Integers, Floats, float
             places = np.searchsorted(keys, own := file["keys"]).clip(max=len(keys) - 1)
             if (is_wanted := keys[places] == own).any():
                 yield places[is_wanted], file["features"][is_wanted], float(file["seconds"])
-
-
-def _computed(
-    encoder: Pretrained, blocks: Iterator[Raw], device: str
-) -> Iterator[tuple[Floats, float]]:
-    if not has_workers():
-        return (_timed(encoder, device, block) for block in blocks)
-    return on_workers(
-        functools.partial(_on_worker, json.dumps(asdict(encoder)), device),
-        (_for_sending(encoder, block) for block in blocks),
-    )
-
-
-def _timed(encoder: Pretrained, device: str, raw: Raw) -> tuple[Floats, float]:
-    encoder.use_device(device)
-    encoder.load()
-    began = time.perf_counter()
-    return encoder.encode(raw), time.perf_counter() - began
-
-
-def _for_sending(encoder: Pretrained, raw: Raw) -> Raw:
-    """A worker need not see this machine's files."""
-    encoder.probe()
-    return raw if raw.files is None else Raw(files=np.array([*map(_content, raw.files)], object))
-
-
-def _on_worker(settings: str, device: str, raw: Raw) -> tuple[Floats, float]:
-    return _timed(_workers_encoder(settings), device, raw)
-
-
-@functools.lru_cache(1)
-def _workers_encoder(settings: str) -> Pretrained:
-    return Pretrained(**as_tuples(json.loads(settings)))

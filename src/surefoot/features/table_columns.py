@@ -5,13 +5,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from surefoot.arrays import Array, Floats
 from surefoot.data.corpus import Columns, as_tuples
-from surefoot.data.parts import Raw
+from surefoot.data.encoder import Encoder
+from surefoot.data.raw import Raw
 from surefoot.errors import InputError, listing
 from surefoot.features.terms import PADDING, Terms
 from surefoot.files.cells import MISSING
@@ -37,7 +38,7 @@ _USUAL_SHARES = {_BEYOND: 0.1}
 
 
 @dataclass(frozen=True)
-class TableFeatures:
+class TableFeatures(Encoder):
     """The encoder of tables.
 
     A number becomes one ramp for each stretch between two quantiles, so that neither its scale nor
@@ -45,7 +46,7 @@ class TableFeatures:
     that training saw twice; any other level raises none. Text becomes a flag for each common term.
     """
 
-    block: ClassVar[int] = 2048
+    block = 2048
     numbers: dict[str, dict[str, Any]]
     categories: dict[str, list[str]]
     terms: dict[str, Any] | None
@@ -85,6 +86,20 @@ class TableFeatures:
             ],
             [_flags(terms.encode(raw), terms.size)] if terms else [],
         )
+
+    def spread(self, values: Array) -> Floats:
+        """The own spread of flags and ramps would make the rare ones huge."""
+        is_flag = (values.min(axis=0) >= 0) & (values.max(axis=0) <= 1)
+        return np.where(is_flag, 0.5, super().spread(values))
+
+    def strange_cells(self, raw: Raw) -> Iterator[tuple[str, str, Array]]:
+        for name, levels in self.categories.items():
+            yield _UNKNOWN, name, level_positions(raw.cells[name], levels) == PADDING
+        for name, about in self.numbers.items():
+            values, edges = raw.numbers[name], about["edges"]
+            yield _BEYOND, name, (values < edges[0]) | (values > edges[-1])
+            if not about["flags_empty"]:
+                yield _MISSING, name, np.isnan(values)
 
     @functools.cached_property
     def text_encoder(self) -> Terms | None:
@@ -163,15 +178,15 @@ def _flags(positions: Array, count: int) -> Array:
 class StrangeCells:
     """Counts them over the blocks of a table."""
 
-    def __init__(self, features: TableFeatures) -> None:
-        self._features = features
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
         self._rows = 0
         self._counts = Counter[tuple[str, str]]()
         self._examples: dict[tuple[str, str], str] = {}
 
     def add(self, raw: Raw) -> None:
         self._rows += len(raw)
-        for kind, column, is_strange in self._find(raw):
+        for kind, column, is_strange in self._encoder.strange_cells(raw):
             if is_strange.any():
                 self._counts[kind, column] += int(is_strange.sum())
                 self._examples.setdefault((kind, column), raw.cells[column][is_strange.argmax()])
@@ -186,12 +201,3 @@ class StrangeCells:
             ]
             if places:
                 yield f"{kind}: {listing(places, 4)}. {fix}"
-
-    def _find(self, raw: Raw) -> Iterator[tuple[str, str, Array]]:
-        for name, levels in self._features.categories.items():
-            yield _UNKNOWN, name, level_positions(raw.cells[name], levels) == PADDING
-        for name, about in self._features.numbers.items():
-            values, edges = raw.numbers[name], about["edges"]
-            yield _BEYOND, name, (values < edges[0]) | (values > edges[-1])
-            if not about["flags_empty"]:
-                yield _MISSING, name, np.isnan(values)

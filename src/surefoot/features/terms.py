@@ -7,12 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, repeat
-from typing import ClassVar
 
 import numpy as np
 
 from surefoot.arrays import Array
-from surefoot.data.parts import Raw
+from surefoot.data.encoder import Encoder
+from surefoot.data.raw import Raw
 from surefoot.decisions.unfamiliar import UNKNOWN_TERM
 from surefoot.privacy import checksum, fewest_to_spell_out
 
@@ -34,7 +34,7 @@ _COMMON_IN_ENGLISH = frozenset(
 
 
 @dataclass(frozen=True)
-class Terms:
+class Terms(Encoder):
     """The encoder that gives each text's terms as positions in a vocabulary.
 
     Only common terms are in it. A rare one could be someone's name, so all others share some
@@ -42,7 +42,7 @@ class Terms:
     `UNKNOWN_TERM`.
     """
 
-    block: ClassVar[int] = 1024
+    block = 1024
     columns: tuple[str, ...]
     vocabulary: tuple[str, ...]
     width: int
@@ -87,8 +87,11 @@ class Terms:
         return len(self.vocabulary) + sum(self.shared)
 
     @property
+    def spelled_out(self) -> int:
+        return len(self.vocabulary)
+
+    @property
     def are_pieces(self) -> Array:
-        """For each position."""
         return np.append([*map(_is_piece, self.vocabulary)], np.repeat([0, 1], self.shared)) > 0
 
     def encode(self, raw: Raw) -> Array:
@@ -101,6 +104,11 @@ class Terms:
             positions[row, : len(found)] = found
         return positions
 
+    def examples(self, rows: int, width: int) -> dict[str, Array]:
+        positions = random_positions(self.size, rows, width)
+        positions[1:, width // 2] = UNKNOWN_TERM
+        return {"terms": positions}
+
     def _shared_place(self, term: str) -> int:
         words, pieces = self.shared
         first, count = (words, pieces) if _is_piece(term) else (0, words)
@@ -109,6 +117,13 @@ class Terms:
     @functools.cached_property
     def _positions(self) -> dict[str, int]:
         return {term: position for position, term in enumerate(self.vocabulary)}
+
+
+def random_positions(known: int, rows: int, width: int) -> Array:
+    """All rows but the first are half padding."""
+    positions = np.random.default_rng(rows).integers(max(1, known), size=(rows, width), dtype="i4")
+    positions[1:, width // 2 :] = PADDING
+    return positions
 
 
 def terms(text: str, version: int = 1) -> Iterable[str]:

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from surefoot.arrays import Array
 from surefoot.data.corpus import Columns
-from surefoot.data.parts import Raw
+from surefoot.data.encoder import Effort, Encoder
+from surefoot.data.raw import Raw
 from surefoot.features.table_columns import TableFeatures, level_positions
 from surefoot.features.terms import Terms
+from surefoot.files.array_cache import scratch_array
 
 UNKNOWN_LEVEL = 256
 """The code of a category that training did not see twice. No column has so many levels."""
@@ -55,8 +57,15 @@ class TableViews(TableFeatures):
             "smooth": slice(codes + numbers, None),
         }
 
+    @property
+    def code_columns(self) -> int:
+        return len(self.categories)
+
+    def examples(self, rows: int, width: int) -> dict[str, Array]:
+        return {"features": self.encode(self.made_up_rows(rows))}
+
     def made_up_rows(self, count: int) -> Raw:
-        """Rows within the ranges of training, on which to try a model."""
+        """Within the ranges of training."""
         random = np.random.default_rng(count)
         numbers = {n: random.choice(about["edges"], count) for n, about in self.numbers.items()}
         cells = {n: random.choice([*levels, ""], count) for n, levels in self.categories.items()}
@@ -87,12 +96,12 @@ class TableViews(TableFeatures):
 
 
 @dataclass(frozen=True)
-class TextViews:
+class TextViews(Encoder):
     """A text as the positions of its terms, and then a pretrained model's features."""
 
-    block: ClassVar[int] = 512
+    block = 512
     terms: Terms
-    pretrained: Any
+    pretrained: Encoder
 
     @property
     def views(self) -> dict[str, slice]:
@@ -101,3 +110,27 @@ class TextViews:
     def encode(self, raw: Raw, features: Array | None = None) -> Array:
         features = self.pretrained.encode(raw) if features is None else features
         return np.concatenate([self.terms.encode(raw), features], axis=1, dtype=np.float32)
+
+    def encode_all(self, raw: Raw, key: str, effort: Effort) -> Array:
+        features = self.pretrained.encode_all(raw, key, effort)
+        blocks = np.array_split(np.arange(len(features)), 1 + len(features) // self.block)
+        return scratch_array(self.encode(raw.take(rows), features[rows]) for rows in blocks)
+
+    def view(self, name: str, inputs: Array) -> tuple[Encoder, Array]:
+        inputs = inputs[:, self.views[name]]
+        return (
+            (self.terms, inputs.astype(np.int32)) if name == "terms" else (self.pretrained, inputs)
+        )
+
+    @property
+    def pretrained_part(self) -> Any:
+        return self.pretrained
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": "TextViews"} | {name: own.to_dict() for name, own in vars(self).items()}
+
+    def preprocessing(self) -> dict[str, Any]:
+        return self.to_dict() | {"pretrained": self.pretrained.preprocessing()}
+
+    def examples(self, rows: int, width: int) -> dict[str, Array]:
+        return self.terms.examples(rows, self.terms.width) | self.pretrained.examples(rows, width)

@@ -11,13 +11,12 @@ from torch import Tensor
 
 from surefoot.calibration.accumulator import Accumulator
 from surefoot.calibration.audit import Audit
+from surefoot.calibration.metrics import EACH_ROUND
 from surefoot.errors import InputError, shown
 from surefoot.files.atomic import json_text, write_json_lines
 from surefoot.integrations.ranks import Layout
 from surefoot.integrations.tracker import RoundTracker
 from surefoot.runs import layout as files
-
-METRICS = ("accuracy", "ece", "mce", "ks", "cece", "nll", "brier")
 
 
 def merged(name: str, own: Any, layout: Layout) -> Accumulator:
@@ -35,7 +34,7 @@ def merged(name: str, own: Any, layout: Layout) -> Accumulator:
 def note_audit(tracker: RoundTracker, split: str, audit: Audit) -> None:
     # Through JSON, so that a checkpoint holds plain values only.
     plain = json.loads(json_text(replace(audit, per_class=[], risk_coverage=[]).to_dict()))
-    tracker.facts[split] = {name: plain[name] for name in METRICS}
+    tracker.facts[split] = {name: plain[name] for name in EACH_ROUND}
     tracker.latest[split] = {"round": tracker.index, **plain}
 
 

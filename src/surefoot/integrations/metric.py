@@ -9,18 +9,10 @@ from torchmetrics import Metric
 
 from surefoot import metrics
 from surefoot.calibration.accumulator import Accumulator
+from surefoot.calibration.metrics import METRICS
 from surefoot.errors import InputError, suggest
 from surefoot.integrations.history import merged
 from surefoot.integrations.ranks import Layout, process_group
-
-# An audit holds these under `binary`, by other names.
-_OF_EVENT = {
-    "event_ece": "ece",
-    "event_brier": "brier",
-    "observed_expected": "observed_expected",
-    "calibration_slope": "slope",
-    "calibration_intercept": "intercept",
-}
 
 
 class CalibrationMetric(Metric):
@@ -94,14 +86,8 @@ class CalibrationMetric(Metric):
     def compute(self) -> Tensor:
         """The metric of all batches so far, on all ranks."""
         everyone = Layout(1, 1, False, *(process_group() or ()))
-        result = merged(self._name, self._seen, everyone).result()
-        if self._name not in _OF_EVENT:
-            value = getattr(result, self._name)
-        elif result.binary is None:
-            raise InputError(f"{self._name} is for two classes. Use a metric such as ece.")
-        else:
-            value = result.binary[_OF_EVENT[self._name]]
-        return torch.tensor(float("nan") if value is None else value, device=self.device)
+        summed = merged(self._name, self._seen, everyone)._summed()
+        return torch.tensor(METRICS[self._name](summed), device=self.device)
 
     def reset(self) -> None:
         """Forget every batch."""

@@ -37,12 +37,15 @@ class Votes:
     rows: Integers
     annotators: Integers
     labels: Integers
+    confidence: Floats | None = None
+    """As the source stated it, from 0 to 1; NaN where it stated none."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def take(self, which: Array) -> "Votes":
-        return Votes(self.rows[which], self.annotators[which], self.labels[which])
+        stated = None if self.confidence is None else self.confidence[which]
+        return Votes(self.rows[which], self.annotators[which], self.labels[which], stated)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,9 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats
 from surefoot.data.corpus import Corpus
+from surefoot.data.encoder import Encoder
 from surefoot.data.samples import Samples, Split
-from surefoot.features.encoding import Encoder, Wanted, as_pretrained, in_view
-from surefoot.features.terms import Terms
-from surefoot.features.views import TableViews, TextViews
+from surefoot.features.encoding import Wanted, in_view
 from surefoot.labels.targets import Targets
 from surefoot.learners.blend_weights import MemberWeights
 from surefoot.learners.boosting import Boosting, ExtraTrees
@@ -52,14 +51,14 @@ class Member:
 
 def members_for(train: Samples) -> list[Member]:
     encoder, rows = train.part.encoder, len(train)
-    if isinstance(encoder, TextViews):
+    if "terms" in encoder.views:
         return [Member("linear", "terms"), Member("linear", "features")]
-    if isinstance(encoder, Terms):
+    if encoder.are_pieces is not None:
         return [Member("linear", "terms")]
-    is_table = isinstance(encoder, TableViews)
+    is_table = "codes" in encoder.views
     is_narrow = prod(train.part.inputs.shape[1:]) <= _MOST_COLUMNS_FOR_TREES
     suits_trees = train.targets.classes <= _MOST_CLASSES_FOR_TREES and (
-        is_table or (is_narrow and not as_pretrained(encoder))
+        is_table or (is_narrow and not encoder.pretrained_part)
     )
     candidates = [
         ("boosting", None, suits_trees),
@@ -181,19 +180,19 @@ class Blend(Learner):
                 n.removeprefix(prefix): a for n, a in stored.arrays.items() if n.startswith(prefix)
             }
             about = member["model"] | {"classes": stored.about["classes"], "model_is_users": False}
-            model = _KINDS[member["kind"]].load(Stored(stored.path, arrays, about, None))
+            model = _KINDS[member["kind"]].load(Stored(stored.path, arrays, about, Encoder()))
             members.append(
                 Weighted(**member | {"model": model, "columns": tuple(member["columns"])})
             )
         return BlendModel(tuple(stored.about["sample_shape"]), members)
 
-    def for_saving(self, encoder: Encoder | None, model: Model) -> tuple[Encoder | None, Model]:
+    def for_saving(self, encoder: Encoder, model: Model) -> tuple[Encoder, Model]:
         """A text model with one member needs only that member's encoder."""
         assert isinstance(model, BlendModel)
-        if not isinstance(encoder, TextViews) or len(model.members) > 1:
+        if "terms" not in encoder.views or len(model.members) > 1:
             return encoder, model
         alone = replace(model.members[0], columns=(None, None))
-        own = encoder.terms if alone.takes_terms else encoder.pretrained
+        own = encoder.view("terms" if alone.takes_terms else "features", np.empty((0, 0)))[0]
         return own, BlendModel(alone.model.sample_shape, [alone])
 
     def _members(self, train: Samples) -> list[Member]:
@@ -258,7 +257,7 @@ class Blend(Learner):
         return _KINDS[member.kind](LearnerOptions.model_construct(**shared | own))
 
     def _context(self, member: Member, context: Context, chosen: dict[str, Any]) -> Context:
-        return Context(context.progress, f"{context.title}: {member.name}", chosen=chosen)
+        return context.for_step(f"{context.title}: {member.name}", chosen)
 
 
 class QuickBlend(Blend):
@@ -280,7 +279,7 @@ class QuickBlend(Blend):
 
 
 def _weighted(member: Member, model: Model, factor: float, train: Samples) -> Weighted:
-    columns = getattr(train.part.encoder, "views", {}).get(member.view, slice(None))
+    columns = train.part.encoder.views.get(member.view or "", slice(None))
     takes_terms = member.view == "terms"
     return Weighted(member.kind, model, (columns.start, columns.stop), takes_terms, factor)
 

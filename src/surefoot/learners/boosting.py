@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from surefoot.arrays import Array, Floats
 from surefoot.data.samples import Samples
 from surefoot.features.encoding import Wanted, in_view
-from surefoot.features.views import UNKNOWN_LEVEL, TableViews
+from surefoot.features.views import UNKNOWN_LEVEL
 from surefoot.files.array_cache import gather
 from surefoot.labels.targets import Targets
 from surefoot.learners.cross_prediction import tuning_folds
@@ -144,8 +144,7 @@ def _has_a_split(train: Samples) -> bool:
 def _dataset(train: Samples) -> Any:
     import lightgbm
 
-    encoder = train.part.encoder
-    categories = list(range(len(encoder.categories))) if isinstance(encoder, TableViews) else []
+    categories = list(range(train.part.encoder.code_columns))
     rows = _rows(in_view(train, "codes"))
     return lightgbm.Dataset(rows, np.arange(len(rows)), categorical_feature=categories)
 

@@ -22,7 +22,6 @@ from surefoot.files.npz import read_npz, write_npz
 from surefoot.learners.learner import Context, Learner, learner_for, logits_of
 from surefoot.learners.options import LearnerOptions
 from surefoot.progress import Progress
-from surefoot.workers import has_workers, on_workers
 
 _ENOUGH_TO_TUNE = 1500
 _ONE_AT_A_TIME = threading.RLock()
@@ -40,9 +39,9 @@ def cross_predict(
     tasks = [_Task(learner, split, context.chosen, mirror) for split in splits]
     paths, progress, found = [task.path() for task in tasks], context.progress, list[Floats]()
     missing = {p: task for p, task in zip(paths, tasks, strict=True) if not p.exists()}
-    if missing and has_workers():
+    if missing and context.workers:
         with progress.stage(f"{context.title} on workers", len(missing), unit="folds"):
-            results = on_workers(_Task.on_worker, missing.values())
+            results = context.workers.map(_Task.on_worker, missing.values())
             for path, logits in zip(missing, results, strict=True):
                 write_npz(path, logits=logits)
                 progress.step()
@@ -78,13 +77,13 @@ def tuned(learner: Learner, train: Samples, context: Context) -> dict[str, Any]:
     return chosen
 
 
-def held_out_log_probs(samples: Samples, options: LearnerOptions, progress: Progress) -> Floats:
+def held_out_log_probs(samples: Samples, options: LearnerOptions, context: Context) -> Floats:
     """From the folds that the `cscore_` options describe."""
     folds = make_folds(
         samples.labels, options.cscore_folds, options.seed, options.cscore_repeats, samples.groups
     )
     splits, learner = [*map(samples.split, folds)], learner_for(options.of_folds())
-    return by_row(splits, cross_predict(learner, splits, Context(progress, "C-scores")))[1]
+    return by_row(splits, cross_predict(learner, splits, context))[1]
 
 
 def tuning_folds(train: Samples, seed: int) -> list[Fold]:

@@ -13,9 +13,9 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats
 from surefoot.data.corpus import Corpus
+from surefoot.data.encoder import Encoder
 from surefoot.data.samples import Samples, Split
-from surefoot.features.encoding import Encoder, Wanted
-from surefoot.features.table_columns import TableFeatures
+from surefoot.features.encoding import Wanted
 from surefoot.files.array_cache import gather
 from surefoot.learners.options import LEARNERS, LearnerOptions
 from surefoot.options.plugins import Estimator
@@ -23,6 +23,7 @@ from surefoot.progress import Progress
 from surefoot.selection.policy import Round
 from surefoot.selection.scores import ScoreTable
 from surefoot.selection.selector import describe_pool, history_entry
+from surefoot.workers import Workers
 
 _VALUES_FOR_STATISTICS = 1 << 22
 
@@ -68,6 +69,12 @@ class Context:
     """An earlier fit's `chosen`, to be taken as it is."""
     splits: list[Split] = field(default_factory=list)
     """Those that validate a cross-fitted run."""
+    workers: Workers | None = None
+    """Where to train folds."""
+
+    def for_step(self, title: str, chosen: Mapping[str, Any] | None = None) -> "Context":
+        """For other fits than the one that this describes."""
+        return Context(self.progress, title, chosen=chosen or {}, workers=self.workers)
 
 
 @dataclass(frozen=True)
@@ -100,7 +107,7 @@ class Stored:
     path: Path
     arrays: Mapping[str, Array]
     about: Mapping[str, Any]
-    encoder: Encoder | None
+    encoder: Encoder
     given: Any = None
     """The user's own model function."""
     device: str = "cpu"
@@ -108,6 +115,9 @@ class Stored:
 
 class Learner:
     """Fits samples to their targets. A subclass needs `fit`, `load`, and a line in `LEARNERS`."""
+
+    trains_in_rounds = False
+    how_to_improve = "Try another `model`."
 
     def __init__(self, options: LearnerOptions) -> None:
         self.options = options
@@ -131,7 +141,7 @@ class Learner:
         """The learner whose cross-predictions the label estimate starts from."""
         return type(self)(self.options.model_copy(update={"label_smoothing": 0.0}))
 
-    def for_saving(self, encoder: Encoder | None, model: Model) -> tuple[Encoder | None, Model]:
+    def for_saving(self, encoder: Encoder, model: Model) -> tuple[Encoder, Model]:
         return encoder, model
 
     def wanted(self, kind: str) -> Wanted:
@@ -199,10 +209,7 @@ def mean_and_spread(samples: Samples) -> tuple[Floats, Floats]:
     """Of each channel or feature, for standardizing it."""
     values = evenly_sampled(samples)
     values = values.reshape(-1, values.shape[-1])
-    spread = values.std(axis=0, dtype=np.float64)
-    if isinstance(samples.part.encoder, TableFeatures):
-        # A table's flags and ramps: their own spread would make the rare ones huge.
-        spread[(values.min(axis=0) >= 0) & (values.max(axis=0) <= 1)] = 0.5
+    spread = samples.part.encoder.spread(values)
     return values.mean(axis=0, dtype=np.float64), np.where(spread > 0, spread, 1)
 
 

@@ -16,8 +16,7 @@ from surefoot.calibration.scaling import Temperature
 from surefoot.data.samples import Samples
 from surefoot.data.splits import Fold
 from surefoot.errors import quietly
-from surefoot.features.encoding import as_pretrained, in_view
-from surefoot.features.terms import Terms
+from surefoot.features.encoding import in_view
 from surefoot.files.array_cache import gather
 from surefoot.labels.targets import Targets
 from surefoot.learners.cross_prediction import tuning_folds
@@ -55,14 +54,15 @@ class LinearModel:
     def untrained(cls, train: Samples) -> "LinearModel":
         """It knows how to scale its inputs, which takes no labels."""
         inputs, none = train.part.inputs, np.empty(0, np.float32)
-        if not isinstance(encoder := train.part.encoder, Terms):
+        if (pieces := train.part.encoder.are_pieces) is None:
             mean, spread = mean_and_spread(train)
-            if as_pretrained(encoder):  # its features share a scale, and some are all but constant
+            if train.part.encoder.pretrained_part:
+                # Its features share a scale, and some are all but constant.
                 spread = np.full_like(spread, np.sqrt(np.mean(spread**2)))
             return cls(inputs.shape[1:], none, mean, spread, none, none)
         terms = gather(inputs, train.rows)
         counts = np.bincount(terms[terms >= 0], minlength=1)
-        is_piece = np.append(encoder.are_pieces, False)[: len(counts)]
+        is_piece = np.append(pieces, False)[: len(counts)]
         rarity = np.where(counts > 0, np.log((1 + len(terms)) / (1 + counts)) + 1, 0)
         return cls(inputs.shape[1:], none, none, none, rarity.astype(np.float32), is_piece)
 
@@ -158,7 +158,7 @@ def features_of(model: LinearModel, samples: Samples) -> Matrix:
 
 def matrices(samples: Samples) -> list[Matrix]:
     """The samples as a linear model sees them: a dense or sparse matrix for each kind of input."""
-    views = getattr(samples.part.encoder, "views", {})
+    views = samples.part.encoder.views
     seen = [in_view(samples, name) for name in ("terms", "features", "smooth") if name in views]
     return [features_of(LinearModel.untrained(own), own)[:, :-1] for own in seen or [samples]]
 

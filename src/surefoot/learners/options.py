@@ -86,9 +86,14 @@ class ModelOptions(OptionGroup):
         return is_network(self.model)
 
     @property
+    def names_pretrained(self) -> str:
+        """The option that would name a pretrained model."""
+        return "model" if self.is_network else "encoder"
+
+    @property
     def pretrained(self) -> str | None:
         """The pretrained model's name on the hub, or its folder."""
-        name = str(self.model if self.is_network else self.encoder)
+        name = str(getattr(self, self.names_pretrained))
         return name.removeprefix(PRETRAINED) if name.startswith(PRETRAINED) else None
 
     def idle_rules(self) -> Iterator[IdleRule]:

@@ -21,7 +21,7 @@ from surefoot.decisions.settings import DecisionSettings
 from surefoot.decisions.shortfalls import limits_of
 from surefoot.decisions.stages import decided, passed_through, stage_from_dict
 from surefoot.errors import InputError, shown, warn
-from surefoot.features.encoding import as_pretrained, encoder_from_dict, encoder_to_dict
+from surefoot.features.encoding import encoder_from_dict
 from surefoot.features.hub import pin
 from surefoot.files.tensor_files import read_tensors, write_tensors
 from surefoot.learners.learner import Model, Stored, learner_class
@@ -106,10 +106,10 @@ class Classifier(Predictor):
 
     def doubt_scale(self, inputs: Array) -> None:
         inputs, spread = conformed(self.model.sample_shape, inputs), self.model.statistics()[1]
-        if inputs.ndim == 4 and not as_pretrained(self.encoder):
+        if inputs.ndim == 4 and not self.encoder.pretrained_part:
             ratio = float(inputs.std() / spread.mean())
             what, fix = "pixels", "on the same scale, such as 0 to 255, and not normalized"
-        elif self.encoder is None and len(inputs) >= ROWS_FOR_A_PATTERN:
+        elif self.reader.kind == "features" and len(inputs) >= ROWS_FOR_A_PATTERN:
             ratio = float(np.median(inputs.std(axis=0) / spread))
             what, fix = "features", "on the same scale"
         else:
@@ -204,7 +204,7 @@ def write_classifier(path: Path, classifier: Classifier, name: object) -> None:
         "sample_shape": classifier.model.sample_shape,
         "classes": classifier.classes,
         **classifier.reader.to_dict(),
-        "encoder": encoder_to_dict(classifier.encoder),
+        "encoder": classifier.encoder.to_dict(),
     }
     write_tensors(path, arrays, about | own | _stored_stages(classifier.stages))
 
@@ -224,7 +224,7 @@ def read_classifier(path: Path, given: Any = None, device: str = "cpu") -> Class
     """`given` is the user's own model function, or where the pretrained model is now."""
     arrays, about = read_tensors(path, IF_DAMAGED)
     encoder = encoder_from_dict(about["encoder"])
-    if pretrained := as_pretrained(getattr(encoder, "pretrained", encoder)):
+    if pretrained := encoder.pretrained_part:
         if given is not None:
             pretrained.name, given = _moved_to(given, pretrained.name, pretrained.version), None
         pretrained.use_device(device)

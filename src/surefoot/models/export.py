@@ -17,21 +17,17 @@ from scipy.special import softmax
 from torch import Tensor, nn
 
 from surefoot.arrays import Array, Floats
-from surefoot.data.parts import Raw
+from surefoot.data.encoder import Encoder
+from surefoot.data.raw import Raw
 from surefoot.decisions.costs import Costs
 from surefoot.decisions.settings import DecisionSettings
 from surefoot.decisions.stages import decided, passed_through
-from surefoot.decisions.unfamiliar import UNKNOWN_TERM
 from surefoot.errors import InputError, listing, warn
-from surefoot.features.encoding import as_pretrained, encoder_to_dict
 from surefoot.features.pretrained import Pretrained
-from surefoot.features.terms import PADDING, Terms
-from surefoot.features.views import TableViews, TextViews
 from surefoot.files.atomic import scratch_folder, write_bytes
 from surefoot.files.own_outputs import keeping
-from surefoot.learners.learner import Model
 from surefoot.models.classifier import Classifier, decision_stages
-from surefoot.models.export_stages import decide, flag, recalibrate
+from surefoot.models.export_flag import flag
 from surefoot.models.exported import FORMAT_VERSION, Photos, Tokens, decision_columns
 
 _TOLERANCE = 1e-3
@@ -41,10 +37,10 @@ _MOST_BYTES = 2_000_000_000
 class _Whole(nn.Module):
     def __init__(self, classifier: Classifier, settings: DecisionSettings) -> None:
         super().__init__()
-        pretrained = as_pretrained(getattr(classifier.encoder, "pretrained", classifier.encoder))
+        pretrained = classifier.encoder.pretrained_part
         self.backbone = pretrained.backbone if pretrained and pretrained.frozen else nn.Identity()
         self.model = classifier.model.in_torch()
-        self._stages = [stage.to_dict() for stage in classifier.stages]
+        self._stages = classifier.stages
         self.decisions = decision_stages(classifier, settings)
         self.decision_names = next(
             (s.decisions for s in self.decisions if isinstance(s, Costs)), []
@@ -63,11 +59,13 @@ class _Whole(nn.Module):
     def forward(self, samples: Tensor, tokens: Tensor | None = None) -> dict[str, Tensor]:
         inputs = self.encoded(samples, tokens)
         logits = self.model(inputs)
-        calibrated = reduce(recalibrate, self._stages, logits)
+        calibrated = reduce(lambda own, stage: stage.apply_in_torch(own), self._stages, logits)
         flags = flag(self.detector, self.false_alarms, inputs, logits) if self.detector else {}
-        decisions = decide(
-            self.decisions, calibrated.double().softmax(dim=1), flags.get("unfamiliar")
-        )
+        probs, decisions = calibrated.double().softmax(dim=1), dict[str, Tensor]()
+        for stage in self.decisions:
+            decisions |= stage.decide_in_torch(probs)
+        if flags and "abstain" in decisions:
+            decisions["abstain"] = decisions["abstain"] | flags["unfamiliar"]
         return {"probabilities": calibrated.softmax(dim=1), "logits": logits} | decisions | flags
 
 
@@ -80,7 +78,7 @@ def export_onnx(classifier: Classifier, out: Path, settings: DecisionSettings) -
     metadata = {
         "format_version": FORMAT_VERSION,
         "classes": classifier.classes,
-        "preprocessing": _preprocessing(classifier.encoder),
+        "preprocessing": encoder.preprocessing(),
         "reading": classifier.reader.to_dict() | {"pretrained": _without_transformers(encoder)},
         "stages": stages,
         "decisions": whole.decision_names,
@@ -158,41 +156,18 @@ def _trace(whole: _Whole, examples: dict[str, Tensor]) -> Any:
 
 def _examples(classifier: Classifier, rows: int, width: int) -> dict[str, Tensor]:
     """Each input by name, with random samples in its usual range."""
-    encoder, model = classifier.encoder, classifier.model
-    if isinstance(encoder, TextViews):
-        terms = _example(encoder.terms, model, rows, encoder.terms.width)
-        return dict([terms, _example(encoder.pretrained, model, rows, width)])
-    return dict([_example(encoder, model, rows, width)])
+    if not (examples := classifier.encoder.examples(rows, width)):
+        mean, spread = classifier.model.statistics()
+        noise = np.random.default_rng(rows).normal(size=(rows, *classifier.model.sample_shape))
+        examples = {
+            "pixels" if noise.ndim == 4 else "features": (mean + spread * noise).astype("f4")
+        }
+    return {name: torch.from_numpy(own) for name, own in examples.items()}
 
 
-def _example(encoder: Any, model: Model, rows: int, width: int) -> tuple[str, Tensor]:
-    if isinstance(encoder, TableViews):
-        return "features", torch.from_numpy(encoder.encode(encoder.made_up_rows(rows)))
-    random = torch.Generator().manual_seed(rows)
-    if isinstance(encoder, Pretrained) and not encoder.columns:
-        return "pixels", 255 * torch.rand(rows, encoder.side, encoder.side, 3, generator=random)
-    if isinstance(encoder, Pretrained | Terms):
-        is_bag = isinstance(encoder, Terms)
-        known = encoder.size if isinstance(encoder, Terms) else encoder.known_tokens
-        ids = torch.randint(max(1, known), (rows, width), generator=random, dtype=torch.int32)
-        ids[1:, width // 2 :] = PADDING
-        ids[1:, width // 2] = UNKNOWN_TERM if is_bag else PADDING
-        return "terms" if is_bag else "tokens", ids
-    noise = torch.randn(rows, *model.sample_shape, generator=random)
-    mean, spread = (torch.tensor(values, dtype=torch.float32) for values in model.statistics())
-    return "pixels" if noise.ndim == 4 else "features", mean + spread * noise
-
-
-def _preprocessing(encoder: Any) -> dict[str, Any]:
-    about = encoder_to_dict(encoder) or {"kind": "None"}
-    if isinstance(encoder, TextViews):
-        about["pretrained"] = _preprocessing(encoder.pretrained)
-    return {**about, **encoder.describe()} if isinstance(encoder, Pretrained) else about
-
-
-def _without_transformers(encoder: Any) -> dict[str, Any] | None:
+def _without_transformers(encoder: Encoder) -> dict[str, Any] | None:
     """A pretrained model's preprocessing as `Tokens` or `Photos`, if that agrees on probes."""
-    if not (pretrained := as_pretrained(getattr(encoder, "pretrained", encoder))):
+    if not (pretrained := encoder.pretrained_part):
         return None
     plain, probes = (_as_tokens if pretrained.columns else _as_photos)(pretrained)
     if plain and all(np.array_equal(plain.encode(p), pretrained.preprocess(p)) for p in probes):
@@ -215,7 +190,7 @@ def _as_tokens(pretrained: Pretrained) -> tuple[Tokens | None, list[Raw]]:
 
 
 def _as_photos(pretrained: Pretrained) -> tuple[Photos | None, list[Raw]]:
-    own, random = pretrained.describe()["processor"], np.random.default_rng(0)
+    own, random = pretrained.preprocessing()["processor"], np.random.default_rng(0)
     size, crop = own.get("size") or {}, own.get("do_center_crop") and own["crop_size"]["height"]
     resize: Any = size.get("shortest_edge") or (size.get("width"), size.get("height"))
     if own.get("crop_pct") and isinstance(resize, int):  # ConvNeXt and ResNet

@@ -6,19 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
 from surefoot.arrays import Array
 from surefoot.data.corpus import as_tuples
-from surefoot.data.parts import Raw
+from surefoot.data.encoder import Encoder
+from surefoot.data.raw import Raw
 from surefoot.data.readers.new_samples import Reader
 from surefoot.data.readers.pictures import ValueRange, from_array, in_threads, read_picture
 from surefoot.decisions.sets import SEPARATOR
 from surefoot.errors import InputError, check_format_version, shown
-from surefoot.features.encoding import Encoder, encoder_from_dict
+from surefoot.features.encoding import encoder_from_dict
 from surefoot.features.terms import PADDING
 from surefoot.features.views import TextViews
 from surefoot.models.predictor import Predictor, answer_columns, as_frame, conformed, stacked
@@ -118,8 +119,8 @@ class Exported(Predictor):
         if last.name in ("pixels", "features"):
             return {last.name: conformed(tuple(last.shape[1:]), inputs).astype(np.float32)}
         named, inputs = {}, inputs.astype(np.int32)
-        if isinstance(self.encoder, TextViews):
-            named["terms"], inputs = np.hsplit(inputs, [self.encoder.terms.width])
+        if terms := self.encoder.views.get("terms"):
+            named["terms"], inputs = np.hsplit(inputs, [terms.stop])
         longest = (inputs != PADDING).sum(axis=1).max()
         return named | {last.name: inputs[:, : max(2, longest)]}
 
@@ -139,10 +140,10 @@ def decision_columns(
 
 
 @dataclass(frozen=True)
-class Tokens:
+class Tokens(Encoder):
     """A pretrained text model's preprocessing. `tokenizer` is its tokenizer.json."""
 
-    block: ClassVar[int] = 512
+    block = 512
     columns: tuple[str, ...]
     tokenizer: str
     most_tokens: int
@@ -172,10 +173,10 @@ class Tokens:
 
 
 @dataclass(frozen=True)
-class Photos:
+class Photos(Encoder):
     """A pretrained image model's preprocessing: resize, crop the centre, and resize to `side`."""
 
-    block: ClassVar[int] = 64
+    block = 64
     resize: int | tuple[int, int]
     """The shorter side, or the width and the height."""
     resample: int
@@ -207,15 +208,15 @@ class Photos:
         return np.asarray(picture.resize((self.side, self.side)))
 
 
-def _encoder(preprocessing: dict[str, Any], pretrained: dict[str, Any] | None) -> Encoder | None:
+def _encoder(preprocessing: dict[str, Any], pretrained: dict[str, Any] | None) -> Encoder:
     kind = preprocessing["kind"]
     if kind not in ("Pretrained", "TextViews"):
-        return None if kind == "None" else encoder_from_dict(preprocessing)
+        return encoder_from_dict(None if kind == "None" else preprocessing)
     if pretrained is None:
         raise InputError(
             "Only Transformers knows how this model prepares a sample. Prepare its input with "
             "that, and give it to onnxruntime."
         )
     plain: Encoder = (Tokens if "tokenizer" in pretrained else Photos)(**as_tuples(pretrained))
-    terms: Any = encoder_from_dict(preprocessing.get("terms"))
+    terms: Any = preprocessing.get("terms") and encoder_from_dict(preprocessing["terms"])
     return TextViews(terms, plain) if terms else plain

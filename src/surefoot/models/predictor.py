@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from surefoot.arrays import Array, Floats
+from surefoot.data.encoder import Encoder
 from surefoot.data.readers.new_samples import Block, Reader
 from surefoot.errors import InputError, warn
-from surefoot.features.encoding import Encoder
-from surefoot.features.table_columns import StrangeCells, TableFeatures
+from surefoot.features.table_columns import StrangeCells
 
 if TYPE_CHECKING:
     import pandas
@@ -23,7 +23,7 @@ Columns: TypeAlias = dict[str, Array]
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictor:
     reader: Reader
-    encoder: Encoder | None
+    encoder: Encoder
 
     @property
     def classes(self) -> list[str]:
@@ -64,22 +64,17 @@ class Predictor:
         self, samples: Any, more: Callable[[Array, Floats], Columns] | None = None
     ) -> Iterator[tuple[Block, Columns]]:
         """Each block of samples with its outputs. `more` makes others from inputs and logits."""
-        encoder, is_first = self.encoder, True
-        strange = StrangeCells(encoder) if isinstance(encoder, TableFeatures) else None
+        encoder, strange, is_first = self.encoder, StrangeCells(self.encoder), True
         for block in self.reader.blocks(samples):
-            raw, parts = block.raw, []
-            for inputs in (
-                map(encoder.encode, raw.blocks(encoder.block)) if encoder else [raw.array]
-            ):
-                assert inputs is not None
+            parts = []
+            for inputs in map(encoder.encode, block.raw.blocks(encoder.block)):
                 if is_first:
                     self.doubt_scale(inputs[:256])
                 own, is_first = self.outputs(inputs), False
                 parts.append(own | more(inputs, own["logits"]) if more else own)
-            if strange:
-                strange.add(raw)
+            strange.add(block.raw)
             yield block, stacked(parts)
-        for note in strange.notes() if strange else ():
+        for note in strange.notes():
             warn(note)
 
 

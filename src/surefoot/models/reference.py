@@ -10,14 +10,14 @@ import numpy as np
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.predictions import Predictions
 from surefoot.data.corpus import Columns
-from surefoot.data.parts import Part, Raw
+from surefoot.data.encoder import Encoder
+from surefoot.data.parts import Part
+from surefoot.data.raw import Raw
 from surefoot.data.samples import Samples, Split
 from surefoot.decisions.drift import Histogram, bin_edges, bin_names, binned
 from surefoot.decisions.unfamiliar import Detector, Space, cells_of
-from surefoot.features.encoding import Encoder, as_pretrained, in_view
-from surefoot.features.table_columns import TableFeatures, level_positions
-from surefoot.features.terms import Terms
-from surefoot.features.views import TableViews, TextViews
+from surefoot.features.encoding import in_view
+from surefoot.features.table_columns import level_positions
 from surefoot.files.array_cache import gather
 from surefoot.files.tensor_files import write_tensors
 from surefoot.learners.learner import evenly_sampled, mean_and_spread
@@ -64,7 +64,7 @@ def make_reference(
     train: Samples,
     splits: list[Split],
     held_out: tuple[Integers, Predictions, Array],
-    saved: Encoder | None,
+    saved: Encoder,
     columns: Columns,
 ) -> Reference:
     """`held_out` has rows that the splits hold, their logits, and which of them carry promises.
@@ -72,9 +72,9 @@ def make_reference(
     Each is compared with its own split's training rows. `saved` is the model's encoder.
     """
     seen, (held, predictions, is_evidence) = train, held_out
-    if isinstance(train.part.encoder, TextViews) and not isinstance(saved, TextViews):
-        seen = in_view(train, "terms" if isinstance(saved, Terms) else "features")
-    pretrained = as_pretrained(getattr(saved, "pretrained", saved))
+    if not saved.views:  # a blend of text may have kept one member, and so one view
+        seen = in_view(train, "features" if saved.are_pieces is None else "terms")
+    pretrained = saved.pretrained_part
     is_frozen, space = bool(pretrained and pretrained.frozen), _space(seen, columns)
     order = generator(0, Stream.REFERENCE).permutation(len(train))
     sampled = seen.rows[np.sort(order[: _MOST_PRETRAINED_ROWS if is_frozen else _MOST_ROWS])]
@@ -140,30 +140,31 @@ def _numbers(raw: Raw, column: str) -> Floats:
 
 def _space(train: Samples, columns: Columns) -> Space:
     encoder, shape = train.part.encoder, train.part.inputs.shape[1:]
-    pretrained = as_pretrained(getattr(encoder, "pretrained", encoder))
-    if isinstance(encoder, Terms) or (pretrained and pretrained.columns and not pretrained.frozen):
+    pretrained = encoder.pretrained_part
+    pieces = encoder.are_pieces
+    if pieces is not None or (pretrained and pretrained.columns and not pretrained.frozen):
         terms = evenly_sampled(train)
         # The last place stands for every later one.
         counts = np.append(np.bincount(terms[terms >= 0]), 0)
         scale = np.log((1 + len(terms)) / (1 + counts)) + 1
-        if isinstance(encoder, Terms):
-            scale[np.flatnonzero(encoder.are_pieces[: len(counts) - 1])] *= _PIECE_WEIGHT
-        common = len(encoder.vocabulary) if isinstance(encoder, Terms) else None
+        if pieces is not None:
+            scale[np.flatnonzero(pieces[: len(counts) - 1])] *= _PIECE_WEIGHT
+        common = None if pieces is None else encoder.spelled_out
         return Space(0, np.empty(0, np.float32), _signed(scale), _WIDTH, True, common)
-    view = "features" if isinstance(encoder, TextViews) else "smooth"
-    start = encoder.views[view].start if isinstance(encoder, TextViews | TableViews) else 0
+    view = "features" if "features" in encoder.views else "smooth"
+    start = encoder.views.get(view, slice(0, None)).start
     shape = (*shape[:-1], shape[-1] - start)
     statistics = mean_and_spread(in_view(train, view))
     mean, spread = (np.broadcast_to(values, shape).ravel() for values in statistics)
     by_angle = bool(pretrained and pretrained.frozen)
     scale = np.full(len(mean), np.mean(spread**2) ** -0.5) if by_angle else 1 / spread
-    if isinstance(encoder, TableFeatures) and columns.dates:
+    if columns.dates:
         scale[_of_dates(encoder, train, columns)[start:]] = 0
     width = min(len(mean), _PRETRAINED_WIDTH if by_angle else _WIDTH)
     return Space(start, mean.astype(np.float32), _signed(scale), width, by_angle)
 
 
-def _of_dates(encoder: TableFeatures, train: Samples, columns: Columns) -> Array:
+def _of_dates(encoder: Encoder, train: Samples, columns: Columns) -> Array:
     """Which inputs come from a date. Every new row is later, and none the stranger for it."""
     twice = train.part.raw.take(train.rows[[0, 0]])
     ends = dict.fromkeys(columns.dates, np.array([-1e9, 1e9]))

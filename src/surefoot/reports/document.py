@@ -44,6 +44,8 @@ class Grid:
     """A cell's second line is its interval."""
     is_prose: bool = False
     """Whether the cells are words that may wrap, and not figures."""
+    is_unbroken: bool = False
+    """Whether the terminal shows every line whole, however wide."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Section:
     note: str = ""
     level: Literal["main", "minor", "folded"] = "main"
     in_terminal: bool = False
-    """The terminal shows only its findings and its grid."""
+    """The terminal shows only its words and its grid."""
 
 
 @dataclass(frozen=True)

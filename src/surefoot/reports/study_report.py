@@ -1,6 +1,7 @@
 """A study's report."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from surefoot.errors import counted
 from surefoot.reports import study_summary as words
@@ -9,7 +10,7 @@ from surefoot.reports.study_exhibits import exhibits_of
 from surefoot.reports.study_summary import Question, Record
 
 MOST_DRAWN = 60
-_MOST_NOTES = 20
+_FIRST_NOTES, _MOST_NOTES = 3, 20
 
 
 def study_report(
@@ -25,29 +26,26 @@ def study_report(
         cautions.append(f"{len(problems)} of its runs failed or diverged, and are in no mean.")
     sections = [Section(cautions=cautions)]
     for exhibit in exhibits:
+        own = Section(exhibit.heading, findings=[f"In {exhibit.file}."], in_terminal=True)
         if exhibit.kind == "table":
-            sections.append(
-                Section(exhibit.heading, grid=exhibit.table, note=" ".join(exhibit.notes))
-            )
+            table = replace(exhibit.table, is_unbroken=True)
+            sections.append(replace(own, findings=[*own.findings, *exhibit.notes], grid=table))
         else:
-            sections.append(
-                Section(exhibit.heading, figures=[exhibit.name], note=exhibit.departure)
-            )
+            sections.append(replace(own, figures=[exhibit.name], note=exhibit.departure))
+    verdicts = [f"{own['name']} {own['verdict']}: {own['text']}" for own in summary["claims"]]
+    sections.append(Section("Claims", findings=verdicts, in_terminal=True))
     sections += map(_claim, summary["claims"])
     for place, question in enumerate(questions):
         answer = words.answer(question) if len(questions) > 1 else []
-        sections += _results(question, summary, answer)
+        sections += _results(question, summary, answer, in_terminal=not exhibits)
         sections += _drawings(question, figures[place] if figures else {})
         sections.append(_runs(question, reported))
-    failures = [f"{r['arm']}, seed {r['seed']}: {r['state']}. {r['message']}" for r in problems]
     notes = [f"{note['text']} ({counted(note['runs'], 'run')})" for note in summary["notes"]]
     sections += [
-        Section("Runs without a result", cautions=failures),
-        Section(
-            "Cautions from the runs",
-            cautions=notes[:_MOST_NOTES],
-            note="The runs' own reports hold more." * (len(notes) > _MOST_NOTES),
-        ),
+        Section("Runs without a result", [*map(words.state_of, problems)], in_terminal=True),
+        Section("Cautions from the runs", notes[:_FIRST_NOTES], in_terminal=True),
+        Section("More cautions", notes[_FIRST_NOTES:_MOST_NOTES], level="folded"),
+        Section(findings=[f"Runs: {words.progress_words(counts)}."], in_terminal=True),
     ]
     opening = words.opening(questions[0]) if len(questions) == 1 else None
     return Report(summary["title"], opening, sections)
@@ -56,7 +54,7 @@ def study_report(
 def _claim(claim: Record) -> Section:
     lacking = claim["checks_without_arms"]
     return Section(
-        f"{claim['name']} {claim['verdict']}: {claim['text']}",
+        f"The checks of {claim['name']}",
         findings=[f"This study lacks the arms for {lacking} of the claim's checks."]
         * bool(lacking),
         grid=words.claim_table(claim),
@@ -64,7 +62,9 @@ def _claim(claim: Record) -> Section:
     )
 
 
-def _results(question: Question, summary: Record, answer: list[str]) -> Iterator[Section]:
+def _results(
+    question: Question, summary: Record, answer: list[str], *, in_terminal: bool
+) -> Iterator[Section]:
     shared, has_controls = words.common_options(question), question.arms[-1]["is_control"]
     note = (
         f"{'Controls aside, all' if has_controls else 'All'} arms have {shared}. " * bool(shared)
@@ -75,7 +75,11 @@ def _results(question: Question, summary: Record, answer: list[str]) -> Iterator
         + f"c-scores or a teacher. ★ marks the winner on validation. {question.footnote}"
     )
     yield Section(
-        question.name, findings=answer, grid=_numbered(question, question.shown), note=note
+        question.name,
+        findings=answer,
+        grid=_numbered(question, question.shown),
+        note=note,
+        in_terminal=in_terminal,
     )
     yield Section("More metrics", grid=_numbered(question, question.further), level="folded")
     yield Section(

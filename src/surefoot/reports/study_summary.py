@@ -128,6 +128,10 @@ def progress_words(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
 
 
+def state_of(run: Record) -> str:
+    return f"{run['arm']}, seed {run['seed']}: {run['state']}. {run['message'] or ''}".strip()
+
+
 def answer(question: Question) -> list[str]:
     if not question.ranking:
         return ["No arm has finished without a failure yet."]

@@ -19,6 +19,7 @@ from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.noise import Noise
 from surefoot.labels.tempering import temperature_for
 from surefoot.labels.unchecked import are_mistakes, noise_between
+from surefoot.learners.learner import learner_class
 from surefoot.recipe.options import Options
 from surefoot.runs.held_out import HeldOut
 
@@ -150,10 +151,9 @@ def _validation_audit(held: HeldOut, fitted: Fitted) -> Audit:
 
 def _cautions(options: Options, sample: Predictions) -> Iterator[str]:
     if sample.rows.correct.sum() <= np.bincount(sample.labels).max():
-        fix = "more `epochs` or another `lr`" if options.is_network else "another `model`"
         yield (
             "On validation the model does no better than always naming the commonest class. "
-            f"Try {fix}."
+            + learner_class(options.model).how_to_improve
         )
     if options.fits_noise and options.label_noise and not options.noisy_validation:
         yield (

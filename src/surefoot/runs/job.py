@@ -11,6 +11,7 @@ import numpy as np
 
 from surefoot.data.cautions import cautions
 from surefoot.data.corpus import Corpus, roles_in_words
+from surefoot.data.encoder import Effort
 from surefoot.data.readers.pictures import decoding_threads
 from surefoot.data.readers.sources import read_corpus
 from surefoot.data.rows import Rows, make_rows
@@ -20,7 +21,7 @@ from surefoot.errors import InputError, listing
 from surefoot.extras import install_hint, require_extra
 from surefoot.features.encoding import EncodedPart, Encoding
 from surefoot.features.hub import pin
-from surefoot.learners.learner import Learner, learner_for
+from surefoot.learners.learner import Context, Learner, learner_for
 from surefoot.learners.options import CONVOLUTIONAL, is_network
 from surefoot.options.declaring import MACHINE
 from surefoot.options.plugins import Estimator
@@ -32,7 +33,7 @@ from surefoot.runs.score_sources import planned_scores, stored_scores, upfront_c
 from surefoot.runs.validation import Validation, plan_validation
 from surefoot.selection.scores import ScoreTable
 from surefoot.shares import group_numbers
-from surefoot.workers import RANKS, has_workers
+from surefoot.workers import RANKS, Workers
 
 _SAMPLES = {"features": "rows of features", "table": "rows of a table", "text": "texts"}
 
@@ -52,6 +53,7 @@ class Job:
     for_review: bool = False
     source: str | None = None
     """The data's name or absolute path, where it has one."""
+    workers: Workers | None = None
 
     @property
     def learner(self) -> Learner:
@@ -61,6 +63,9 @@ class Job:
     def validation(self) -> Validation:
         is_quick = self.learner.is_quick(self.rows.corpus)
         return plan_validation(self.rows, self.options, is_quick=is_quick)
+
+    def context(self, progress: Progress, title: str = "Training") -> Context:
+        return Context(progress, title, workers=self.workers)
 
     def encode(self, progress: Progress, versions: Path | None = None) -> None:
         """Encode the inputs now and show how far that is. Otherwise their first use does it."""
@@ -72,7 +77,7 @@ class Job:
                     progress.stage(f"Encoding the {name} data", steps),
                     decoding_threads(self.options.threads),
                 ):
-                    part.encode(progress.step)
+                    part.encode(Effort(self.options.device, self.workers, progress.step))
 
     def description(self) -> list[str]:
         """How the data was read, in lines to print before any work is spent on it."""
@@ -231,13 +236,13 @@ def check_uses_workers(job: Job) -> None:
     options = job.options
     has_features = options.pretrained and not options.finetune
     has_folds = options.folds or options.needs_cscores or job.rows.has_checks_or_votes
-    if has_workers() and not (has_folds or has_features):
+    if job.workers and not (has_folds or has_features):
         raise InputError(
             "`scheduler` and `executor` have no effect on a run without folds, checks, votes, "
             "c-scores or a frozen pretrained model. Drop them. To share out one network, use "
             "torchrun."
         )
-    if RANKS.get() and not options.is_network:
+    if RANKS.get() and not job.learner.trains_in_rounds:
         raise InputError(
             f"torchrun shares out a network's batches, and `model={options.model}` is no network. "
             "Choose one as `model`, or start without torchrun and give `scheduler`."
@@ -283,7 +288,7 @@ def _notes_on_defaults(asked: Request, options: Options, corpus: Corpus) -> Iter
                 "The model reads the texts' terms alone. A pretrained encoder usually adds "
                 f"accuracy. {fix}"
             )
-    if not corpus.are_photos or ("model" if options.is_network else "encoder") in asked.stated:
+    if not corpus.are_photos or options.names_pretrained in asked.stated:
         return
     if not options.pretrained:
         yield (
@@ -291,10 +296,9 @@ def _notes_on_defaults(asked: Request, options: Options, corpus: Corpus) -> Iter
             f"{options.model}`. {install_hint('transformers')}"
         )
     else:
-        role = "the model is" if options.is_network else "the features come from"
         yield (
-            f"These are photos, so {role} the pretrained {options.pretrained}, fetched from "
-            "Hugging Face on first use. `model=small` trains a network from scratch."
+            f"These are photos, so the model builds on the pretrained {options.pretrained}, "
+            "fetched from Hugging Face on first use. `model=small` trains a network from scratch."
         )
 
 
@@ -306,12 +310,10 @@ def _check_models(options: Options, corpus: Corpus) -> None:
         if kind not in ("images", "text"):
             beside = listing((*corpus.columns.numbers, *corpus.columns.categories))
             fix = f", or remove the columns beside the text: {beside}" * bool(corpus.columns.texts)
-            name, instead = (
-                ("model", "Use `model=mlp`") if options.is_network else ("encoder", "Drop it")
-            )
+            name = options.names_pretrained
             raise InputError(
                 f"`{name}={getattr(options, name)}` takes images or text, and these samples are "
-                f"{_SAMPLES[kind]}. {instead}{fix}."
+                f"{_SAMPLES[kind]}. Drop it{fix}."
             )
         require_extra("transformers", "A pretrained model")
     for name in ("model", "cscore_model"):

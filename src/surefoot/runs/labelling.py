@@ -18,7 +18,7 @@ from surefoot.labels.checks import seem_unrelated
 from surefoot.labels.estimate import LabelEstimate, labels_of
 from surefoot.labels.targets import NO_LABEL, Targets
 from surefoot.learners.cross_prediction import by_row, cross_predict, tuned
-from surefoot.learners.learner import Context, Learner, learner_for
+from surefoot.learners.learner import Learner, learner_for
 from surefoot.learners.linear import matrices
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import fold_options
@@ -98,7 +98,7 @@ class Labeller:
         splits = [everyone.split(replace(f, is_hidden=f.is_hidden | ~has_label)) for f in folds]
         log_probs = np.zeros((len(everyone), everyone.targets.classes))
         if splits := [split for split in splits if split.train and split.held]:
-            context = Context(self._progress, "Cross-predicting")
+            context = self._job.context(self._progress, "Cross-predicting")
             context = replace(context, chosen=tuned(self._judge, everyone.take(has_label), context))
             mirror = "flip" in self._judge.options.augment
             rows, found = by_row(splits, cross_predict(self._judge, splits, context, mirror=mirror))

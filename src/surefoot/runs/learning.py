@@ -77,7 +77,7 @@ def learn(job: Job, context_for: ContextFor, progress: Progress) -> Learnt:
     stages, figures = figures_of(held_out, calibration.recalibrator, test, options.class_shares)
     figures["noise"] = describe_labels(rows, trained.estimate, held_out, calibration, test)
     figures["strong_column"] = without_strong_column(job, trained.splits, held_out, progress)
-    if not options.is_network:  # its one round is the whole fit
+    if not job.learner.trains_in_rounds:  # its one round is the whole fit
         trained.fit.history[-1] |= {
             "validation": point_metrics(held_out.predictions),
             "test": test and point_metrics(test),
@@ -118,7 +118,7 @@ def _train(
             _for_a_network(s, f, train, context) for s, f in zip(splits, plan.folds, strict=True)
         ]
         fit = learner.fit(train, replace(context, splits=splits))
-        chosen = Context(context.progress, "Validating", chosen=fit.chosen)
+        chosen = context.for_step("Validating", fit.chosen)
         logits = fit.held_out or cross_predict(learner, splits, chosen)
     return Trained(estimate, train, fit, splits, *by_row(splits, logits))
 

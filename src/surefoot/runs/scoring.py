@@ -1,6 +1,7 @@
 """`surefoot.score`: how hard each sample is, and which labels are probably wrong."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from surefoot.files.own_outputs import check_replaceable, mark_written
 from surefoot.files.table_writer import check_table_path, write_table
 from surefoot.labels.scores import Scores
 from surefoot.labels.targets import NO_LABEL
+from surefoot.learners.learner import learner_class
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.options import Options
@@ -24,7 +26,7 @@ from surefoot.reports.suspects import page_path, suspects_report
 from surefoot.runs.inspecting import copy_groups, sample_lines, shown_sample, unfamiliarity
 from surefoot.runs.job import Job, prepare, with_reachable_encoder
 from surefoot.runs.labelling import Labeller
-from surefoot.workers import using_workers
+from surefoot.workers import workers_of
 
 
 def score(
@@ -67,8 +69,9 @@ def score(
         job = with_reachable_encoder(prepare(data, asked, for_review=True), asked)
     for line in job.description():
         reporter.say(line)
-    rows, labeller = job.rows, Labeller.for_review(job, reporter, options)
-    with job.learner.machine(), using_workers(executor, scheduler):
+    with job.learner.machine(), workers_of(executor, scheduler) as workers:
+        job = replace(job, workers=workers)
+        rows, labeller = job.rows, Labeller.for_review(job, reporter, options)
         job.encode(reporter)
         estimate = labeller.estimate()
     found = estimate.suspects()
@@ -100,7 +103,7 @@ def _cautions(
     labels: Integers, guesses: Integers, suspect: Array, classes: tuple[str, ...], options: Options
 ) -> Iterator[str]:
     sizes = np.bincount(labels)
-    fix = f"Try {'more `epochs` or ' * options.is_network}another `model`."
+    fix = learner_class(options.model).how_to_improve
     if np.count_nonzero(guesses == labels) <= sizes.max():
         yield (
             "The models do no better than always naming the commonest class, so their scores say "

@@ -8,7 +8,6 @@ import numpy as np
 from surefoot.data.samples import Split
 from surefoot.features.encoding import Encoding
 from surefoot.learners.cross_prediction import by_row, cross_predict, tuned
-from surefoot.learners.learner import Context
 from surefoot.progress import Progress
 from surefoot.runs.held_out import HeldOut
 from surefoot.runs.job import Job
@@ -32,7 +31,7 @@ def without_strong_column(
         [np.isin(split.held.rows, held.rows[held.is_judged]).sum() for split in splits]
     )
     splits = [split.on(part) for split in splits[: 1 + np.searchsorted(judged, _ENOUGH)]]
-    context = Context(progress, f"Without {name!r}")
+    context = job.context(progress, f"Without {name!r}")
     context = replace(context, chosen=tuned(judge, splits[0].train, context))
     found, logits = by_row(splits, cross_predict(judge, splits, context))
     places = np.searchsorted(held.rows, found)

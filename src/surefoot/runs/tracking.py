@@ -74,7 +74,7 @@ class Tracking:
             yield on_round
             if self.is_on:
                 run = read_run(out)
-                if not job.options.is_network:  # its one round is the whole fit
+                if not job.learner.trains_in_rounds:  # its one round is the whole fit
                     on_round(run.history[-1])
                 for log in logs:
                     log(_of_result(run), run.history[-1]["steps"])

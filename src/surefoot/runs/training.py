@@ -41,7 +41,7 @@ from surefoot.runs.run import Run, finished_file, read_run, write_evidence, writ
 from surefoot.runs.score_sources import gather_rounds, record_round, upfront_cost
 from surefoot.runs.tracking import Callback, Tracking
 from surefoot.runs.upfront_scores import upfront_scores
-from surefoot.workers import using_workers
+from surefoot.workers import workers_of
 
 
 def train(
@@ -108,9 +108,9 @@ def train(
     for note in job.notes:
         warn(note)
     tracking = tracking.in_experiment(corpus.name)
-    with using_workers(executor, scheduler):
-        check_uses_workers(job)
-        run = make_run(replace(job, source=_source(data)), folder, reporter, tracking=tracking)
+    with workers_of(executor, scheduler) as workers:
+        check_uses_workers(job := replace(job, source=_source(data), workers=workers))
+        run = make_run(job, folder, reporter, tracking=tracking)
     for note in run.to_dict()["notes"]:
         if note not in job.notes:
             warn(note)
@@ -181,8 +181,8 @@ def _context(
         folder.write_history(history)
         on_round(history[-1])
 
-    return Context(
-        progress,
+    return replace(
+        job.context(progress),
         test=job.rows.test,
         scores=upfront_scores(job, train, machine["device"], progress),
         checkpoint=folder.path / layout.CHECKPOINT,

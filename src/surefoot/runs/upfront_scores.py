@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from surefoot.arrays import Array, Floats
-from surefoot.data.readers.pictures import Pixels
+from surefoot.data.encoder import Effort
 from surefoot.data.samples import Samples
 from surefoot.decisions.stages import passed_through
 from surefoot.errors import InputError, listing, shown
@@ -35,7 +35,7 @@ def upfront_scores(job: Job, train: Samples, device: str, progress: Progress) ->
             return ScoreTable.fixed(_teachers_scores(job.options.teacher, job, train, device), cost)
     if job.options.needs_cscores:
         score = loss if job.options.needs_reference else HELD_OUT[str(job.options.score)]
-        log_probs = held_out_log_probs(train, job.options, progress)
+        log_probs = held_out_log_probs(train, job.options, job.context(progress, "C-scores"))
         return ScoreTable.fixed(score(log_probs, train.labels), cost)
     return None
 
@@ -66,8 +66,10 @@ def _as_the_teacher_reads(teacher: Classifier, job: Job, device: str, out: Path)
     if unread or (part.cells is None) != (not known.columns.inputs):
         needs = f"the columns {listing(unread)}" if unread else known.kind
         raise InputError(f"The teacher in {shown(out)} takes {needs}, unlike this data. {fix}")
-    is_ready = isinstance(encoder, Pixels) and encoder.shape == part.inputs.shape[1:]
-    inputs = part.inputs if encoder is None or is_ready else encoded(encoder, part, device)
+    is_ready = not (encoder.pretrained_part or part.cells) and (
+        teacher.model.sample_shape == part.inputs.shape[1:]
+    )
+    inputs = part.inputs if is_ready else encoded(encoder, part, Effort(device, job.workers))
     if teacher.model.sample_shape != inputs.shape[1:]:
         raise InputError(
             f"The teacher in {shown(out)} takes samples of shape {teacher.model.sample_shape}, "

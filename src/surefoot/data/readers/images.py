@@ -10,7 +10,8 @@ import numpy as np
 
 from surefoot.arrays import Array
 from surefoot.data.corpus import LARGEST_SMALL_IMAGE, Corpus, split_of
-from surefoot.data.parts import Part, Raw
+from surefoot.data.parts import Part
+from surefoot.data.raw import Raw
 from surefoot.data.readers.pictures import Pixels, common_range, in_threads, is_picture, read_header
 from surefoot.errors import InputError, listing, shown
 from surefoot.files.array_cache import cached_array

@@ -8,7 +8,7 @@ from scipy.special import bdtr
 
 from surefoot.arrays import Array, Integers
 from surefoot.data.corpus import Columns
-from surefoot.data.parts import Raw
+from surefoot.data.raw import Raw
 from surefoot.files.cells import MISSING
 
 _FEWEST_ROWS, _MOST_QUOTED, _MOST_ROWS = 40, 500, 20_000

@@ -11,7 +11,8 @@ from PIL import Image
 from surefoot.arrays import Array
 from surefoot.data.corpus import Columns, Corpus, as_tuples, prefixed
 from surefoot.data.options import DataOptions, ReadingOptions
-from surefoot.data.parts import Part, Raw, joined_parts, row_ids
+from surefoot.data.parts import Part, joined_parts, row_ids
+from surefoot.data.raw import Raw
 from surefoot.data.readers import exports
 from surefoot.data.readers import published as named
 from surefoot.data.readers.image_paths import ImageFinder, path_column

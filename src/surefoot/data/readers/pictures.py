@@ -11,14 +11,16 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from surefoot.arrays import Array
-from surefoot.data.parts import Raw
+from surefoot.data.encoder import Effort, Encoder
+from surefoot.data.raw import Raw
 from surefoot.errors import InputError, shown
+from surefoot.files.array_cache import cached_array
 from surefoot.paths import user_path
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
@@ -40,10 +42,10 @@ ValueRange: TypeAlias = tuple[float, float] | None
 
 
 @dataclass(frozen=True)
-class Pixels:
+class Pixels(Encoder):
     """The encoder that brings images to one shape: height, width and channels."""
 
-    block: ClassVar[int] = 64
+    block = 64
     shape: tuple[int, ...]
     resizes_arrays: bool = False
     value_range: ValueRange = None
@@ -55,6 +57,9 @@ class Pixels:
         if raw.array.shape[1:] == self.shape or not self.resizes_arrays or raw.array.ndim != 4:
             return raw.array
         return np.stack([self._resize(image) for image in raw.array])
+
+    def encode_all(self, raw: Raw, key: str, effort: Effort) -> Array:
+        return cached_array("encoded", key, lambda: self._encoded_blocks(raw, effort))[0]
 
     def decode(self, file: Any) -> Array:
         with opened_picture(file, 2 * max(self.shape[:2]), self.value_range) as picture:

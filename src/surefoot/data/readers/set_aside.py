@@ -7,7 +7,7 @@ import numpy as np
 from surefoot.arrays import Array
 from surefoot.data.corpus import Columns, roles_in_words
 from surefoot.data.options import ReadingOptions
-from surefoot.data.parts import Raw
+from surefoot.data.raw import Raw
 from surefoot.data.readers.groups import (
     MOST_MEASURES,
     MOST_ROWS,

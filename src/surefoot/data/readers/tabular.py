@@ -10,7 +10,8 @@ from surefoot.arrays import Array
 from surefoot.calibration.classes import NO_NAME
 from surefoot.data.corpus import Columns, Corpus, roles_in_words, split_of
 from surefoot.data.options import ReadingOptions
-from surefoot.data.parts import Part, Raw, row_ids
+from surefoot.data.parts import Part, row_ids
+from surefoot.data.raw import Raw
 from surefoot.data.readers import exports
 from surefoot.data.readers.column_roles import column_numbers, tell_columns
 from surefoot.data.readers.image_paths import ImageFinder, path_column

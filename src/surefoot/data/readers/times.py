@@ -7,7 +7,7 @@ import numpy as np
 from surefoot import dates
 from surefoot.arrays import Array, Floats
 from surefoot.data.corpus import Columns
-from surefoot.data.parts import Raw
+from surefoot.data.raw import Raw
 from surefoot.data.readers.groups import NONE, ranks_of, words_of
 from surefoot.errors import InputError, suggest, warn
 from surefoot.files.cells import number

@@ -18,6 +18,9 @@ _MOST_PIXELS_TO_REFIT = 1 << 21
 
 
 class NetworkLearner(Learner):
+    trains_in_rounds = True
+    how_to_improve = "Try more `epochs`, another `lr` or another `model`."
+
     def fit(self, train: Samples, context: Context) -> Fit:
         from surefoot.learners.network.loop import train_network
         from surefoot.learners.network.machine import using_machine

@@ -14,7 +14,6 @@ from surefoot.arrays import Array, Floats, as_array
 from surefoot.data.samples import Samples
 from surefoot.errors import InputError, shown
 from surefoot.features.backbone import Backbone
-from surefoot.features.encoding import as_pretrained
 from surefoot.features.hub import Pinned
 from surefoot.files.cache import digest, file_digest, record_folder
 from surefoot.learners.learner import Stored, evenly_sampled, mean_and_spread
@@ -70,7 +69,7 @@ class Network(nn.Module):
 
     @classmethod
     def for_training(cls, train: Samples, options: NetworkOptions) -> "Network":
-        pretrained = as_pretrained(train.part.encoder)
+        pretrained = train.part.encoder.pretrained_part
         finetunes = pretrained.pinned if pretrained and options.finetune else None
         network = cls(options.model, train.part.inputs.shape[1:], train.targets.classes, finetunes)
         network.fit_preprocessing(train)
@@ -157,7 +156,7 @@ class NetworkModel:
 
 
 def load_network(stored: Stored) -> NetworkModel:
-    about, pretrained, name = stored.about, as_pretrained(stored.encoder), _stored_name(stored)
+    about, pretrained, name = stored.about, stored.encoder.pretrained_part, _stored_name(stored)
     finetunes = pretrained.pinned if pretrained and not pretrained.frozen else None
     with torch.random.fork_rng(devices=[]):
         network = Network(name, tuple(about["sample_shape"]), len(about["classes"]), finetunes)

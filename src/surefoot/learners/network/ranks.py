@@ -81,12 +81,11 @@ class Ranks:
         inputs: Any = part.inputs
         by_name = self._share_a_machine and is_in_file(inputs)
         inputs = (inputs.filename, inputs.dtype, inputs.shape) if by_name else np.asarray(inputs)
-        return id(part), inputs, getattr(part, "encoder", None)
+        return id(part), inputs, part.encoder
 
     def _unpacked(self, key: int, inputs: Any, encoder: Any) -> Part:
         if key not in self._parts:
             if isinstance(inputs, tuple):
                 inputs = np.memmap(inputs[0], inputs[1], mode="c", shape=inputs[2])
-            self._parts[key] = Part(inputs, np.empty(0), np.empty(0), "")
-            vars(self._parts[key])["encoder"] = encoder
+            self._parts[key] = Part(inputs, np.empty(0), np.empty(0), "", encoder=encoder)
         return self._parts[key]
