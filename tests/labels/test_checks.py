@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from surefoot.labels.check_sample import CheckSample, strata_of, wrong_labels
+from surefoot.labels.check_sample import CheckSample, wrong_labels
 from surefoot.labels.checks import FIRST_RANDOM, Checks, next_checks, random_among_next
+from surefoot.labels.strata import strata_of
 
 
 def checked_in_batches(probs, batches, seed):

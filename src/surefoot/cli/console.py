@@ -14,7 +14,7 @@ from surefoot.files.atomic import json_text
 from surefoot.recipe.options import Options
 
 _COMMAND_OPTIONS = (
-    *("port", "only", "minutes", "records"),
+    *("port", "only", "minutes", "records", "aim", "checker"),
     *("callback", "tensorboard", "mlflow", "scheduler"),
     *("recipe", "out", "next", "against", "bins", "by", "calibrate_on", "classes", "columns"),
     *("confidence_column", "fit_on", "id_column", "logits", "method", "positive"),

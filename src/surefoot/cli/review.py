@@ -23,6 +23,9 @@ _CHECKED = "The file of answers, which need not exist yet. Default: the run's, o
 _PORT = "The page's port on 127.0.0.1. Default: the last one, or any that is free."
 _BROWSER = "Open the page in the browser. Default: yes."
 _NEXT = "In place of the page, write so many rows to a table."
+_AIM = "model, for a better model; or estimate, for the narrowest intervals. Default: model."
+_TARGET = "First improve the model, then check where a promise of this accuracy is decided."
+_CHECKER = "Who answers. It goes into the file."
 _OUT = "That table. Default: next.csv."
 
 
@@ -34,6 +37,9 @@ def review(
     browser: Annotated[bool | None, typer.Option(help=_BROWSER, show_default=False)] = None,
     next: Annotated[int | None, typer.Option(metavar="N", help=_NEXT)] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help=_OUT)] = None,
+    aim: Annotated[str | None, typer.Option(metavar="NAME", help=_AIM)] = None,
+    target_accuracy: Annotated[float | None, typer.Option(metavar="A", help=_TARGET)] = None,
+    checker: Annotated[str | None, typer.Option(metavar="NAME", help=_CHECKER)] = None,
     json: Json = False,
     **options: Any,
 ) -> None:
@@ -54,7 +60,8 @@ def review(
     if next is None:
         _serve(replace(subject, checked=checked), options, port, browser is not False, json)
     else:
-        _write_next(data, checked, next, user_path(out or "next.csv"), options, json)
+        asked = {"aim": aim, "target_accuracy": target_accuracy, "checker": checker}
+        _write_next(data, checked, next, user_path(out or "next.csv"), options | asked, json)
 
 
 def _serve(
@@ -101,19 +108,21 @@ def _write_next(
     data: str, checked: Path, next: int, out: Path, options: dict[str, Any], json: bool
 ) -> None:
     import surefoot
-    from surefoot.data.check_files import ANSWER, DRAWN, GIVEN
+    from surefoot.data.check_files import ANSWER, CHANCE, CHECKER, DRAWN, GIVEN
+    from surefoot.reports.labels import outlook_sentence
     from surefoot.runs.reviewing import columns_of
 
     rows = surefoot.review(data, checked=checked, next=next, out=out, **options)
-    at_random = int((rows["drawn"] == "random").sum())
+    counts = {kind: int((rows[DRAWN] == kind).sum()) for kind in ("random", "chosen", "again")}
     if json:
-        counts = {"rows": len(rows), "random": at_random, "chosen": len(rows) - at_random}
-        print_json({"out": str(out), **counts})
+        print_json({"out": str(out), "rows": len(rows), **counts, "outlook": rows.attrs["outlook"]})
         return
     say(
-        f"{counted(len(rows), 'row')} to check: {at_random:,} drawn at random, and "
-        f"{len(rows) - at_random:,} chosen for what they would teach."
+        f"{counted(len(rows), 'row')} to check: {counts['random']:,} drawn at random, "
+        f"{counts['chosen']:,} chosen for their use, and {counts['again']:,} asked again."
     )
+    if outlook := rows.attrs["outlook"]:
+        say(outlook_sentence(outlook))
     answer, shows = (ANSWER, "label") if ANSWER in rows else ("label", GIVEN)
     say(
         f"From the top down, write each row's true class in the column {answer}, also where "
@@ -121,7 +130,8 @@ def _write_next(
     )
     keep = "save the table as"
     if above := columns_of(checked):
-        shared = max(len(above), list(rows).index(DRAWN) + 1)
+        needed = [list(rows).index(name) + 1 for name in (DRAWN, CHANCE, CHECKER) if name in rows]
+        shared = max(len(above), *needed)
         some = f", up to the column {rows.columns[shared - 1]}," * (shared < len(rows.columns))
         keep = f"add its rows{some} to the end of"
     say(f"Then {keep} {shown(checked)}, and train with --checked {shown(checked)}.", wrap=False)

@@ -1,5 +1,6 @@
 """Reading a person's answers: a checks file, a label file or a run's check.csv."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from surefoot.arrays import Array, Integers
+from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.corpus import Corpus
 from surefoot.data.row_ids import FINGERPRINT, id_positions, row_fingerprints, rows_named
 from surefoot.errors import InputError, listing, shown, suggest
@@ -25,7 +26,8 @@ from surefoot.names import Names, spelling_key
 ANSWER = "true_label"
 """The column of answers in a run's check.csv, whose `label` is the given one."""
 GIVEN, DRAWN = "given_label", "drawn"
-RANDOM, CHOSEN = "random", "chosen"
+RANDOM, CHOSEN, AGAIN = "random", "chosen", "again"
+CHANCE, CHECKER = "chance", "checker"
 ACCEPTED = "accepted"
 """In place of how a row was drawn: its label was taken over with others, without a look at each."""
 UNSURE = "unsure"
@@ -51,6 +53,13 @@ class Line:
     """A class, DROPPED, or NO_LABEL for none."""
     drawn: str
     is_unsure: bool = False
+    chance: float = math.nan
+    """That the draw fell on this row, where chances were not even."""
+    checker: str = ""
+
+    @property
+    def is_by_chance(self) -> bool:
+        return self.drawn == RANDOM or (self.drawn == CHOSEN and self.chance > 0)
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,8 @@ class CheckFile:
     may_have_moved: bool = False
     """Whether nothing but a row's number ties an answer to its sample."""
     notes: tuple[str, ...] = ()
+    repeats: tuple[tuple[int, Line], ...] = ()
+    """Each row that was asked for again, or that a second person checked, and what was said."""
 
     @cached_property
     def checks(self) -> Checks:
@@ -76,7 +87,7 @@ class CheckFile:
         reached = {*takewhile(lambda row: row != done[-1], self.lines), done[-1]} if done else {*()}
         return self._where(
             lambda row, line: (
-                (line.drawn == RANDOM and (row in reached or line.is_unsure))
+                (line.is_by_chance and (row in reached or line.is_unsure))
                 or (line.drawn == CHOSEN and line.answer >= 0)
             )
         )
@@ -84,6 +95,10 @@ class CheckFile:
     @cached_property
     def accepted(self) -> Checks:
         return self._where(lambda _, line: line.drawn == ACCEPTED and line.answer >= 0)
+
+    @cached_property
+    def again(self) -> Checks:
+        return _as_checks([own for own in self.repeats if own[1].answer >= 0])
 
     @cached_property
     def dropped(self) -> Integers:
@@ -98,12 +113,16 @@ class CheckFile:
         return labels
 
     def _where(self, is_wanted: Callable[[int, Line], bool]) -> Checks:
-        lines = {row: line for row, line in self.lines.items() if is_wanted(row, line)}
-        return Checks(
-            np.array([*lines], np.int64),
-            np.array([max(line.answer, NO_LABEL) for line in lines.values()], np.int64),
-            np.array([line.drawn == RANDOM for line in lines.values()], bool),
-        )
+        return _as_checks([own for own in self.lines.items() if is_wanted(*own)])
+
+
+def _as_checks(lines: list[tuple[int, Line]]) -> Checks:
+    return Checks(
+        np.array([row for row, _ in lines], np.int64),
+        np.array([max(line.answer, NO_LABEL) for _, line in lines], np.int64),
+        np.array([line.is_by_chance for _, line in lines], bool),
+        np.array([line.chance for _, line in lines]),
+    )
 
 
 def refuse_to_replace_checks(out: Path) -> None:
@@ -176,9 +195,13 @@ def answers_in(
             + suggest(cells[line], (*classes, DROP))
         )
     answers[is_dropped] = DROPPED
-    said = [*map(Line, answers.tolist(), _how_drawn(table), is_unsure.tolist())]
+    checkers = table.text(CHECKER) if table.find(CHECKER) else [""] * len(table)
+    about = _how_drawn(table), is_unsure.tolist(), _chances(table).tolist(), checkers
+    lines, repeats = _one_line_a_row(
+        table, rows, [*map(Line, answers.tolist(), *about)], every_class
+    )
     notes = notes_on_new_classes(table.path, every_class[len(classes) :])
-    return CheckFile(_one_line_a_row(table, rows, said, every_class), every_class, notes=(*notes,))
+    return CheckFile(lines, every_class, notes=(*notes,), repeats=(*repeats,))
 
 
 def _answer_cells(table: Table) -> Array:
@@ -211,34 +234,55 @@ def _how_drawn(table: Table) -> list[str]:
         return [RANDOM if table.find(ANSWER) else CHOSEN] * len(table)
     cells = [cell.strip().lower() or CHOSEN for cell in table.text(DRAWN)]
     for row, cell in enumerate(cells):
-        if cell not in (RANDOM, CHOSEN, ACCEPTED):
+        if cell not in (RANDOM, CHOSEN, AGAIN, ACCEPTED):
             raise InputError(
-                f"{table.where(row)}: {cell!r} in the column {DRAWN!r} is neither {RANDOM!r} nor "
-                f"{CHOSEN!r}. Write {RANDOM!r} only for a row that nothing but chance picked."
+                f"{table.where(row)}: {cell!r} in the column {DRAWN!r} is not {RANDOM!r}, "
+                f"{CHOSEN!r} or {AGAIN!r}. Write {RANDOM!r} only for a row that nothing but chance "
+                "picked."
             )
     return cells
 
 
+def _chances(table: Table) -> Floats:
+    chances = table.numbers(CHANCE) if table.find(CHANCE) else np.full(len(table), np.nan)
+    for row in np.flatnonzero((chances <= 0) | (chances > 1)).tolist():
+        raise InputError(
+            f"{table.where(row)}: the chance is {chances[row]:g}, and must be above 0 and at most "
+            "1. If a spreadsheet rounded it, take the column from the table that review wrote."
+        )
+    return chances
+
+
 def _one_line_a_row(
     table: Table, rows: Integers, said: list[Line], classes: tuple[str, ...]
-) -> dict[int, Line]:
-    """A row's first answer. It overrules a line that waits, and a label that was only accepted."""
-    lines, first = dict[int, Line](), dict[int, int]()
+) -> tuple[dict[int, Line], list[tuple[int, Line]]]:
+    """A row's first answer, and the repeats. The first overrules a line that waits, and a label
+    that was only accepted.
+    """
+    lines, first, repeats = dict[int, Line](), dict[int, int](), list[tuple[int, Line]]()
+    heard = set[tuple[int, str]]()
     for place, (row, line) in enumerate(zip(rows.tolist(), said, strict=True)):
+        if row in first and (line.drawn == AGAIN or (row, line.checker) not in heard):
+            repeats.append((row, line))
+            heard.add((row, line.checker))
+            continue
+        line = replace(line, drawn=CHOSEN) if line.drawn == AGAIN else line
         if line.answer == NO_LABEL or line.drawn == ACCEPTED:
             lines.setdefault(row, line)
         elif first.setdefault(row, place) == place:
+            heard.add((row, line.checker))
             lines.pop(row, None)
             lines[row] = line
-        elif lines[row].answer != line.answer:
+        elif lines[row].checker == line.checker and lines[row].answer != line.answer:
             here, there = (
                 DROP if a == DROPPED else classes[a] for a in (line.answer, lines[row].answer)
             )
             raise InputError(
                 f"{table.where(place)}: the id {table.text('id')[place]!r} has two answers, "
-                f"{here!r} here and {there!r} in {table.unit} {table.places[first[row]]}. Keep one."
+                f"{here!r} here and {there!r} in {table.unit} {table.places[first[row]]}. "
+                f"Keep one; or, if it was checked twice, write {AGAIN!r} under {DRAWN!r} here."
             )
-    return lines
+    return lines, repeats
 
 
 def _is_tied_to_samples(table: Table, corpus: Corpus, rows: Integers, labels: Array) -> bool:

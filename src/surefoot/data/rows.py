@@ -20,8 +20,9 @@ from surefoot.data.vote_files import VoteFile, read_votes
 from surefoot.errors import InputError, counted, listing
 from surefoot.files.table import Table
 from surefoot.files.tables import read_table
-from surefoot.labels.check_sample import CheckSample, strata_of
+from surefoot.labels.check_sample import CheckSample
 from surefoot.labels.estimate import Sources
+from surefoot.labels.strata import strata_of
 from surefoot.labels.targets import NO_LABEL, Targets
 from surefoot.seeds import Stream
 
@@ -103,6 +104,7 @@ class Rows:
             (votes and votes.take(is_kept[votes.rows])) or None,
             self.checked.checks.among(is_kept),
             self.checked.accepted.among(is_kept),
+            self.checked.again.among(is_kept),
         )
 
     @property

@@ -1,4 +1,4 @@
-"""Labels that a person checked, and which to check next."""
+"""Labels that a person checked."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,10 @@ import numpy as np
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.labels.targets import NO_LABEL
 
+FIRST_RANDOM = 25
+LATER_RANDOM_SHARE = 0.25
 FEWEST_RANDOM = 30
 """Fewer random checks than this carry no estimate."""
-FIRST_RANDOM = 100
-LATER_RANDOM_SHARE = 0.25
-_CANDIDATES_A_ROW = 2
-"""The most doubtful rows resemble each other, so a batch is drawn from a wider set."""
 _MOST_COMPARED, _SHUFFLES = 1000, 500
 
 
@@ -24,7 +22,9 @@ class Checks:
     answers: Integers
     """NO_LABEL for a random row that was dropped, skipped or left unsure."""
     random: Array
-    """Whether the row was drawn at random from those that had not been checked before it."""
+    """Whether chance drew the row from those that had not been checked before it."""
+    chances: Floats | None = None
+    """The chance that the draw fell on this row. NaN, or None for all, where chances were even."""
 
     @classmethod
     def none(cls) -> "Checks":
@@ -42,43 +42,12 @@ class Checks:
         return bool(self.answered.random.sum() >= FEWEST_RANDOM)
 
     def take(self, which: Array | slice) -> "Checks":
-        return Checks(self.rows[which], self.answers[which], self.random[which])
+        chances = None if self.chances is None else self.chances[which]
+        return Checks(self.rows[which], self.answers[which], self.random[which], chances)
 
     def among(self, is_kept: Array) -> "Checks":
         """Those of the rows that the mask keeps."""
         return self.take(is_kept[self.rows])
-
-
-def next_checks(
-    is_random: Array,
-    drawable: Integers,
-    choosable: Integers,
-    probs: Floats | None,
-    generator: np.random.Generator,
-) -> Integers:
-    """A row for each entry of `is_random`, for as long as any is left.
-
-    A chosen row is one whose two likeliest classes are close under `probs`, which is needed only if
-    there are chosen rows. Each random row is drawn from all that are not above it, so a person may
-    stop at any line.
-    """
-    shuffled = useful = generator.permutation(drawable)
-    if not is_random.all():
-        assert probs is not None
-        top = np.partition(probs[choosable], -2, axis=1)
-        useful = choosable[np.lexsort((generator.random(len(top)), top[:, -1] - top[:, -2]))]
-        generator.shuffle(useful[: _CANDIDATES_A_ROW * int((~is_random).sum())])
-    queues = {True: iter(shuffled.tolist()), False: iter([*useful.tolist(), *shuffled.tolist()])}
-    taken: dict[int, None] = {}
-    for kind in is_random[: len(drawable)].tolist():
-        taken[next(row for row in queues[kind] if row not in taken)] = None
-    return np.array(list(taken), np.int64)
-
-
-def random_among_next(count: int, owed: int, generator: np.random.Generator) -> Array:
-    """Which of the next checks are random: as many as are `owed`, and a quarter of the others."""
-    first = min(count, owed)
-    return generator.permutation(count) < first + round((count - first) * LATER_RANDOM_SHARE)
 
 
 def seem_unrelated(checks: Checks, given: Integers, guesses: Integers) -> bool:

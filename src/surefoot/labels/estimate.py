@@ -4,7 +4,7 @@ Training, `score`, `review` and the page all ask it.
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +13,11 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.labels.check_sample import CheckSample
 from surefoot.labels.checks import FEWEST_RANDOM, Checks
-from surefoot.labels.label_model import Clues, LabelModel, surprise
+from surefoot.labels.clues import Clues
+from surefoot.labels.label_model import LabelModel
 from surefoot.labels.noise import Noise
+from surefoot.labels.slips import Slips, answer_counts
 from surefoot.labels.suspects import Suspects, doubt, doubt_needed
 from surefoot.labels.targets import NO_LABEL, Targets, one_hot
 from surefoot.labels.tempering import scaled_to
@@ -32,7 +33,6 @@ _BLEND, _BLEND_SD = np.array([0.3, 0.7]), 0.5
 _CHOSEN_ODDS = 3.0
 """By this factor, choosing doubtful rows may raise the odds that a check changes a label."""
 _MOST_ANCHORS = 500
-_CURVE_POINTS = 6
 _LEAST_PROBABILITY = 1e-12
 
 
@@ -46,6 +46,10 @@ class Sources:
     checks: Checks
     accepted: Checks
     """The model's suggestions that a person took over without looking. They teach nothing."""
+    again: Checks = field(default_factory=Checks.none)
+    """Further answers for rows that were checked."""
+    confidence: Floats | None = None
+    """Each label's, as its source stated it; or NaN."""
 
     def without(self, hidden: Array) -> "Sources":
         return Sources(
@@ -54,6 +58,8 @@ class Sources:
             self.votes and self.votes.take(~hidden[self.votes.rows]),
             self.checks.among(~hidden),
             self.accepted.among(~hidden),
+            self.again.among(~hidden),
+            self.confidence,
         )
 
     @cached_property
@@ -61,6 +67,13 @@ class Sources:
         """Each row's label or the consensus of its votes, untouched by any model or check."""
         agreed = consensus(self.votes, len(self.labels), self.classes) if self.votes else None
         return self.with_votes(agreed)
+
+    @property
+    def said(self) -> Votes:
+        """The votes, or else the labels as those of one source."""
+        rows = np.flatnonzero(self.labels != NO_LABEL)
+        stated = None if self.confidence is None else self.confidence[rows]
+        return self.votes or Votes(rows, np.zeros(len(rows), np.int64), self.labels[rows], stated)
 
     def with_votes(self, agreed: Consensus | None) -> Floats:
         """Rows × classes, with zeros for a row that has neither a label nor a vote."""
@@ -96,7 +109,7 @@ class LabelEstimate:
         elif len(checks) < FEWEST_RANDOM:
             mended = mended_labels(sources.labels, log_probs, embeddings)
         given = sources.with_votes(agreed)
-        clues = Clues(given, log_probs, features if len(checks) else ())
+        clues = Clues(given, log_probs, features, sources.said)
         return cls(sources, labels_of(given), clues, agreed, mended)
 
     @cached_property
@@ -116,17 +129,33 @@ class LabelEstimate:
     @property
     def beliefs(self) -> Floats:
         """The same, with the answers."""
-        return self._with_answers(self.probabilities, self.sources.accepted, self.checks)
+        return self._with_answers(self.probabilities, self.sources.accepted)
 
     @property
     def doubts(self) -> Floats:
         """The probabilities by which the next checks are chosen."""
         return self._over((self.clues.probs + self.clues.given) / 2)
 
+    @property
+    def slips(self) -> Slips:
+        return self._model.reading.slips if self.sources.again else Slips()
+
+    @cached_property
+    def said(self) -> Floats:
+        """Checks × classes: how many of a row's answers name the class."""
+        return answer_counts(self.checks, self.sources.again, self.clues.classes)
+
+    def covariance(self, rows: Integers) -> tuple[Floats, float]:
+        """Of what is unknown about these rows, and the variance of an answer about that."""
+        if len(self.checks):
+            return self._model.covariance(rows), float(self._model.weights[-1])
+        weights = self.clues.usual_weights
+        return self.clues.kernel(weights, rows, rows), float(weights[-1])
+
     def targets(self) -> Targets:
         soft = self.probabilities ** (1 if self.mended else _TARGET_POWER)
         soft /= soft.sum(axis=1, keepdims=True)
-        soft = self._with_answers(soft, self.sources.accepted, self.checks)
+        soft = self._with_answers(soft, self.sources.accepted)
         weights = np.where(self.given == NO_LABEL, self.trust, 1.0)
         weights[self.sources.accepted.rows], weights[self.checks.rows] = 1, _CHECKED_WEIGHT
         return Targets(self.given, self.clues.classes, soft, weights, self._is_checked)
@@ -144,8 +173,8 @@ class LabelEstimate:
         wrong = float(1 - counts.trace() / counts.sum())
         matrix = counts / counts.sum(axis=1, keepdims=True)
         noise = Noise(rate=wrong, matrix=matrix.tolist(), wrong=wrong)
-        for answers in (self.sources.accepted, self.checks):
-            labels[answers.rows] = answers.answers
+        answered = np.append(self.sources.accepted.rows, self.checks.rows)
+        labels[answered] = self.beliefs[answered].argmax(axis=1)
         return Targets(labels.clip(0), classes, None, among * 1.0, self._is_checked, noise)
 
     @cached_property
@@ -164,7 +193,7 @@ class LabelEstimate:
         labels = np.where(self.sources.labels == NO_LABEL, self.given, self.sources.labels)
         has_label, probs = labels != NO_LABEL, self.clues.probs
         is_weighed = self._is_weighed | self._is_checked
-        log_probs = _log(self._with_answers(self.opinion, self.checks))
+        log_probs = _log(self._with_answers(self.opinion, Checks.none()))
         needed = doubt_needed(labels[has_label], _log(probs[has_label])) * (1 - self.trust)
         is_suspect = has_label & (doubt(labels, log_probs) > np.where(is_weighed, 0, needed))
         return Suspects(labels, log_probs, is_suspect)
@@ -179,33 +208,25 @@ class LabelEstimate:
         if not len(self.checks):
             return np.asarray(self.probabilities[rows])
         both = np.stack([log_softmax(logits, axis=1), np.log(self._learnt[rows] + 1e-9)], axis=2)
-        answers = np.full(len(self.given), NO_LABEL)
-        answers[self.checks.rows] = self.checks.answers
-        is_checked = self._is_checked[rows]
-        seen, answers = both[is_checked], answers[rows][is_checked]
+        _, places, of_checks = np.intersect1d(rows, self.checks.rows, return_indices=True)
+        seen, said = both[places], self.said[of_checks]
 
         def loss(blend: Floats) -> float:
             drift = (blend - _BLEND) / _BLEND_SD
-            return float(drift @ drift / 2) + surprise(seen @ blend, answers)
+            return float(drift @ drift / 2) + self.slips.surprise(
+                softmax(seen @ blend, axis=1), said
+            )
 
         blended = softmax(both @ minimize(loss, _BLEND, bounds=[(0, None)] * 2).x, axis=1)
         return np.asarray(self.trust * blended + (1 - self.trust) * self._without_checks[rows])
 
-    def learning_curve(self, sample: CheckSample) -> list[dict[str, Any]]:
-        """For more and more of the checks, the share of labels that the label model gets right.
-
-        Every point is measured on the whole sample, and no check is predicted from itself.
-        """
-        tested, curve = sample.checks, []
-        for count in np.unique(np.linspace(0, len(self.checks), _CURVE_POINTS + 1).round()):
-            probs = self.clues.given[tested.rows]
-            if count:
-                taught = self._with_anchors(self.checks.take(slice(int(count))))
-                model = LabelModel.fit(self.clues, taught, self._model.weights)
-                probs = model.probabilities(tested.rows)
-            share = sample.share(probs.argmax(axis=1) == tested.answers, of_new=True)
-            curve.append({"checks": int(count), **asdict(share)})
-        return curve
+    def labels_after(self, count: int, rows: Integers) -> Integers:
+        """What the first so many checks would have made of these rows, without their own."""
+        if not count:
+            return np.asarray(self.clues.given[rows].argmax(axis=1))
+        taught = self._with_anchors(self.checks.take(slice(count)))
+        model = LabelModel.fit(self.clues, taught, self._model.weights)
+        return np.asarray(model.probabilities(rows).argmax(axis=1))
 
     @property
     def _without_checks(self) -> Floats:
@@ -223,7 +244,7 @@ class LabelEstimate:
 
     @cached_property
     def _model(self) -> LabelModel:
-        return LabelModel.fit(self.clues, self._with_anchors(self.checks))
+        return LabelModel.fit(self.clues, self._with_anchors(self.checks), again=self.sources.again)
 
     @cached_property
     def _learnt(self) -> Floats:
@@ -233,10 +254,11 @@ class LabelEstimate:
         """The label model's probabilities, as far as it is trusted, and else those `before`."""
         return self.trust * self._learnt + (1 - self.trust) * before if self.trust else before
 
-    def _with_answers(self, probs: Floats, *answered: Checks) -> Floats:
-        probs = probs.copy()
-        for own in answered:
-            probs[own.rows] = one_hot(own.answers, self.clues.classes)
+    def _with_answers(self, probs: Floats, accepted: Checks) -> Floats:
+        probs, rows = probs.copy(), self.checks.rows
+        probs[accepted.rows] = one_hot(accepted.answers, self.clues.classes)
+        if len(rows):
+            probs[rows] = self.slips.settled(self.probabilities[rows], self.said)
         return probs
 
     def _with_anchors(self, checks: Checks) -> Checks:
@@ -252,11 +274,10 @@ class LabelEstimate:
         others = np.flatnonzero((self.given != NO_LABEL) & ~self._is_checked)
         rows = generator(0, Stream.CHECK).permutation(others)
         rows = rows[: int(np.clip(missing, 0, _MOST_ANCHORS))]
-        return replace(
-            checks,
-            rows=np.append(checks.rows, rows),
-            answers=np.append(checks.answers, self.given[rows]),
-            random=np.append(checks.random, np.zeros(len(rows), bool)),
+        return Checks(
+            np.append(checks.rows, rows),
+            np.append(checks.answers, self.given[rows]),
+            np.append(checks.random, np.zeros(len(rows), bool)),
         )
 
 

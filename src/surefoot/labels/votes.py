@@ -47,6 +47,12 @@ class Votes:
         stated = None if self.confidence is None else self.confidence[which]
         return Votes(self.rows[which], self.annotators[which], self.labels[which], stated)
 
+    def of_source(self, source: int, samples: int) -> Integers:
+        """Its vote for each sample, or NO_LABEL."""
+        said, own = np.full(samples, NO_LABEL), self.annotators == source
+        said[self.rows[own]] = self.labels[own]
+        return said
+
 
 @dataclass(frozen=True, eq=False)
 class Consensus:

@@ -102,6 +102,9 @@ def _with_checks(noise: Mapping[str, Any]) -> Iterator[str]:
             f"and an estimate needs {FEWEST_RANDOM}. So the share of wrong labels is not known, "
             "and the validation figures are agreement with labels that are mostly unchecked."
         )
+    yield from _what_was_gained(noise)
+    if repeats := checked.get("repeats"):
+        yield on_repeats(repeats)
     if unanswered := checked.get("unanswered"):
         yield (
             f"The intervals allow for {counted(unanswered, 'random row')} without an answer: "
@@ -119,6 +122,53 @@ def _with_checks(noise: Mapping[str, Any]) -> Iterator[str]:
     )
 
 
+def _what_was_gained(noise: Mapping[str, Any]) -> Iterator[str]:
+    checked = noise["checked"]
+    if mended := checked.get("mended"):
+        before = "" if checked["wrong"] is None else f", against {1 - checked['wrong']:.0%} before"
+        yield (
+            f"Of the mended labels in labels.csv, about {mended['value']:.0%} are right "
+            f"({_interval(mended['interval'])}){before}."
+        )
+    sources = (noise.get("votes") or {}).get("annotators", [])
+    name, best = "The labels' source", 1 - (checked["wrong"] or 1)
+    if sources and sources[0].get("interval") and sources[0]["accuracy"] > best:
+        name, best = f"The source {sources[0]['annotator']!r}", sources[0]["accuracy"]
+    if checked["accuracy"] and best > checked["accuracy"]["value"]:
+        yield (
+            f"{name} seems more accurate than this model: {best:.0%} against "
+            f"{checked['accuracy']['value']:.0%}. The model adds speed and calibrated "
+            "probabilities. Where only accuracy counts, keep using the source."
+        )
+
+
+def on_repeats(repeats: Mapping[str, Any]) -> str:
+    slips = repeats["slips"]
+    said = f"Of {counted(repeats['answers'], 'further answer')}, {repeats['agreed']:,} agreed."
+    if not slips["value"]:
+        return f"{said} So the checks are taken to be right."
+    return (
+        f"{said} About {slips['value']:.0%} of all answers are slips "
+        f"({_interval(slips['interval'])}). Training, calibration and the estimates allow for "
+        "them; a promise counts them as the model's mistakes."
+    )
+
+
+def share_cell(value: float, interval: Sequence[float] | None, digits: int = 0) -> str:
+    ends = f"\n{interval[0]:.{digits}%} to {interval[1]:.{digits}%}" if interval else ""
+    return f"{value:.{digits}%}{ends}"
+
+
+def outlook_sentence(outlook: Sequence[Mapping[str, Any]]) -> str:
+    if "reach" in outlook[0]:
+        gives = [f"±{100 * own['reach']:.1f} with {own['more']:,}" for own in outlook]
+        return (
+            f"Points to which the classes' shares would be known: {', '.join(gives)} more checks."
+        )
+    gives = [f"{own['answered']:.0%} with {own['more']:,}" for own in outlook]
+    return f"Rows that the promise could answer, roughly: {', '.join(gives)} more checks."
+
+
 def _interval(ends: Sequence[float]) -> str:
     return f"95% interval {ends[0]:.0%} to {ends[1]:.0%}"
 
@@ -126,14 +176,26 @@ def _interval(ends: Sequence[float]) -> str:
 def label_sections(noise: Mapping[str, Any], findings: Sequence[str]) -> list[Section]:
     checked, people = noise.get("checked") or {}, (noise.get("votes") or {}).get("annotators", [])
     confusions = [
-        [c["true"], c["given"], f"{c['count']:,} of {c['of']:,}", f"{c['count'] / c['of']:.0%}"]
+        [
+            *(c["true"], c["given"], f"{c['count']:,} of {c['of']:,}"),
+            share_cell(**c.get("share") or {"value": c["count"] / c["of"], "interval": None}),
+        ]
         for c in checked.get("confusions") or []
     ]
     annotators = [
-        [person["annotator"], f"{person['votes']:,}", f"{person['accuracy']:.0%}"]
-        for person in people[:_MOST_ANNOTATORS]
+        [own["annotator"], f"{own['votes']:,}", share_cell(own["accuracy"], own.get("interval"))]
+        for own in people[:_MOST_ANNOTATORS]
+    ]
+    pairs = [
+        [
+            " and ".join(name or "(no name)" for name in pair["checkers"]),
+            f"{pair['agreed']:,} of {pair['answers']:,}",
+        ]
+        for pair in (checked.get("repeats") or {}).get("pairs", [])
+        if any(pair["checkers"])
     ]
     more = f"; result.json lists {len(people) - len(annotators):,} more"
+    more *= len(people) > len(annotators)
     return [
         Section("Are the labels right?", findings=findings, in_terminal=True),
         Section(
@@ -145,12 +207,19 @@ def label_sections(noise: Mapping[str, Any], findings: Sequence[str]) -> list[Se
         ),
         Section(
             grid=Grid(("true class", "labelled as", "checks", "share of the class"), confusions),
-            note="The commonest mistakes among the random checks.",
+            note="The commonest mistakes, with the checks that showed them.",
         ),
         Section(
-            "Annotators",
-            grid=Grid(("annotator", "votes", "accuracy"), annotators),
-            note=f"The busiest first{more * (len(people) > len(annotators))}. Accuracy is "
-            "estimated from the consensus, so a mistake that most share counts as right.",
+            "Sources",
+            grid=Grid(("source", "votes", "accuracy"), annotators),
+            note=f"By the lower end of the 95% interval that the checks give{more}."
+            if people and people[0].get("interval")
+            else f"The busiest first{more}. Accuracy is estimated from the consensus, so a mistake "
+            "that most share counts as right.",
+        ),
+        Section(
+            "Checkers",
+            grid=Grid(("checked by", "agreed"), pairs),
+            note="Surprising answers are asked for again more often, so these shares are low.",
         ),
     ]

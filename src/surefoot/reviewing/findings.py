@@ -7,12 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from surefoot.arrays import Floats, Integers
 from surefoot.data.rows import Rows
 from surefoot.errors import InputError, machine_trouble
-from surefoot.labels.checks import next_checks
+from surefoot.labels.choosing import most_useful
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.suspects import Suspects
 from surefoot.progress import Progress
@@ -43,8 +41,7 @@ class Opinion:
     def of(cls, rows: Rows, estimate: LabelEstimate, seed: int) -> "Opinion":
         choosable = rows.open_to_checks()[1]
         random = generator(seed, Stream.CHECK, 1 + len(rows.checked.lines))
-        none_random = np.zeros(min(_USEFUL_ROWS, len(choosable)), bool)
-        useful = next_checks(none_random, choosable, choosable, estimate.doubts, random)
+        useful = most_useful(estimate, choosable, _USEFUL_ROWS, random)
         curve = describe_checks(rows, estimate.given, estimate)[0]["curve"]
         return cls(
             rows.classes, estimate.given, estimate.opinion, estimate.suspects(), useful, curve

@@ -61,9 +61,15 @@ def calibrate(held: HeldOut, estimate: LabelEstimate | None, options: Options) -
         or ((has_checks or is_mended) and method == "noise-aware")
     ):
         temperature = _temperature_for_true_classes(held, estimate)
-        scaling = (
-            Temperature(temperature) if has_checks else replace(noise, temperature=temperature)
-        )
+        scaling: Recalibrator = replace(noise, temperature=temperature)
+        if has_checks:
+            # Through the slips, the checks can judge probabilities of the true class.
+            slips, rate = estimate.slips, estimate.slips.redrawn(len(held.classes))[0]
+            scaling = (
+                NoiseAware(temperature, rate, wrong=slips.rate)
+                if rate
+                else Temperature(temperature)
+            )
         fitted = Fitted(scaling, is_of_labels=False)
     elif method != "none":
         with warnings_as_notes(notes, "Recalibration on the validation data: "):

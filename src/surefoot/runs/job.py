@@ -69,7 +69,8 @@ class Job:
 
     def encode(self, progress: Progress, versions: Path | None = None) -> None:
         """Encode the inputs now and show how far that is. Otherwise their first use does it."""
-        self.encoding.versions, test = versions, None if self.for_review else self.rows.test
+        self.encoding.versions = versions or self.encoding.versions
+        test = None if self.for_review else self.rows.test
         for name, part in (("training", self.rows.part), ("test", test and test.part)):
             if isinstance(part, EncodedPart) and not part.is_encoded:
                 steps = math.ceil(len(part.labels) / part.encoder.block)

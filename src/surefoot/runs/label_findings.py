@@ -1,6 +1,7 @@
 """What a run, or the review page, can say of the labels: the `noise` of a result."""
 
-from dataclasses import asdict, replace
+from collections import defaultdict
+from dataclasses import asdict, astuple, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from surefoot.calibration.predictions import Predictions, pick
 from surefoot.calibration.recalibrators import Recalibrator, recalibrated
 from surefoot.data.rows import Rows
 from surefoot.decisions.evidence import TRUE_CLASSES
-from surefoot.labels.check_sample import wrong_labels
+from surefoot.labels.check_sample import CheckSample, Share, learning_curve, wrong_labels
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.noise import Noise
 from surefoot.labels.targets import NO_LABEL
@@ -45,7 +46,10 @@ def describe_labels(
         return about
     checked, wrong = describe_checks(rows, estimate.given, estimate)
     if held.basis.about == TRUE_CLASSES:
-        checked["accuracy"] = asdict(held.accuracy())
+        checked["accuracy"] = asdict(_true_accuracy(rows, estimate, held))
+    if (sample := rows.check_sample().knowing(estimate)).checks.can_estimate:
+        checked["mended"] = asdict(mended_accuracy(sample, estimate))
+        about["votes"] = _describe_votes(rows, estimate, sample)
     if wrong:
         about |= {"basis": "checked", "wrong": wrong["value"], "interval": wrong["interval"]}
     else:
@@ -58,6 +62,45 @@ def describe_labels(
         "mistakes": bool(checked["changed"]),
         "checked": checked,
     }
+
+
+def _true_accuracy(rows: Rows, estimate: LabelEstimate, held: HeldOut) -> Share:
+    """The label model narrows it, where every row is held out, and is drawn on its own."""
+    sample = rows.check_sample()
+    is_whole = np.array_equal(held.rows, np.flatnonzero(sample.is_reached))
+    if held.clusters is not None or not is_whole:
+        return held.accuracy()
+    guesses = np.zeros(len(rows), np.int64)
+    guesses[held.rows] = held.logits.argmax(axis=1)
+    return sample.knowing(estimate).share(guesses, of_new=True)
+
+
+def mended_accuracy(sample: CheckSample, estimate: LabelEstimate) -> Share:
+    """The share of the mended labels that are right. Those that a person checked are known."""
+    labels, rows = estimate.probabilities.argmax(axis=1), estimate.checks.rows
+    gained = estimate.beliefs[rows].max(axis=1) - estimate.beliefs[rows, labels[rows]]
+    found, gain = sample.share(labels), float(gained.sum()) / max(1, sample.is_reached.sum())
+    value, low, high = (min(1.0, own + gain) for own in (found.value, *found.interval))
+    return Share(value, [low, high])
+
+
+def describe_repeats(rows: Rows, estimate: LabelEstimate) -> dict[str, Any] | None:
+    """How often a further answer agreed with the first: in all, and for each pair of people."""
+    lines, by_pair = rows.checked.lines, defaultdict[tuple[str, ...], list[bool]](list)
+    for row, line in rows.checked.repeats:
+        if min(line.answer, lines[row].answer) >= 0:
+            pair = sorted((lines[row].checker, line.checker))
+            by_pair[*pair].append(line.answer == lines[row].answer)
+    pairs = [
+        {"checkers": [*pair], "answers": len(own), "agreed": sum(own)}
+        for pair, own in by_pair.items()
+    ]
+    totals = {
+        key: sum(map(len if key == "answers" else sum, by_pair.values()))
+        for key in ("answers", "agreed")
+    }
+    slips = Share(estimate.slips.rate, [*estimate.slips.interval])
+    return totals | {"slips": asdict(slips), "pairs": pairs} if pairs else None
 
 
 def describe_hint(noise: Noise, is_plain: bool) -> dict[str, Any]:
@@ -76,7 +119,8 @@ def describe_checks(
 ) -> tuple[dict[str, Any], dict[str, Any] | None]:
     """The checks' counts and curve; and the wrong labels, if enough random checks show those."""
     checks, has_label = rows.sources.checks, given != NO_LABEL
-    answered, whole, of_labels = checks.answered, rows.check_sample(), rows.check_sample(has_label)
+    answered, whole = checks.answered, rows.check_sample()
+    of_labels = rows.check_sample(has_label).knowing(estimate)
     wrong = wrong_labels(of_labels, given, rows.classes) if of_labels.checks.can_estimate else None
     labelled = answered.among(has_label)
     checked = {
@@ -92,28 +136,37 @@ def describe_checks(
         "wrong": wrong and wrong["value"],
         "confusions": wrong and wrong["confusions"],
         "accuracy": None,
-        "curve": estimate.learning_curve(whole) if estimate and whole.checks.can_estimate else None,
+        "repeats": estimate and describe_repeats(rows, estimate),
+        "curve": learning_curve(whole, estimate)
+        if estimate and whole.checks.can_estimate
+        else None,
     }
     return checked, wrong
 
 
-def _describe_votes(rows: Rows, estimate: LabelEstimate) -> dict[str, Any] | None:
+def _describe_votes(
+    rows: Rows, estimate: LabelEstimate, sample: CheckSample | None = None
+) -> dict[str, Any] | None:
+    """The sources are ranked by a `sample` of checks; without one, the busiest come first."""
     votes, agreed = estimate.sources.votes, estimate.consensus
     if not (rows.voted and votes and agreed):
         return None
     cast, is_voted = np.bincount(votes.annotators), agreed.labels != NO_LABEL
+    sources: list[dict[str, Any]] = []
+    for source in np.argsort(-cast, kind="stable")[: np.count_nonzero(cast)].tolist():
+        accuracy, interval = float(agreed.accuracy[source]), None
+        if sample:
+            said = votes.of_source(source, len(rows))
+            accuracy, interval = astuple(sample.share(said, said != NO_LABEL))
+        about = {"annotator": rows.voted.annotators[source], "votes": int(cast[source])}
+        sources.append(about | {"accuracy": accuracy, "interval": interval})
+    if sample:  # by what is shown, so that luck on a few votes puts nobody on top
+        sources.sort(key=lambda own: -own["interval"][0])
     return {
         "votes": len(votes),
         "samples": int(is_voted.sum()),
         "changed": int((agreed.labels != rows.labels)[is_voted & (rows.labels != NO_LABEL)].sum()),
-        "annotators": [
-            {
-                "annotator": rows.voted.annotators[source],
-                "votes": int(cast[source]),
-                "accuracy": float(agreed.accuracy[source]),
-            }
-            for source in np.argsort(-cast, kind="stable")[: np.count_nonzero(cast)]
-        ],
+        "annotators": sources,
     }
 
 

@@ -59,6 +59,7 @@ class Labeller:
     @cached_property
     def log_probs(self) -> Floats:
         """For each row, from models that trained neither on it nor on its copies or its group."""
+        self._job.encode(self._progress)
         return self.cross_predicted()
 
     def estimate(self, rows: Rows | None = None, log_probs: Floats | None = None) -> LabelEstimate:
@@ -88,13 +89,19 @@ class Labeller:
         log_probs = self.cross_predicted(hidden) if log_probs is None else log_probs
         return self._estimate(self._job.rows, hidden, log_probs)
 
-    def cross_predicted(self, hidden: Array | None = None) -> Floats:
-        """Where two folds hide each other in turn, one fit serves both, through the cache."""
+    def cross_predicted(
+        self, hidden: Array | None = None, targets: Targets | None = None
+    ) -> Floats:
+        """Where two folds hide each other in turn, one fit serves both, through the cache.
+
+        `targets` stand in for the labels as given.
+        """
         everyone, folds, seed = self._as_given, self._folds, self._job.options.seed
+        everyone = replace(everyone, targets=targets or everyone.targets)
         if hidden is not None:
             masks = (fold.is_held | hidden for fold in folds if (fold.is_held & ~hidden).any())
             folds = [Fold(mask, mask, seed) for mask in masks]
-        has_label = everyone.targets.given != NO_LABEL
+        has_label = targets.loss_weights > 0 if targets else everyone.targets.given != NO_LABEL
         splits = [everyone.split(replace(f, is_hidden=f.is_hidden | ~has_label)) for f in folds]
         log_probs = np.zeros((len(everyone), everyone.targets.classes))
         if splits := [split for split in splits if split.train and split.held]:

@@ -176,7 +176,7 @@ def _on_check_file(
     ids, before = stored["ids"].astype(str), read_evidence(source.out, None)
     checks = _read_check_file(path, encoding, ids, validation.labels, validation.class_names)
     sample = CheckSample.of(checks, np.zeros(len(ids), int), np.ones(len(ids), bool))
-    wrong = sample.share(checks.answers != validation.labels[checks.rows], of_new=True)
+    wrong = sample.share(validation.labels, of_new=True).complement()
     noise = {
         "basis": "checked",
         "wrong": wrong.value,

@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from surefoot.arrays import Array, Floats, Integers
-from surefoot.data.check_files import ANSWER, CHOSEN, DRAWN, GIVEN, NEW_CLASS, RANDOM
+from surefoot.arrays import Array
+from surefoot.data.check_files import (
+    ANSWER,
+    CHANCE,
+    CHECKER,
+    CHOSEN,
+    DRAWN,
+    GIVEN,
+    NEW_CLASS,
+    RANDOM,
+)
 from surefoot.data.readers.published import NAMES
 from surefoot.data.row_ids import row_fingerprints
 from surefoot.errors import InputError, shown, warn
@@ -16,7 +25,6 @@ from surefoot.files.atomic import replacing
 from surefoot.files.own_outputs import check_replaceable, mark_written
 from surefoot.files.table_writer import check_table_path, write_table
 from surefoot.files.tables import read_table
-from surefoot.labels.checks import next_checks, random_among_next
 from surefoot.names import folded
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
@@ -24,12 +32,12 @@ from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import REVIEW_OPTIONS, Request, judging_request, request
 from surefoot.reports.suspects import as_picture
 from surefoot.runs import layout
+from surefoot.runs.aims import MODEL, Aim, Asker, Batch
 from surefoot.runs.folder import holds_training
 from surefoot.runs.inspecting import shown_sample
 from surefoot.runs.job import Job, prepare, with_reachable_encoder
 from surefoot.runs.labelling import Labeller
 from surefoot.runs.run import read_run
-from surefoot.seeds import Stream, generator
 
 
 def review(
@@ -37,14 +45,17 @@ def review(
     *,
     checked: str | Path | None = None,
     next: int = 100,
+    aim: str | None = None,
+    target_accuracy: float | None = None,
+    checker: str | None = None,
     out: str | Path | None = None,
     progress: bool = True,
     **options: Any,
 ) -> pd.DataFrame:
     """Choose the rows that a person should check next.
 
-    The first 100 are random. After those a quarter are, and the others are the rows of whose class
-    the label model is least sure. No row comes twice.
+    By default the first 25 are random. After those a quarter are, and the others are the rows whose
+    answers would teach most. A few are asked for again, which shows how often the person slips.
 
     Parameters
     ----------
@@ -56,6 +67,12 @@ def review(
         The checks so far. A file that does not exist yet holds none. It is never written to.
     next : int
         How many rows to choose.
+    aim : {"model", "estimate"}, optional
+        A better model, which is the default; or the narrowest intervals from `estimate`.
+    target_accuracy : float, optional
+        In place of `aim`: first improve the model, then check where that promise is decided.
+    checker : str, optional
+        Who will answer. It goes into the column `checker`.
     out : str or Path, optional
         A table to write them to. Images that have no file of their own go in a folder beside it.
     **options
@@ -64,9 +81,10 @@ def review(
     Returns
     -------
     DataFrame
-        `id`, `drawn` ("random" or "chosen"), an empty `label` to fill in, `given_label`, and the
-        sample's own columns. Filled in, its rows go below those of the checks file, so that
-        file's columns come first, in its order.
+        `id`, `drawn` ("random", "chosen" or "again"), an empty `label` to fill in, `given_label`,
+        each row's `chance` if the aim needs that, and the sample's own columns. Filled in, its rows
+        go below those of the checks file, so that file's columns come first, in its order.
+        `attrs["outlook"]` says what more checks would give.
 
     Examples
     --------
@@ -76,7 +94,7 @@ def review(
     """
     if isinstance(next, bool) or not isinstance(next, int | np.integer) or next < 1:
         raise InputError(f"`next` takes a whole number from 1 up, not {next!r}.")
-    table = None if out is None else user_path(out)
+    table, wanted = None if out is None else user_path(out), Aim.of(aim, target_accuracy)
     subject = Subject.of(data, checked, options)
     if table and subject.checked and table.resolve() == subject.checked.resolve():
         raise InputError(
@@ -89,28 +107,43 @@ def review(
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Reading the data"):
         job = subject.prepared()
-    positions, is_random = _next_rows(
-        job, int(next), Labeller.for_review(job, reporter, options), reporter
-    )
-    columns = _columns(job, positions, is_random, table)
+    asker = Asker(wanted, job.rows, Labeller.for_review(job, reporter, options), job.options.seed)
+    with job.learner.machine():
+        batch, outlook = asker.next(int(next)), asker.outlook()
+    columns = _columns(job, batch, table)
+    if wanted.name == MODEL:
+        del columns[CHANCE]
+    if checker:
+        columns = {
+            **dict([*columns.items()][:3]),
+            CHECKER: np.full(len(batch.rows), checker),
+        } | columns
     if subject.checked and (above := columns_of(subject.checked)):
+        _check_room(subject.checked, [*map(folded, above)], columns)
         columns = _fitting_below(above, columns)
-        if DRAWN not in map(folded, above):
-            kind = RANDOM if ANSWER in columns else CHOSEN
-            advice = (
-                f"{shown(subject.checked)} has no column {DRAWN!r}, so these rows would all count "
-                f"as {kind} there. Add it after the last column, with {kind!r} in every row."
-            )
-            if kind == RANDOM and not is_random.all():
-                raise InputError(advice)
-            warn(advice)
     if table is not None:
         check_replaceable(table, "review")  # again, because choosing took time
         write_table(table, [columns])
         mark_written(table)
     for note in job.rows.notes:
         warn(note)
-    return pd.DataFrame(columns)
+    frame = pd.DataFrame(columns)
+    frame.attrs["outlook"] = outlook
+    return frame
+
+
+def _check_room(checks: Path, above: list[str], columns: dict[str, Array]) -> None:
+    if DRAWN not in above:
+        kind = RANDOM if ANSWER in above else CHOSEN
+        advice = (
+            f"{shown(checks)} has no column {DRAWN!r}, so these rows would all count as {kind} "
+            f"there. Add it after the last column, with {kind!r} in every row."
+        )
+        if kind == RANDOM and (columns[DRAWN] != RANDOM).any():
+            raise InputError(advice)
+        warn(advice)
+    for name in (name for name in (CHANCE, CHECKER) if name in columns and name not in above):
+        warn(f"{shown(checks)} has no column {name!r}, which these rows need. Add it, empty.")
 
 
 @dataclass(frozen=True)
@@ -175,36 +208,20 @@ def _fitting_below(above: list[str], columns: dict[str, Array]) -> dict[str, Arr
         del columns[GIVEN]
     own, blank = {folded(name): name for name in columns}, np.full(len(columns["id"]), "", object)
     names = [name if name in columns else own.get(folded(name), name) for name in above]
-    return {name: columns.get(name, blank) for name in [*names, DRAWN, *columns]}
+    added = (name for name in (CHANCE, CHECKER) if name in columns)
+    return {name: columns.get(name, blank) for name in [*names, DRAWN, *added, *columns]}
 
 
-def _next_rows(
-    job: Job, count: int, labeller: Labeller, progress: Progress
-) -> tuple[Integers, Array]:
-    rows = job.rows
-    drawable, choosable = rows.open_to_checks()
-    if not len(drawable):
-        raise InputError(f"The checks list all {rows.in_use.sum():,} samples, so none is left.")
-    random = generator(job.options.seed, Stream.CHECK, 1 + len(rows.checked.lines))
-    is_random = random_among_next(min(count, len(rows)), rows.check_sample().random_owed, random)
-    doubts: Floats | None = None
-    if not is_random.all():
-        with job.learner.machine():
-            job.encode(progress)
-            doubts = labeller.estimate().doubts
-    chosen = next_checks(is_random, drawable, choosable, doubts, random)
-    return chosen, is_random[: len(chosen)]
-
-
-def _columns(job: Job, rows: Integers, is_random: Array, out: Path | None) -> dict[str, Array]:
-    data, part = job.rows, job.rows.part
+def _columns(job: Job, batch: Batch, out: Path | None) -> dict[str, Array]:
+    data, part, rows = job.rows, job.rows.part, batch.rows
     columns = {
         "id": data.ids[rows],
-        DRAWN: np.where(is_random, RANDOM, CHOSEN),
+        DRAWN: batch.drawn,
         "label": np.full(len(rows), "", object),
         GIVEN: np.array([*data.classes, ""])[data.labels[rows]],
+        CHANCE: batch.chances,
     }
-    taken = {*columns, ANSWER, NEW_CLASS, "drop", "unsure", "fingerprint"}
+    taken = {*columns, CHECKER, ANSWER, NEW_CLASS, "drop", "unsure", "fingerprint"}
     for name, cells in part.as_read.cells.items():
         columns[f"{name} (data)" if folded(name) in taken else name] = cells[rows]
     if part.files is not None and not isinstance(part.files[0], bytes):
