@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from datetime import date
 
 import numpy as np
 
@@ -15,11 +16,25 @@ _YEAR_LAST = re.compile(
     r"(?!\d\.\d\d?\.\d\d\b|\d\d\.\d\.\d\d\b)(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b"
 )
 _DAYS = (
-    r"[12]\d{3}(?:[-/.]\d\d?[-/.]\d\d?|-[01]\d)",
+    r"[12]\d{3}(?:[-/.]\d\d?[-/.]\d\d?|[-/M][01]\d|[ -]?Q[1-4])",
     _YEAR_LAST.pattern,
-    rf"\d\d?[ -]{_MONTH}[ ,-]+\d{{2,4}}",
-    rf"{_MONTH} (?:\d\d?,? )?\d{{4}}",
+    rf"\d\d?[ /-]?{_MONTH}[ ,/-]*\d{{2,4}}",
+    rf"{_MONTH}[ -](?:\d\d?,? )?(?:\d\d){{1,2}}",
+    r"(?:[01]?\d[-/]|Q[1-4][ /-])(?:19|20)\d\d",
 )
+_SHORT_YEAR = re.compile(
+    rf"(?i)(?:\d\d?[-/.]\d\d?[-/.]|(?:\d\d?[ /-]?)?{_MONTH}[ ,/-]*(?:\d\d?,? )?)"
+    r"(\d\d)(?![\d:]|,? \d{4})"
+)
+_MONTHS = (
+    (r"(\d{4})[/Mm](\d\d)", r"\1-\2"),
+    (r"(\d\d?)[-/](\d{4})", r"\2-\1"),
+    (r"([Qq]\d).(\d{4})", r"\2\1"),
+    (r"(\d{4}).([Qq]\d)", r"\1\2"),
+)
+"""Months and quarters, and how pandas takes them."""
+_USUAL_LAST_YEAR = 2068
+SERIAL_OF_1970 = 25_569
 _DATE = re.compile(
     rf"(?i)(?:[a-z]{{3,9}}, )?(?:{'|'.join(_DAYS)})(?:,?[ T]\d\d?:[\d:.+\-apmzutcg ]+)?"
     rf"|[a-z]{{3}} {_MONTH} +\d\d? [\d:]{{8}} (?:[+-]\d{{4}} |UTC |GMT )?\d{{4}}"
@@ -42,6 +57,10 @@ def proven_day_first(cells: Iterable[str]) -> bool | None:
     return True if found and "." in found[0][0] else None
 
 
+def has_year_last(cell: str) -> bool:
+    return bool(_YEAR_LAST.match(cell))
+
+
 def are_written_out(cells: Array) -> bool:
     cells = cells[cells != ""][:CELLS_TO_TELL]
     return sum(map(looks_like_date, cells)) > len(cells) / 2
@@ -57,20 +76,45 @@ def without_time(cell: str) -> str:
     return re.sub(r",?[ T]\d\d?:[^a-z]*(?:[ap]m)?[^a-z]*(?:z|utc|gmt)?$", "", cell, flags=re.I)
 
 
-def days(cells: Array, day_first: bool) -> Floats:
-    """NaN for a cell that is no date. A time without a zone is taken as UTC."""
+def last_year(cells: Iterable[str], are_past: bool = False) -> int | None:
+    """The latest year that two digits stand for, if these dates have such years.
 
-    def year_first(match: re.Match[str]) -> str:
-        month, day = (match[2], match[1]) if day_first else (match[1], match[2])
-        century = "" if len(match[3]) == 4 else "19" if match[3] >= "69" else "20"
-        return f"{century}{match[3]}-{month}-{day}"
+    The century turns in the longest stretch of years that no date falls in.
+
+    >>> last_year(["07-Apr-48", "1/2/75", "1/2/04"]), last_year(["1/2/24"])
+    (2026, 2068)
+    """
+    now, found = date.today().year, map(_SHORT_YEAR.match, cells)
+    if not (years := sorted({now - (now - int(match[1])) % 100 for match in found if match})):
+        return None
+    gaps = np.diff(years, append=years[0] + 100).tolist()
+    last, gap = years[-1], gaps[-1]
+    for year, own in zip(years, gaps, strict=True):
+        # Dates that run on into the future, as those of a loan do.
+        if not are_past and own >= gap and year + 100 <= now + 35 and years[0] + 100 <= now + 5:
+            last, gap = year + 100, own
+    return min(last + gap // 2, max(last, _USUAL_LAST_YEAR))
+
+
+def days(cells: Array, day_first: bool, latest: int | None = None) -> Floats:
+    """NaN for a cell that is no date. A time without a zone is taken as UTC.
+
+    `latest` is from `last_year`.
+    """
 
     def plain(cell: str) -> str:
         if not looks_like_date(cell):
             return ""
-        return (
-            year_first(match) + cell[match.end() :] if (match := _YEAR_LAST.match(cell)) else cell
-        )
+        if (short := _SHORT_YEAR.match(cell)) and (latest or _YEAR_LAST.match(cell)):
+            last = latest or _USUAL_LAST_YEAR
+            year = last - (last - int(short[1])) % 100
+            cell = f"{cell[: short.start(1)]}{year}{cell[short.end() :]}"
+        if match := _YEAR_LAST.match(cell):
+            month, day = (match[2], match[1]) if day_first else (match[1], match[2])
+            return f"{match[3]}-{month}-{day}{cell[match.end() :]}"
+        for written, usual in _MONTHS if len(cell) < 8 else ():
+            cell = re.sub(f"^{written}$", usual, cell)
+        return cell
 
     place = {cell: index for index, cell in enumerate(dict.fromkeys(cells.tolist()))}
     values = _parsed(np.array([*map(plain, place)], object))
@@ -100,8 +144,9 @@ def _from_digits(values: Floats) -> Floats:
     return days(np.array(texts, object), day_first=False)[rows]
 
 
+SERIALS = "a spreadsheet's serial numbers"
 _NUMBER_FORMS: dict[str, Callable[[Floats], Floats]] = {
-    "a spreadsheet's serial numbers": lambda values: values - 25_569,
+    SERIALS: lambda values: values - SERIAL_OF_1970,
     "seconds since 1970": lambda values: values / 86_400,
     "milliseconds since 1970": lambda values: values / 86_400_000,
     "microseconds since 1970": lambda values: values / 86_400e6,

@@ -5,6 +5,7 @@ A message gives the cause, then the fix. It writes an option in backticks, as `r
 """
 
 import difflib
+import errno
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -70,6 +71,12 @@ def warnings_as_notes(notes: list[str], prefix: str) -> Iterator[None]:
         warnings.simplefilter("always", SurefootWarning)
         yield
     notes += [prefix + str(w.message) for w in caught if w.category is SurefootWarning]
+
+
+def is_of_machine(error: BaseException) -> bool:
+    """Whether a disk or a permission is at fault, and not what a file holds."""
+    causes = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO
+    return isinstance(error, OSError) and error.errno in causes
 
 
 def machine_trouble(error: BaseException) -> str | None:

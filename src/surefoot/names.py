@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
@@ -14,7 +14,13 @@ import numpy as np
 from surefoot.arrays import Array, Integers
 
 # What autocorrection puts in place of plain marks, and characters that nobody sees.
-_PLAIN = str.maketrans("‘’“”–‐‑−", "''\"\"----", "\u00ad\u200b\u200e\u200f\u2060\ufeff")
+_PLAIN = str.maketrans(
+    "‘’“”„«»–‐‑−", "''" + '"' * 5 + "-" * 4, "\u00ad\u200b\u200e\u200f\u2060\ufeff"
+)
+_WRAPPED = re.compile(
+    r"""(?P<mark>[*_`"']{1,3})(?P<inside>.+)(?P=mark)|(?P<sentence>.*[^.])[.。]"""
+    r"|(?:#+ |\**(?i:label|answer|category)\**:(?:\*\* )?)(?P<headed>.+)"
+)
 
 
 def name_of(value: Any) -> str:
@@ -35,19 +41,38 @@ def in_order(names: Any) -> tuple[str, ...]:
     )
 
 
+def bare(name: str) -> str:
+    """Without the quotes, Markdown and full stop that a language model puts around an answer.
+
+    >>> [bare(name) for name in ('**"bug"**.', "Label: bug", "***", "C++")]
+    ['bug', 'bug', '***', 'C++']
+    """
+    while any(map(str.isalnum, name)) and (found := _WRAPPED.fullmatch(name)):
+        name = found[found.lastgroup or 0].strip()
+    return name
+
+
 def spelling_key(name: str) -> str:
     """Equal for names that look alike, or that pandas and spreadsheets turn into each other."""
-    name = " ".join(unicodedata.normalize("NFC", name).translate(_PLAIN).split())
+    name = bare(" ".join(unicodedata.normalize("NFC", name).translate(_PLAIN).split()))
     if whole := re.fullmatch(r"(?:\+|-(?=0(?:\.0+)?$))?(-?\d+)(?:\.0+|,00?)?", name):
         return whole[1]
     return name.lower() if name.lower() in ("true", "false") else name
 
 
-def one_spelling(counts: Mapping[str, int]) -> dict[str, str]:
-    """For each `spelling_key` of these names, the shortest name, or else the commonest."""
+def label_key(name: str) -> str:
+    """Also equal for `Card arrival` and `card_arrival`. A single letter keeps its case."""
+    key = spelling_key(name)
+    return re.sub(r"(?<=[^\W\d])[ _-](?=[^\W\d])", " ", key.casefold()) if key[1:] else key
+
+
+def one_spelling(
+    counts: Mapping[str, int], key: Callable[[str], str] = spelling_key
+) -> dict[str, str]:
+    """For each `key` of these names, the shortest name, or else the commonest."""
     chosen: dict[str, str] = {}
     for name in sorted(counts, key=lambda name: (len(name), -counts[name], name)):
-        chosen.setdefault(spelling_key(name), name)
+        chosen.setdefault(key(name), name)
     return chosen
 
 
@@ -83,12 +108,38 @@ class Names:
 
 
 def _loosely(name: str) -> str | Decimal:
-    name = spelling_key(name).removeprefix("'").casefold()
+    name = label_key(name).removeprefix("'").casefold()
     try:
         number = Decimal(name)
     except InvalidOperation:
         return name
     return number if number.is_finite() else name
+
+
+_CODE = re.compile(r"(\d+)(?:\.(\d*))?", re.ASCII)
+
+
+def code_widths(names: Collection[str]) -> tuple[int, int] | None:
+    """The digits before and after the point with which `padded` gives these codes back.
+
+    None if there are no codes, or if zeros alone tell two of them apart.
+    """
+    codes = [found for name in names if (found := _CODE.fullmatch(name))]
+    if not codes or len({padded(code[0], 1, 0) for code in codes}) < len(codes):
+        return None
+    return min(len(code[1]) for code in codes), min(len(code[2] or "") for code in codes)
+
+
+def padded(name: str, digits: int, decimals: int) -> str:
+    """A code as it was before pandas or a spreadsheet took it for a number.
+
+    >>> padded("2116.0", 5, 0), padded("02116", 4, 0), padded("250.1", 3, 2), padded("V57", 3, 2)
+    ('02116', '2116', '250.10', 'V57')
+    """
+    if not (found := _CODE.fullmatch(name)):
+        return name
+    fraction = (found[2] or "").rstrip("0").ljust(decimals, "0")
+    return f"{found[1].lstrip('0').zfill(digits)}.{fraction}".removesuffix(".")
 
 
 def folded(name: str) -> str:

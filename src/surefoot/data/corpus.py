@@ -13,6 +13,7 @@ from surefoot.data.copies import tied_groups
 from surefoot.data.parts import Part, joined_parts
 from surefoot.errors import InputError, listing
 from surefoot.files.cache import digest
+from surefoot.files.table import Table
 from surefoot.labels.targets import NO_LABEL
 
 LARGEST_SMALL_IMAGE = 96
@@ -37,7 +38,7 @@ class Columns:
     day_first: tuple[str, ...] = ()
     """Those of `dates` in which 01/02/2024 is in February."""
     units: tuple[str, ...] = ()
-    """Signs such as $ or kg that stood beside a column's numbers."""
+    """For a model without `forms`: signs such as $ or kg that stood beside any column's numbers."""
     stray_words: tuple[str, ...] = ()
     """Words that stood among a column's numbers, and count as missing. They are masked."""
     group: str | None = None
@@ -46,6 +47,10 @@ class Columns:
     """It says when a row happened. A model is validated on later rows."""
     leaks: tuple[str, ...] = ()
     """They give the label away, and are no inputs."""
+    confidence: str | None = None
+    """It says how sure the source of a row's label was, and is no input."""
+    forms: Mapping[str, Mapping[str, Any]] | None = None
+    """How the training data wrote a column: see `column_values`. An early model has none."""
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -61,7 +66,7 @@ class Columns:
 
     def to_dict(self) -> dict[str, Any]:
         always = ("label", "numbers", "categories", "texts", "paths")
-        given = {name: v for name, v in vars(self).items() if v or name in always}
+        given = {name: v for name, v in vars(self).items() if v or v == {} or name in always}
         return {name: list(v) if isinstance(v, tuple) else v for name, v in given.items()}
 
 
@@ -86,6 +91,12 @@ class Corpus:
     unused_columns: tuple[str, ...] = field(default=(), kw_only=True)
     strong_column: str | None = field(default=None, kw_only=True)
     """An input that tells most labels by itself."""
+    descriptions: tuple[str, ...] = field(default=(), kw_only=True)
+    """One a class, perhaps empty, if and only if the option `classes` names the classes."""
+    answers: Table | None = field(default=None, kw_only=True)
+    """The votes that the training data holds itself: `id`, `annotator`, `label`, `confidence`."""
+    keys: Table | None = field(default=None, kw_only=True)
+    """The training table's columns by which another file may name its rows."""
 
     @cached_property
     def whole(self) -> Part:
@@ -130,7 +141,9 @@ class Corpus:
     @cached_property
     def fingerprint(self) -> str:
         parts = [self.train, self.val, self.test] + [self.unlabelled] * bool(self.unlabelled)
-        return digest(self.classes, [part and part.fingerprint for part in parts])
+        own = self.answers
+        votes = [own.text(name).tolist() for name in own.columns] if own else []
+        return digest(self.classes, [part and part.fingerprint for part in parts], *votes)
 
     def description(self) -> list[str]:
         """How the data was read, in lines to print before any work is spent on it."""
@@ -148,6 +161,7 @@ class Corpus:
             "Columns of categories": columns.categories,
             "Columns of texts": columns.texts,
             "Column of images": [columns.paths] if columns.paths else [],
+            "Column of the labels' confidence": [columns.confidence] if columns.confidence else [],
             "Columns not used": self.unused_columns,
         }
         return [

@@ -74,6 +74,34 @@ class ReadingOptions(OptionGroup):
         Words,
         Doc(DATA, "A column that is no feature. Repeatable.", in_key=False, is_repeatable=True),
     ] = None
+    category_column: Annotated[
+        Words,
+        Doc(
+            DATA,
+            "A column of categories, even if they look like numbers. Repeatable.",
+            in_key=False,
+            is_repeatable=True,
+        ),
+    ] = None
+    confidence_column: Annotated[
+        str | None,
+        Doc(
+            DATA,
+            "How sure each label's source was. It is no input. Default: beside text, a column "
+            "called confidence; none switches that off.",
+            in_key=False,
+        ),
+    ] = None
+    classes: Annotated[
+        Path | None,
+        Accepts(path=True),
+        Doc(
+            DATA,
+            "The classes: a name a line, or a table of name and description. Any other label or "
+            "vote is no label.",
+            in_key=False,
+        ),
+    ] = None
     missing_label: Annotated[
         Words,
         Doc(
@@ -112,7 +140,7 @@ class DataOptions(Seeded, ReadingOptions):
     votes: Annotated[
         Path | None,
         Accepts(path=True),
-        Doc(DATA, "A table of id, annotator and label. Their consensus replaces the labels."),
+        Doc(DATA, "Several sources' labels, long or wide. Their consensus replaces the labels."),
     ] = None
     unlabelled: Annotated[
         DataSource | None,

@@ -55,6 +55,8 @@ class Part:
     """
     encoder: Encoder = field(default_factory=Encoder)
     """What made `inputs`."""
+    confidence: Floats | None = None
+    """How sure the source of each label was, from 0 to 1, or NaN."""
 
     def take(self, rows: Integers) -> "Part":
         raw = Raw(self.inputs, self.files, self.cells or {}, self.numbers).take(rows)
@@ -67,6 +69,7 @@ class Part:
             inputs_digest=digest(self.inputs_digest, rows.astype(np.int64)),
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
+            confidence=None if self.confidence is None else self.confidence[rows],
             aside=self.aside.take(rows),
             cells=None if self.cells is None else raw.cells,
             numbers=raw.numbers,
@@ -89,7 +92,9 @@ class Part:
     def fingerprint(self) -> str:
         groups = [] if self.groups is None else [self.groups.tolist()]
         times = [] if self.times is None else [self.times]
-        return digest(self.inputs_digest, self.labels.tolist(), self.ids.tolist(), *groups, *times)
+        stated = [] if self.confidence is None else ["confidence", self.confidence]
+        named = self.labels.tolist(), self.ids.tolist()
+        return digest(self.inputs_digest, *named, *groups, *times, *stated)
 
     @cached_property
     def sample_hashes(self) -> Integers:
@@ -139,6 +144,9 @@ def joined_parts(*given: Part | None) -> Part:
         inputs_digest=digest([part.inputs_digest for part in parts]),
         groups=None if first.groups is None else joined((part.groups for part in parts), ""),
         times=None if first.times is None else joined((part.times for part in parts), np.nan),
+        confidence=None
+        if first.confidence is None
+        else joined((part.confidence for part in parts), np.nan),
         cells=first.cells and table.cells,
         numbers=table.numbers,
         aside=columns([part.aside for part in parts]),

@@ -149,11 +149,11 @@ class Rows:
 
 def make_rows(corpus: Corpus, options: DataOptions, *, for_review: bool = False) -> Rows:
     """`for_review`, rows without a label are in the table even without checks or votes."""
-    uses_all = bool(for_review or options.checked or options.votes)
+    uses_all = bool(for_review or options.checked or options.votes or corpus.answers)
     corpus = with_unlabelled(corpus, options, uses_all)
     rows = _labelled(corpus, corpus.whole if uses_all else corpus.labelled, options)
-    if options.votes:
-        voted = read_votes(read_table(options.votes, options.encoding), corpus)
+    if options.votes or corpus.answers:
+        voted = read_votes(corpus, options)
         rows = replace(rows, voted=voted, checked=CheckFile({}, voted.classes))
     if options.checked:
         rows = _with_checks(rows, read_table(options.checked, options.encoding), not for_review)

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.errors import InputError, shown
+from surefoot.files.atomic import write_text
 from surefoot.files.cache import DIGEST_LENGTH, cache_folder, digest, file_digest, stamp
+from surefoot.files.downloads import cause_of, download, downloaded
 
 _ELSEWHERE = ("onnx/*", "openvino/*", "coreml/*")
 
@@ -44,45 +46,21 @@ def pin(name: str) -> Pinned:
 
 @functools.cache
 def _snapshot(repository: str, revision: str | None) -> Path:
-    from huggingface_hub import model_info, snapshot_download
-    from huggingface_hub.utils import filter_repo_objects  # type: ignore[attr-defined]
-    from huggingface_hub.utils.tqdm import disable_progress_bars
-
-    def fetch(revision: str | None, local_files_only: bool) -> Path:
-        with disable_progress_bars():
-            found = snapshot_download(
-                repository,
-                revision=revision,
-                allow_patterns=list(MODEL_FILES),
-                ignore_patterns=list(_ELSEWHERE),
-                local_files_only=local_files_only,
-            )
-        return Path(found)
-
-    # A copy in the hub's cache decides the version, so that a study's runs all get the same. But
-    # another program may have fetched only some of its files.
-    with suppress(Exception):  # the hub's client raises many kinds, by transport and version
-        cached = fetch(revision, local_files_only=True)
-        if _whole_mark(cached).exists():
-            return cached
-        revision = cached.name
+    # A copy in the hub's cache decides the version, so that a study's runs all get the same.
+    cached = downloaded(repository, revision, MODEL_FILES, _ELSEWHERE)
+    if cached and _whole_mark(cached).exists():
+        return cached
     try:
-        folder = fetch(revision, local_files_only=False)
-    except Exception as error:
+        folder = download(repository, cached.name if cached else revision, MODEL_FILES, _ELSEWHERE)
+    except Exception as error:  # the hub's client raises many kinds, by transport and version
+        if cached and any(cached.glob("*.safetensors")):
+            return cached
         raise InputError(
-            f"The pretrained model {repository} could not be fetched from Hugging Face "
-            f"({type(error).__name__}). Check its name and the network, or give a folder as "
-            "`model=hf:FOLDER`. `model=small` for images and `model=bag` for text need no download."
+            f"The pretrained model {repository} could not be fetched from Hugging Face. "
+            f"{cause_of(error)} A folder goes in as `model=hf:FOLDER`. `model=small` for images "
+            "and `model=bag` for text need no download."
         ) from error
-    # Without a network, that fetch has returned whatever was in the cache.
-    with suppress(Exception):
-        listed = model_info(repository, revision=folder.name, timeout=10).siblings or ()
-        names = (file.rfilename for file in listed)
-        wanted = filter_repo_objects(
-            names, allow_patterns=list(MODEL_FILES), ignore_patterns=list(_ELSEWHERE)
-        )
-        if all((folder / name).is_file() for name in wanted):
-            _whole_mark(folder).touch()
+    write_text(_whole_mark(folder), "")
     return folder
 
 
@@ -121,5 +99,5 @@ def model_folder_digest(folder: Path) -> str:
         ):
             return content
     content = digest([[file.name, file_digest(file)] for file in files])
-    known.write_text(content)
+    write_text(known, content)
     return content

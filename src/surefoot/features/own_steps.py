@@ -16,6 +16,7 @@ from surefoot.errors import InputError
 from surefoot.features.hub import POOLING, Pinned, is_whole
 
 Steps = dict[str, Any]
+MOST_TOKENS = 256
 
 _POOLINGS = {
     "cls": "cls_token",
@@ -73,7 +74,8 @@ def _text_steps(pinned: Pinned) -> Steps:
     modes = [modes] if isinstance(modes, str) else modes or ["mean"]
     if not set(modes) <= set(_POOLINGS):
         raise InputError(f"`model`: {pinned.name} pools by {modes}. Give another model.")
-    prompt = _prompt(pinned)
+    prompt, own = _prompt(pinned), _settings(pinned.folder / "sentence_bert_config.json")
+    most_tokens = own.get("max_seq_length") or MOST_TOKENS
     steps = {
         "pooling": modes,
         "layers": [
@@ -83,7 +85,8 @@ def _text_steps(pinned: Pinned) -> Steps:
         ],
         "prompt": prompt,
         "pools_without_prompt": bool(prompt) and not pooling.get("include_prompt", True),
-        "lower_case": _settings(pinned.folder / "sentence_bert_config.json").get("do_lower_case"),
+        "lower_case": own.get("do_lower_case"),
+        "most_tokens": most_tokens < MOST_TOKENS and most_tokens,
     }
     return {name: value for name, value in steps.items() if value}
 

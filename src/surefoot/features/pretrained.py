@@ -22,13 +22,12 @@ from surefoot.features import sample_cache
 from surefoot.features.backbone import Backbone, load
 from surefoot.features.hub import Pinned, is_whole
 from surefoot.features.int8 import Int8Linear, has_int8_products, round_weights
-from surefoot.features.own_steps import Steps, own_steps
+from surefoot.features.own_steps import MOST_TOKENS, Steps, own_steps
 from surefoot.features.products import OneDnnLinear, is_zen4_or_later, with_linear_layers
 from surefoot.features.terms import PADDING, random_positions
 from surefoot.files.array_cache import cached_array, scratch_array
 from surefoot.files.cache import digest
 
-_MOST_TOKENS = 256
 # A CPU is fastest while activations fit its cache; a GPU, with few launches.
 _TOKENS_A_PASS = {"cpu": 1024, "cuda": 16384}
 _PIXELS_A_PASS = {"cpu": 4 * 224**2, "cuda": 128 * 224**2}
@@ -77,6 +76,8 @@ class Pretrained(Encoder):
             pinned.name, pinned.version, frozen, columns, image_size, value_range, steps, int8
         )
         made._needs_probe = True
+        if columns:
+            made._check_tokenizer()
         return made
 
     @property
@@ -111,8 +112,20 @@ class Pretrained(Encoder):
     @cached_property
     def most_tokens(self) -> int:
         positions = getattr(load(self.pinned, "AutoConfig"), "max_position_embeddings", 10**6)
+        stated = (self.steps or {}).get("most_tokens", MOST_TOKENS)
         # RoBERTa's positions start at 2.
-        return int(min(_MOST_TOKENS, self._tokenizer.model_max_length, positions - 2))
+        return int(min(stated, self._tokenizer.model_max_length, positions - 2))
+
+    def notes_on_cut_texts(self, raw: Raw) -> list[str]:
+        if not self.columns:
+            return []
+        cut, most = 0, self.most_tokens
+        for block in raw.blocks(self.block):
+            texts = self._prompted(block.texts(self.columns))
+            found = self._tokenizer(texts, truncation=True, max_length=most + 1)["input_ids"]
+            cut += sum(len(ids) > most for ids in found)
+        note = f"{self.name} reads only the first {most} tokens of {cut:,} of {len(raw):,} texts."
+        return [note] * bool(cut)
 
     @property
     def pretrained_part(self) -> "Pretrained":
@@ -224,6 +237,17 @@ class Pretrained(Encoder):
                 f"`model`: on a probe, Surefoot's features of {self.name} differ by "
                 f"{difference:.1%} from those of its own pipeline in Transformers, so it needs "
                 "steps that Surefoot does not know. Give another model."
+            )
+
+    def _check_tokenizer(self) -> None:
+        """Without its files, Transformers makes a tokenizer that knows no word."""
+        needed = [*self._tokenizer.vocab_files_names.values()]
+        if needed and not any(
+            (self.pinned.folder / n).is_file() for n in (*needed, "tokenizer.json")
+        ):
+            raise InputError(
+                f"`model`: {self.name} has no tokenizer files, such as {needed[0]}. Save the "
+                "tokenizer into that folder with save_pretrained, or give another model."
             )
 
     def _probe_text(self, backbone: Backbone) -> tuple[torch.Tensor, torch.Tensor]:

@@ -23,7 +23,8 @@ _STEPS = 16
 _STEPS_IN_ALL = 1024
 _MOST_RAMP_VALUES = 1 << 28
 """A table of millions of rows gets fewer ramps a number, to fit in memory."""
-_MOST_LEVELS = 256
+USUAL_LEVELS, _MOST_LEVELS = 256, 4096
+"""A category keeps the first number of levels, and up to the second where memory allows."""
 _TERMS = 2048
 _UNKNOWN = "The model ignores categories that it has not learned"
 _MISSING = "Numbers that training never lacked are missing, and count as its median"
@@ -57,9 +58,15 @@ class TableFeatures(Encoder):
         most = min(len(train) // 100, _MOST_RAMP_VALUES // (len(train) * numbers))
         steps = int(np.clip(min(_STEPS_IN_ALL // numbers, most), 2, _STEPS))
         terms = Terms.fit(train, columns.texts, groups, _TERMS, False) if columns.texts else None
+        wide = sum(len(set(train.cells[name])) > USUAL_LEVELS for name in columns.categories)
+        room = _MOST_RAMP_VALUES // (len(train) * max(1, wide))
+        levels = int(np.clip(room, USUAL_LEVELS, _MOST_LEVELS))
         fitted = cls(
             {name: _describe(train.numbers[name], steps) for name in columns.numbers},
-            {name: _common_levels(train.cells[name], groups) for name in columns.categories},
+            {
+                name: _common_levels(train.cells[name], groups, levels)
+                for name in columns.categories
+            },
             asdict(terms) if terms else None,
         )
         if not fitted.encode(train.take(np.arange(1))).size:
@@ -142,7 +149,7 @@ def _ramps(values: Floats, edges: list[float], median: float, flags_empty: bool)
     return np.concatenate([ramps.clip(0, 1), empty[:, :flags_empty]], axis=1)
 
 
-def _common_levels(cells: Array, groups: Array | None) -> list[str]:
+def _common_levels(cells: Array, groups: Array | None, most: int) -> list[str]:
     """One that few rows have, or few groups, is masked."""
     signs = {"-"} if "+" in cells else set()
     level_of = {cell: cell if cell in signs else _level(cell) for cell in set(cells)}
@@ -152,7 +159,7 @@ def _common_levels(cells: Array, groups: Array | None) -> list[str]:
             level_of[cell] for cell, _ in {*zip(cells, group_numbers(groups), strict=True)}
         )
     fewest = fewest_to_spell_out(spread.total())
-    levels = (level for level, count in counts.most_common(_MOST_LEVELS) if count > 1)
+    levels = (level for level, count in counts.most_common(most) if count > 1)
     return [
         *dict.fromkeys(v if spread[v] >= fewest or not v else masked(_folded(v)) for v in levels)
     ]

@@ -10,12 +10,10 @@ from surefoot.arrays import Array
 from surefoot.data.corpus import Columns
 from surefoot.data.encoder import Effort, Encoder
 from surefoot.data.raw import Raw
-from surefoot.features.table_columns import TableFeatures, level_positions
+from surefoot.features.table_columns import USUAL_LEVELS, TableFeatures, level_positions
 from surefoot.features.terms import Terms
 from surefoot.files.array_cache import scratch_array
 
-UNKNOWN_LEVEL = 256
-"""The code of a category that training did not see twice. No column has so many levels."""
 _MOST_RAMPED_ROWS = 200_000
 _FURTHEST_SCORE = 5.0
 _LARGEST = 1e38
@@ -74,19 +72,18 @@ class TableViews(TableFeatures):
         return Raw(cells={n: v.astype(str) for n, v in numbers.items()} | cells, numbers=numbers)
 
     def encode(self, raw: Raw) -> Array:
-        codes = [
-            level_positions(raw.cells[name], levels) for name, levels in self.categories.items()
-        ]
-        values, scores = [], []
+        codes, values, scores = [], [], []
+        for name, levels in self.categories.items():
+            found = level_positions(raw.cells[name], levels)
+            codes.append(np.where(found < 0, max(USUAL_LEVELS, len(levels)), found))
         for name, about in self.numbers.items():
             given, (mean, spread) = raw.numbers[name], self.moments[name]
             filled = np.where(np.isnan(given), about["median"], given)
             values.append((given if about["flags_empty"] else filled).clip(-_LARGEST, _LARGEST))
             scores.append(((filled - mean) / spread).clip(-_FURTHEST_SCORE, _FURTHEST_SCORE))
         ramps, flags, terms = self.blocks(raw, with_ramps=self.has_ramps)
-        singles = [np.where(code < 0, UNKNOWN_LEVEL, code) for code in codes] + values
         columns = [
-            *(c[:, None] for c in singles),
+            *(c[:, None] for c in codes + values),
             *terms,
             *flags,
             *ramps,

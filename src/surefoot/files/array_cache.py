@@ -8,14 +8,21 @@ import mmap
 import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import filelock
 import numpy as np
 
 from surefoot.arrays import Array, Integers
 from surefoot.files.atomic import replacing, write_json
-from surefoot.files.cache import DIGEST_LENGTH, cache_folder, digest, file_digest, stamp
+from surefoot.files.cache import (
+    DIGEST_LENGTH,
+    cache_folder,
+    digest,
+    file_digest,
+    stamp,
+    warn_of_cache,
+)
 
 _MOST_KEPT_BYTES = 160 << 20
 
@@ -29,15 +36,28 @@ def cached_array(
     """
     path = cache_folder(folder) / f"{digest(source)}.bin"
     with filelock.FileLock(path.with_suffix(".lock")):
-        return _open(path) or _write(path, make())
+        if found := _open(path) or _write(path, make()):
+            return found
+    array = scratch_array(make())
+    return array, hashlib.sha256(array.data).hexdigest()[:DIGEST_LENGTH]
 
 
 def scratch_array(blocks: Iterable[Array]) -> Array:
-    """The blocks joined in a file that goes when the array does."""
-    with tempfile.TemporaryFile(dir=cache_folder("scratch")) as stream:
-        about = _join(blocks, stream)
-        stream.flush()
-        return _mapped(stream, about)
+    """The blocks joined in a file that goes when the array does; in memory if the disk is full."""
+    blocks, rows = iter(blocks), 0
+    with tempfile.TemporaryFile(dir=cache_folder("scratch"), buffering=0) as stream:
+        for block in blocks:
+            try:
+                left = memoryview(block.tobytes())
+                while left:
+                    left = left[stream.write(left) :]
+            except OSError as error:
+                warn_of_cache(error)
+                stream.seek(0)
+                done = np.fromfile(stream, block.dtype, rows * block[0].size)
+                return np.concatenate([done.reshape(rows, *block.shape[1:]), block, *blocks])
+            rows += len(block)
+        return _mapped(stream, {"dtype": block.dtype, "shape": (rows, *block.shape[1:])})
 
 
 def is_in_file(array: Array) -> bool:
@@ -86,21 +106,21 @@ def _checksum(path: str, *_stamp: int) -> str:
     return file_digest(Path(path))
 
 
-def _write(path: Path, blocks: Iterable[Array]) -> tuple[Array, str]:
-    with replacing(path) as stream:
-        about = _join(blocks, stream)
-    write_json(path.with_suffix(".json"), about)
-    return _mapped(path, about), about["digest"]
-
-
-def _join(blocks: Iterable[Array], stream: IO[bytes]) -> dict[str, Any]:
+def _write(path: Path, blocks: Iterable[Array]) -> tuple[Array, str] | None:
+    """None if there was no room."""
     hasher, shape, dtype = hashlib.sha256(), [0], ""
-    for block in blocks:
-        content = block.tobytes()
-        stream.write(content)
-        hasher.update(content)
-        shape, dtype = [shape[0] + len(block), *block.shape[1:]], block.dtype.str
-    return {"shape": shape, "dtype": dtype, "digest": hasher.hexdigest()[:DIGEST_LENGTH]}
+    path.unlink(missing_ok=True)
+    with replacing(path) as stream:
+        for block in blocks:
+            stream.write(content := block.tobytes())
+            hasher.update(content)
+            shape, dtype = [shape[0] + len(block), *block.shape[1:]], block.dtype.str
+    if not path.exists():
+        return None
+    content_digest = hasher.hexdigest()[:DIGEST_LENGTH]
+    about = {"shape": shape, "dtype": dtype, "digest": content_digest}
+    write_json(path.with_suffix(".json"), about)
+    return _mapped(path, about), content_digest
 
 
 def _mapped(file: Any, about: dict[str, Any]) -> Array:

@@ -14,13 +14,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from surefoot.files.cache import is_cached, warn_of_cache
+
 PARTIAL_FILES = ".*.partial"
 _DAY = 24 * 3600
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A stream whose content becomes `path` if the block ends without an error."""
+    """A stream whose content becomes `path` if the block ends without an error.
+
+    A file of the cache that finds no room is only left out.
+    """
     partial = _partial(path)
     try:
         with partial.open("wb") as stream:
@@ -29,9 +34,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(stream.fileno())
         partial.replace(path)
     except OSError as error:
-        if error.errno and error.filename in (None, str(partial)):
+        if not (error.errno and error.filename in (None, str(partial))):
+            raise
+        if not (is_cached(path) and partial.exists()):
             raise OSError(error.errno, error.strerror, str(path)) from error
-        raise
+        warn_of_cache(error)
     finally:
         partial.unlink(missing_ok=True)
 

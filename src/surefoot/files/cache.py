@@ -5,31 +5,50 @@ import hashlib
 import importlib.metadata
 import json
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import platformdirs
 
-from surefoot.errors import InputError
+from surefoot.errors import warn
 
 DIGEST_LENGTH = 16
 _FITTING = ("calibration", "features", "labels", "learners", "selection")
 _LIBRARIES = ("lightgbm", "scikit-learn", "torch")
+_in_use = set[Path]()
 
 
 def cache_folder(name: str) -> Path:
-    """For what can be made again."""
+    """For what can be made again. A temporary folder stands in for one that takes no file."""
     root = os.environ.get("SUREFOOT_CACHE") or platformdirs.user_cache_dir("surefoot")
     folder = Path(root) / name
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise InputError(
-            f"Cannot keep a cache in {root}: {error.strerror}. Set SUREFOOT_CACHE to a folder that "
-            "you can write to."
-        ) from error
+        warn_of_cache(error)
+        folder = Path(_stand_in().name, digest(root), name)
+        folder.mkdir(parents=True, exist_ok=True)
+    _in_use.add(folder)
     return folder
+
+
+def is_cached(path: Path) -> bool:
+    return path.parent in _in_use
+
+
+def warn_of_cache(error: OSError) -> None:
+    warn(
+        f"The cache takes no more files ({error.strerror or 'the disk is full'}), so work may be "
+        "done twice. Set SUREFOOT_CACHE to a folder that has room and that you can write to."
+    )
+
+
+@functools.cache
+def _stand_in() -> "tempfile.TemporaryDirectory[str]":
+    return tempfile.TemporaryDirectory(prefix="surefoot-", ignore_cleanup_errors=True)
 
 
 def record_folder(name: str) -> Path:

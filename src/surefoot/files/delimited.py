@@ -25,6 +25,7 @@ Row = tuple[int, list[str]]
 _ENCODINGS = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256"]
 _ENCODINGS += ["utf-16", "utf-32", "cp932", "gb18030", "cp949", "big5"]
 SAMPLE_ROWS, _BLOCK_CELLS, _LONGEST_CELL = 200, 1 << 17, 1 << 26
+_TO_FILL_IN = re.compile(r"(?i)approved?|reject(ed)?|comments?|notes?|remarks?|feedback")
 _FASTTEXT = re.compile(r"^__label__(\S+(?: __label__\S+)*) *")
 
 
@@ -154,10 +155,17 @@ class Header:
             warn(f"{path}: {self.unit} {at} is taken as the header, and all above it as a title.")
         self.mark = decimal_mark(islice((c for _, cs in body[:SAMPLE_ROWS] for c in cs), 5000))
         self.block_rows = max(16, _BLOCK_CELLS // len(self.cells))
+        self.least = self._fewest_cells([len(cells) for _, cells in body])
         self.first = self.table(body)
 
+    def _fewest_cells(self, widths: list[int]) -> int:
+        """Rows may stop before columns that are left for a person to fill in, as MTurk's do."""
+        usual = Counter(widths).most_common(1)[0][0]
+        absent = [name for index, name in self.names.items() if index >= usual]
+        return usual if absent and all(map(_TO_FILL_IN.fullmatch, absent)) else max(self.names) + 1
+
     def table(self, rows: list[Row]) -> Table:
-        least = max(self.names) + 1
+        least = self.least
         for place, cells in rows if self.separator else ():
             if len(cells) < least or "".join(cells[len(self.cells) :]).strip():
                 raise InputError(
@@ -218,9 +226,9 @@ def _names(path: Path, place: str, header: list[str]) -> dict[int, str]:
     names = {index: cell.strip() for index, cell in enumerate(header) if cell.strip()}
     if names.get(0) == "Unnamed: 0" and len(names) > 1:
         del names[0]
-    if all(map(is_number, header)) and any(map(_is_fraction, header)):
-        raise InputError(f"{path}, {place} holds numbers. Add a header that names the columns.")
     name, count = Counter(names.values()).most_common(1)[0]
+    if all(map(is_number, header)) and (count > 1 or any(map(_is_fraction, header))):
+        raise InputError(f"{path}, {place} holds numbers. Add a header that names the columns.")
     if count > 1:
         raise InputError(f"{path}, {place}: {count} columns are called {name!r}. Mend the header.")
     return names

@@ -1,24 +1,38 @@
 """What a label's cell means: which class, however it is spelled, or none."""
 
 import ast
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 
 from surefoot.files.cells import MISSING, NO_VALUE, number
-from surefoot.names import spelling_key
+from surefoot.names import Names, label_key, spelling_key
 
 _WORDS = {"Na", "Nan", "Nat", "null"}
 """Spelled like a missing cell, but also an element, two names and a hypothesis."""
 WITHHELD = "-1"
+_NO_ANSWER = re.compile(
+    r"abst(ain(s|ed)?|ention)|skip(ped)?|unsure|not sure|unclear|uncertain|unknown|undecided|idk"
+    r"|error|failed|timeout|refus(ed|al)|invalid|no (answer|vote|label|response)|\?+"
+    r"|(i am |i'm )?(sorry|unable|not sure)\b.* .*|as an ai\b.*"
+    r"|(i )?(do ?n[o']?t|can ?n?[o']?t) (know|tell|say|decide|determine|classify|answer|help)\b.*"
+)
 
 
 def literal(cell: str) -> Any:
-    """The list or object that a cell spells out; None if it is plain text."""
-    if cell[:1] in ("[", "{") and len(cell) < 1 << 20:
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return ast.literal_eval(cell)
+    """The list or object that a cell spells out, as JSON, Python or NumPy do; else None."""
+    cell = re.sub(r"^```(json)?\s*|\s*```$", "", cell) if cell[:3] == "```" else cell
+    if cell[:1] not in ("[", "{") or len(cell) >= 1 << 20:
+        return None
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        cell = re.sub(r"(?<=[\[ ])nan(?=[,\] ])", "None", cell)
+        if "," not in cell:  # NumPy prints none
+            cell = re.sub(r"(?<=[\d.'])\s+(?=[-\d])(?=[-\d.\s]+\]$)|(?<=')\s+(?=')", ",", cell)
+        return ast.literal_eval(cell)
     return None
 
 
@@ -29,7 +43,8 @@ def listed_labels(cell: str) -> list[str]:
     (['bug'], ['a', 'b'], ['[0, 5)'])
     """
     found = literal(cell)
-    found = found.get("choices") if isinstance(found, dict) else found
+    if isinstance(found, dict):
+        found = [found["label"]] if "label" in found else found.get("choices")
     if isinstance(found, list) and (len(found) < 2 or all(isinstance(n, str) for n in found)):
         return [str(name).strip() for name in found]
     return cell.split(" __label__")
@@ -59,6 +74,26 @@ def missing_labels(names: Mapping[str, int]) -> set[str]:
 
     missing = set(names) - set(others) - {name for name in doubtful if is_class(name)}
     return missing | _withheld(others)
+
+
+def abstentions(names: Mapping[str, int], classes: Collection[str] = ()) -> set[str]:
+    """Of these answers with their counts, those that are no vote. A known class is always one.
+
+    >>> sorted(abstentions(dict.fromkeys(["0", "1", "-1", "ABSTAIN", "I can't tell."], 9)))
+    ['-1', 'ABSTAIN', "I can't tell."]
+    """
+    known = Names(list(classes))
+    keys = {name: label_key(name) for name in names if known.find(name) is None}
+    found = {name for name, key in keys.items() if _NO_ANSWER.fullmatch(key)}
+    marks = {name for name, key in keys.items() if key.lower() in MISSING or key == WITHHELD}
+    if classes:
+        return found | marks
+    rest = {name: count for name, count in names.items() if name not in found}
+    others = {keys[name] for name in rest.keys() - marks}
+    # Rules write -1 for silence also beside 0 and 1, and Python writes None.
+    is_scale = len(others) < 2 or any(key.startswith("-") for key in others)
+    silent = {name for name in marks if not is_scale and (name == "None" or keys[name] == WITHHELD)}
+    return found | silent | missing_labels(rest)
 
 
 def _withheld(names: list[str]) -> set[str]:

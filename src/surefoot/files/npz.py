@@ -10,11 +10,14 @@ import numpy as np
 from surefoot.arrays import Array
 from surefoot.errors import InputError, listing
 from surefoot.files.atomic import replacing
+from surefoot.files.formats import check_format
 from surefoot.files.limits import check_archive
 
 
 def read_npz(path: Path, required: Iterable[str] = ()) -> dict[str, Array]:
     if not zipfile.is_zipfile(path):
+        if path.is_file():
+            check_format(path)
         raise InputError(f"{path} is not an npz file, or is cut short. Save it with numpy.savez.")
     try:
         check_archive(path)

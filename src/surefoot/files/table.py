@@ -29,6 +29,8 @@ class Table:
     separator: str | None = None
     class_names: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """What the codes 0, 1, … of a column stand for, where the file says."""
+    categories: frozenset[str] = frozenset()
+    """The columns that pandas has typed as categories."""
 
     def __len__(self) -> int:
         return len(self.places)
@@ -81,6 +83,14 @@ class Table:
 
     def numbers_or_none(self, column: str) -> Floats | None:
         return values if len(values := self._numbers(column)) == len(self) else None
+
+    def mark_in(self, column: str) -> str:
+        """The decimal mark with which `numbers` reads the column."""
+        cells, marks = self._column(column), ",." if self.decimal_mark == "," else ".,"
+        if _is_typed(cells):
+            return marks[0]
+        texts = cells.tolist()
+        return marks[len(numbers(texts, marks[0])) < len(texts)]
 
     def plain(self, text: str) -> str:
         """In one Unicode form, and without the apostrophe that keeps text from being a formula."""

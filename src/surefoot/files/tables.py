@@ -9,12 +9,14 @@ import numpy as np
 
 from surefoot.errors import InputError, warn
 from surefoot.files import delimited, typed_tables
-from surefoot.files.cells import TEXT, is_number
+from surefoot.files.cells import MISSING, TEXT, is_number
+from surefoot.files.formats import check_format
 from surefoot.files.limits import check_shape, check_size
 from surefoot.files.table import Table
 
 _JSON = (".json", ".jsonl", ".ndjson")
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", *_JSON)
+SHARD = re.compile(r"-\d+-of-(\d+).*")
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|sum|summe|gesamt|итого|合计|合計):?")
 
 
@@ -42,6 +44,16 @@ def read_table_chunks(path: Path, rows: int, encoding: str | None = None) -> Ite
     yield from (rest.take(slice(start, start + rows)) for start in range(0, len(rest), rows))
 
 
+def check_shards(files: list[Path]) -> None:
+    """A name such as train-00001-of-00003 says how many files make the table."""
+    counts = {int(found[1]) for file in files if (found := SHARD.search(file.stem))}
+    if counts and len(files) < max(counts):
+        raise InputError(
+            f"{files[0].parent} has only {len(files)} of the {max(counts)} shards of "
+            f"{SHARD.sub('', files[0].stem)}. Fetch the others, or name one file to use it alone."
+        )
+
+
 def joined(tables: list[Table]) -> Table:
     by_name = {}
     for name in dict.fromkeys(name for table in tables for name in table.by_name):
@@ -58,16 +70,39 @@ def _blocks(path: Path, encoding: str | None, *, whole: bool) -> Iterator[Table]
         raise InputError(f"{path} is not a file. Correct the path.")
     if suffix in (".xls", ".ods", ".numbers", ".gz", ".zip"):
         raise InputError(f"{path}: {suffix} is not read. Save it as CSV, xlsx, parquet or .jsonl.")
-    if whole or suffix == ".json":
+    check_format(path)
+    if whole or suffix in (".json", ".npy"):
         check_size(path, path.stat().st_size)
-    if suffix in (".xlsx", ".parquet"):
+    if suffix in (".xlsx", ".parquet", ".npy"):
         blocks = typed_tables.binary_blocks(path, whole=whole)
     else:
         blocks = (typed_tables.json_blocks if suffix in _JSON else delimited.blocks)(path, encoding)
-    for block in filter(len, blocks):
+    for number, block in enumerate(filter(len, blocks)):
+        block = block if number or suffix in (".parquet", *_JSON) else _without_units(block)
         yield replace(block, by_name={block.plain(n): cells for n, cells in block.by_name.items()})
     if block is None:
         raise InputError(f"{path} has no rows of data. Give a header, then a row a sample.")
+
+
+def _without_units(table: Table) -> Table:
+    """A first row with words above numbers, and with nothing like the cells below it."""
+    if len(table) < 6 or len(table.columns) < 2:
+        return table
+    units = []
+    for cells in table.take(slice(delimited.SAMPLE_ROWS)).by_name.values():
+        first, *below = map(str, cells.tolist())
+        below = [cell for cell in below if cell.lower() not in MISSING]
+        if first.lower() in MISSING or not below:
+            continue
+        has_digits = all(re.search(r"\d", cell) for cell in below)
+        is_foreign = not re.match(r"\W*\d", first) if has_digits else len({*below}) < len(below) / 2
+        if not is_foreign or first in below or len(first) > 20:
+            return table
+        units += [first] * all(map(is_number, below))
+    if not units:
+        return table
+    warn(f"{table.where(0)} holds units, such as {units[0]!r}, and is no sample.")
+    return table.take(slice(1, None))
 
 
 def _without_total(table: Table) -> Table:

@@ -1,4 +1,4 @@
-"""The formats whose cells have types: xlsx, parquet and JSON.
+"""The formats whose cells have types: xlsx, parquet, npy and JSON.
 
 A cell that holds a list of numbers, or an object, becomes the columns `name_0`, `name_key`, ….
 """
@@ -16,24 +16,37 @@ from zipfile import BadZipFile
 import numpy as np
 
 from surefoot.arrays import Array
-from surefoot.errors import InputError, listing, warn
+from surefoot.errors import InputError, is_of_machine, listing, warn
 from surefoot.files.cells import TEXT
 from surefoot.files.delimited import SAMPLE_ROWS, Header, Row, text_lines
 from surefoot.files.limits import MAX_WORKBOOK_BYTES, check_archive, check_shape, check_size
 from surefoot.files.table import Table, cell_text
 
 _BLOCK_ROWS = 1 << 14
+_MOST_COLUMNS_OF_ONE_KIND = 100
+_DAMAGE = (BadZipFile, zlib.error, LookupError, ValueError, SyntaxError, EOFError, TypeError)
 
 
 def binary_blocks(path: Path, *, whole: bool) -> Iterator[Table]:
-    is_sheet = path.suffix.lower() == ".xlsx"
+    kind, blocks = {
+        ".xlsx": ("an xlsx workbook", _first_sheet(path)),
+        ".parquet": ("a parquet file", parquet_blocks(path, whole)),
+        ".npy": ("a matrix", _matrix(path)),
+    }[path.suffix.lower()]
     try:
-        yield from _first_sheet(path) if is_sheet else parquet_blocks(path, whole)
+        yield from blocks
     except InputError:
         raise
-    except (BadZipFile, zlib.error, LookupError, ValueError, SyntaxError, OSError) as error:
-        kind = "an xlsx workbook" if is_sheet else "a parquet file"
+    except (*_DAMAGE, OSError) as error:
+        if is_of_machine(error):
+            raise
         raise InputError(f"{path} is not {kind}, or is damaged ({error}). Save it again.") from None
+
+
+def _matrix(path: Path) -> Iterator[Table]:
+    matrix = np.load(path, allow_pickle=False)
+    columns = {str(index): cells for index, cells in enumerate(matrix.reshape(len(matrix), -1).T)}
+    yield Table(path, columns, 1 + np.arange(len(matrix)), "row")
 
 
 def _workbook(path: Path, *, data_only: bool) -> Any:
@@ -81,6 +94,8 @@ def parquet_blocks(path: Path, whole: bool, only: list[str] | None = None) -> It
 
     with pq.ParquetFile(path) as file:
         about, first, declared = file.metadata, 1, _class_labels(file.schema_arrow)
+        typed = (file.schema_arrow.pandas_metadata or {}).get("columns", ())
+        categories = frozenset(c["name"] for c in typed if c.get("pandas_type") == "categorical")
         if whole and only is None:
             check_shape(path, about.num_rows, about.num_columns)
             unpacked = sum(about.row_group(g).total_byte_size for g in range(about.num_row_groups))
@@ -89,7 +104,8 @@ def parquet_blocks(path: Path, whole: bool, only: list[str] | None = None) -> It
             columns: dict[str, Array] = {}
             for name, column in zip(batch.schema.names, batch.columns, strict=True):
                 columns |= {} if name.startswith("__index_level_") else _arrow_columns(name, column)
-            yield Table(path, columns, first + np.arange(len(batch)), "row", class_names=declared)
+            places = first + np.arange(len(batch))
+            yield Table(path, columns, places, "row", class_names=declared, categories=categories)
             first += len(batch)
 
 
@@ -117,7 +133,7 @@ def _arrow_columns(name: str, column: Any) -> dict[str, Array]:
 
 
 def json_blocks(path: Path, encoding: str | None) -> Iterator[Table]:
-    """An object a line or, in a .json file, one list of objects."""
+    """An object a line or, in a .json file, any layout of `_as_records`."""
     lines, unit, names = text_lines(path, encoding), "line", dict[str, None]()
     if path.suffix.lower() == ".json":
         lines = iter(whole := list(lines))
@@ -132,12 +148,29 @@ def json_blocks(path: Path, encoding: str | None) -> Iterator[Table]:
 
 
 def _as_records(found: Any) -> Any:
-    """By default, pandas writes an object a column, with the rows' numbers as its keys."""
-    columns = found if isinstance(found, dict) else {}
-    if columns and all(isinstance(c, dict) and "".join(c).isdecimal() for c in columns.values()):
-        rows = dict.fromkeys(chain.from_iterable(columns.values()))
-        return [{name: cells.get(row) for name, cells in columns.items()} for row in rows]
+    """From a list of rows, an object of columns as pandas writes it, or an object of rows by id."""
+    if isinstance(found, list):
+        is_bare = not any(isinstance(row, dict) for row in found)
+        return [*map(_as_record, found)] if is_bare else found
+    if not (isinstance(found, dict) and found):
+        return found
+    values, are_ids = found.values(), "".join(found).isdecimal()
+    if all(isinstance(column, dict) for column in values):
+        rows = dict.fromkeys(chain.from_iterable(values))
+        if "".join(rows).isdecimal() and (not are_ids or len(rows) > len(found)):
+            return [{name: cells.get(row) for name, cells in found.items()} for row in rows]
+    is_nested = all(isinstance(row, dict | list) for row in values)
+    have_digits = all(any(map(str.isdigit, key)) for key in found)
+    if are_ids or len(found) > _MOST_COLUMNS_OF_ONE_KIND or (is_nested and have_digits):
+        if are_ids or is_nested or all(isinstance(row, str) for row in values):
+            return [{"id": key} | _as_record(row) for key, row in found.items()]
+    elif all(isinstance(column, list) for column in values) and len({*map(len, values)}) == 1:
+        return [dict(zip(found, row, strict=True)) for row in zip(*values, strict=True)]
     return found
+
+
+def _as_record(row: Any) -> dict[str, Any]:
+    return row if isinstance(row, dict) else {"label": row}
 
 
 def _record(where: str, line: str) -> dict[str, str]:

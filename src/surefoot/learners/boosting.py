@@ -1,5 +1,6 @@
 """Gradient-boosted trees, grown by LightGBM; and extremely randomized trees, by scikit-learn."""
 
+import sys
 import time
 from math import prod
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from surefoot.arrays import Array, Floats
+from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.samples import Samples
+from surefoot.errors import InputError
 from surefoot.features.encoding import Wanted, in_view
-from surefoot.features.views import UNKNOWN_LEVEL
 from surefoot.files.array_cache import gather
 from surefoot.labels.targets import Targets
 from surefoot.learners.cross_prediction import tuning_folds
@@ -20,6 +21,7 @@ from surefoot.learners.trees import MOST_DEPTH, Trees, at_most
 _MOST_ROUNDS, _PATIENCE = 1000, 25
 _FEW_ROWS = 5000
 """Below this, random thresholds generalize better than the best ones."""
+_BITS_OF_ONE = 0x3F800000
 _FOREST_SIZE = 100
 _LEAVES_A_TREE = 3000
 _LEAST_PROBABILITY = 0.01
@@ -33,8 +35,7 @@ class Boosting(Learner):
         return Wanted(self.options.pretrained, views=not self.options.pretrained)
 
     def tune(self, train: Samples, context: Context) -> dict[str, Any]:
-        import lightgbm
-
+        lightgbm = _lightgbm()
         folds, size = tuning_folds(train, self.options.seed), {"rows": len(train)}
         if not (folds and _has_a_split(train)):
             return {"rounds": _PATIENCE, **size}
@@ -48,11 +49,10 @@ class Boosting(Learner):
                 feval=loss.mean,
                 callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-4)],
             )
-        return {"rounds": len(curves["valid loss-mean"]), **size}  # type: ignore[arg-type]
+        return {"rounds": len(curves["valid loss-mean"]), **size}
 
     def fit(self, train: Samples, context: Context) -> Fit:
-        import lightgbm
-
+        lightgbm = _lightgbm()
         began, chosen = time.perf_counter(), dict(context.chosen or self.tune(train, context))
         loss, rounds = _Loss(train.targets.smoothed(self.options.label_smoothing)), chosen["rounds"]
         trees = [{"tree_structure": {"leaf_value": 0}}] * len(loss.bias)
@@ -94,14 +94,15 @@ class Boosting(Learner):
             "seed": self.options.seed % 2**31,
             "deterministic": True,
             "force_col_wise": True,
-            # On few rows, threads wait for each other longer than they work.
-            "num_threads": 1 if is_small else self.options.threads or 0,
+            # On few rows, threads wait for each other longer than they work. On macOS, LightGBM's
+            # threads crash beside torch's own copy of OpenMP (pytorch/pytorch issue 191933).
+            "num_threads": 1 if is_small or sys.platform == "darwin" else self.options.threads or 0,
             "verbosity": -1,
         }
 
 
 class _Loss:
-    """Weighted cross-entropy. LightGBM's label of a row is that row's position in the targets."""
+    """Weighted cross-entropy. LightGBM's label of a row is that row's position, by `as_labels`."""
 
     def __init__(self, targets: Targets) -> None:
         self._targets = targets.distributions().astype(np.float32)
@@ -121,13 +122,36 @@ class _Loss:
         return "loss", float(total / max(weights.sum(), 1e-12)), False
 
     def _of(self, scores: Floats, data: Any) -> tuple[Floats, Floats, Floats]:
-        rows = data.get_label().astype(np.int64)
+        rows = as_positions(data.get_label())
         logits = scores.reshape(len(rows), -1) + self.bias
         if len(self.bias) == 1:
             log_probs = -np.logaddexp(0, logits * [1, -1])
         else:
             log_probs = log_softmax(logits, axis=1)
         return log_probs, self._targets[rows], self._weights[rows]
+
+
+def as_labels(positions: Integers) -> Floats:
+    """Labels are float32, which counts only to 2**24. So take the n-th float after 1.
+
+    >>> as_positions(as_labels(np.array([0, 2**24 + 1, 200_000_000]))).tolist()
+    [0, 16777217, 200000000]
+    """
+    return np.asarray(positions + _BITS_OF_ONE, np.int32).view(np.float32)
+
+
+def as_positions(labels: Floats) -> Integers:
+    return np.asarray(labels, np.float32).view(np.int32).astype(np.int64) - _BITS_OF_ONE
+
+
+def _lightgbm() -> Any:
+    try:
+        import lightgbm
+    except OSError as error:
+        fix = "Run: brew install libomp" if sys.platform == "darwin" else "Install libgomp."
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"LightGBM needs the system's OpenMP library ({cause}). {fix}") from error
+    return lightgbm
 
 
 def _rows(samples: Samples) -> Array:
@@ -142,16 +166,16 @@ def _has_a_split(train: Samples) -> bool:
 
 
 def _dataset(train: Samples) -> Any:
-    import lightgbm
-
     categories = list(range(train.part.encoder.code_columns))
     rows = _rows(in_view(train, "codes"))
-    return lightgbm.Dataset(rows, np.arange(len(rows)), categorical_feature=categories)
+    return _lightgbm().Dataset(
+        rows, as_labels(np.arange(len(rows))), categorical_feature=categories
+    )
 
 
 def _of_booster(trees: list[dict[str, Any]], bias: Floats, train: Samples) -> Trees:
     nodes = [tree["tree_structure"] for tree in trees]
-    children, levels_right = [], [np.zeros(UNKNOWN_LEVEL + 1, bool)]
+    children, levels_left = [], list[list[int]]()
     for index, node in enumerate(nodes):  # which grows meanwhile
         if "leaf_value" in node:
             children.append([index, index])
@@ -159,9 +183,10 @@ def _of_booster(trees: list[dict[str, Any]], bias: Floats, train: Samples) -> Tr
         children.append([len(nodes), len(nodes) + 1])
         nodes += [node["left_child"], node["right_child"]]
         if node["decision_type"] == "==":
-            left = list(map(int, str(node.pop("threshold")).split("||")))
-            node["level_set"] = len(levels_right)
-            levels_right.append(~np.isin(np.arange(UNKNOWN_LEVEL + 1), left))
+            levels_left.append([*map(int, str(node.pop("threshold")).split("||"))])
+            node["level_set"] = len(levels_left)
+    levels = np.arange(max(map(max, levels_left), default=0) + 2)
+    levels_right = [levels < 0, *(~np.isin(levels, left) for left in levels_left)]
 
     def column(key: str, absent: Any, dtype: Any) -> Array:
         return np.array([node.get(key, absent) for node in nodes], dtype)
@@ -219,7 +244,7 @@ class ExtraTrees(Learner):
                 np.int32
             ),
             values=(joined("value")[:, :, 0] / len(trees)).astype(np.float32),
-            levels_right=np.zeros((1, UNKNOWN_LEVEL + 1), bool),
+            levels_right=np.zeros((1, 1), bool),
             bias=np.full(targets.classes, _LEAST_PROBABILITY / targets.classes, np.float32),
             are_probabilities=np.array(True),
             **_statistics(train),

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.features.views import UNKNOWN_LEVEL
 from surefoot.learners.learner import Stored
 
 MOST_DEPTH = 24
@@ -30,6 +29,7 @@ class Trees:
     values: Floats
     """Nodes × outputs. Boosted trees have one output, and take turns at the classes."""
     levels_right: Array
+    """Sets × codes. The last code stands for all higher ones too."""
     bias: Floats
     """An entry a class; with two classes, boosting has one, for the second against the first."""
     are_probabilities: Array
@@ -49,7 +49,8 @@ class Trees:
             if len(self.levels_right) > 1:
                 sets = self.level_set[at]
                 on_level = np.flatnonzero(sets)
-                right[on_level] = self.levels_right[sets[on_level], value[on_level].astype(int)]
+                codes = value[on_level].astype(int).clip(max=self.levels_right.shape[1] - 1)
+                right[on_level] = self.levels_right[sets[on_level], codes]
             nodes[moving] = following = self.children.take(2 * at + right)
             if not len(moving := moving[following != at]):
                 break
@@ -74,7 +75,8 @@ class Trees:
 
         own = {name: torch.tensor(array) for name, array in self.stored()[0].items()}
         roots, feature, children = (own[name].long() for name in ("roots", "feature", "children"))
-        level_rows = own["level_set"].long() * (UNKNOWN_LEVEL + 1)
+        codes = self.levels_right.shape[1]
+        level_rows = own["level_set"].long() * codes
         threshold, values, bias = own["threshold"], own["values"], own["bias"]
         empty_right, levels_right = own["empty_goes_right"], own["levels_right"].flatten()
         children, depth = children.flatten(), self._depth()
@@ -87,7 +89,8 @@ class Trees:
                 right = (value > threshold[nodes]) | (value.isnan() & empty_right[nodes])
                 if len(self.levels_right) > 1:
                     is_level = level_rows[nodes] > 0
-                    level = level_rows[nodes] + torch.where(is_level, value, 0).long()
+                    code = torch.where(is_level, value, 0).clamp(max=codes - 1)
+                    level = level_rows[nodes] + code.long()
                     right = (is_level & levels_right[level]) | (~is_level & right)
                 nodes = children[2 * nodes + right.long()]
             sums = values[nodes].reshape(rows.shape[0], -1, len(bias)).sum(dim=1) + bias

@@ -17,7 +17,7 @@ from surefoot.data.readers.sources import read_corpus
 from surefoot.data.rows import Rows, make_rows
 from surefoot.data.samples import Samples
 from surefoot.decisions.class_mix import class_shares
-from surefoot.errors import InputError, listing
+from surefoot.errors import InputError, listing, warn
 from surefoot.extras import install_hint, require_extra
 from surefoot.features.encoding import EncodedPart, Encoding
 from surefoot.features.hub import pin
@@ -78,6 +78,9 @@ class Job:
                     decoding_threads(self.options.threads),
                 ):
                     part.encode(Effort(self.options.device, self.workers, progress.step))
+                if pretrained := part.encoder.pretrained_part:
+                    for note in pretrained.notes_on_cut_texts(part.raw):
+                        warn(f"In the {name} data, {note}")
 
     def description(self) -> list[str]:
         """How the data was read, in lines to print before any work is spent on it."""
@@ -153,6 +156,8 @@ def prepare_on(corpus: Corpus, asked: Request, *, for_review: bool = False) -> J
         raise InputError(
             "`folds` has no effect on data that brings its own validation split. Drop it."
         )
+    if corpus.answers and asked.given.get("relabel"):
+        raise InputError("`relabel` has no effect on data that holds votes. Drop it.")
     rows, learner = make_rows(corpus, options, for_review=for_review), learner_for(options)
     _check_suits_data(options, rows)
     learner.forecast(rows.train, rows.val, planned_scores(upfront_cost(options, len(rows.train))))
@@ -191,9 +196,10 @@ def with_reachable_encoder(job: Job, asked: Request) -> Job:
     try:
         if options.pretrained:
             pin(options.pretrained)
-    except InputError:
+    except InputError as error:
         without = replace(asked, lacks_encoder=True)
-        return prepare_on(job.read, without, for_review=job.for_review)
+        job = prepare_on(job.read, without, for_review=job.for_review)
+        return replace(job, notes=(str(error), *job.notes))
     return job
 
 

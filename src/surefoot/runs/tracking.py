@@ -149,13 +149,19 @@ def _mlflow_experiment(uri: str, name: str) -> tuple[Any, str]:
     try:
         client = import_module("mlflow").MlflowClient(uri)
         found = client.get_experiment_by_name(name)
-        return client, found.experiment_id if found else client.create_experiment(name)
+        experiment_id = found.experiment_id if found else client.create_experiment(name)
     except Exception as error:  # each kind of store has errors of its own
         cause = str(error).partition("\n")[0].partition(". ")[0]
         raise InputError(
             f"MLflow cannot use `mlflow` ({cause}). Give a tracking URI, such as "
             "sqlite:///mlflow.db."
         ) from error
+    if found and found.lifecycle_stage == "deleted":
+        raise InputError(
+            f"`mlflow`: the experiment {name!r} was deleted, and MLflow keeps its name taken. Run "
+            f"mlflow experiments restore -x {experiment_id}, or remove it for good with mlflow gc."
+        )
+    return client, experiment_id
 
 
 @contextmanager

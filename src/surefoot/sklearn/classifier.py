@@ -16,6 +16,7 @@ from sklearn.utils.validation import (
 
 from surefoot.arrays import Array, Floats
 from surefoot.calibration.result import Audit
+from surefoot.data.readers.column_roles import names_a_code
 from surefoot.data.readers.groups import fewest_groups
 from surefoot.data.samples import Samples
 from surefoot.decisions.class_mix import class_shares
@@ -29,7 +30,16 @@ from surefoot.runs.learning import learn
 from surefoot.runs.upfront_scores import upfront_scores
 
 _FLOATS = [np.float32, np.float64]
-_NEED_A_RUN = ("val", "test", "label_file", "checked", "votes", "unlabelled", "record_scores")
+_NEED_A_RUN = (
+    "val",
+    "test",
+    "label_file",
+    "checked",
+    "votes",
+    "unlabelled",
+    "record_scores",
+    "classes",
+)
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -43,8 +53,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     model, encoder, recalibrate, class_shares, threads
         The options of those names. None takes the default.
-    random_state : int
-        The option `seed`.
+    random_state : int or RandomState
+        The option `seed`, or a generator to draw it from.
     options : dict, optional
         Any other options, and `recipe`; but none that brings labels of its own, such as `val`.
 
@@ -72,7 +82,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         recalibrate: str | None = None,
         class_shares: str | Mapping[Any, float] | None = None,
         threads: int | None = None,
-        random_state: int = 0,
+        random_state: int | np.random.RandomState | None = 0,
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.model = model
@@ -167,7 +177,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         They stand in for numbers that a later frame lacks, as they would in a table.
         """
         names_columns = any(name.endswith("_column") for name in self.options or ())
-        if names_columns or any(fewest_groups(str(name)) for name in getattr(X, "columns", ())):
+        columns = X.dtypes.items() if isinstance(X, pandas.DataFrame) else ()
+        if names_columns or any(
+            kind == "category" or fewest_groups(str(name)) or names_a_code(str(name))
+            for name, kind in columns
+        ):
             return None
         rows = np.asarray(X) if isinstance(X, pandas.DataFrame | np.ndarray) else np.empty(0)
         is_plain = rows.dtype.kind in "iuf" and rows.size and np.isfinite(rows).all()
@@ -176,6 +190,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _recipe_and_options(self) -> tuple[Any, dict[str, Any]]:
         own = self.get_params(deep=False)
         others, own["seed"] = dict(own.pop("options") or {}), own.pop("random_state")
+        if isinstance(own["seed"], np.random.RandomState | np.random.Generator):
+            own["seed"] = int.from_bytes(own["seed"].bytes(4))
         if twice := [name for name in others if own.get(name) is not None]:
             raise InputError(
                 f"`{twice[0]}` is a parameter of Classifier. Give it there, not in options."

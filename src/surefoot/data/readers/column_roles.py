@@ -1,9 +1,9 @@
-"""What each column of a table is to the model, and its cells as that."""
+"""What each column of the training table is to the model, and how it is written."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection
-from itertools import islice
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,172 +11,203 @@ import numpy as np
 from surefoot import dates
 from surefoot.arrays import Array, Floats
 from surefoot.data.corpus import Columns
-from surefoot.errors import InputError, listing
+from surefoot.data.readers.column_values import (
+    AMOUNT,
+    BOUND,
+    CURRENCIES,
+    DEBIT,
+    SERIAL,
+    plain_number,
+)
+from surefoot.data.readers.groups import words_of
+from surefoot.data.readers.times import names_a_birth, names_a_date
+from surefoot.errors import listing
 from surefoot.files.cells import MISSING, is_number
 from surefoot.files.table import Table
+from surefoot.names import code_widths
 from surefoot.privacy import masked
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|uuid)$|^unnamed|^$)|[a-z]I[Dd]$")
-_AMOUNT = re.compile(r"-?([$€£¥₹]|[A-Z]{3} ) ?-?\d[\d., ]*|-?\d[\d., ]*([^\d\s.,+-]{1,4})")
-_BOUND = re.compile(r"[<>≤≥]=? ?(-?\d[\d.,]*)|(\d[\d.,]*)\+")
-_DEBIT = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*[.,]\d+)-")
+_CODE_NAME = re.compile(
+    r"(.+ )?(code|cd|(zip|post|postal|area|bar)code|zip ?\d?|plz|sku|fips|naics|mcc|icd ?\d*)|.+ id"
+)
+_MEASURE_NAME = re.compile(r"\b(lines?|count|num|avg|mean|sum|max|min|total|ratio|of|per|by|to)\b")
 _ENOUGH_ROWS = 20
-_MOST_STRAY_WORDS = 5
+_MOST_ODD_CELLS = 5
 
 
-def tell_columns(table: Table, label: str | None, names: list[str]) -> tuple[Columns, list[str]]:
+@dataclass
+class _Column:
+    role: str
+    form: dict[str, Any] = field(default_factory=dict)
+    """See `column_values`."""
+    strays: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def names_a_code(name: str) -> bool:
+    """
+    >>> [names_a_code(name) for name in ("zip_code", "StoreID", "lines_of_code", "date_id")]
+    [True, True, False, False]
+    """
+    words = words_of(name)
+    return bool(
+        _CODE_NAME.fullmatch(words) and not (_MEASURE_NAME.search(words) or names_a_date(name))
+    )
+
+
+def tell_columns(
+    table: Table, label: str | None, names: list[str], categories: Collection[str | None]
+) -> tuple[Columns, list[str]]:
     """The roles of the columns `names`, and notes on those that may surprise."""
-    found, notes = defaultdict[str, list[str]](list), list[str]()
-    roles = {name: _role(table, name, found, notes) for name in names}
+    told = {n: _Column("category") if n in categories else _tell(table, n) for n in names}
+    roles = {name: column.role for name, column in told.items()}
     if set(roles.values()) - {"timestamp", "identifier", "empty"} == {"text"}:
         # A time for each text is a record of its arrival, and a model of text takes nothing else.
         roles = {name: role.replace("timestamp", "identifier") for name, role in roles.items()}
-    if not {"number", "timestamp", "text"} & set(roles.values()):
+    if not (
+        {"number", "date", "timestamp", "text"} & {*roles.values()} or {*names} & {*categories}
+    ):
         _take_lone_column_as_text(table, roles)
 
     def having(*wanted: str) -> tuple[str, ...]:
         return tuple(name for name, role in roles.items() if role in wanted)
 
+    notes = [note for column in told.values() for note in column.notes]
     notes += [
         f"The column {name!r} looks like an identifier: each row has its own value. The model "
         "does not see it."
         for name in having("identifier")
     ]
-    numbers = having("number", "timestamp")
-    for key in ("dates", "day_first"):
-        found[key] = [name for name in found[key] if name in numbers]
-    how: dict[str, Any] = {key: tuple(dict.fromkeys(values)) for key, values in found.items()}
-    return Columns(label, numbers, having("category"), having("text"), None, **how), notes
+    for name in having("category"):
+        told[name].form = {"widths": [*own]} if (own := code_widths({*table.text(name)})) else {}
+    numbers, dated = having("number", "date", "timestamp"), having("date", "timestamp")
+    columns = Columns(
+        label,
+        numbers,
+        having("category"),
+        having("text"),
+        dates=dated,
+        day_first=tuple(name for name in dated if told[name].form["day_first"]),
+        stray_words=(*{masked(w): 0 for n in numbers for w in told[n].strays if _has_digit(w)},),
+        forms={n: told[n].form for n in (*numbers, *having("category")) if told[n].form},
+    )
+    return columns, notes
 
 
-def column_numbers(table: Table, name: str, columns: Columns) -> Floats:
-    """A column of `columns.numbers`, read as it was in the training data."""
-    if name in columns.dates:
-        cells = table.text(name)
-        proven = dates.proven_day_first(set(cells))
-        values = dates.days(cells, name in columns.day_first if proven is None else proven)
-        for row in np.flatnonzero(np.isnan(values)).tolist():
-            if cells[row].lower() not in MISSING and not _is_stray(cells[row], columns):
-                raise InputError(
-                    f"{table.where(row)}: {cells[row]!r} in column {name!r} is not a date. Write "
-                    "it as 2024-01-31."
-                )
-        return values
-    if (plain := table.numbers_or_none(name)) is not None:
-        return plain
-    written = table.text(name).tolist()
-    words = {c for c in set(written) if not is_number(_bare(c, (), columns.units))}
-    strays = {word for word in words if _is_stray(word, columns)}
-    bare = [_bare(cell, strays, columns.units) for cell in written]
-    return (table if bare == written else table.with_text(name, bare)).numbers(name)
-
-
-def _is_stray(word: str, columns: Columns) -> bool:
-    return word in columns.stray_words or masked(word) in columns.stray_words
-
-
-def _role(table: Table, name: str, found: dict[str, list[str]], notes: list[str]) -> str:
-    """`found` gathers how to read the numbers, under the names of `Columns`' fields."""
+def _tell(table: Table, name: str) -> _Column:
     numbers = table.numbers_or_none(name)
     if numbers is not None and not np.isnan(numbers).all():
-        return _role_of_numbers(name, numbers)
+        return _of_numbers(table, name, numbers)
     cells = table.text(name)
     counts = Counter[str](cells)
     if counts.keys() <= {"", "[]"}:
-        return "empty"
+        return _Column("empty")
     if numbers is not None:
-        return "category" if "-" in counts else "number"
-    role = _role_of_text(cells)
+        return _Column("category" if "-" in counts else "number")
+    column = _Column(_role_of_text(cells))
     filled = [cell for cell in counts if cell.lower() not in MISSING]
     sample = filled[:200]
-    strays: list[str] | None = None
-    if sum(map(dates.looks_like_date, sample)) > len(sample) / 2:
-        strays = _as_dates(table, name, filled, found, notes)
-        role = role if strays is None else "timestamp" if role == "identifier" else "number"
-    elif sum(bool(re.search(r"\d", cell[:12])) for cell in sample) > len(sample) / 2:
-        strays = _as_numbers(table, name, counts, filled, found, notes)
-        role = role if strays is None else "number"
-        if strays is None and (row := _stray_among_numbers(cells)) is not None:
-            role = "category"
-            notes.append(
-                f"{table.where(row)}: {cells[row]!r} is no number, so the whole column {name!r} "
-                "is taken as categories. If it is one of numbers, correct or empty that cell."
-            )
-    if strays:
-        found["stray_words"] += map(masked, strays)
-        kind = "date" if name in found["dates"] else "number"
-        notes.append(
-            f"{table.where(int((cells == strays[0]).argmax()))}: {strays[0]!r} is no {kind}. In "
-            f"the column {name!r}, such cells count as missing ({listing(strays)})."
+    if names_a_code(name):
+        return column
+    if (
+        sum(map(dates.looks_like_date, sample))
+        > len([c for c in sample if not SERIAL.fullmatch(c)]) / 2
+    ):
+        _try_dates(column, name, filled)
+    elif sum(_has_digit(cell[:12]) for cell in sample) > len(sample) / 2:
+        _try_numbers(column, table, name, counts, filled)
+    if strays := column.strays:
+        column.form["has_words"] = True
+        column.notes.append(
+            f"{table.where(int((cells == strays[0]).argmax()))}: {strays[0]!r} is no "
+            f"{'number' if column.role == 'number' else 'date'}. In the column {name!r}, such "
+            f"cells count as missing ({listing(strays)})."
         )
-    return role
+    return column
 
 
-def _as_dates(
-    table: Table, name: str, filled: list[str], found: dict[str, list[str]], notes: list[str]
-) -> list[str] | None:
-    """The few cells that are no dates; None if the column is not one of dates."""
-    day_first = dates.proven_day_first(filled)
-    values = dates.days(np.array(filled, object), bool(day_first))
-    strays = [filled[index] for index in np.flatnonzero(np.isnan(values))]
-    if len(strays) > min(_MOST_STRAY_WORDS, len(filled) / 10):
-        return None
-    found["dates"].append(name)
-    found["day_first"] += [name] * bool(day_first)
+def _of_numbers(table: Table, name: str, numbers: Floats) -> _Column:
+    known = numbers[np.isfinite(numbers)]
+    is_whole, distinct = (known == np.round(known)).all(), len(np.unique(known))
+    if is_whole and distinct == len(numbers) >= _ENOUGH_ROWS:
+        counts_rows = np.ptp(numbers) == len(numbers) - 1
+        if counts_rows or _IDENTIFIER_NAME.search(name):
+            return _Column("identifier")
+    # Zeros in front also pad amounts, which seldom repeat, and hours.
+    may_be_padded = is_whole and distinct <= len(known) / 2 and not names_a_date(name)
+    if names_a_code(name) or (may_be_padded and _has_leading_zeros(table, name)):
+        return _Column(_role_of_text(table.text(name)))
+    column = _Column("number", _mark(table, name))
+    if names_a_date(name) and len(known) and 10_000 <= np.median(known) < 80_000:
+        column.form["is_serial"] = True
+    return column
+
+
+def _has_leading_zeros(table: Table, name: str) -> bool:
+    cells = table.cells(name)
+    return cells.dtype == object and any(re.fullmatch(r"0\d{2,}", cell) for cell in set(cells))
+
+
+def _mark(table: Table, name: str) -> dict[str, Any]:
+    return {"mark": ","} if table.mark_in(name) == "," else {}
+
+
+def _has_digit(cell: str) -> bool:
+    return bool(re.search(r"\d", cell))
+
+
+def _try_dates(column: _Column, name: str, filled: list[str]) -> None:
+    day_first, last = dates.proven_day_first(filled), dates.last_year(filled, names_a_birth(name))
+    values = dates.days(np.array(filled, object), bool(day_first), last)
+    unread = (filled[index] for index in np.flatnonzero(np.isnan(values)))
+    strays = [cell for cell in unread if not SERIAL.fullmatch(cell)]
+    if len(strays) > len(filled) / 10 or sum(map(_has_digit, strays)) > _MOST_ODD_CELLS:
+        return
+    column.role, column.strays = "timestamp" if column.role == "identifier" else "date", strays
+    column.form["day_first"] = bool(day_first) if any(map(dates.has_year_last, filled)) else None
+    column.form |= {"last_year": last} if last else {}
     if day_first is None and (cell := dates.first_unclear(filled)):
-        notes.append(
+        column.notes.append(
             f"The column {name!r} has dates such as {cell!r}, which are read with the month "
             "first. If the day is first, write them as 2024-01-31."
         )
-    return strays
 
 
-def _as_numbers(
-    table: Table,
-    name: str,
-    counts: Counter[str],
-    filled: list[str],
-    found: dict[str, list[str]],
-    notes: list[str],
-) -> list[str] | None:
-    """The few words among many different numbers, which may share a unit; else None."""
-    units = Counter((m[1] or m[2]).strip() for cell in filled if (m := _AMOUNT.fullmatch(cell)))
-    unit = [unit for unit, count in units.most_common(1) if count > len(filled) / 2]
-    words = (cell for cell in filled if not is_number(_bare(cell, (), unit)))
-    strays = list(islice(words, _MOST_STRAY_WORDS + 1))
-    is_few = (
-        len(strays) <= _MOST_STRAY_WORDS and sum(map(counts.__getitem__, strays)) < len(table) / 2
-    )
-    is_enough = len(filled) - len(strays) >= (_ENOUGH_ROWS if unit else 10)
-    # A few bounds end a scale. Many, as in 4, 4+, 5, 5+, are grades.
-    is_few = is_few and sum(bool(_BOUND.fullmatch(c)) for c in filled) <= _MOST_STRAY_WORDS
-    if is_few and is_enough and (unit or any(map(is_number, filled))):
-        cells = [_bare(cell, strays, unit) for cell in table.text(name)]
-        if table.with_text(name, cells).numbers_or_none(name) is not None:
-            found["units"] += unit
-            notes += [f"The column {name!r} is read as amounts, without {u!r}." for u in unit]
-            marked = (c for c in filled if _BOUND.fullmatch(c) or _DEBIT.fullmatch(c))
-            if cell := next(marked, None):
-                notes.append(f"In the column {name!r}, {cell!r} is read as {_bare(cell, (), ())}.")
-            return strays
+def _try_numbers(
+    column: _Column, table: Table, name: str, counts: Counter[str], filled: list[str]
+) -> None:
+    """Many different numbers, which may share a unit, with words in a minority of the rows."""
+    units = Counter((m[1] or m[2]).strip() for cell in filled if (m := AMOUNT.fullmatch(cell)))
+    unit = [u for u, n in units.most_common(1) if n > len(filled) / 2 or u in CURRENCIES]
+    plain = {cell: plain_number(cell, unit) for cell in filled}
+    strays = [cell for cell in filled if not is_number(plain[cell])]
+    # A few bounds end a scale. Many, as in 4, 4+, 5, 5+, are grades; and V10, V11, … are codes.
+    odd = sum(map(_has_digit, strays)), sum(bool(BOUND.fullmatch(cell)) for cell in filled)
+    is_few = max(odd) <= _MOST_ODD_CELLS and sum(map(counts.__getitem__, strays)) < len(table) / 2
+    if is_few and len(filled) - len(strays) >= 10 and (unit or any(map(is_number, filled))):
+        plain |= dict.fromkeys(strays, "")
+        bare = table.with_text(name, [plain.get(cell, "") for cell in table.text(name)])
+        if bare.numbers_or_none(name) is not None:
+            column.role, column.strays, column.form = "number", strays, _mark(bare, name)
+            for sign in unit:
+                column.form["unit"] = sign
+                column.notes.append(f"The column {name!r} is read as amounts, without {sign!r}.")
+            if cell := next((c for c in filled if BOUND.fullmatch(c) or DEBIT.fullmatch(c)), None):
+                column.notes.append(f"In the column {name!r}, {cell!r} is read as {plain[cell]}.")
+            return
     if len(filled) >= _ENOUGH_ROWS and units.total() >= 0.9 * len(filled):
-        notes.append(
+        column.notes.append(
             f"The column {name!r} has cells such as {filled[0]!r}, which are not read as numbers. "
             "If they are amounts, write them in one unit."
         )
-    return None
-
-
-def _bare(cell: str, words: Collection[str], units: Collection[str]) -> str:
-    """The plain number in an amount, a bound such as <0.5, or an account's (1.50) or 1.50-."""
-    if cell in words:
-        return ""
-    if units and (match := _AMOUNT.fullmatch(cell.strip("()"))):
-        unit = (match[1] or match[2]).strip()
-        cell = re.sub(rf" ?{re.escape(unit)} ?", "", cell) if unit in units else cell
-    if match := _BOUND.fullmatch(cell) or _DEBIT.fullmatch(cell):
-        return "-" * (match.re is _DEBIT) + (match[1] or match[2])
-    return cell
+    elif strays and sum(map(counts.__getitem__, strays)) <= len(table) / 10:
+        column.role = "category"
+        column.notes.append(
+            f"{table.where(int((table.text(name) == strays[0]).argmax()))}: {strays[0]!r} is no "
+            f"number, so the whole column {name!r} is taken as categories. If it is one of "
+            "numbers, correct or empty that cell."
+        )
 
 
 def _take_lone_column_as_text(table: Table, roles: dict[str, str]) -> None:
@@ -186,14 +217,6 @@ def _take_lone_column_as_text(table: Table, roles: dict[str, str]) -> None:
     words = [name for name in candidates if table.numbers_or_none(name) is None]
     if len(words) == len(categories or words) == 1:
         roles[words[0]] = "text"
-
-
-def _role_of_numbers(name: str, numbers: Floats) -> str:
-    is_unique = (numbers == np.round(numbers)).all() and len(np.unique(numbers)) == len(numbers)
-    if is_unique and len(numbers) >= _ENOUGH_ROWS:
-        counts_rows = np.ptp(numbers) == len(numbers) - 1
-        return "identifier" if counts_rows or _IDENTIFIER_NAME.search(name) else "number"
-    return "number"
 
 
 def _role_of_text(cells: Array) -> str:
@@ -207,12 +230,3 @@ def _role_of_text(cells: Array) -> str:
     if distinct >= max(_ENOUGH_ROWS, 0.98 * len(cells)):
         return "identifier"
     return "category"
-
-
-def _stray_among_numbers(cells: Array) -> int | None:
-    """The first row that is no number, where nearly all are."""
-    is_plain = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?").fullmatch
-    strays = [
-        r for r, cell in enumerate(cells) if cell.lower() not in MISSING and not is_plain(cell)
-    ]
-    return strays[0] if 0 < len(strays) <= np.count_nonzero(cells) / 10 else None

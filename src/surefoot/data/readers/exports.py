@@ -1,17 +1,25 @@
-"""A table's labels, and what Label Studio, doccano and Prodigy write around them."""
+"""A table's labels, and what labelling tools write around them."""
 
 import re
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from surefoot.arrays import Array
+from surefoot.data.readers.answers import (
+    ANNOTATORS,
+    IDS,
+    REMARK,
+    Answer,
+    answers_in,
+    is_packed,
+    majority,
+    packed,
+)
 from surefoot.errors import InputError, counted, listing, suggest, warn
-from surefoot.files.cells import TEXT, is_number
-from surefoot.files.label_cells import listed_labels, literal
+from surefoot.files.cells import is_number
+from surefoot.files.label_cells import listed_labels
 from surefoot.files.table import Table
 from surefoot.names import folded
 
@@ -23,40 +31,60 @@ _BESIDE_A_SIGN = ("lead_time", "created_at", "updated_at", "agreement", "comment
 _OF_PRODIGY = re.compile(
     r"_.*|(options|config|meta|accept|spans|tokens)(_.*)?|label|score|priority|flagged"
 )
+_EXPORTS = (
+    (r"data_(.+)", r"(annotations)"),  # Label Studio
+    (r"Input\.(\D.*)", r"Answer\.(\D.*)"),  # MTurk
+    (r"INPUT:(.+)", r"OUTPUT:(.+)"),  # Toloka
+    (r"fields_(.+)", r"responses_(.+)"),  # Argilla, and below when flattened
+    (
+        r"(?!status$|_|(?:inserted|updated)_at$|metadata\.|vector\.|.*\.(?:responses|suggestion))(.+)",
+        r"(.+)\.responses(?:_\d+)?",
+    ),
+)
+"""The columns of a sample's inputs, and those of the answers to a question."""
+WEAK_LABELS = "weak_labels_"
+"""WRENCH's votes of rules, which stand beside the true label."""
 
 
 def unwrapped(table: Table, question: str | None) -> Table:
-    """Label Studio's tasks as a plain table: their `data`, and the choices in `annotations`.
+    """An export as a plain table: the samples' own columns, and the answers `packed` as `label`.
 
-    The only question's choice becomes the column `label`; several keep their own names.
+    If several questions were asked, each keeps its name.
     """
-    data = {n.removeprefix("data_"): c for n, c in table.by_name.items() if n.startswith("data_")}
-    if not data or not str(table.by_name.get("annotations", [""])[0]).startswith(("[{", "[]")):
+    if table.find(f"{WEAK_LABELS}0"):
+        return replace(
+            table, by_name={n.removeprefix("data_"): c for n, c in table.by_name.items()}
+        )
+    for of_inputs, of_answers in _EXPORTS:
+        inputs = {
+            m[1]: table.by_name[n] for n in table.columns if (m := re.fullmatch(of_inputs, n))
+        }
+        asked = {n: m[1] for n in table.columns if (m := re.fullmatch(of_answers, n))}
+        if "annotations" in asked and not any(c[:1] == "[" for c in table.text("annotations")):
+            continue
+        if inputs and asked:
+            break
+    else:
         return table
-    tasks = [_choices(literal(cell)) for cell in table.by_name["annotations"].tolist()]
-    asked = list(dict.fromkeys(name for task in tasks for name in task))
-    columns = {"label": "".join(asked)} if len(asked) < 2 else {name: name for name in asked}
-    if question and question in asked:
-        columns = {question: question}
-    data.pop("label", None)  # the label that a task was imported with, which a person has judged
-    for column, name in columns.items():
-        choices = [task.get(name, set()) for task in tasks]
-        if split := sum(len(found) > 1 for found in choices):
-            warn(f"{table.path}: annotators disagree on {counted(split, 'task')}, left unlabelled.")
-        data[column] = np.array([found.pop() if len(found) == 1 else "" for found in choices], TEXT)
-    ids = {"id": table.by_name["id"]} if "id" in table.by_name else {}
-    return replace(table, by_name=ids | data)
-
-
-def _choices(annotations: Any) -> dict[str, set[str]]:
-    """For each question, each annotator's labels as a cell."""
-    found = defaultdict[str, set[str]](set)
-    with suppress(LookupError, TypeError, AttributeError):
-        for part in (p for a in annotations if not a.get("was_cancelled") for p in a["result"]):
-            value = part.get("value", {})
-            if labels := value.get("choices") or [*map("/".join, value.get("taxonomy", ()))]:
-                found[part.get("from_name", "label")].add(repr(labels))
-    return found
+    annotator, by_question = table.find(*ANNOTATORS), defaultdict[str, list[Answer]](list)
+    for column, name in asked.items():
+        for answer in answers_in(table, [column], annotator):
+            is_named = question in (column, answer.question or name)
+            by_question[(is_named and question) or answer.question or name].append(answer)
+    questions = {
+        name: own for name, own in by_question.items() if not REMARK.fullmatch(folded(name))
+    }
+    if question and question in by_question:
+        questions = {question: by_question[question]}
+    elif question not in (None, "label") and (question in inputs or table.find(question)):
+        return replace(table, by_name={question: table.by_name.get(question, np.empty(0))} | inputs)
+    elif len(questions) < 2 or "label" in questions:
+        questions = {"label": questions.get("label") or next(iter(questions.values()), [])}
+    inputs.pop("label", None)  # the label that a task was imported with, which a person has judged
+    records = {"id": table.find(*IDS), "annotator": annotator}
+    kept = {name: table.by_name[column] for name, column in records.items() if column}
+    answers = {name: packed(own, len(table)) for name, own in questions.items()}
+    return replace(table, by_name=kept | inputs | answers)
 
 
 def find_label(table: Table, given: str | None) -> str | None:
@@ -106,6 +134,8 @@ def label_column(table: Table, given: str | None) -> str:
 def read_labels(table: Table, column: str, classes: list[str] | None = None) -> Array:
     """A name a row, or "". A cell that is among a trained model's `classes` stays as it is."""
     cells = table.text(column)
+    if is_packed(table, table.find(column) or column):
+        cells = majority(answers_in(table, [column], None), len(table), classes or ())
     names = {str(code): name for code, name in enumerate(declared_classes(table, column))}
     if names and not (classes and set(classes).isdisjoint(names.values())):
         names["-1"] = ""
@@ -146,6 +176,7 @@ def bookkeeping(table: Table) -> list[str]:
     answer = _answer_column(table)
     names = (*_SIGNS, *_BESIDE_A_SIGN) if table.find(*_SIGNS) else ()
     records = {answer, *(column for column in table.columns if folded(column) in names)}
+    records.update(column for column in table.columns if column.startswith(WEAK_LABELS))
     if table.find("_input_hash", "_task_hash", "_view_id"):
         records.update(column for column in table.columns if _OF_PRODIGY.fullmatch(column))
     if {"id", "label", "Comments"} <= {*table.columns} and {"text", "filename"} & {*table.columns}:

@@ -130,4 +130,5 @@ def as_table(samples: Any, column: str = "") -> Table:
             cells = zip(values.tolist(), values.isna().tolist(), strict=True)
             texts = ("" if is_empty else cell_text(value).strip() for value, is_empty in cells)
             by_name[str(name)] = np.fromiter(texts, object, len(values))
-    return Table(IN_MEMORY, by_name, np.arange(len(frame)), "row")
+    categories = frozenset(str(name) for name, kind in frame.dtypes.items() if kind == "category")
+    return Table(IN_MEMORY, by_name, np.arange(len(frame)), "row", categories=categories)

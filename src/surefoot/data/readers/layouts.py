@@ -9,9 +9,9 @@ from surefoot.data.options import ReadingOptions
 from surefoot.data.readers.exports import find_label
 from surefoot.data.readers.image_paths import ImageFinder, path_column
 from surefoot.data.readers.images import entries, holds_pictures
-from surefoot.data.readers.tabular import SHARD, open_table
+from surefoot.data.readers.tabular import open_table
 from surefoot.errors import InputError, listing, shown, warn
-from surefoot.files.tables import is_table
+from surefoot.files.tables import SHARD, check_shards, is_table
 
 Splits = dict[str, list[Path]]
 
@@ -74,6 +74,7 @@ def _one_table(folder: Path, files: list[Path]) -> list[Path]:
             f"{listing(file.relative_to(folder) for file in files)}. Give one file, and others as "
             "`val` and `test`."
         )
+    check_shards(files)
     return files
 
 

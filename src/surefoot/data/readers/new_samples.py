@@ -111,7 +111,7 @@ class Reader:
             )
         if not len(samples):
             raise InputError("There are no samples. Give one at least.")
-        return as_table(samples, inputs[0] if inputs else "")
+        return exports.unwrapped(as_table(samples, inputs[0] if inputs else ""), self.columns.label)
 
     def _of_source(self, source: str | Path) -> Iterator[Block]:
         path = expanded(source)

@@ -23,8 +23,9 @@ from surefoot.data.readers.tabular import group_names, sample_ids
 from surefoot.errors import InputError, listing
 from surefoot.files.array_cache import cached_array
 from surefoot.files.cache import stamp
+from surefoot.files.formats import check_format
 from surefoot.files.table import Table
-from surefoot.files.tables import joined
+from surefoot.files.tables import check_shards, joined
 from surefoot.files.typed_tables import parquet_blocks
 
 
@@ -33,6 +34,7 @@ def parquet_files(folder: Path) -> list[Path]:
 
 
 def holds_images(file: Path) -> bool:
+    check_format(file)
     with _reading([file]):
         return any(map(_is_image, pq.read_schema(file)))
 
@@ -89,6 +91,8 @@ def _by_split(folder: Path) -> dict[str, list[Path]]:
     homes = sorted({str(file.parent) for file in splits["train"]})
     if len(homes) > 1:
         raise InputError(f"{folder} holds several data sets: {listing(homes)}. Give one of them.")
+    for shards in splits.values():
+        check_shards(shards)
     return splits
 
 

@@ -19,7 +19,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from surefoot.arrays import Array
 from surefoot.data.encoder import Effort, Encoder
 from surefoot.data.raw import Raw
-from surefoot.errors import InputError, shown
+from surefoot.errors import InputError, is_of_machine, shown
 from surefoot.files.array_cache import cached_array
 from surefoot.paths import user_path
 
@@ -187,6 +187,8 @@ def _opened(file: Any, at_least: int | None = None) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except _DAMAGE as error:
+        if is_of_machine(error):
+            raise
         cause = "" if isinstance(error, UnidentifiedImageError) else f" ({error})"
         raise InputError(f"{name} is no readable image{cause}. Replace or remove it.") from error
 

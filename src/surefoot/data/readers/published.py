@@ -27,6 +27,7 @@ from surefoot.data.splits import held_out
 from surefoot.errors import InputError, shown
 from surefoot.files.array_cache import cached_array
 from surefoot.files.cache import digest, stamp
+from surefoot.files.downloads import cause_of, download, downloaded
 
 _UNSIGNED_BYTES = 0x08
 _BATCH_STARTS = [
@@ -131,17 +132,17 @@ def in_official_order(corpus: Corpus) -> Corpus:
 
 
 def _download(repository: str, name: str, own: Path) -> Path:
-    from huggingface_hub import snapshot_download
-
+    wanted = repository, PUBLISHED[name].revision, ["*.parquet"]
     try:
-        wanted: dict[str, Any] = {"repo_type": "dataset", "allow_patterns": "*.parquet"}
-        return Path(snapshot_download(repository, revision=PUBLISHED[name].revision, **wanted))
+        return download(*wanted, kind="dataset")
     except Exception as error:  # the hub's client raises many kinds, by transport and version
+        cause = cause_of(error)
+        if cached := downloaded(*wanted, kind="dataset"):
+            return cached
         raise InputError(
-            f"There is no local copy of {name}, and it could not be downloaded "
-            f"({type(error).__name__}). Put the parquet files of "
-            f"https://huggingface.co/datasets/{repository} in {own}, or set SUREFOOT_DATA to a "
-            f"folder that holds {name}/."
+            f"There is no local copy of {name}, and it could not be downloaded. {cause} Or put "
+            f"the parquet files of https://huggingface.co/datasets/{repository} in {own}, or set "
+            f"SUREFOOT_DATA to a folder that holds {name}/."
         ) from error
 
 

@@ -9,6 +9,7 @@ from surefoot.data.corpus import Corpus
 from surefoot.data.options import ReadingOptions
 from surefoot.data.parts import Part
 from surefoot.data.readers import published
+from surefoot.data.readers.annotations import by_sample
 from surefoot.data.readers.classes import with_checked_classes, with_classes_settled
 from surefoot.data.readers.groups import NONE
 from surefoot.data.readers.images import entries, holds_pictures, read_image_folder
@@ -32,6 +33,7 @@ from surefoot.data.readers.published import (
 from surefoot.data.readers.tabular import open_table, read_split_tables, read_table_corpus
 from surefoot.errors import InputError, shown, suggest
 from surefoot.files.tables import is_table
+from surefoot.names import folded
 from surefoot.paths import user_path
 
 _READABLE = (
@@ -65,12 +67,17 @@ def _read_corpus(data: Any, options: ReadingOptions) -> Corpus:
 
 
 def _refuse_idle(options: ReadingOptions, corpus: Corpus, data: Any) -> None:
-    for name in ("ignore_column", "keep_column", "time_column"):
+    for name in ("ignore_column", "keep_column", "time_column", "confidence_column"):
         if getattr(options, name) not in (None, NONE) and not corpus.is_table:
             raise InputError(f"`{name}` has no effect on data that is no table. Drop it.")
+    columns = corpus.columns
+    for name in options.category_column or ():
+        if folded(name) not in map(folded, (*columns.categories, *columns.leaks)):
+            raise InputError(f"`category_column`: {name!r} is no input of the model. Drop it.")
     if options.image_root and not corpus.columns.paths:
         raise InputError("`image_root` has no effect without a table that names images. Drop it.")
-    others = (getattr(options, name, None) for name in ("checked", "votes", "label_file", "score"))
+    read = ("checked", "votes", "label_file", "score", "classes")
+    others = (getattr(options, name, None) for name in read)
     tables = [data, options.val, options.test] if corpus.is_table else []
     files = [Path(s) for s in tables if isinstance(s, str | Path)]
     files += [file for file in others if isinstance(file, Path)]
@@ -91,7 +98,7 @@ def _with_split(corpus: Corpus, split: str, options: ReadingOptions) -> Corpus:
 
 def _read(data: Any, options: ReadingOptions, like: Corpus | None) -> Corpus:
     if is_frame(data):
-        return read_table_corpus(as_table(data), options, like)
+        return read_table_corpus(by_sample(as_table(data), options.label_column), options, like)
     if isinstance(data, tuple | list) and len(data) == 2:
         x, y = data
         if is_frame(x) and y is None:

@@ -6,14 +6,24 @@ from pathlib import Path
 
 import numpy as np
 
-from surefoot.arrays import Array
+from surefoot.arrays import Array, Floats
 from surefoot.calibration.classes import NO_NAME
 from surefoot.data.corpus import Columns, Corpus, roles_in_words, split_of
 from surefoot.data.options import ReadingOptions
 from surefoot.data.parts import Part, row_ids
 from surefoot.data.raw import Raw
 from surefoot.data.readers import exports
-from surefoot.data.readers.column_roles import column_numbers, tell_columns
+from surefoot.data.readers.annotations import by_sample
+from surefoot.data.readers.answers import (
+    CONFIDENCE,
+    IDS,
+    answers_in,
+    as_votes,
+    confidences,
+    is_packed,
+)
+from surefoot.data.readers.column_roles import tell_columns
+from surefoot.data.readers.column_values import category_cells, number_columns
 from surefoot.data.readers.image_paths import ImageFinder, path_column
 from surefoot.data.readers.images import image_part
 from surefoot.data.readers.set_aside import set_aside, stated_column
@@ -21,9 +31,10 @@ from surefoot.data.readers.times import times_in
 from surefoot.errors import InputError, listing, suggest
 from surefoot.files.cache import digest
 from surefoot.files.table import IN_MEMORY, Table
-from surefoot.files.tables import joined, read_table
+from surefoot.files.tables import SHARD, joined, read_table
+from surefoot.names import folded
 
-SHARD = re.compile(r"-\d+-of-\d+.*")
+_REASONS = re.compile(r"(.+_)?(reasoning|explanation|rationale|justification)")
 _MOST_ROWS_AS_WRITTEN = 200_000
 _LONG_NAME, _MOST_LETTERS_OF_NAMES = 1000, 1 << 26
 
@@ -35,7 +46,11 @@ def open_table(files: list[Path], options: ReadingOptions) -> Table:
     if len(files) > 1:
         path = files[0].with_stem(SHARD.sub("-*", files[0].stem))
         table = replace(table, path=path, places=1 + np.arange(len(table)), unit="row")
-    return exports.unwrapped(table, options.label_column)
+    return by_sample(table, options.label_column, holds_votes=is_also_votes(table, options))
+
+
+def is_also_votes(table: Table, options: ReadingOptions) -> bool:
+    return table.path.resolve() == getattr(options, "votes", None)
 
 
 def read_split_tables(
@@ -78,12 +93,17 @@ def read_table_corpus(
         columns, notes = like.columns, list[str]()
         label = columns.label or options.label_column
     else:
+        if labels is None and _lacks_labels(table, options):
+            table = replace(
+                table, by_name=table.by_name | {"label": np.full(len(table), "", object)}
+            )
         label = exports.label_column(table, options.label_column) if labels is None else None
         columns, notes = _columns(table, label, options, finder)
     declared: tuple[str, ...] = ()
     if labels is None:
         label = exports.label_column(table, label)
-        labels, declared = _labels(table, label, like), exports.declared_classes(table, label)
+        labels = _labels(table, label, are_known=bool(like or options.classes))
+        declared = exports.declared_classes(table, label)
     if len(labels) != len(table):
         raise InputError(
             f"There are {len(table):,} samples and {len(labels):,} labels. Give a label a sample."
@@ -99,13 +119,32 @@ def read_table_corpus(
         times=times_in(table, time) if time else None,
         aside=raw.only(raw.cells.keys() - {*columns.inputs}),
         declared_classes=declared,
+        confidence=_confidence(table, columns.confidence, options),
     )
     is_stated = {columns.group: options.group_column, columns.time: options.time_column}
     if not like and (columns.leaks or any(n and not own for n, own in is_stated.items())):
         overrule = "`group_column`, `time_column` and `keep_column` overrule that."
         notes.append(f"{roles_in_words(columns, part)} {overrule}")
-    used = {label, group, time, columns.paths, table.find("id"), *columns.inputs}
+    used = {
+        label,
+        group,
+        time,
+        columns.paths,
+        columns.confidence,
+        table.find("id"),
+        *columns.inputs,
+    }
     unused = tuple(name for name in table.columns if name not in used)
+    answers = answers_in(table, [label], None) if label and is_packed(table, label) else []
+    are_votes = len({a.row for a in answers}) < len(answers) or is_also_votes(table, options)
+    keys = {
+        table.find("id"),
+        group,
+        columns.paths,
+        *columns.texts,
+        *unused,
+        *filter(table.find, IDS),
+    }
     return Corpus(
         _name(table),
         part,
@@ -113,7 +152,21 @@ def read_table_corpus(
         notes=(*notes,),
         unused_columns=unused,
         strong_column=strong,
+        answers=as_votes(table, answers, ids) if answers and are_votes else None,
+        keys=replace(table, by_name={n: own for n, own in table.by_name.items() if n in keys}),
     )
+
+
+def _lacks_labels(table: Table, options: ReadingOptions) -> bool:
+    """Whether the votes must give them all."""
+    has_votes = getattr(options, "votes", None) and not options.label_column
+    return bool(has_votes and not exports.find_label(table, None))
+
+
+def _confidence(table: Table, column: str | None, options: ReadingOptions) -> Floats | None:
+    if not (column and table.find(column)):
+        return None
+    return confidences(table, column, is_stated=bool(options.confidence_column))
 
 
 def as_part(raw: Raw, columns: Columns, labels: Array, ids: Array, like: Corpus | None) -> Part:
@@ -147,13 +200,13 @@ def raw_rows(table: Table, columns: Columns, finder: ImageFinder) -> Raw:
         )
     position = {name: index for index, name in enumerate(table.columns)}
     in_order = sorted(columns.inputs, key=lambda name: position[table.find(name) or ""])
-    numbers = {name: column_numbers(table, name, columns) for name in columns.numbers}
+    numbers = number_columns(table, columns)
 
     def cells(name: str) -> Array:
         # A number's text is only ever shown, and takes eight times the number's memory.
         if name in numbers and name not in columns.dates and len(table) > _MOST_ROWS_AS_WRITTEN:
             return numbers[name]
-        texts, first = table.text(name), dict[str, str]()
+        texts, first = category_cells(table.text(name), name, columns), dict[str, str]()
         return np.fromiter(map(first.setdefault, texts, texts), object, len(texts))
 
     return Raw(cells={name: cells(name) for name in in_order}, numbers=numbers)
@@ -172,7 +225,11 @@ def _columns(
         if table.find(name) in (None, label):
             fix = "It holds the labels." if table.find(name) else suggest(name, table.columns)
             raise InputError(f"`ignore_column`: {table.name} has no feature {name!r}. {fix}")
-    skipped, id_ = {label, group, *map(table.find, ignored)}, table.find("id")
+    confidence = stated_column(table, "confidence_column", options.confidence_column, label)
+    stated = {
+        stated_column(table, "category_column", n, label) for n in options.category_column or ()
+    }
+    skipped, id_ = {label, group, confidence, *map(table.find, ignored)}, table.find("id")
     records = [name for name in exports.bookkeeping(table) if name not in skipped]
     notes = [f"The model does not see the labelling tool's records: {listing(records)}."]
     notes, others = notes[: len(records)], [c for c in table.columns if c not in skipped]
@@ -185,7 +242,8 @@ def _columns(
             "the folder that holds them."
         )
     if not paths:
-        columns, on_roles = tell_columns(table, label, names)
+        columns, on_roles = tell_columns(table, label, names, stated | table.categories)
+        columns = _without_labellers_remarks(replace(columns, confidence=confidence), options)
         words = [name for name in columns.texts if " " not in table.text(name)[0]]
         named = [n for n in others if n not in columns.inputs or n in words or len(others) == 1]
         paths = finder.id_column(table, named)
@@ -195,7 +253,7 @@ def _columns(
                 "them in place of the other columns, give their folder as `image_root`."
             )
         elif paths:
-            return Columns(label, paths=paths), notes
+            return Columns(label, paths=paths, confidence=confidence), notes
         if urls := path_column(table, list(columns.inputs), urls=True):
             on_roles.append(
                 f"The column {urls!r} has addresses of images, and the model sees only words. To "
@@ -210,7 +268,18 @@ def _columns(
         return columns, notes + on_roles
     if unused := listing(name for name in names if name != paths):
         notes.append(f"The model sees the images in {paths!r}, and no other column ({unused}).")
-    return Columns(label, paths=paths), notes
+    return Columns(label, paths=paths, confidence=confidence), notes
+
+
+def _without_labellers_remarks(columns: Columns, options: ReadingOptions) -> Columns:
+    """Beside text, how sure the labeller was and why are no inputs: new texts come without them."""
+    stated = {*map(folded, (*(options.keep_column or ()), *(options.category_column or ())))}
+    names = [name for name in columns.inputs if folded(name) not in stated]
+    sure = [n for n in names if CONFIDENCE.fullmatch(folded(n)) and not options.confidence_column]
+    rest = columns.without([*sure, *(name for name in names if _REASONS.fullmatch(folded(name)))])
+    if not rest.texts or rest.inputs != rest.texts:
+        return columns
+    return replace(rest, confidence=columns.confidence or next(iter(sure), None))
 
 
 def _name(table: Table) -> str:
@@ -229,10 +298,10 @@ def group_names(table: Table, column: str | None) -> Array | None:
     return np.where(np.isin(cells, [*NO_NAME]), "", cells)
 
 
-def _labels(table: Table, column: str, like: Corpus | None) -> Array:
+def _labels(table: Table, column: str, *, are_known: bool) -> Array:
     labels = exports.read_labels(table, column)
     distinct, filled = len(set(labels) - {""}), np.count_nonzero(labels != "")
-    if like is None and distinct > max(20, filled / 2):
+    if not are_known and distinct > max(20, filled / 2):
         raise InputError(
             f"The column {column!r} has {distinct:,} different values in {filled:,} rows, so "
             "they are no classes. Check `label_column`; Surefoot does no regression."

@@ -18,8 +18,9 @@ _LIKE_A_DATE = re.compile(
     r"|\b(day|week|month|period|time|ts|dt|epoch|unix\w*|created|fecha)\b"
     r"|^(seen|visited|submitted|opened|ordered|posted|recorded|admitted|logged|when)$"
 )
+_BIRTH = r"birth|\b(dob|born|bday|geb\w*|naissance|nacimiento)\b"
 _NO_CLOCK = re.compile(
-    r"birth|\b(dob|born|bday|geb\w*|naissance|nacimiento|expir\w*|exp|due|deadline|until|renewal|"
+    rf"{_BIRTH}|\b(expir\w*|exp|due|deadline|until|renewal|"
     r"founded|built|manufactur\w*|since|last|latest|previous|next|hired?)\b"
 )
 _AFTERWARDS = re.compile(r"\b(end\w*|updated?|modified|export\w*|load\w*|closed?|resolved)\b")
@@ -29,6 +30,14 @@ _COUNTS_PERIODS = re.compile(r"(day|week|month|period)( (no|nr|num|number|index|
 _CYCLES = {"day": 31, "week": 53, "month": 12, "period": 12}
 _LONGEST_RECORD = 25 * 365
 """In days. Dates that span more are of births or the like, unless the table is in their order."""
+
+
+def names_a_birth(name: str) -> bool:
+    return bool(re.search(_BIRTH, words_of(name)))
+
+
+def names_a_date(name: str) -> bool:
+    return bool(_LIKE_A_DATE.search(words_of(name))) or names_a_birth(name)
 
 
 def find_clock(table: Table, names: list[str], raw: Raw, columns: Columns) -> str | None:
@@ -58,9 +67,11 @@ def times_in(table: Table, column: str) -> Floats:
     """Numbers that put the rows in their order of time, and NaN for a row without one."""
     cells = table.text(column)
     if dates.are_written_out(cells):
-        days = dates.days(cells, bool(order := dates.proven_day_first(set(cells.tolist()))))
+        distinct = set(cells.tolist())
+        order, latest = dates.proven_day_first(distinct), dates.last_year(distinct)
+        days = dates.days(cells, bool(order), latest)
         if order is None and (cell := dates.first_unclear(cells)):
-            other = dates.days(cells, day_first=True)
+            other = dates.days(cells, True, latest)
             if not np.array_equal(ranks_of(days), ranks_of(other), equal_nan=True):
                 raise InputError(
                     f"In the column {column!r}, {cell!r} may begin with the day or the month, so "
@@ -127,7 +138,7 @@ def read_days(cells: Array, column: str, known_order: bool | None) -> Floats | N
             f"{column!r} may begin with the day or the month. Write the dates as 2026-01-31."
         )
         return None
-    return dates.days(cells, bool(day_first))
+    return dates.days(cells, bool(day_first), dates.last_year(distinct))
 
 
 def _number_form(cells: Array) -> str | None:
