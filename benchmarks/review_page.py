@@ -1,9 +1,14 @@
 """How quick the review page is, in Chromium, on generated texts or on photos.
 
 python benchmarks/review_page.py [--samples 100000] [--classes 10] [--photos FOLDER]
+python benchmarks/review_page.py --texts FILE [--truth FILE] [--answers 200]
 
 The key's time runs from its event to the frame after the next sample, with its picture, is drawn.
 The label model keeps learning in the background meanwhile.
+
+With --texts it counts the keys of somebody who knows each true class: the last column of --truth,
+or else of the texts. They press the class's key if it has one. If not, they type its name from the
+start until it is highlighted, and press Enter.
 """
 
 import argparse
@@ -13,12 +18,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
+LOOK = 300
+"""Milliseconds before each answer. The page ignores one that comes much sooner."""
+OPTIONS = """() => [...document.querySelectorAll(".options [role=option]")].map((option) => [
+  option.querySelector("bdi").textContent,
+  option.querySelector("kbd")?.textContent,
+])"""
 WATCH = """() => {
   window.times = { shown: [], saved: [] };
   const frame = () => new Promise((go) => requestAnimationFrame(() => setTimeout(go)));
@@ -67,9 +79,9 @@ def measure(page, answers):
     names = page.locator(".options .name").all_inner_texts()
     before = page_cpu()
     for number in range(answers):
+        page.wait_for_timeout(LOOK)
         page.fill(".picker input", names[number % len(names)])
         page.keyboard.press("Enter")
-        page.wait_for_timeout(200)  # five answers a second, ten times a person's pace
     page.wait_for_function(f"() => times.saved.length === {answers}")
     print(f"  the page's CPU time an answer: {1000 * (page_cpu() - before) / answers:.0f} ms")
     for name, times in page.evaluate("times").items():
@@ -85,7 +97,31 @@ def measure(page, answers):
         timed(name, page, act, f"{pager} !== {json.dumps(page.evaluate(pager))}")
 
 
-def review(data, scratch, answers, *flags):
+def count_keys(page, answers, texts, truth):
+    shown = pd.read_csv(texts, dtype=str).text.str.strip()
+    true = pd.read_csv(truth or texts, dtype=str).iloc[:, -1]
+    by_text, keys = dict(zip(shown, true, strict=True)), []
+    page.wait_for_selector("#working", state="hidden")
+    page.reload()  # the first sample came before the model
+    for number in range(answers):
+        page.wait_for_selector(f"#saving.saved:text-is('{number} saved')")
+        page.wait_for_timeout(LOOK)
+        name = by_text[page.text_content(".stage .text").strip()]
+        drawn, typed = page.inner_text(".about .badge"), ""
+        key = dict(page.evaluate(OPTIONS))[name]
+        while not key and (not typed or page.evaluate(OPTIONS)[0][0] != name):
+            typed = name[: len(typed) + 1]
+            page.keyboard.press(typed[-1])
+        page.keyboard.press(key or "Enter")
+        keys.append({"drawn": drawn, "keys": len(typed) + 1})
+    for drawn, own in pd.DataFrame(keys).groupby("drawn")["keys"]:
+        print(
+            f"  {drawn}, {len(own)} answers: median {own.median():g} keys, mean {own.mean():.1f}, "
+            f"most {own.max()}; {(own == 1).mean():.0%} take one"
+        )
+
+
+def review(data, scratch, act, *flags):
     command = [sys.executable, "-m", "surefoot", "review", data, *flags, "--no-browser", "--json"]
     with (
         subprocess.Popen(command, cwd=scratch, stdout=subprocess.PIPE, text=True) as server,
@@ -96,7 +132,7 @@ def review(data, scratch, answers, *flags):
             page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
             page.set_default_timeout(1_800_000)
             timed("first sample", page, lambda: page.goto(url), "document.querySelector('.desk')")
-            measure(page, answers)
+            act(page)
         finally:
             server.terminate()
 
@@ -106,10 +142,16 @@ parser.add_argument("--samples", type=int, default=100_000)
 parser.add_argument("--classes", type=int, default=10)
 parser.add_argument("--answers", type=int, default=150)
 parser.add_argument("--photos", type=Path, help="a folder to review in place of the texts")
+parser.add_argument("--texts", type=Path, help="a table on which to count keys")
+parser.add_argument("--truth", type=Path, help="its true classes, in the same order")
 given = parser.parse_args()
+times = partial(measure, answers=given.answers)
 with tempfile.TemporaryDirectory() as scratch:
-    if given.photos:
-        review(str(given.photos.absolute()), scratch, given.answers)
+    if given.texts:
+        keys = partial(count_keys, answers=given.answers, texts=given.texts, truth=given.truth)
+        review(str(given.texts.absolute()), scratch, keys, "--model", "linear", "--encoder", "none")
+    elif given.photos:
+        review(str(given.photos.absolute()), scratch, times)
     else:
         write_texts(Path(scratch, "texts.csv"), given.samples, given.classes)
-        review("texts.csv", scratch, given.answers, "--model", "linear")
+        review("texts.csv", scratch, times, "--model", "linear")

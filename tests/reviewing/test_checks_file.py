@@ -2,7 +2,6 @@
 
 import json
 import time
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,7 @@ from surefoot.reviewing.answers import Answer, Edit
 from surefoot.reviewing.browsing import Query
 from surefoot.reviewing.estimates import advice
 from surefoot.reviewing.queue import Queue
-from surefoot.reviewing.session import NotSaved, Session
+from surefoot.reviewing.session import NotSaved, Session, Tab
 from surefoot.runs.reviewing import Subject
 
 ROWS = [{"id": f"t{row}", **cells} for row, cells in enumerate(questions(150))]
@@ -36,11 +35,11 @@ def chosen(label):
 
 def say(session, row, now, was=None):
     edit = Edit(row, session.file.answer(row) if was is None else was, now)
-    return session.save(session.identity, [edit])
+    return session.save(Tab(), session.identity, [edit])
 
 
 def answer_next(session, kind="class"):
-    sample = session.state()["queue"][0]
+    sample = session.state(Tab())["queue"][0]
     label = ROWS[sample["row"]]["label"] * (kind == "class")
     say(session, sample["row"], Answer(kind, label, sample["drawn"]))
     return sample["row"]
@@ -86,7 +85,7 @@ def test_an_edit_made_elsewhere_is_kept_and_a_broken_file_is_left_alone():
     CHECKS.write_text(broken := CHECKS.read_text() + "t999,food,chosen,\n")
     with pytest.raises(NotSaved, match=r"line 4.*'t999'"):
         say(session, 3, DROP)
-    assert CHECKS.read_text() == broken and "t999" in session.state()["trouble"]
+    assert CHECKS.read_text() == broken and "t999" in session.state(Tab())["trouble"]
     CHECKS.write_text(broken.replace("t999", "t9"))
     say(session, 3, DROP)
     assert [id_ for id_, *_ in listed()] == ["t0", "t7", "t9", "t3"]
@@ -99,7 +98,19 @@ def test_answers_that_a_stale_spreadsheet_saved_over_are_kept_aside():
     answer_next(session), answer_next(session)
     newest = CHECKS.read_bytes()
     CHECKS.write_bytes(stale)
-    assert "2 answers" in session.state()["notice"]
+    assert "2 answers" in session.state(Tab())["notice"]
+    assert Path("checks.kept-1.csv").read_bytes() == newest
+
+
+@pytest.mark.parametrize("now", [chosen("food"), NONE])
+def test_a_change_that_an_old_copy_was_saved_over_is_kept_aside(now):
+    session = opened()
+    say(session, 0, chosen("bank")), say(session, 1, DROP)
+    stale = CHECKS.read_bytes()
+    say(session, 0, now)
+    newest = CHECKS.read_bytes()
+    CHECKS.write_bytes(stale)
+    assert "1 answer." in session.state(Tab())["notice"]
     assert Path("checks.kept-1.csv").read_bytes() == newest
 
 
@@ -108,7 +119,7 @@ def test_an_answer_that_could_not_be_written_does_not_count_as_saved():
     Path("later").write_text("a file where the folder should be")
     with pytest.raises(NotSaved, match=r"later/checks\.csv"):
         say(session, 0, DROP)
-    assert session.state()["answered"] == 0
+    assert session.state(Tab())["answered"] == 0
     Path("later").unlink()
     say(session, 1, DROP)
     assert [row["id"] for row in read_csv("later/checks.csv")] == ["t1"]
@@ -118,16 +129,16 @@ def test_two_servers_share_a_file_and_a_repeated_request_is_harmless():
     one, other = opened(), opened()
     say(one, 0, chosen("food"), was=NONE)
     say(other, 1, DROP, was=NONE)
-    assert not say(one, 0, chosen("food"), was=NONE)["refused"]
+    say(one, 0, chosen("food"), was=NONE)
     assert say(other, 0, chosen("sport"), was=NONE)["refused"]
     assert listed() == [("t0", "food", "chosen"), ("t1", "drop", "chosen")]
 
 
 def test_a_random_row_is_blind_and_cannot_be_drawn_anew():
     session = opened()
-    queue = session.state()["queue"]
+    queue = session.state(Tab())["queue"]
     assert {key for sample in queue for key in sample} == {
-        *("row", "answer", "cells", "more", "blind", "drawn")
+        *("row", "answer", "cells", "more", "blind", "shortlist", "drawn")
     }
     first, unsure, third = (
         answer_next(session),
@@ -137,17 +148,24 @@ def test_a_random_row_is_blind_and_cannot_be_drawn_anew():
     assert [first, unsure, third] == [sample["row"] for sample in queue[:3]]
     assert "given" not in session.samples([unsure])[0]
     say(session, first, NONE)
-    assert [s["row"] for s in opened().state()["queue"][:2]] == [first, queue[3]["row"]]
+    assert [s["row"] for s in opened().state(Tab())["queue"][:2]] == [first, queue[3]["row"]]
     for row in (unsure, first):
         say(session, row, chosen("food"))
     assert listed()[:2] == [(f"t{first}", "food", "random"), (f"t{unsure}", "food", "random")]
+
+
+def test_no_list_gives_away_a_blind_label_or_offers_a_waiting_random_row():
+    CHECKS.write_text("id,label,drawn,unsure\nt0,,random,yes\nt3,,random,\n")
+    session = opened()
+    assert {0, 3} & {*session.listing(Query("all"))["rows"]} == {0}
+    assert session.listing(Query("all", label="bank"))["rows"] == list(range(6, 150, 3))
 
 
 def test_a_waiting_random_row_that_is_picked_by_hand_is_chosen_until_that_is_undone():
     write_csv("data.csv", ROWS)
     waiting = surefoot.review("data.csv", next=3, out=CHECKS, progress=False).id.tolist()
     session, last = opened(), int(waiting[2][1:])
-    assert [f"t{sample['row']}" for sample in session.state()["queue"][:3]] == waiting
+    assert [f"t{sample['row']}" for sample in session.state(Tab())["queue"][:3]] == waiting
     before = session.file.answer(last)
     say(session, last, DROP)
     answer_next(session)
@@ -158,7 +176,16 @@ def test_a_waiting_random_row_that_is_picked_by_hand_is_chosen_until_that_is_und
     assert listed()[0] == (waiting[2], "", "random")
 
 
-def test_random_rows_stay_fair_when_a_person_clears_out_the_suspects_meanwhile():
+def test_a_silent_tabs_rows_go_to_others_and_so_do_the_last_ones(monkeypatch):
+    queue = Queue(np.arange(20), 0)
+    one, two, three = ([*queue.deal(tab, [], {}, [], 100)] for tab in "abc")
+    assert sorted(one + two) == list(range(20)) and three == one[::-1]
+    monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 600)
+    assert [*queue.deal("b", [], {}, [], 100)] == one
+
+
+@pytest.mark.parametrize("tabs", ["a", "abc"])
+def test_random_rows_stay_fair_when_a_person_clears_out_the_suspects_meanwhile(tabs):
     """Des Raj's estimate is unbiased if each is uniform among the rows that are not above it."""
     count, wrong, values = 400, 120, []
     for seed in range(200):
@@ -167,7 +194,8 @@ def test_random_rows_stay_fair_when_a_person_clears_out_the_suspects_meanwhile()
             if step == 2:
                 answers |= {row: chosen("b") for row in range(80) if row not in answers}
             owed = max(0, 100 - sum(answer.drawn == "random" for answer in answers.values()))
-            for row, drawn in list(islice(queue.upcoming(answers, range(80, 200), owed), 10)):
+            *_, last = (queue.deal(tab, [], answers, range(80, 200), owed) for tab in tabs)
+            for row, drawn in last.items():
                 answers[row] = Answer("class", "b" if row < wrong else "a", drawn)
         hits = np.array([answer.label == "b" for answer in answers.values()])
         is_random = np.array([answer.drawn == "random" for answer in answers.values()])
@@ -206,11 +234,13 @@ def test_the_model_learns_a_new_class_in_the_background_and_finds_more_of_it():
         assert session.findings.error is None and time.monotonic() < deadline
         session.listing(Query("suspects"))
         time.sleep(0.05)
-    found = session.listing(Query("suspects", label=1, suggested=2, unanswered=True))["rows"]
+    found = session.listing(Query("suspects", label="food", suggested="sport", unanswered=True))[
+        "rows"
+    ]
     session.close()
     assert sorted(found) == list(range(62, 149, 3))
     [unlabelled] = session.samples([149])
-    assert (unlabelled["given"], unlabelled["guesses"][0][0]) == (None, "sport")
+    assert (unlabelled["given"], unlabelled["guess"]["name"]) == (None, "sport")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ whatever a person added by hand both survive.
 import csv
 import io
 import shutil
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
@@ -27,7 +26,6 @@ from surefoot.data.check_files import (
     NEW_CLASS,
     RANDOM,
     UNSURE,
-    CheckFile,
     Line,
     checked_rows,
     checks_in,
@@ -57,6 +55,11 @@ class Answer:
     label: str = ""
     drawn: Literal["random", "chosen", "accepted", ""] = ""
     """Empty for a sample that the file does not list."""
+
+    @property
+    def is_blind(self) -> bool:
+        """A random sample's label stays hidden for as long as its answer is open."""
+        return self.drawn == RANDOM and self.kind in ("none", "unsure")
 
     def says(self, other: "Answer") -> bool:
         is_as_sure = (self.drawn == ACCEPTED) == (other.drawn == ACCEPTED)
@@ -110,10 +113,10 @@ class Sheet:
 
 
 class ChecksFile:
-    """One thread at a time."""
+    """One thread at a time changes it. Others may read `answers`, `rows` and `edited`."""
 
     def __init__(self, path: Path, rows: Rows) -> None:
-        self.path, self._rows, self._corpus = path, rows, rows.corpus
+        self.path, self.rows, self._corpus = path, rows, rows.corpus
         self._classes, self._marks = rows.classes_before_checks, row_fingerprints(rows.corpus)
         self._ids, self._given = rows.ids, np.array([*rows.classes, ""])[rows.labels]
         self._lock = filelock.FileLock(
@@ -124,27 +127,11 @@ class ChecksFile:
         self._is_stale = True
         """Whether the sheet may differ from that content, as after a write that failed."""
         self.answers: dict[int, Answer] = {}
-        """In the file's order. It is replaced, never changed, so other threads may read it."""
-        self.notice = ""
+        """In the file's order."""
+        self.edited: dict[int, Answer] = {}
+        """Every answer, and every one that was removed since the start, the latest last."""
+        self.changes, self.notice = 0, ""
         self.refresh()
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        """The data's, then the new ones in the order in which they came."""
-        named = (answer.label for answer in self.answers.values() if answer.kind == "class")
-        return tuple(dict.fromkeys([*self._classes, *named]))
-
-    def as_checks(self) -> CheckFile:
-        """What `train` would read of the answers."""
-        classes = self.classes
-        codes = {name: code for code, name in enumerate(classes)}
-
-        def line(answer: Answer) -> Line:
-            code = DROPPED if answer.kind == "drop" else codes.get(answer.label, NO_LABEL)
-            return Line(code, answer.drawn, answer.kind == "unsure")
-
-        lines = {row: line(answer) for row, answer in self.answers.items()}
-        return replace(self._rows.checked, lines=lines, classes=classes)
 
     def refresh(self) -> None:
         """Take in what was changed elsewhere."""
@@ -154,26 +141,24 @@ class ChecksFile:
         table = read_table(self.path) if has_rows(self.path) else None
         answers, rows = self._read_answers(table) if table else ({}, [])
         sheet, records = self._read_sheet(content, table)
-        if gone := _answered(self.answers) - _answered(answers):
-            self._keep_last_version(self._content, len(gone))
+        if lost := sum(not answers.get(r, Answer()).says(own) for r, own in self.edited.items()):
+            self._keep_last_version(lost)
         self._records: dict[int, list[Record]] = {}
         for row, record in zip(rows, records, strict=True):
             self._records.setdefault(row, []).append(record)
-        self._sheet, self._is_stale = sheet, False
-        self._content, self.answers = content, answers
+        self._sheet = sheet
+        self._take(content, answers)
 
-    def apply(self, edits: Iterable[Edit]) -> list[int]:
+    def apply(self, edits: list[Edit]) -> list[int]:
         """The edits are on disk when this returns, except for the rows that it returns."""
         with self._lock:
             self.refresh()
-            # A request may be repeated, when its reply was lost.
-            fresh = [edit for edit in edits if not self.answer(edit.row).says(edit.now)]
-            refused = {edit.row for edit in fresh if not self.answer(edit.row).says(edit.was)}
-            if changes := {edit.row: edit.now for edit in fresh if edit.row not in refused}:
+            refused = {edit.row for edit in edits if not self.answer(edit.row).says(edit.was)}
+            if changes := {edit.row: edit.now for edit in edits if edit.row not in refused}:
                 self._is_stale = True
                 answers = self._change(changes)
                 self._write(content := self._sheet.content())
-                self._content, self.answers, self._is_stale = content, answers, False
+                self._take(content, answers)
         return sorted(refused)
 
     def answer(self, row: int) -> Answer:
@@ -181,12 +166,30 @@ class ChecksFile:
 
     def class_named(self, name: str) -> str:
         """The class as training will read that name, be it old or new."""
-        classes, name = self.classes, name if name in self._classes else spelling_key(name)
+        classes, name = self.rows.classes, name if name in self._classes else spelling_key(name)
         if (found := Names(classes).find(name)) is not None:
             return classes[found]
         if not name.isprintable() or not 0 < len(name) <= _LONGEST_NAME or name.lower() == DROP:
             raise InputError(f"{name[:40]!r} cannot be the name of a class. Choose another.")
         return name
+
+    def _take(self, content: bytes, answers: dict[int, Answer]) -> None:
+        now = dict.fromkeys(self.answers, Answer()) | answers
+        changed = {row: own for row, own in now.items() if not own.says(self.answer(row))}
+        earlier = {row: own for row, own in self.edited.items() if row not in changed}
+        new = {answer.label for answer in answers.values()} - {"", *self._classes}
+        classes = (*self._classes, *sorted(new))
+        codes = {name: code for code, name in enumerate(classes)}
+
+        def line(answer: Answer) -> Line:
+            code = DROPPED if answer.kind == "drop" else codes.get(answer.label, NO_LABEL)
+            return Line(code, answer.drawn, answer.kind == "unsure")
+
+        lines = {row: line(answer) for row, answer in answers.items()}
+        checked = replace(self.rows.checked, lines=lines, classes=classes)
+        self.rows, self.answers = replace(self.rows, checked=checked), answers
+        self.edited, self.changes = earlier | changed, self.changes + len(changed)
+        self._content, self._is_stale = content, False
 
     def _change(self, changes: dict[int, Answer]) -> dict[int, Answer]:
         """The answers after these changes, which the sheet gets too.
@@ -272,7 +275,7 @@ class ChecksFile:
                 "Give the page another file as `checked`."
             )
         rows = checked_rows(table, self._corpus)
-        file = checks_in(table, rows, self._corpus, self._classes, self._rows.labels)
+        file = checks_in(table, rows, self._corpus, self._classes, self.rows.labels)
 
         def answer(line: Line) -> Answer:
             drawn: Any = line.drawn
@@ -314,16 +317,12 @@ class ChecksFile:
             f"{shown(self.path)} lacks the columns 'id' and 'label'. Give another `checked`."
         )
 
-    def _keep_last_version(self, content: bytes, gone: int) -> None:
+    def _keep_last_version(self, lost: int) -> None:
         """A spreadsheet that was open all along saves the file without the newer answers."""
         names = (self.path.with_stem(f"{self.path.stem}.kept-{number}") for number in count(1))
         kept = next(name for name in names if not name.exists())
-        write_bytes(kept, content)
+        write_bytes(kept, self._content)
         self.notice = (
-            f"{shown(self.path)} was changed elsewhere, and lost {counted(gone, 'answer')}. Its "
+            f"{shown(self.path)} was saved elsewhere, which changed {counted(lost, 'answer')}. Its "
             f"last version is kept in {shown(kept)}."
         )
-
-
-def _answered(answers: dict[int, Answer]) -> set[int]:
-    return {row for row, answer in answers.items() if answer.kind != "none"}

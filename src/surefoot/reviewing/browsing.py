@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from surefoot.arrays import Array, Integers
-from surefoot.data.rows import Rows
+from surefoot.data.check_files import ACCEPTED
 from surefoot.labels.estimate import labels_of
-from surefoot.labels.targets import NO_LABEL
-from surefoot.reviewing.findings import Findings
+from surefoot.reviewing.answers import ChecksFile
+from surefoot.reviewing.findings import Findings, Opinion
 
 _MOST_UNUSUAL, _MOST_PAIRS, _EXAMPLES = 1000, 200, 4
 
@@ -20,16 +20,17 @@ _MOST_UNUSUAL, _MOST_PAIRS, _EXAMPLES = 1000, 200, 4
 class Query:
     view: Literal["suspects", "copies", "unusual", "all", "history"]
     search: str = ""
-    label: int | None = None
-    """A class or NO_LABEL, as given; in the history, also as answered."""
-    suggested: int | None = None
+    label: str | None = None
+    """As given, and empty for none; in the history, also as answered."""
+    suggested: str | None = None
     unanswered: bool = False
 
 
 class Browser:
-    def __init__(self, rows: Rows, findings: Findings) -> None:
-        self._rows, self._findings = rows, findings
-        self._at_first = labels_of(rows.sources.as_given)
+    def __init__(self, file: ChecksFile, findings: Findings) -> None:
+        self._file, self._findings = file, findings
+        self._names = np.array([*file.rows.classes_before_checks, ""], object)
+        self._at_first = labels_of(file.rows.sources.as_given)
 
     @property
     def given(self) -> Integers:
@@ -37,102 +38,104 @@ class Browser:
         opinion = self._findings.opinion
         return opinion.given if opinion else self._at_first
 
-    def listing(self, query: Query, now: Rows) -> dict[str, Any] | None:
+    def listing(self, query: Query) -> dict[str, Any] | None:
         """All `rows` at once, so that pages do not shift as the model learns. None is "not yet"."""
-        if (order := self._order(query.view, now)) is None:
+        opinion = self._findings.opinion
+        if (order := self._order(query.view, opinion)) is None:
             return None
-        fits = self._fitting(query, now)
+        # A random row that waits must not be picked by hand.
+        waiting = [r for r, a in self._file.answers.items() if a.is_blind and a.kind == "none"]
+        order, fits = order[~np.isin(order, waiting)], self._fitting(query)
+        is_ranked = bool(opinion) or query.view != "all"
+        about: dict[str, Any] = {"waiting": len(waiting), "is_ranked": is_ranked}
         if query.view == "copies":
-            return self._groups(order, fits, now)
-        listed = {"rows": order[fits[order]].tolist()}
-        if query.view != "suspects" or not (opinion := self._findings.opinion):
-            return listed
-        suggested = opinion.suspects.suggested[order]
-        counts = Counter(zip(opinion.given[order].tolist(), suggested.tolist(), strict=True))
-        return listed | {
-            "pairs": [[*pair, count] for pair, count in counts.most_common(_MOST_PAIRS)]
-        }
+            return about | self._groups(order, fits)
+        if query.view == "suspects" and opinion:
+            found, given = opinion.suspects, self._given_names()
+            order = order[(found.suggested != found.labels)[order] & (given[order] != "")]
+            about["less_sure"] = int((~found.is_suspect[order]).sum())
+            order = order[found.is_suspect[order]]
+            pairs = Counter(zip(given[order], opinion.suggested[order], strict=True))
+            about["pairs"] = pairs.most_common(_MOST_PAIRS)
+        order = order[fits[order]]
+        is_named = self._file.rows.ids[order].astype(str) == query.search.strip()
+        return about | {"rows": [*order[is_named].tolist(), *order[~is_named].tolist()]}
 
-    def examples(self, code: int, now: Rows, hidden: Array) -> list[int]:
+    def examples(self, name: str, hidden: list[int]) -> list[int]:
         """Rows that a person put in the class, then those whose label the model is surest of."""
-        checks, opinion = now.sources.checks, self._findings.opinion
-        others = np.flatnonzero(self.given == code)
-        if opinion and len(others):
-            others = others[np.argsort(-opinion.probs[others, code], kind="stable")]
-        others = others[~np.isin(others, [*now.checked.lines])]
-        rows = np.append(checks.rows[checks.answers == code], others)
+        answers, opinion = self._file.answers, self._findings.opinion
+        checked = [row for row, a in answers.items() if a.label == name and a.drawn != ACCEPTED]
+        others = np.flatnonzero(self._given_names() == name)
+        if opinion:
+            others = others[np.argsort(-opinion.probs[others, self.given[others]], kind="stable")]
+        rows = np.append(np.array(checked, int), others[~np.isin(others, [*answers])])
         return list(rows[~np.isin(rows, hidden)][:_EXAMPLES].tolist())
 
-    def _order(self, view: str, now: Rows) -> Integers | None:
-        opinion, copies = self._findings.opinion, self._findings.copies
-        if view == "history":  # without the rows that only wait
-            lines = now.checked.lines.items()
-            return np.array(
-                [r for r, line in lines if line.answer != NO_LABEL or line.is_unsure], int
-            )[::-1]
-        if view == "all":
-            if opinion is None:
-                return np.arange(len(now))
-            return np.append(
-                opinion.suspects.worst_first, np.flatnonzero(opinion.given == NO_LABEL)
-            )
+    def in_conflict(self) -> set[int]:
+        """The copies whose group still has several labels."""
+        if (copies := self._findings.copies) is None:
+            return set()
+        labels, rows = self._given_names(), np.flatnonzero(copies)
+        for row, answer in self._file.answers.items():
+            if answer.kind in ("class", "drop"):
+                labels[row] = answer.label
+        kinds = {(copies[row], labels[row]) for row in rows if labels[row]}
+        counts = Counter(group for group, _ in kinds)
+        return {row for row in rows.tolist() if counts[copies[row]] > 1}
+
+    def _given_names(self) -> Array:
+        """Without those of blind rows, which a filter would give away."""
+        names = self._names[self.given]
+        names[[row for row, answer in self._file.answers.items() if answer.is_blind]] = ""
+        return names
+
+    def _order(self, view: str, opinion: Opinion | None) -> Integers | None:
+        copies = self._findings.copies
+        if view == "history":
+            return np.array([r for r, a in self._file.edited.items() if a.kind != "none"], int)[
+                ::-1
+            ]
         if view == "copies":
             return None if copies is None else np.flatnonzero(copies)
-        if view == "suspects":
-            found = opinion and opinion.suspects
-            return found.worst_first[found.is_suspect[found.worst_first]] if found else None
-        if (unlike := self._findings.unfamiliarity) is None:
-            return None
-        order = np.argsort(-unlike, kind="stable")[: min(_MOST_UNUSUAL, 1 + len(unlike) // 10)]
-        return np.asarray(order[unlike[order] > 1])
+        if view == "unusual":
+            if (unlike := self._findings.unfamiliarity) is None:
+                return None
+            order = np.argsort(-unlike, kind="stable")[: min(_MOST_UNUSUAL, 1 + len(unlike) // 10)]
+            return np.asarray(order[unlike[order] > 1])
+        if opinion is None:
+            return np.arange(len(self.given)) if view == "all" else None
+        is_judged, ranked = self._given_names() != "", opinion.suspects.worst_first
+        return np.append(ranked[is_judged[ranked]], np.flatnonzero(~is_judged))
 
-    def _fitting(self, query: Query, now: Rows) -> Array:
-        fits, opinion, answers = (
-            now.in_use & ~now.is_dropped_by_file,
-            self._findings.opinion,
-            _answers(now),
-        )
+    def _fitting(self, query: Query) -> Array:
+        rows, answers, opinion = self._file.rows, self._file.answers, self._findings.opinion
+        fits = rows.in_use & ~rows.is_dropped_by_file
         if query.label is not None:
-            is_answered_so = (
-                (answers == query.label) & (answers != NO_LABEL) & (query.view == "history")
-            )
-            fits &= (self.given == query.label) | is_answered_so
+            has_label = self._given_names() == query.label
+            if query.label and query.view == "history":
+                has_label[[row for row, a in answers.items() if a.label == query.label]] = True
+            fits &= has_label
         if query.suggested is not None and opinion:
-            fits &= opinion.suspects.suggested == query.suggested
+            fits &= opinion.suggested == query.suggested
         if query.unanswered:
-            fits &= (answers == NO_LABEL) & now.is_kept
+            fits[[row for row, a in answers.items() if a.kind in ("class", "drop")]] = False
         for word in query.search.casefold().split():
             fits &= np.array([word in text for text in self._texts])
         return fits
 
-    def _groups(self, members: Integers, fits: Array, now: Rows) -> dict[str, Any]:
+    def _groups(self, members: Integers, fits: Array) -> dict[str, Any]:
         """Whole groups, of which a member fits. Those whose labels still conflict come first."""
-        copies, answers = self._findings.copies, _answers(now)
+        copies, in_conflict = self._findings.copies, self.in_conflict()
         assert copies is not None
-        labels = np.where(
-            now.is_dropped, NO_LABEL, np.where(answers == NO_LABEL, self.given, answers)
-        )
         by_number: dict[int, list[int]] = {}
         for row in members[np.isin(copies[members], copies[fits])].tolist():
             by_number.setdefault(int(copies[row]), []).append(row)
-        groups = [
-            (len({*labels[own].tolist()} - {NO_LABEL}) > 1, own) for own in by_number.values()
-        ]
-        groups.sort(key=lambda group: (not group[0], -len(group[1])))
-        return {
-            "rows": [row for _, own in groups for row in own],
-            "groups": [{"size": len(own), "conflict": conflict} for conflict, own in groups],
-        }
+        groups = [own for own in by_number.values() if len(own) > 1]
+        groups.sort(key=lambda own: (own[0] not in in_conflict, -len(own)))
+        return {"rows": [row for own in groups for row in own], "groups": [*map(len, groups)]}
 
     @cached_property
     def _texts(self) -> list[str]:
         """What a search looks through: each sample's id and cells."""
-        columns = (self._rows.ids, *self._rows.part.as_read.cells.values())
+        columns = (self._file.rows.ids, *self._file.rows.part.as_read.cells.values())
         return ["\n".join(map(str, row)).casefold() for row in zip(*columns, strict=True)]
-
-
-def _answers(rows: Rows) -> Integers:
-    answers = np.full(len(rows), NO_LABEL)
-    for own in (rows.checked.accepted, rows.checked.checks):
-        answers[own.rows] = own.answers
-    return answers

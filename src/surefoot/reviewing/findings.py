@@ -2,20 +2,21 @@
 
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from surefoot.arrays import Floats, Integers
+from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.rows import Rows
 from surefoot.errors import InputError, machine_trouble
 from surefoot.labels.checks import next_checks
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.suspects import Suspects
 from surefoot.progress import Progress
+from surefoot.reviewing.answers import ChecksFile
 from surefoot.runs.inspecting import copy_groups, unfamiliarity
 from surefoot.runs.job import Job
 from surefoot.runs.label_findings import describe_checks
@@ -39,6 +40,11 @@ class Opinion:
     """The rows whose checks would teach most."""
     curve: list[dict[str, Any]] | None
 
+    @property
+    def suggested(self) -> Array:
+        """Each row's class, by name."""
+        return np.array(self.classes, object)[self.suspects.suggested]
+
     @classmethod
     def of(cls, rows: Rows, estimate: LabelEstimate, seed: int) -> "Opinion":
         choosable = rows.open_to_checks()[1]
@@ -58,8 +64,8 @@ class _Stopped(Exception):
 class Findings(Progress):
     """Each result is None until it is there. As a `Progress`, it tells the page how far it is."""
 
-    def __init__(self, job: Job, rows_now: Callable[[], Rows]) -> None:
-        self._job, self._rows_now = job, rows_now
+    def __init__(self, job: Job, file: ChecksFile) -> None:
+        self._job, self._file, self._changes_learnt = job, file, file.changes
         self.opinion: Opinion | None = None
         self.copies: Integers | None = None
         self.unfamiliarity: Floats | None = None
@@ -71,8 +77,11 @@ class Findings(Progress):
     def start(self) -> None:
         self._thread.start()
 
-    def renew(self) -> None:
-        self._asked.set()
+    def renew(self, after: int = 1) -> None:
+        """Have the label model learn again, if so many answers have changed since it last did."""
+        if self._file.changes >= self._changes_learnt + after:
+            self._changes_learnt = self._file.changes
+            self._asked.set()
 
     def stop(self) -> None:
         self._is_stopping = True
@@ -121,5 +130,5 @@ class Findings(Progress):
             self._learn(labeller)
 
     def _learn(self, labeller: Labeller) -> None:
-        rows = self._rows_now()
+        rows = self._file.rows
         self.opinion = Opinion.of(rows, labeller.estimate(rows), self._job.options.seed)

@@ -1,50 +1,83 @@
 """Which samples Check shows next."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal
+from itertools import chain, islice
 
 from surefoot.arrays import Integers
-from surefoot.data.check_files import ACCEPTED
+from surefoot.data.check_files import ACCEPTED, CHOSEN, RANDOM
 from surefoot.labels.checks import LATER_RANDOM_SHARE
 from surefoot.reviewing.answers import Answer
 from surefoot.seeds import Stream, generator
 
 _ROUND = 1 << 40
 """Of the checks' stream. The others count checks, and never get here."""
+_DEALT, _SILENT_SECONDS = 10, 150
+"""A browser wakes a tab in the background only once a minute."""
 
 
 class Queue:
-    """The next random row is always the first of one fixed shuffle that the checks do not list.
+    """The next random row is always the first of one fixed shuffle that is still free.
 
-    So it is uniform among the rows that are left, and no reload, restart or second tab draws
-    another in place of a hard one.
+    So it is uniform among the rows that are left, and no reload or restart draws another in place
+    of a hard one. What a tab holds is free again when that tab closes or falls silent.
     """
 
     def __init__(self, rows: Integers, seed: int) -> None:
         self._shuffled: list[int] = generator(seed, Stream.CHECK, _ROUND).permutation(rows).tolist()
         self._in_use = set(self._shuffled)
+        self._tabs: dict[str, tuple[float, dict[int, str]]] = {}
+        """When each tab last asked, and how each row that it holds was drawn."""
 
-    def upcoming(
-        self, answers: Mapping[int, Answer], useful: Iterable[int], owed: int
-    ) -> Iterator[tuple[int, Literal["random", "chosen"]]]:
+    @property
+    def held(self) -> dict[int, str]:
+        oldest = time.monotonic() - _SILENT_SECONDS
+        live = (rows for asked, rows in self._tabs.values() if asked > oldest)
+        return dict(chain.from_iterable(rows.items() for rows in live))
+
+    def release(self, tab: str) -> None:
+        self._tabs.pop(tab, None)
+
+    def deal(
+        self,
+        tab: str,
+        shown: Iterable[int],
+        answers: Mapping[int, Answer],
+        useful: list[int],
+        owed: int,
+    ) -> dict[int, str]:
+        """The tab's next rows. It holds those, and the ones that it has `shown` already.
+
+        Once no others are left, it gets other tabs' rows, from the end that they reach last.
+        """
+        self.release(tab)
+        held = self.held
+        own = dict(islice(self._upcoming(answers, useful, owed, held), _DEALT))
+        self._tabs[tab] = time.monotonic(), own | dict.fromkeys(shown, "shown")
+        return own or dict(reversed([*islice(self._upcoming(answers, useful, owed, {}), _DEALT)]))
+
+    def _upcoming(
+        self, answers: Mapping[int, Answer], useful: Iterable[int], owed: int, held: dict[int, str]
+    ) -> Iterator[tuple[int, str]]:
         """Rows that wait in the file come first. Then come the random ones that are `owed`.
 
-        Without `useful` rows, all are random. Chance may also draw a label that was only accepted.
+        Without `useful` rows, all are random. Chance may also draw a label that was only accepted,
+        and a row that another tab has chosen but not shown: else it would miss the hard rows.
         """
         for row, answer in answers.items():
-            if answer.kind == "none" and row in self._in_use:
-                owed -= answer.drawn == "random"
-                yield row, "random" if answer.drawn == "random" else "chosen"
+            if answer.kind == "none" and row in self._in_use and row not in held:
+                owed -= answer.drawn == RANDOM
+                yield row, RANDOM if answer.drawn == RANDOM else CHOSEN
         taken = {row for row, answer in answers.items() if answer.drawn != ACCEPTED}
-        at_random = (row for row in self._shuffled if row not in taken)
-        chosen = (row for row in useful if row not in taken and row not in answers)
+        at_random = (r for r in self._shuffled if r not in taken and held.get(r, CHOSEN) == CHOSEN)
+        chosen = (r for r in useful if r not in taken and r not in answers and r not in held)
         while True:
             is_turn = owed > 0 or len(taken) * LATER_RANDOM_SHARE % 1 < LATER_RANDOM_SHARE
             if not is_turn and (pick := next(chosen, None)) is not None:
-                yield pick, "chosen"
+                yield pick, CHOSEN
             elif (pick := next(at_random, None)) is not None:
                 owed -= 1
-                yield pick, "random"
+                yield pick, RANDOM
             else:
                 return
             taken.add(pick)

@@ -42,7 +42,6 @@ class Server:
     """A restart gets the same address if it can, so a page that is still open carries on."""
 
     def __init__(self, session: Session, port: int | None = None) -> None:
-        self._session = session
         record = cache_folder("review") / f"{digest(str(session.file.path.resolve()))}.json"
         last = {"port": 0, "token": secrets.token_urlsafe(18)}
         with suppress(OSError, ValueError):
@@ -53,18 +52,19 @@ class Server:
             os.chmod(stream.name, 0o600)  # noqa: PTH101
             stream.write(json.dumps({"port": port, "token": self._token}).encode())
         self.address = f"http://{_HOST}:{port}/{self._token}/"
-
-    def run(self) -> None:
-        """Until the process is interrupted."""
         config = uvicorn.Config(
-            _guarded(_application(self._session, self._token), self._token),
+            _guarded(_application(session, self._token), self._token),
             log_level="warning",
             ws="none",
             proxy_headers=False,
             timeout_graceful_shutdown=3,
         )
+        self.uvicorn = uvicorn.Server(config)
+
+    def run(self) -> None:
+        """Until the process is interrupted."""
         with self._socket, suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([self._socket])
+            self.uvicorn.run([self._socket])
 
 
 def _listen(port: Any, last: Any) -> socket.socket:
@@ -136,8 +136,13 @@ def _application(session: Session, token: str) -> Starlette:
         yield
         session.close()
 
-    methods: list[Callable[..., Any]] = [session.state, session.save, session.listing]
-    methods += [session.samples, session.examples, session.progress]
+    methods: list[Callable[..., Any]] = [
+        session.state,
+        session.save,
+        session.leave,
+        session.listing,
+    ]
+    methods += [session.samples, session.conflicts, session.examples, session.progress]
     routes = [
         Route(f"/{token}/", static),
         Route(f"/{token}/{{name}}", static),

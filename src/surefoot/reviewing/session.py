@@ -5,14 +5,14 @@ import shlex
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
-from itertools import chain, count, islice
+from dataclasses import asdict, dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from surefoot.data.rows import Rows
+from surefoot.data.check_files import RANDOM
 from surefoot.errors import InputError, shown
 from surefoot.files.cache import digest
 from surefoot.labels.checks import FEWEST_RANDOM
@@ -29,13 +29,20 @@ from surefoot.runs.inspecting import shown_sample
 from surefoot.runs.label_findings import describe_checks
 from surefoot.runs.reviewing import Subject
 
-_QUEUED, _ANSWERS_A_RENEWAL, _GUESSES = 20, 10, 5
+_ANSWERS_A_RENEWAL, _SHORTLIST = 10, 10
 _WHOLE, _BRIEF = (500, 100_000), (8, 400)
 """How many cells of a sample are sent, and how many characters of each."""
 
 
 class NotSaved(InputError):
     """The checks file cannot be read or written now. The same edits may succeed later."""
+
+
+@dataclass(frozen=True)
+class Tab:
+    name: str = ""
+    shown: tuple[int, ...] = ()
+    """The rows that it has on its screen, or is about to show again."""
 
 
 class Session:
@@ -45,20 +52,14 @@ class Session:
         _check_path(subject.checked, subject)
         self.job = job = subject.prepared()
         rows, self._corpus = job.rows, job.rows.corpus
-        self.file, self._is_offered = (
-            ChecksFile(subject.checked, rows),
-            rows.in_use & ~rows.is_dropped_by_file,
-        )
+        self.file = ChecksFile(subject.checked, rows)
+        self._is_offered = rows.in_use & ~rows.is_dropped_by_file
         self.identity = digest(rows.ids.tolist(), self._corpus.train.inputs_digest)
         """Changes when a row may stand for another sample."""
-        self._lock, self._queue = (
-            threading.RLock(),
-            Queue(np.flatnonzero(self._is_offered), job.options.seed),
-        )
-        self._unlearnt, self._learnt_from = 0, self.file.answers
-        self._latest: tuple[object, Rows] = None, rows
-        self.findings = Findings(job, self._rows_now)
-        self._browser, votes = Browser(rows, self.findings), rows.sources.votes
+        self._lock = threading.RLock()
+        self._queue = Queue(np.flatnonzero(self._is_offered), job.options.seed)
+        self.findings = Findings(job, self.file)
+        self._browser, votes = Browser(self.file, self.findings), rows.sources.votes
         self._is_voted = np.isin(np.arange(len(rows)), votes.rows if votes else [])
         recipe = ["--recipe", shown(subject.recipe)] if subject.recipe else []
         data = shown(Path(subject.data)) if subject.recipe else str(subject.data)
@@ -69,16 +70,22 @@ class Session:
         self._trial.stop()
         self.findings.stop()
 
-    def state(self) -> dict[str, Any]:
-        """What every view needs, and the next samples to check."""
-        trouble, findings = None, self.findings
+    def state(self, tab: Tab) -> dict[str, Any]:
+        """What every view needs, and the tab's next samples to check."""
+        trouble, findings, file = None, self.findings, self.file
         with self._lock:
             try:
-                self.file.refresh()
+                file.refresh()
             except (InputError, OSError) as error:
                 trouble = self._trouble(error)
-            answers, classes = self.file.answers, self.file.classes
-            self._renew(after=_ANSWERS_A_RENEWAL)
+            findings.renew(after=_ANSWERS_A_RENEWAL)
+            useful = findings.opinion.useful.tolist() if findings.opinion else []
+            answers, changes, owed = (
+                file.answers,
+                file.changes,
+                file.rows.check_sample().random_owed,
+            )
+            queue = self._queue.deal(tab.name, tab.shown, answers, useful, owed)
         kinds = [answer.kind for answer in answers.values()]
         return {
             "identity": self.identity,
@@ -88,18 +95,23 @@ class Session:
             "samples": int(self._is_offered.sum()),
             "has_unlabelled": bool((self._browser.given == NO_LABEL)[self._is_offered].any()),
             "has_votes": bool(self._is_voted.any()),
-            "classes": classes,
+            "classes": file.rows.classes,
             "classes_of_data": len(self.job.rows.classes_before_checks),
             "answered": len(kinds) - kinds.count("none"),
-            "queue": [self._to_check(row, drawn) for row, drawn in self._upcoming()],
+            "changes": changes,
+            "queue": [self._sample(r, how == RANDOM) | {"drawn": how} for r, how in queue.items()],
             "work": findings.work,
             "error": findings.error,
             "trouble": trouble,
             "notice": self.file.notice,
         }
 
-    def save(self, identity: str, edits: list[Edit]) -> dict[str, Any]:
-        """`refused` has the answers that stood in an edit's way."""
+    def leave(self, tab: Tab) -> None:
+        with self._lock:
+            self._queue.release(tab.name)
+
+    def save(self, tab: Tab, identity: str, edits: list[Edit]) -> dict[str, Any]:
+        """`refused` has the samples whose answers were not those that the person saw."""
         if identity != self.identity:
             raise InputError("The data has changed since this page was opened. Reload the page.")
         with self._lock:
@@ -110,23 +122,23 @@ class Session:
                 refused = self.file.apply(edits)
             except (InputError, OSError) as error:
                 raise NotSaved(self._trouble(error)) from error
-            found = [{"row": row, "answer": asdict(self.file.answer(row))} for row in refused]
-        return {"refused": found, "state": self.state()}
+            return {"refused": self.samples(refused), "state": self.state(tab)}
 
     def listing(self, query: Query) -> dict[str, Any] | None:
-        with self._lock:
-            self._renew()
-        return self._browser.listing(query, self._rows_now())
+        self.findings.renew()
+        return self._browser.listing(query)
 
     def samples(self, rows: list[int], whole: bool = False) -> list[dict[str, Any]]:
-        """An unsure random row stays blind, since it may yet be answered."""
-        unsure = Answer("unsure", "", "random")
-        return [self._sample(row, self.file.answer(row) == unsure, whole) for row in rows]
+        return [self._sample(row, self.file.answer(row).is_blind, whole) for row in rows]
 
-    def examples(self, codes: list[int], shown_row: int) -> list[list[dict[str, Any]]]:
+    def conflicts(self, rows: list[int]) -> list[int]:
+        return sorted(self._browser.in_conflict().intersection(rows))
+
+    def examples(self, names: list[str], shown_row: int) -> list[list[dict[str, Any]]]:
         """None is a row that is about to be checked, whose label that would give away."""
-        now, hidden = self._rows_now(), np.array([shown_row, *dict(self._upcoming())])
-        return [self.samples(self._browser.examples(code, now, hidden)) for code in codes]
+        with self._lock:
+            hidden = [shown_row, *self._queue.held]
+        return [self.samples(self._browser.examples(name, hidden)) for name in names]
 
     def picture(self, row: int, side: int) -> tuple[bytes, str]:
         self._check_rows([row])
@@ -138,34 +150,33 @@ class Session:
         """With `measure`, a trial run begins. A quick one begins whenever it is out of date."""
         trial, opinion, given = self._trial, self.findings.opinion, self._browser.given
         with self._lock:
-            self._renew()
-            now, answers = self._rows_now(), list(self.file.answers.values())
-            version, is_ready = (
-                _version(now),
-                now.sources.checks.can_estimate and opinion is not None,
-            )
+            self.findings.renew()
+            now = self.file.rows
+            answers = {row: a for row, a in self.file.answers.items() if a.kind != "none"}
+            is_ready = now.sources.checks.can_estimate and opinion is not None
             is_quick = self.job.learner.is_quick(self._corpus)
-            if is_ready and (measure or (is_quick and trial.version != version)):
-                trial.start(self.file.path, version)
+            if is_ready and (measure or (is_quick and trial.answers != answers)):
+                trial.start(self.file.path, answers)
         (figures, wrong), result = describe_checks(now, given, None), trial.result
-        checked = result["noise"]["checked"] if result else {}
+        # More answers leave an accuracy true of the earlier ones. Changing one of those does not.
+        stands = result and result["answers"].items() <= answers.items()
+        checked = result["noise"]["checked"] if result and stands else {}
         curve = opinion.curve if opinion else None
-        is_current = bool(result and result["version"] == version)
-        left = int(self._is_offered.sum()) - sum(answer.kind != "none" for answer in answers)
+        left = int(self._is_offered.sum()) - len(answers)
         wrong = wrong and {name: wrong[name] for name in ("value", "interval")}
         return figures | {
             "checks": figures["rows"],
             "fewest_random": FEWEST_RANDOM,
-            "unsure": sum(answer.kind == "unsure" for answer in answers),
+            "unsure": sum(answer.kind == "unsure" for answer in answers.values()),
             "wrong": wrong,
             "confusions": figures["confusions"] or [],
             "curve": curve,
             "advice": advice(wrong, curve, left, figures["unlabelled"] / self._is_offered.sum()),
-            "accuracy": checked.get("accuracy") if is_ready else None,
+            "accuracy": checked.get("accuracy"),
             "trial": {
                 "ready": is_ready,
                 "running": trial.is_running,
-                "current": is_current,
+                "current": bool(result and result["answers"] == answers),
                 "checks": checked.get("rows"),
                 "error": trial.error,
             },
@@ -185,31 +196,6 @@ class Session:
             return f"{shown(self.file.path)}: {error.strerror}."
         return str(error)
 
-    def _rows_now(self) -> Rows:
-        """The job's rows, with the checks as the file has them now."""
-        with self._lock:
-            if self._latest[0] is not self.file.answers:
-                self._latest = (
-                    self.file.answers,
-                    replace(self.job.rows, checked=self.file.as_checks()),
-                )
-            return self._latest[1]
-
-    def _renew(self, after: int = 1) -> None:
-        """Have the label model learn again, once the answers have changed so many times."""
-        if self.file.answers is not self._learnt_from:
-            self._unlearnt += max(1, abs(len(self.file.answers) - len(self._learnt_from)))
-            self._learnt_from = self.file.answers
-        if self._unlearnt >= after:
-            self._unlearnt = 0
-            self.findings.renew()
-
-    def _upcoming(self) -> list[tuple[int, str]]:
-        opinion = self.findings.opinion
-        useful = opinion.useful.tolist() if opinion else []
-        owed = self._rows_now().check_sample().random_owed
-        return list(islice(self._queue.upcoming(self.file.answers, useful, owed), _QUEUED))
-
     def _spelled(self, answer: Answer) -> Answer:
         label = self.file.class_named(answer.label) if answer.kind == "class" else ""
         return replace(answer, label=label)
@@ -218,30 +204,30 @@ class Session:
         if min(rows, default=0) < 0 or not self._is_offered[rows].all():
             raise LookupError(rows)
 
-    def _to_check(self, row: int, drawn: str) -> dict[str, Any]:
-        return self._sample(row, is_blind=drawn == "random", whole=True) | {"drawn": drawn}
-
-    def _sample(self, row: int, is_blind: bool, whole: bool) -> dict[str, Any]:
+    def _sample(self, row: int, is_blind: bool, whole: bool = True) -> dict[str, Any]:
         self._check_rows([row])
-        findings = self.findings
+        opinion, unfamiliarity = self.findings.opinion, self.findings.unfamiliarity
+        given = [*self.job.rows.classes, None][self._browser.given[row]]
         sample: dict[str, Any] = {"row": row, "answer": asdict(self.file.answer(row))}
         if self._corpus.kind != "images":
             sample |= self._content(row, *(_WHOLE if whole else _BRIEF))
+        likely: list[str] = []
+        if opinion:
+            codes = np.argsort(-opinion.probs[row], kind="stable")[:_SHORTLIST]
+            likely = [opinion.classes[code] for code in codes]
+        shortlist = [*dict.fromkeys(filter(None, [given, *likely]))][:_SHORTLIST]
         if is_blind:  # also without its id, which for a photo names the class's folder
-            return sample | {"blind": True}
-        sample["id"] = str(self.job.rows.ids[row])
-        sample["given"] = [*self.job.rows.classes, None][self._browser.given[row]]
-        if self._is_voted[row]:
-            sample["voted"] = True
-        if opinion := findings.opinion:
-            probs, classes = opinion.probs[row], opinion.classes
-            likeliest = np.argsort(-probs, kind="stable")[:_GUESSES]
-            sample["guesses"] = [
-                [classes[code], round(float(probs[code]), 3)] for code in likeliest
-            ]
-        if findings.unfamiliarity is not None:
-            sample["unfamiliarity"] = float(findings.unfamiliarity[row])
-        return sample
+            # By name, so that no place in the list tells of the label or of the model's guess.
+            shortlist = sorted(shortlist, key=str.casefold) if likely else []
+            return sample | {"blind": True, "shortlist": shortlist}
+        return sample | {
+            "id": str(self.job.rows.ids[row]),
+            "given": given,
+            "shortlist": shortlist,
+            "voted": bool(self._is_voted[row]),
+            "guess": opinion and {"name": likely[0], "sure": float(opinion.probs[row].max())},
+            "unfamiliarity": None if unfamiliarity is None else float(unfamiliarity[row]),
+        }
 
     def _content(self, row: int, most_cells: int, most_characters: int) -> dict[str, Any]:
         found, texts = shown_sample(self._corpus, row), self._corpus.columns.texts
@@ -257,13 +243,6 @@ class Session:
             for name in names
         ]
         return {"cells": cells, "more": len(found) - len(cells)}
-
-
-def _version(rows: Rows) -> str:
-    checks, accepted = rows.checked.checks, rows.checked.accepted
-    return digest(
-        rows.classes, rows.checked.dropped, *vars(checks).values(), *vars(accepted).values()
-    )
 
 
 def _check_path(checks: Path, subject: Subject) -> None:

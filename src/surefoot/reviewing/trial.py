@@ -28,17 +28,17 @@ class Trial:
         self._arguments = arguments
         self._thread: threading.Thread | None = None
         self._process: subprocess.Popen[str] | None = None
-        self.version: str | None = None
-        """Of the checks that the last trial began with."""
+        self.answers: object = None
+        """Those that the last trial began with."""
         self.result: dict[str, Any] | None = None
-        """The last finished run's `noise`, and the `version` that it is of."""
+        """The last finished run's `noise`, and the `answers` that it is of."""
         self.error: str | None = None
 
     @property
     def is_running(self) -> bool:
         return self._thread is not None and self._thread.is_alive()
 
-    def start(self, checks: Path, version: str) -> None:
+    def start(self, checks: Path, answers: object) -> None:
         if self.is_running:
             return
         _remove_leftovers(folder := cache_folder("scratch"))
@@ -56,7 +56,7 @@ class Trial:
                 errors="replace",
             )
             self._thread = threading.Thread(target=self._finish, args=[held.pop_all()], daemon=True)
-        self.version, self.error = version, None
+        self.answers, self.error = answers, None
         self._thread.start()
 
     def stop(self) -> None:
@@ -71,7 +71,7 @@ class Trial:
         if self._process.returncode:
             self.error = messages.rpartition("Error: ")[2].strip()[-500:] or "It was stopped."
         else:
-            self.result = {"noise": json.loads(out)["noise"], "version": self.version}
+            self.result = {"noise": json.loads(out)["noise"], "answers": self.answers}
 
 
 def _lock(scratch: str | Path) -> filelock.BaseFileLock:

@@ -13,10 +13,12 @@ import {
   placeholder,
   workInProgress,
 } from "./dom.js";
+import { freeKeys } from "./keys.js";
 import { progressView } from "./progress.js";
-import { answerInWords } from "./sample.js";
-import { answer, changed, pendingEdits, refresh, run, store, subscribe } from "./store.js";
+import { answerInWords, content } from "./sample.js";
+import { answer, changed, leave, pendingEdits, refresh, run, store, subscribe } from "./store.js";
 
+const MOST_CONFLICTS = 3;
 const VIEWS = {
   check: checkView,
   progress: progressView,
@@ -27,7 +29,7 @@ const KEYS = {
   Check: [
     ["1 … 0", "Answer with that class"],
     ["a … z", "Find a class; ↑ ↓ and Enter pick it"],
-    ["Enter", "Keep the given label, where it is shown"],
+    ["Enter", "Keep the given label, if it is shown and has no answer"],
     ["?", "Unsure"],
     ["-", "Drop the sample from training"],
     ["+", "Name a new class"],
@@ -55,16 +57,24 @@ let view = null,
   shownAlerts = "",
   dismissedNotice = "";
 
-const viewName = () => Object.keys(VIEWS).find((name) => location.hash === `#${name}`) ?? "check";
+const named = (hash) => hash.slice(1).split("?")[0];
+const viewName = () => Object.keys(VIEWS).find((name) => name === named(location.hash)) ?? "check";
+/** A link leads back to the filters that its view last had. */
+const linkTo = (name) =>
+  [...document.querySelectorAll("nav a")].find((a) => named(a.hash) === name);
 
 function showView() {
   if (!store.state) return;
   view?.close?.();
   for (const open of document.querySelectorAll("dialog")) open.close();
-  view = VIEWS[viewName()]();
-  for (const link of document.querySelectorAll("nav a")) {
-    link.ariaCurrent = link.hash === `#${viewName()}` ? "page" : null;
-  }
+  const shown = viewName(),
+    settings = new URLSearchParams(location.hash.split("?")[1]);
+  view = VIEWS[shown](Object.fromEntries(settings), (now) => {
+    if (shown !== viewName()) return;
+    linkTo(shown).hash = `${shown}?${new URLSearchParams(now)}`;
+    history.replaceState(null, "", linkTo(shown).hash);
+  });
+  for (const name of Object.keys(VIEWS)) linkTo(name).ariaCurrent = name === shown ? "page" : null;
   document.activeElement.blur();
   fill(main, view.element);
   view.update();
@@ -115,7 +125,7 @@ function drawAlerts() {
   const conflicts = rejected.filter((each) => each.edit);
   const useMine = () => {
     without(conflicts)();
-    answer(conflicts.map(({ edit, answer: was }) => ({ ...edit, was })));
+    answer(conflicts.map(({ edit, sample }) => ({ ...edit, was: sample.answer })));
   };
   fill(
     alerts,
@@ -137,7 +147,7 @@ function drawAlerts() {
     notice &&
       alert(
         "warn",
-        "Answers were removed.",
+        "Answers were overwritten.",
         notice,
         dismiss(() => (dismissedNotice = notice)),
       ),
@@ -145,9 +155,10 @@ function drawAlerts() {
       alert(
         "warn",
         "Not saved.",
-        conflictInWords(conflicts),
+        `${counted(conflicts.length, "sample")} got another answer first, in another tab or in the file.`,
         button("Use mine", useMine),
         dismiss(without(conflicts)),
+        h("ul.conflicts", {}, conflicts.slice(0, MOST_CONFLICTS).map(conflict)),
       ),
     rejected.map(
       (each) => each.message && alert("bad", "Not saved.", each.message, dismiss(without([each]))),
@@ -155,11 +166,10 @@ function drawAlerts() {
   );
 }
 
-function conflictInWords(conflicts) {
-  if (conflicts.length > 1)
-    return `${conflicts.length} samples were answered otherwise in another tab, or in the file.`;
-  const [theirs, mine] = [conflicts[0].answer, conflicts[0].edit.now].map(answerInWords);
-  return `In another tab, or in the file, that sample now has “${theirs}”. You answered “${mine}”.`;
+function conflict({ edit, sample }) {
+  const [theirs, mine] = [sample.answer, edit.now].map(answerInWords);
+  const said = h("span", {}, `It now has “${theirs}”. You answered “${mine}”.`);
+  return h("li", {}, content(sample, "small"), said);
 }
 
 function showKeys() {
@@ -184,13 +194,14 @@ addEventListener("keydown", (event) => {
     step = { "[": names.length - 1, "]": 1 }[event.key];
   const isTyping = event.target.matches("input:not([type=checkbox])") && event.target.value;
   if (event.key === "F1") showKeys();
-  else if (step && !isTyping && !hasModifier(event)) {
-    location.hash = names[(names.indexOf(viewName()) + step) % names.length];
+  else if (step && !isTyping && !hasModifier(event) && store.state && freeKeys()(event.key)) {
+    linkTo(names[(names.indexOf(viewName()) + step) % names.length]).click();
   } else return view?.onKey?.(event);
   event.preventDefault();
 });
 addEventListener("hashchange", showView);
 addEventListener("focus", refresh);
+addEventListener("pagehide", leave);
 addEventListener("beforeunload", (event) => store.outbox.length && event.preventDefault());
 document.querySelector("#help").onclick = showKeys;
 subscribe(update);

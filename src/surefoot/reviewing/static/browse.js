@@ -1,11 +1,10 @@
 // Browse and History: the filters above a list.
 
-import { button, confidence, fill, h, hasModifier, number, placeholder } from "./dom.js";
+import { button, confidence, counted, fill, h, hasModifier, number, placeholder } from "./dom.js";
 import { sampleList } from "./list.js";
 import { store } from "./store.js";
 
-const SEARCH_DELAY = 150,
-  NO_LABEL = -1;
+const SEARCH_DELAY = 150;
 const VIEWS = {
   suspects: [
     "Suspects",
@@ -26,36 +25,41 @@ const VIEWS = {
   history: ["History", "Every answer, the latest first. Open one to change it.", "No answers yet"],
 };
 
-export const browseView = () => filteredList(["suspects", "copies", "unusual", "all"]);
-export const historyView = () => filteredList(["history"]);
+/** `settings` are those of the address, and `remember` puts new ones there. */
+export const browseView = (...given) =>
+  filteredList(["suspects", "copies", "unusual", "all"], ...given);
+export const historyView = (...given) => filteredList(["history"], ...given);
 
-function filteredList(views) {
-  let [view] = views,
+function filteredList(views, settings, remember) {
+  let view = views.includes(settings.view) ? settings.view : views[0],
+    listing = null,
     timer;
-  let asGrid = view !== "history" && store.state.kind === "images";
-  const names = store.state.classes;
-  const option = (value, text) => h("option", { value }, text);
+  let { label, suggested } = settings;
+  let asGrid = settings.grid
+    ? settings.grid === "true"
+    : view !== "history" && store.state.kind === "images";
   const search = h("input", { type: "search", placeholder: "Search  /", "aria-label": "Search" });
-  const label = h(
-    "select",
-    { "aria-label": "Class" },
-    option("", "All classes"),
-    names.map((name, code) => option(code, name)),
-    store.state.has_unlabelled && option(NO_LABEL, "Without a label"),
-  );
-  const pair = h("select", { "aria-label": "Given and suggested" });
-  const unanswered = h("input", { type: "checkbox" });
+  search.value = settings.search ?? "";
+  const byClass = h("select", { "aria-label": "Class" });
+  const byPair = h("select", { "aria-label": "Given and suggested" });
+  const unanswered = h("input", { type: "checkbox", checked: settings.unanswered === "true" });
   const [tabs, about, layout] = [h("div.segments"), h("p.muted"), h("div.segments")];
-  const list = sampleList({ query, caption, empty, onListing, sparesAnswers: view !== "history" });
+  const list = sampleList({
+    query,
+    caption,
+    empty,
+    onListing,
+    firstPage: Math.max(0, parseInt(settings.page) - 1) || 0,
+    isHistory: view === "history",
+  });
 
   function query() {
-    const [given, suggested] = pair.value ? pair.value.split(",") : [label.value || null, null];
-    return { view, search: search.value, label: given, suggested, unanswered: unanswered.checked };
+    return { view, search: search.value, label, suggested, unanswered: unanswered.checked };
   }
 
   function caption(sample) {
     if (sample.blind) return h("span.labels.muted", {}, "Random, so its label stays hidden");
-    const [guess, probability] = sample.guesses?.[0] ?? [];
+    const { name: guess, sure } = sample.guess ?? {};
     const isDoubted = view !== "history" && guess && guess !== sample.given;
     const source = sample.voted ? "consensus " : "given ";
     const note =
@@ -63,7 +67,7 @@ function filteredList(views) {
         history: `${sample.answer.drawn} · `,
         unusual: `${sample.unfamiliarity?.toFixed(1)}× the usual distance · `,
       }[view] ??
-      (isDoubted && `${confidence(probability)} sure · `);
+      (isDoubted && `${confidence(sure)} sure · `);
     return [
       h(
         "span.labels",
@@ -77,7 +81,7 @@ function filteredList(views) {
   }
 
   function empty() {
-    const isFiltered = search.value || label.value || pair.value || unanswered.checked;
+    const isFiltered = search.value || label !== undefined || unanswered.checked;
     if (isFiltered)
       return placeholder("Nothing fits these filters", button("Clear the filters", clear));
     const hint = {
@@ -88,25 +92,59 @@ function filteredList(views) {
   }
 
   function clear() {
-    [search.value, label.value, pair.value, unanswered.checked] = ["", "", "", false];
+    [search.value, unanswered.checked] = ["", false];
+    filter();
+  }
+
+  function filter(...names) {
+    [label, suggested] = names;
+    drawFilters();
     list.load();
   }
 
-  function onListing(listing) {
-    const chosen = pair.value,
-      known = store.state.classes;
-    const pairs = (listing?.pairs ?? []).filter(
-      ([given]) => !label.value || given === +label.value,
-    );
+  function onListing(found) {
+    listing = found;
+    drawFilters();
+  }
+
+  /** A filter stays on offer for as long as it is set, even if nothing fits it any more. */
+  function drawFilters() {
+    const names = [...store.state.classes, store.state.has_unlabelled ? "" : undefined, label];
+    const labels = [...new Set(names)].filter((name) => name !== undefined);
+    offer(byClass, label === undefined ? [] : [label], [
+      [[], "All classes"],
+      ...labels.map((name) => [[name], name || "Without a label"]),
+    ]);
+    const pairs = (listing?.pairs ?? []).filter(([[given]]) => given === (label ?? given));
+    if (suggested && !pairs.some(([[, guess]]) => guess === suggested)) {
+      pairs.push([[label, suggested], 0]);
+    }
+    offer(byPair, suggested ? [label, suggested] : [label], [
+      [[label], "Any given → suggested"],
+      ...pairs.map(([pair, count]) => [pair, `${pair.join(" → ")} (${number(count)})`]),
+    ]);
+    const { less_sure: lessSure, waiting, is_ranked: isRanked = true } = listing ?? {};
     fill(
-      pair,
-      option("", "Any given → suggested"),
-      pairs.map(([given, guess, count]) =>
-        option(`${given},${guess}`, `${known[given]} → ${known[guess]} (${number(count)})`),
-      ),
+      about,
+      view === "all" && !isRanked ? "In file order, until the model is ready." : VIEWS[view][1],
+      lessSure > 0 && ` All has ${number(lessSure)} more that it doubts less surely.`,
+      waiting > 0 &&
+        view !== "history" &&
+        ` Not listed: ${counted(waiting, "sample")} that Check has drawn.`,
     );
-    pair.value = chosen;
-    if (pair.selectedIndex < 0) pair.value = "";
+    const all = { ...query(), grid: asGrid, page: list.page() + 1 };
+    remember(Object.entries(all).filter(([, value]) => value !== undefined));
+  }
+
+  function offer(select, chosen, choices) {
+    const now = JSON.stringify([chosen, choices]);
+    if (now === select.dataset.offered) return; // a list that is open would close
+    select.dataset.offered = now;
+    const options = choices.map(([names, text]) =>
+      h("option", { selected: JSON.stringify(names) === JSON.stringify(chosen) }, text),
+    );
+    fill(select, options);
+    select.onchange = () => filter(...choices[select.selectedIndex][0]);
   }
 
   function segment(text, isOn, act) {
@@ -124,7 +162,7 @@ function filteredList(views) {
   }
 
   function draw() {
-    const show = (name) => () => (([view, pair.value] = [name, ""]), list.load());
+    const show = (name) => () => (([view, listing] = [name, null]), filter(label));
     fill(
       tabs,
       views.map((name) => segment(VIEWS[name][0], name === view, show(name))),
@@ -134,17 +172,16 @@ function filteredList(views) {
       segment("Grid", asGrid, () => (asGrid = true)),
       segment("List", !asGrid, () => (asGrid = false)),
     );
-    fill(about, VIEWS[view][1]);
+    drawFilters();
     list.element.classList.toggle("grid", asGrid);
-    pair.hidden = view !== "suspects";
+    byPair.hidden = view !== "suspects";
   }
 
   search.oninput = () => {
     clearTimeout(timer);
     timer = setTimeout(list.load, SEARCH_DELAY);
   };
-  label.onchange = () => ((pair.value = ""), list.load());
-  pair.onchange = unanswered.onchange = () => list.load();
+  unanswered.onchange = () => list.load();
   draw();
 
   function onKey(event) {
@@ -165,8 +202,8 @@ function filteredList(views) {
       "div.row.filters",
       {},
       search,
-      label,
-      pair,
+      byClass,
+      byPair,
       h("label", {}, unanswered, view === "history" ? "Unsure only" : "Unanswered only"),
       layout,
     ),

@@ -60,6 +60,7 @@ export function checkView() {
       if (!table.element.isConnected) fill(place, table.element);
       table.focus();
     }
+    store.tab.shown = [...undone, ...(current ? [current] : [])].map((sample) => sample.row);
     if (!current) fill(place, store.outbox.length ? catchingUp() : allDone(takeBack));
     if (store.state.kind !== "images") return;
     const addresses = queue.slice(0, PRELOADED + 1).map((next) => pictureAddress(next, "medium"));

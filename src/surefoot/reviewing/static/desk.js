@@ -1,26 +1,31 @@
 // One sample beside all that can be answered. Check shows it, and so does a sample's own dialog.
 
 import { button, confidence, fill, h, hasModifier } from "./dom.js";
+import { sampleChanged } from "./input.js";
+import { freeKeys, hasManyClasses } from "./keys.js";
 import { classPicker } from "./picker.js";
 import { answerInWords, content, enlarge } from "./sample.js";
-import { call, store } from "./store.js";
+import { call } from "./store.js";
 
 const CLASSES_WITH_EXAMPLES = 10;
 
 /** `onAnswer` gets {kind, label}. `extra` is one more action's button. */
 export function desk(onAnswer, extra) {
   let sample,
+    keyed = new Map(),
     examplesOf = null;
   const say = (kind, label = "") => onAnswer({ kind, label });
   const picker = classPicker((label) => say("class", label), loadExamples);
   const [about, body] = [h("div.about"), h("div.body", { tabIndex: -1 })];
   const examples = h("section.examples", { "aria-label": "Examples", hidden: true });
-  const actions = {
-    "?": ["Unsure", () => say("unsure")],
-    "-": ["Drop", () => say("drop")],
-    "+": ["New class", picker.askForName],
-    "=": ["Examples", toggleExamples],
-  };
+  /** The second key stands in where a class's name starts with the first, as "-1" does. */
+  const actions = [
+    ["?!", "Unsure", () => say("unsure")],
+    ["-/", "Drop", () => say("drop")],
+    ["+*", "New class", picker.askForName],
+    ["=#", "Examples", toggleExamples],
+  ];
+  const buttons = h("div.actions", { onmousedown: (event) => event.preventDefault() });
   const element = h(
     "div.desk",
     {},
@@ -30,12 +35,7 @@ export function desk(onAnswer, extra) {
       { "aria-label": "Answer" },
       h("h2", {}, "Which class is it?"),
       picker.element,
-      h(
-        "div.actions",
-        { onmousedown: (event) => event.preventDefault() },
-        Object.entries(actions).map(([key, [label, act]]) => button(label, act, { key })),
-        extra,
-      ),
+      buttons,
     ),
     examples,
   );
@@ -50,15 +50,13 @@ export function desk(onAnswer, extra) {
 
   async function loadExamples() {
     if (examples.hidden) return;
-    const known = store.state.classes;
-    const names = picker.listed().filter((name) => known.includes(name));
-    const codes = names.slice(0, CLASSES_WITH_EXAMPLES).map((name) => known.indexOf(name));
-    const asked = `${sample.row}: ${codes}`;
+    const names = picker.listed().slice(0, CLASSES_WITH_EXAMPLES);
+    const asked = JSON.stringify([sample.row, names]);
     if (asked === examplesOf) return;
     examplesOf = asked;
     let shown;
     try {
-      const found = await call("examples", { codes, shown_row: sample.row });
+      const found = await call("examples", { names, shown_row: sample.row });
       shown = found.map((own, index) => examplesOfClass(names[index], own));
     } catch (error) {
       shown = h("p.muted", {}, error.message);
@@ -74,10 +72,10 @@ export function desk(onAnswer, extra) {
     const act =
       {
         " ": () => enlarge(sample),
-        Enter: () => sample.given && say("class", sample.given),
+        Enter: () => sample.given && sample.answer.kind === "none" && say("class", sample.given),
         PageDown: scroll(1),
         PageUp: scroll(-1),
-      }[event.key] ?? actions[event.key]?.[1];
+      }[event.key] ?? keyed.get(event.key);
     if (act && !picker.isTyping()) {
       event.preventDefault();
       if (!event.repeat) act();
@@ -90,6 +88,19 @@ export function desk(onAnswer, extra) {
     fill(body, content(sample, "medium"));
     body.scrollTop = 0;
     picker.show(sample);
+    drawActions();
+    sampleChanged(body.querySelector("img"));
+  }
+
+  function drawActions() {
+    const isFree = freeKeys();
+    const keys = actions.map(([wanted]) => [...wanted].find((key) => isFree(key)));
+    keyed = new Map(actions.map(([, , act], index) => [keys[index], act]));
+    fill(
+      buttons,
+      actions.map(([, label, act], index) => button(label, act, { key: keys[index] })),
+      extra,
+    );
   }
 
   /** Not on a touch screen, where it would bring up the keyboard. */
@@ -103,10 +114,14 @@ export function desk(onAnswer, extra) {
 function describe(sample) {
   const zoom = button("Enlarge", () => enlarge(sample), { key: "Space", style: "quiet" });
   if (sample.blind) {
-    const why = "Its label stays hidden, to keep the estimates fair.";
+    const isShortlisted = hasManyClasses() && sample.shortlist.length > 0;
+    const why = [
+      "Its label stays hidden, to keep the estimates fair.",
+      isShortlisted && " Likely classes come first, by name. Search if none is right.",
+    ];
     return [h("span.badge.random", {}, "Random"), h("span.muted", {}, why), zoom];
   }
-  const [guess, probability] = sample.guesses?.[0] ?? [];
+  const { guess } = sample;
   const source = sample.voted ? "The consensus is " : "Given as ";
   return [
     sample.drawn && h("span.badge.chosen", {}, "Chosen"),
@@ -119,7 +134,7 @@ function describe(sample) {
         ". ",
       ],
       sample.given ? [source, h("bdi", {}, sample.given), ". "] : "It has no label. ",
-      guess && ["The model says ", h("bdi", {}, guess), `, ${confidence(probability)} sure.`],
+      guess && ["The model says ", h("bdi", {}, guess.name), `, ${confidence(guess.sure)} sure.`],
     ),
     zoom,
   ];

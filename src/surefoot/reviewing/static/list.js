@@ -3,6 +3,7 @@
 import { desk } from "./desk.js";
 import { button, counted, dialog, fill, h, hasModifier, isUndo, number } from "./dom.js";
 import { catchingUp, placeholder, workInProgress } from "./dom.js";
+import { sampleChanged } from "./input.js";
 import { classPicker } from "./picker.js";
 import { answerBadge, content } from "./sample.js";
 import { answer, call, pendingEdits, refresh, store, undo } from "./store.js";
@@ -13,49 +14,62 @@ const NONE = { kind: "none", label: "" },
 const asClass = (label) => label && { kind: "class", label };
 const isOpen = (sample) => sample.answer.kind === "none";
 /** The model's own guess in a random check would count towards its accuracy. */
-const suggestion = (sample) =>
-  (isOpen(sample) || sample.answer.drawn !== "random") && asClass(sample.guesses?.[0][0]);
+const suggestion = (sample) => sample.answer.drawn !== "random" && asClass(sample.guess?.name);
+const isCheck = ({ kind, drawn }) => kind !== "none" && drawn !== "accepted";
 
 /**
  * `query()` gives the filters, `caption(sample)` what stands beside a sample, and `empty()` the
- * placeholder for no samples. `onListing` hears of each new list. With `sparesAnswers`, a sample
- * that has an answer is selected only by itself, and never with a page or a range.
+ * placeholder for no samples. `onListing` hears of each list or page that is shown.
  */
-export function sampleList({ query, caption, empty, onListing, sparesAnswers }) {
+export function sampleList({ query, caption, empty, onListing, firstPage, isHistory }) {
   let listing = null,
-    page = 0,
+    listedFor = null,
+    page = firstPage,
     samples = [],
+    inConflict = [],
     requests = 0,
     anchor = null,
     seen = "",
-    isFailed;
+    failure = null;
   const selected = new Map();
   /** Answers by row that the reply to the latest request may not know of. */
   const newerAnswers = new Map();
-  const [items, pager, bar] = [h("div.items"), h("div.pager"), h("div.selection")];
-  const element = h("div.list", {}, pager, items, bar);
+  const [items, bar] = [h("div.items"), h("div.selection")];
+  const [pager, lowerPager] = [h("div.pager"), h("div.pager")];
+  const element = h("div.list", {}, pager, items, lowerPager, bar);
 
-  async function load({ anew = true } = {}) {
-    const request = ++requests;
+  /** A ranked list keeps its order while its filters do, so that no page shifts under a person. */
+  async function load(wanted = page) {
+    const request = ++requests,
+      asked = JSON.stringify(query()),
+      isOther = listedFor !== null && asked !== listedFor;
     newerAnswers.clear();
     applyNewerAnswers();
     try {
-      const found = anew ? await call("listing", { query: query() }) : listing;
-      const start = anew ? 0 : page * PAGE,
-        rows = found?.rows.slice(start, start + PAGE) ?? [];
+      let found = listing;
+      if (isOther || isHistory || !listing?.is_ranked)
+        found = await call("listing", { query: query() });
+      if (isHistory && listing && !isOther) found.rows = withLeavers(found.rows, listing.rows);
+      const last = found ? Math.max(0, Math.ceil(found.rows.length / PAGE) - 1) : wanted,
+        at = isOther ? 0 : Math.min(wanted, last);
+      const rows = found?.rows.slice(at * PAGE, (at + 1) * PAGE) ?? [];
       const loaded = await call("samples", { rows });
+      const conflicts = found?.groups ? await call("conflicts", { rows }) : [];
       if (request !== requests) return;
-      [listing, samples, isFailed] = [found, loaded, false];
+      if (isOther) selected.clear();
+      if (isOther || at !== page) anchor = null;
+      [listing, listedFor, page, samples, inConflict] = [found, asked, at, loaded, conflicts];
+      failure = null;
       applyNewerAnswers();
-      if (anew) [page, anchor] = [0, null];
-      if (anew) selected.clear();
       for (const sample of samples) if (selected.has(sample.row)) selected.set(sample.row, sample);
-      onListing(listing);
-      draw();
     } catch (error) {
-      isFailed = true;
-      if (!samples.length) fill(items, placeholder("The list cannot be loaded", error.message));
+      if (request !== requests) return;
+      failure = error.message;
+      if (isOther) [listing, listedFor, page, samples] = [null, asked, 0, []];
+      if (isOther) selected.clear();
     }
+    onListing(listing);
+    draw();
   }
 
   function applyNewerAnswers() {
@@ -70,11 +84,10 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
   function give(pairs, unseen = false) {
     const edits = [];
     for (const [sample, said] of pairs.filter(([, said]) => said)) {
-      const was = sample.answer,
-        isCheck = was.kind !== "none" && was.drawn !== "accepted";
-      if (unseen && isCheck) continue;
-      const drawn = unseen ? "accepted" : isCheck ? was.drawn : "chosen";
-      sample.answer = { ...said, drawn: said === NONE ? "" : drawn };
+      const was = sample.answer;
+      if (unseen && isCheck(was)) continue;
+      const drawn = said === NONE ? "" : unseen ? "accepted" : "chosen";
+      sample.answer = { ...said, drawn: was.drawn === "random" ? "random" : drawn };
       edits.push({ row: sample.row, was, now: sample.answer });
     }
     selected.clear();
@@ -95,7 +108,11 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
   };
 
   function chooseClass() {
-    const picker = classPicker((label) => (opened.close(), toSelection(() => asClass(label))()));
+    const picker = classPicker((label) => {
+      opened.close();
+      sampleChanged();
+      toSelection(() => asClass(label))();
+    });
     picker.show(null);
     const opened = dialog(`Class of ${counted(selected.size, "sample")}`, "narrow", picker.element);
     opened.addEventListener("keydown", (event) => picker.onKey(event) && event.preventDefault());
@@ -107,7 +124,7 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
       sample,
     ]);
     if (!element.isConnected || document.querySelector("dialog[open]")) return;
-    const say = (said) => (opened.close(), give([[sample, said]]));
+    const say = (said) => (opened.close(), sampleChanged(), give([[sample, said]]));
     const remove = button("Remove answer", () => say(NONE), { key: "Del" });
     remove.disabled = sample.answer.kind === "none";
     const table = desk(say, remove);
@@ -119,7 +136,8 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
     table.focus();
   }
 
-  const goesWithOthers = (sample) => !sparesAnswers || isOpen(sample);
+  /** In Browse, a sample that has an answer is selected only by itself. */
+  const goesWithOthers = (sample) => isHistory || isOpen(sample);
 
   function select(index, isRange) {
     const isOn = !selected.has(samples[index].row),
@@ -145,8 +163,7 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
 
   function turn(by) {
     if (!listing || page + by < 0 || (page + by) * PAGE >= listing.rows.length) return;
-    [page, anchor] = [page + by, null];
-    load({ anew: false }).then(() => scrollTo(0, 0));
+    load(page + by).then(() => scrollTo(0, 0));
   }
 
   const cards = () => [...items.querySelectorAll(".card")];
@@ -155,15 +172,15 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
     const onclick = (event) => (event.stopPropagation(), select(index, event.shiftKey));
     return h(
       `article.card${sample.answer.kind === "drop" ? ".dropped" : ""}`,
-      { tabIndex: index ? -1 : 0, onclick: () => open(sample) },
+      { tabIndex: index ? -1 : 0, "data-row": sample.row, onclick: () => open(sample) },
       h("input", { type: "checkbox", "aria-label": "Select", tabIndex: -1, onclick }),
       content(sample, "small"),
       h("div.caption", {}, caption(sample), answerBadge(sample)),
     );
   }
 
-  /** Checked copies stay. If there is none, the first with a label does. */
-  async function dropCopies(rows) {
+  /** Copies that a person checked stay too. */
+  async function keepOnly(kept, rows) {
     const here = new Map(samples.map((sample) => [sample.row, sample]));
     const elsewhere = rows.filter((row) => !here.has(row));
     try {
@@ -172,21 +189,23 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
     } catch {
       return refresh();
     }
-    const group = rows.map((row) => here.get(row)),
-      open = group.filter(isOpen);
-    const kept =
-      group.find((sample) => sample.answer.kind === "class") ??
-      open.find((sample) => sample.given) ??
-      open[0];
-    give(open.filter((sample) => sample !== kept).map((sample) => [sample, DROP]));
+    const others = rows.filter((row) => row !== kept.row).map((row) => here.get(row));
+    give([
+      [kept, kept.answer.kind === "drop" && NONE],
+      ...others.map((sample) => [sample, !isCheck(sample.answer) && DROP]),
+    ]);
   }
 
   function groups(every) {
     let start = -page * PAGE;
-    return listing.groups.map(({ size, conflict }) => {
+    return listing.groups.map((size) => {
       const [from, to] = [Math.max(0, start), (start += size)];
       if (to <= 0 || from >= every.length) return null;
       const rows = listing.rows.slice(page * PAGE + to - size, page * PAGE + to);
+      samples.slice(from, to).forEach((sample, index) => {
+        const keep = (event) => (event.stopPropagation(), keepOnly(sample, rows));
+        every[from + index].append(button("Keep only this", keep, { style: "keep" }));
+      });
       return h(
         "section.group",
         {},
@@ -194,8 +213,7 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
           "div.row",
           {},
           h("h3", {}, `${number(size)} copies`),
-          conflict && h("span.badge.changed", {}, "labels conflict"),
-          button("Keep one, drop the others", () => dropCopies(rows), { style: "quiet" }),
+          inConflict.includes(samples[from].row) && h("span.badge.changed", {}, "labels conflict"),
         ),
         h("div.cards", {}, every.slice(from, to)),
       );
@@ -203,25 +221,31 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
   }
 
   function draw() {
-    const focused = cards().indexOf(document.activeElement),
+    const focused = items.querySelector(".card:focus-within")?.dataset.row,
       every = samples.map(card);
-    if (!listing) fill(items, notYet());
+    if (!listing) fill(items, notYet(failure));
     else if (!samples.length) fill(items, empty());
     else fill(items, listing.groups ? groups(every) : h("div.cards", {}, every));
-    every[focused]?.focus({ preventScroll: true });
+    every.find((own) => own.dataset.row === focused)?.focus({ preventScroll: true });
     const [first, total] = [page * PAGE, listing?.rows.length];
     const isLast = first + PAGE >= total,
       style = "quiet";
+    const range = () =>
+      h("span", {}, `${number(first + 1)}–${number(first + samples.length)} of ${number(total)}`);
+    const turning = () => [
+      button("Previous", () => turn(-1), { key: "p", style, disabled: !page }),
+      button("Next", () => turn(1), { key: "n", style, disabled: isLast }),
+    ];
     fill(
       pager,
       total > 0 && [
-        h("span", {}, `${number(first + 1)}–${number(first + samples.length)} of ${number(total)}`),
+        range(),
         button("Select page", selectPage, { key: "a", style }),
         button("Undo", undo, { key: "z", style, disabled: !store.done.length }),
-        total > PAGE && button("Previous", () => turn(-1), { key: "p", style, disabled: !page }),
-        total > PAGE && button("Next", () => turn(1), { key: "n", style, disabled: isLast }),
+        total > PAGE && turning(),
       ],
     );
+    fill(lowerPager, total > PAGE && [range(), turning()]);
     drawSelection();
   }
 
@@ -263,6 +287,7 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
     const act =
       (key.startsWith("Arrow") && (() => move(index, key))) ||
       (index >= 0 &&
+        !event.target.matches("button") &&
         { " ": () => select(index, event.shiftKey), Enter: () => open(samples[index]) }[key]) ||
       (selected.size && actions[key]?.[1]) ||
       { a: selectPage, z: undo, p: () => turn(-1), n: () => turn(1), Escape: selectNone }[key];
@@ -271,9 +296,9 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
     if (!event.repeat || key.startsWith("Arrow")) act();
   }
 
-  /** Once all is saved, the samples are read again, but the list keeps its order. */
+  /** Once all is saved, the samples are read again. */
   function update() {
-    const { answered, work, error } = store.state;
+    const { changes, work, error } = store.state;
     if (store.outbox.length) {
       // After an undo, the next key must not find the old answers here.
       applyNewerAnswers();
@@ -281,16 +306,24 @@ export function sampleList({ query, caption, empty, onListing, sparesAnswers }) 
       seen = "";
       return;
     }
-    const now = `${answered} ${work?.title} ${error} ${store.failure}`;
-    if (now !== seen || isFailed) load({ anew: !listing });
+    const now = `${changes} ${work?.title} ${error} ${store.failure}`;
+    if (now !== seen || failure) load();
     else if (!listing) fill(items, notYet());
     seen = now;
   }
 
-  return { element, load, onKey, update };
+  return { element, load: () => load(), page: () => page, onKey, update };
 }
 
-function notYet() {
+/** A card whose answer was removed stays where it was, so that it can get another. */
+function withLeavers(rows, before) {
+  const [all, stayers] = [[...rows], new Set(rows)];
+  before.forEach((row, index) => stayers.has(row) || all.splice(index, 0, row));
+  return all;
+}
+
+function notYet(failure) {
+  if (failure) return placeholder("The list cannot be loaded", failure);
   if (store.state.error) return placeholder("The model could not be prepared", store.state.error);
   return placeholder(
     "The model is getting ready",

@@ -1,10 +1,10 @@
 // Choosing a class: by its key, by typing part of its name, or by a click.
 
 import { counted, fill, h, hasModifier } from "./dom.js";
-import { classes, store } from "./store.js";
+import { classKeys, hasManyClasses } from "./keys.js";
+import { classes } from "./store.js";
 
-const DIGITS = [..."1234567890"],
-  MOST_LISTED = 200;
+const MOST_LISTED = 200;
 const plain = (text) =>
   text
     .normalize("NFKD")
@@ -23,31 +23,10 @@ function rank(name, typed) {
   return words.every((word) => own.includes(word)) ? 4 : Infinity;
 }
 
-/** With few classes each keeps its key. With many, the keys go to the sample's likeliest. */
-function keyed(sample) {
-  const names = classes(),
-    ofData = names.slice(0, store.state.classes_of_data);
-  if (ofData.length <= DIGITS.length) {
-    // A class that is named by a digit has that key, if it is still free.
-    const free = new Set(DIGITS.filter((digit) => !ofData.includes(digit)));
-    return names.map((name) => {
-      if (ofData.includes(name) && DIGITS.includes(name)) return { name, key: name };
-      const key = free.has(name) ? name : [...free][0];
-      free.delete(key);
-      return { name, key };
-    });
-  }
-  const guesses = sample?.guesses?.map(([name]) => name) ?? [];
-  const first = [...new Set([sample?.given, ...guesses].filter(Boolean))];
-  const free = names.some((name) => /^\d/.test(name)) ? [] : [...DIGITS];
-  return [
-    ...first.map((name) => ({ name, key: free.shift() })),
-    ...names.filter((name) => !first.includes(name)).map((name) => ({ name })),
-  ];
-}
-
 export function classPicker(onPick, onChange = () => {}) {
   let sample = null,
+    shortlist = [],
+    keys = new Map(),
     options = [],
     active = -1,
     isNaming = false;
@@ -66,11 +45,15 @@ export function classPicker(onPick, onChange = () => {}) {
 
   function draw() {
     const typed = input.value.trim();
-    const ranked = keyed(sample).map((o) => ({ ...o, rank: typed ? rank(o.name, typed) : 0 }));
+    const ranked = [...new Set([...shortlist, ...classes()])].map((name) => ({
+      name,
+      key: keys.get(name),
+      rank: typed ? rank(name, typed) : 0,
+    }));
     options = ranked.filter((o) => o.rank < Infinity).sort((a, b) => a.rank - b.rank);
     const unlisted = options.splice(MOST_LISTED).length;
     active = typed && options.length ? 0 : -1;
-    // A slip of the keys must not make a class, so Enter does that only after "+".
+    // A slip of the keys must not make a class, so Enter does that only when asked to.
     if (typed && !options.some((option) => option.rank <= 1)) {
       options[isNaming ? "unshift" : "push"]({ name: typed, isNew: true });
       if (isNaming) active = 0;
@@ -87,9 +70,9 @@ export function classPicker(onPick, onChange = () => {}) {
   }
 
   function item({ name, key, isNew }, index, isTyping) {
-    const [suggested] = sample?.guesses?.[0] ?? [];
+    const followsShortlist = !isTyping && index > 0 && index === shortlist.length;
     return h(
-      "li",
+      followsShortlist ? "li.others" : "li",
       {
         id: `${id}-${index}`,
         role: "option",
@@ -99,7 +82,7 @@ export function classPicker(onPick, onChange = () => {}) {
       key && !isTyping && h("kbd", { "aria-hidden": true }, key),
       h("span.name", {}, isNew && h("span.muted", {}, "New class: "), h("bdi", {}, name)),
       name === sample?.given && h("span.tag", {}, "given"),
-      name === suggested && h("span.tag.suggested", {}, "suggested"),
+      name === sample?.guess?.name && h("span.tag.suggested", {}, "suggested"),
     );
   }
 
@@ -131,7 +114,6 @@ export function classPicker(onPick, onChange = () => {}) {
     } else if (direct || (event.key === "Enter" && active >= 0)) {
       if (!event.repeat) pick((direct || options[active]).name);
     } else if (event.key === "Escape" && picker.isTyping()) reset();
-    else if (event.key === "+" && !picker.isTyping()) picker.askForName();
     else return false;
     return true;
   }
@@ -153,6 +135,8 @@ export function classPicker(onPick, onChange = () => {}) {
     },
     show(next) {
       sample = next;
+      shortlist = hasManyClasses() ? (sample?.shortlist ?? []) : [];
+      keys = classKeys(shortlist);
       reset();
     },
   };

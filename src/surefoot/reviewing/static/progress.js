@@ -77,7 +77,7 @@ function page(figures, measure) {
       box("Right labels, as checks are added", curve(figures)),
       box("Commonest confusions", confusions(figures)),
     ),
-    checks + dropped + accepted > 0 && box("Train with these answers", command(figures.command)),
+    checks + dropped + accepted > 0 && box("Train with these answers", command(figures)),
   ];
 }
 
@@ -213,7 +213,7 @@ function confusions({ confusions: found, wrong }) {
   );
 }
 
-function command(text) {
+function command({ command: text, trial }) {
   const code = h("code", {}, text);
   const copy = button("Copy", async () => {
     getSelection().selectAllChildren(code);
@@ -223,5 +223,11 @@ function command(text) {
   return [
     h("div.command", {}, code, copy),
     h("p.muted", {}, "Run it in the folder where you started this review."),
+    (trial.running || store.state.work) &&
+      h(
+        "p.caution",
+        {},
+        "The page is doing part of the same work now. The command waits for that part, and uses it.",
+      ),
   ];
 }

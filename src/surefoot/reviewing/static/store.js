@@ -10,13 +10,15 @@ const BUSY_POLL = 700,
 
 export const store = {
   state: null,
-  /** Batches of edits, each {identity, edits: [{row, was, now}]}. */
+  /** The server gives each tab other samples. `shown` are the rows that this one has brought up. */
+  tab: { name: crypto.randomUUID(), shown: [] },
+  /** Batches of edits, each {identity, edits: [{row, was, now}], isUndo, tries}. */
   outbox: JSON.parse(sessionStorage.getItem("outbox")) ?? [],
   /** What undo takes back: {edits}, and the `sample` if it came from Check. */
   done: [],
   /** Why the last request failed, as long as it is being repeated. */
   failure: null,
-  /** Edits that were not made: {edit, answer} for a conflict, or {message}. */
+  /** Edits that were not made: {edit, sample} for a conflict, or {message}. */
   rejected: [],
 };
 const listeners = new Set();
@@ -61,14 +63,21 @@ export function answer(edits, sample) {
 /** Returns what was taken back, if there was anything. */
 export function undo() {
   const last = store.done.pop();
-  if (last) send(last.edits.map(({ row, was, now }) => ({ row, was: now, now: was })));
+  if (last)
+    send(
+      last.edits.map(({ row, was, now }) => ({ row, was: now, now: was })),
+      true,
+    );
   return last;
 }
 
 export const refresh = () => wake();
 
-function send(edits) {
-  store.outbox.push({ identity: store.state.identity, edits });
+/** The tab's samples are free for others, and for this one after a reload. */
+export const leave = () => navigator.sendBeacon("api/leave", JSON.stringify({ tab: store.tab }));
+
+function send(edits, isUndo = false) {
+  store.outbox.push({ identity: store.state.identity, edits, isUndo, tries: 0 });
   keepOutbox();
   changed();
   wake();
@@ -84,15 +93,20 @@ function keepOutbox() {
 
 async function exchange() {
   const [batch] = store.outbox;
-  if (!batch || !store.state) return call("state");
+  const { tab } = store;
+  if (!batch || !store.state) return call("state", { tab });
   let state = store.state;
+  batch.tries += 1;
+  keepOutbox();
   try {
-    const reply = await call("save", batch);
+    const reply = await call("save", { tab, identity: batch.identity, edits: batch.edits });
     state = reply.state;
-    for (const { row, answer } of reply.refused) {
-      const edit = batch.edits.find((each) => each.row === row);
-      store.rejected.push({ edit, answer });
-      forget([edit]);
+    for (const sample of reply.refused) {
+      const edit = batch.edits.find((each) => each.row === sample.row);
+      const isAlike = isSame(sample.answer, edit.now);
+      if (!isAlike) store.rejected.push({ edit, sample });
+      // An earlier try may have saved it, and only lost its reply.
+      if (!isAlike || batch.tries === 1) forget([edit]);
     }
   } catch (error) {
     if (!error.isFinal) throw error;
@@ -105,8 +119,17 @@ async function exchange() {
   return state;
 }
 
+const isSame = (one, other) =>
+  one.kind === other.kind &&
+  one.label === other.label &&
+  (one.drawn === "accepted") === (other.drawn === "accepted");
+
+/** This tab did not give these rows their answers, so its undo must not take them away. */
 function forget(edits) {
-  for (const entry of store.done) entry.edits = entry.edits.filter((e) => !edits.includes(e));
+  const rows = new Set(edits.map((edit) => edit.row));
+  for (const entry of [...store.done, ...store.outbox.slice(1).filter((batch) => batch.isUndo)]) {
+    entry.edits = entry.edits.filter((edit) => !rows.has(edit.row));
+  }
   store.done = store.done.filter((entry) => entry.edits.length);
 }
 
