@@ -149,7 +149,9 @@ times = partial(measure, answers=given.answers)
 with tempfile.TemporaryDirectory() as scratch:
     if given.texts:
         keys = partial(count_keys, answers=given.answers, texts=given.texts, truth=given.truth)
-        review(str(given.texts.absolute()), scratch, keys, "--model", "linear", "--encoder", "none")
+        label = pd.read_csv(given.texts, nrows=1).columns[-1]
+        flags = ["--label-column", label, "--model", "linear", "--encoder", "none"]
+        review(str(given.texts.absolute()), scratch, keys, *flags)
     elif given.photos:
         review(str(given.photos.absolute()), scratch, times)
     else:

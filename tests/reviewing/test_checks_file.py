@@ -15,8 +15,8 @@ from surefoot import InputError
 from surefoot.reviewing.answers import Answer, Edit
 from surefoot.reviewing.browsing import Query
 from surefoot.reviewing.estimates import advice
-from surefoot.reviewing.queue import Queue
-from surefoot.reviewing.session import NotSaved, Session, Tab
+from surefoot.reviewing.queue import Queue, Tab
+from surefoot.reviewing.session import NotSaved, Session
 from surefoot.runs.reviewing import Subject
 
 ROWS = [{"id": f"t{row}", **cells} for row, cells in enumerate(questions(150))]
@@ -178,10 +178,10 @@ def test_a_waiting_random_row_that_is_picked_by_hand_is_chosen_until_that_is_und
 
 def test_a_silent_tabs_rows_go_to_others_and_so_do_the_last_ones(monkeypatch):
     queue = Queue(np.arange(20), 0)
-    one, two, three = ([*queue.deal(tab, [], {}, [], 100)] for tab in "abc")
+    one, two, three = ([*queue.deal(Tab(tab), {}, [], 100)] for tab in "abc")
     assert sorted(one + two) == list(range(20)) and three == one[::-1]
     monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 600)
-    assert [*queue.deal("b", [], {}, [], 100)] == one
+    assert [*queue.deal(Tab("b"), {}, [], 100)] == one
 
 
 @pytest.mark.parametrize("tabs", ["a", "abc"])
@@ -194,7 +194,7 @@ def test_random_rows_stay_fair_when_a_person_clears_out_the_suspects_meanwhile(t
             if step == 2:
                 answers |= {row: chosen("b") for row in range(80) if row not in answers}
             owed = max(0, 100 - sum(answer.drawn == "random" for answer in answers.values()))
-            *_, last = (queue.deal(tab, [], answers, range(80, 200), owed) for tab in tabs)
+            *_, last = (queue.deal(Tab(tab), answers, range(80, 200), owed) for tab in tabs)
             for row, drawn in last.items():
                 answers[row] = Answer("class", "b" if row < wrong else "a", drawn)
         hits = np.array([answer.label == "b" for answer in answers.values()])

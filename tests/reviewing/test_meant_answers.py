@@ -145,7 +145,7 @@ def test_with_many_classes_a_random_sample_has_a_shortlist_that_tells_nothing(se
     for _ in range(4):
         true.append(page.inner_text(".stage .text").split()[0])
         shortlist = keys(page)
-        assert len(shortlist) == 10 and [*shortlist] == sorted(shortlist)
+        assert len(shortlist) == 8 and [*shortlist] == sorted(shortlist)
         assert page.locator(".tag").count() == 0
         places.add(shortlist[true[-1]])
         answer(page, shortlist[true[-1]])

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain, islice
+from dataclasses import dataclass
+from itertools import islice
 
 from surefoot.arrays import Integers
 from surefoot.data.check_files import ACCEPTED, CHOSEN, RANDOM
@@ -14,6 +15,13 @@ _ROUND = 1 << 40
 """Of the checks' stream. The others count checks, and never get here."""
 _DEALT, _SILENT_SECONDS = 10, 150
 """A browser wakes a tab in the background only once a minute."""
+
+
+@dataclass(frozen=True)
+class Tab:
+    name: str = ""
+    shown: tuple[int, ...] = ()
+    """The rows that it has on its screen, or is about to show again."""
 
 
 class Queue:
@@ -33,27 +41,22 @@ class Queue:
     def held(self) -> dict[int, str]:
         oldest = time.monotonic() - _SILENT_SECONDS
         live = (rows for asked, rows in self._tabs.values() if asked > oldest)
-        return dict(chain.from_iterable(rows.items() for rows in live))
+        return {row: drawn for rows in live for row, drawn in rows.items()}
 
-    def release(self, tab: str) -> None:
-        self._tabs.pop(tab, None)
+    def release(self, tab: Tab) -> None:
+        self._tabs.pop(tab.name, None)
 
     def deal(
-        self,
-        tab: str,
-        shown: Iterable[int],
-        answers: Mapping[int, Answer],
-        useful: list[int],
-        owed: int,
+        self, tab: Tab, answers: Mapping[int, Answer], useful: list[int], owed: int
     ) -> dict[int, str]:
-        """The tab's next rows. It holds those, and the ones that it has `shown` already.
+        """The tab's next rows. It holds those, and the ones that it has shown already.
 
         Once no others are left, it gets other tabs' rows, from the end that they reach last.
         """
         self.release(tab)
         held = self.held
         own = dict(islice(self._upcoming(answers, useful, owed, held), _DEALT))
-        self._tabs[tab] = time.monotonic(), own | dict.fromkeys(shown, "shown")
+        self._tabs[tab.name] = time.monotonic(), own | dict.fromkeys(tab.shown, "shown")
         return own or dict(reversed([*islice(self._upcoming(answers, useful, owed, {}), _DEALT)]))
 
     def _upcoming(

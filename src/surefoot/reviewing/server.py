@@ -136,18 +136,12 @@ def _application(session: Session, token: str) -> Starlette:
         yield
         session.close()
 
-    methods: list[Callable[..., Any]] = [
-        session.state,
-        session.save,
-        session.leave,
-        session.listing,
-    ]
-    methods += [session.samples, session.conflicts, session.examples, session.progress]
+    names = ("state", "save", "leave", "listing", "samples", "conflicts", "examples", "progress")
     routes = [
         Route(f"/{token}/", static),
         Route(f"/{token}/{{name}}", static),
         Route(f"/{token}/picture/{{row:int}}/{{size}}", picture),
-        *(Route(f"/{token}/api/{m.__name__}", call(m), methods=["POST"]) for m in methods),
+        *(Route(f"/{token}/api/{n}", call(getattr(session, n)), methods=["POST"]) for n in names),
     ]
     failures = (InputError, OSError, LookupError, ValidationError, json.JSONDecodeError)
     return Starlette(

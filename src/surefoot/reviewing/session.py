@@ -5,7 +5,7 @@ import shlex
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -23,26 +23,19 @@ from surefoot.reviewing.answers import Answer, ChecksFile, Edit
 from surefoot.reviewing.browsing import Browser, Query
 from surefoot.reviewing.estimates import advice
 from surefoot.reviewing.findings import Findings
-from surefoot.reviewing.queue import Queue
+from surefoot.reviewing.queue import Queue, Tab
 from surefoot.reviewing.trial import Trial
 from surefoot.runs.inspecting import shown_sample
 from surefoot.runs.label_findings import describe_checks
 from surefoot.runs.reviewing import Subject
 
-_ANSWERS_A_RENEWAL, _SHORTLIST = 10, 10
+_ANSWERS_A_RENEWAL, _SHORTLIST = 10, 8
 _WHOLE, _BRIEF = (500, 100_000), (8, 400)
 """How many cells of a sample are sent, and how many characters of each."""
 
 
 class NotSaved(InputError):
     """The checks file cannot be read or written now. The same edits may succeed later."""
-
-
-@dataclass(frozen=True)
-class Tab:
-    name: str = ""
-    shown: tuple[int, ...] = ()
-    """The rows that it has on its screen, or is about to show again."""
 
 
 class Session:
@@ -80,12 +73,8 @@ class Session:
                 trouble = self._trouble(error)
             findings.renew(after=_ANSWERS_A_RENEWAL)
             useful = findings.opinion.useful.tolist() if findings.opinion else []
-            answers, changes, owed = (
-                file.answers,
-                file.changes,
-                file.rows.check_sample().random_owed,
-            )
-            queue = self._queue.deal(tab.name, tab.shown, answers, useful, owed)
+            answers, changes = file.answers, file.changes
+            queue = self._queue.deal(tab, answers, useful, file.rows.check_sample().random_owed)
         kinds = [answer.kind for answer in answers.values()]
         return {
             "identity": self.identity,
@@ -108,7 +97,7 @@ class Session:
 
     def leave(self, tab: Tab) -> None:
         with self._lock:
-            self._queue.release(tab.name)
+            self._queue.release(tab)
 
     def save(self, tab: Tab, identity: str, edits: list[Edit]) -> dict[str, Any]:
         """`refused` has the samples whose answers were not those that the person saw."""

@@ -13,7 +13,7 @@ const VIEWS = {
   ],
   copies: [
     "Copies",
-    "Groups of copies and near copies. Those whose labels conflict come first.",
+    "Copies and near copies, conflicting labels first. Keeping one drops the unchecked others.",
     "No sample has a copy",
   ],
   unusual: [

@@ -2,7 +2,7 @@
 
 import { button, confidence, fill, h, hasModifier } from "./dom.js";
 import { sampleChanged } from "./input.js";
-import { freeKeys, hasManyClasses } from "./keys.js";
+import { freeKeys } from "./keys.js";
 import { classPicker } from "./picker.js";
 import { answerInWords, content, enlarge } from "./sample.js";
 import { call } from "./store.js";
@@ -114,11 +114,7 @@ export function desk(onAnswer, extra) {
 function describe(sample) {
   const zoom = button("Enlarge", () => enlarge(sample), { key: "Space", style: "quiet" });
   if (sample.blind) {
-    const isShortlisted = hasManyClasses() && sample.shortlist.length > 0;
-    const why = [
-      "Its label stays hidden, to keep the estimates fair.",
-      isShortlisted && " Likely classes come first, by name. Search if none is right.",
-    ];
+    const why = "Its label stays hidden, to keep the estimates fair.";
     return [h("span.badge.random", {}, "Random"), h("span.muted", {}, why), zoom];
   }
   const { guess } = sample;

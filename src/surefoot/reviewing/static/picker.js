@@ -58,7 +58,9 @@ export function classPicker(onPick, onChange = () => {}) {
       options[isNaming ? "unshift" : "push"]({ name: typed, isNew: true });
       if (isNaming) active = 0;
     }
-    input.placeholder = isNaming ? "Name the new class" : "Type to find a class";
+    const invitation =
+      shortlist.length > 1 ? "None of these? Type to find it" : "Type to find a class";
+    input.placeholder = isNaming ? "Name the new class" : invitation;
     const more = unlisted > 0 && h("li.muted", {}, `and ${counted(unlisted, "other")}: type`);
     fill(
       list,
