@@ -1,0 +1,126 @@
+"""Dates and times, however they are written, as days since 1970."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from surefoot.arrays import Array, Floats
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+# 1.2.10 is a version, so points need a year of four digits or two digits throughout.
+_YEAR_LAST = re.compile(
+    r"(?!\d\.\d\d?\.\d\d\b|\d\d\.\d\.\d\d\b)(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b"
+)
+_DAYS = (
+    r"[12]\d{3}(?:[-/.]\d\d?[-/.]\d\d?|-[01]\d)",
+    _YEAR_LAST.pattern,
+    rf"\d\d?[ -]{_MONTH}[ ,-]+\d{{2,4}}",
+    rf"{_MONTH} (?:\d\d?,? )?\d{{4}}",
+)
+_DATE = re.compile(
+    rf"(?i)(?:[a-z]{{3,9}}, )?(?:{'|'.join(_DAYS)})(?:,?[ T]\d\d?:[\d:.+\-apmzutcg ]+)?"
+    rf"|[a-z]{{3}} {_MONTH} +\d\d? [\d:]{{8}} (?:[+-]\d{{4}} |UTC |GMT )?\d{{4}}"
+)
+CELLS_TO_TELL = 100
+_FIRST_DAY, _LAST_DAY = 7305, 47482
+"""1990 and 2100, in days since 1970. Between them, no number is a date in two forms."""
+
+
+def looks_like_date(cell: str) -> bool:
+    return bool(_DATE.fullmatch(cell))
+
+
+def proven_day_first(cells: Iterable[str]) -> bool | None:
+    """Whether 01/02/2024 is in February, if a day above 12 or the use of points tells."""
+    found = [match for cell in cells if (match := _YEAR_LAST.match(cell))]
+    for field, is_day_first in ((1, True), (2, False)):
+        if any(int(match[field]) > 12 for match in found):
+            return is_day_first
+    return True if found and "." in found[0][0] else None
+
+
+def are_written_out(cells: Array) -> bool:
+    cells = cells[cells != ""][:CELLS_TO_TELL]
+    return sum(map(looks_like_date, cells)) > len(cells) / 2
+
+
+def first_unclear(cells: Iterable[str]) -> str | None:
+    """A date that is another one with the day first than with the month first."""
+    return next((c for c in cells if (own := _YEAR_LAST.match(c)) and own[1] != own[2]), None)
+
+
+def without_time(cell: str) -> str:
+    """The day where it happened, whatever the time zone."""
+    return re.sub(r",?[ T]\d\d?:[^a-z]*(?:[ap]m)?[^a-z]*(?:z|utc|gmt)?$", "", cell, flags=re.I)
+
+
+def days(cells: Array, day_first: bool) -> Floats:
+    """NaN for a cell that is no date. A time without a zone is taken as UTC."""
+
+    def year_first(match: re.Match[str]) -> str:
+        month, day = (match[2], match[1]) if day_first else (match[1], match[2])
+        century = "" if len(match[3]) == 4 else "19" if match[3] >= "69" else "20"
+        return f"{century}{match[3]}-{month}-{day}"
+
+    def plain(cell: str) -> str:
+        if not looks_like_date(cell):
+            return ""
+        return (
+            year_first(match) + cell[match.end() :] if (match := _YEAR_LAST.match(cell)) else cell
+        )
+
+    place = {cell: index for index, cell in enumerate(dict.fromkeys(cells.tolist()))}
+    values = _parsed(np.array([*map(plain, place)], object))
+    return values[np.fromiter(map(place.__getitem__, cells.tolist()), np.int64, len(cells))]
+
+
+def _parsed(texts: Array) -> Floats:
+    with suppress(ValueError):  # importing pandas takes as long as a whole audit
+        if all(len(text) <= len("2024-03-31") for text in texts):
+            return np.asarray(
+                (texts.astype("M8[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+            )
+    import pandas as pd
+
+    values = np.full(len(texts), np.nan)
+    for form in ("ISO8601", "mixed"):  # the second is slow, and gets only what the first left
+        left = np.isnan(values) & (texts != "")
+        with warnings.catch_warnings(action="ignore"):
+            times = pd.to_datetime(texts[left], format=form, utc=True, errors="coerce")
+        values[left] = (times - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
+    return values
+
+
+def _from_digits(values: Floats) -> Floats:
+    values, rows = np.unique(values, return_inverse=True)
+    texts = [f"{v // 10_000:.0f}-{v // 100 % 100:02.0f}-{v % 100:02g}" for v in values.tolist()]
+    return days(np.array(texts, object), day_first=False)[rows]
+
+
+_NUMBER_FORMS: dict[str, Callable[[Floats], Floats]] = {
+    "a spreadsheet's serial numbers": lambda values: values - 25_569,
+    "seconds since 1970": lambda values: values / 86_400,
+    "milliseconds since 1970": lambda values: values / 86_400_000,
+    "microseconds since 1970": lambda values: values / 86_400e6,
+    "nanoseconds since 1970": lambda values: values / 86_400e9,
+    "year, month and day": _from_digits,
+    "year and month": lambda values: _from_digits(100 * values + 1),
+}
+
+
+DIGIT_FORMS = ("year, month and day", "year and month")
+"""Those that no amount is likely to have."""
+
+
+def number_form(values: Floats, forms: Iterable[str] = _NUMBER_FORMS) -> str | None:
+    """The way in which nearly all of these numbers are dates, if there is one."""
+    fits = (f for f in forms if len(values) and np.isfinite(numbered_days(values, f)).mean() > 0.9)
+    return next(fits, None)
+
+
+def numbered_days(values: Floats, form: str) -> Floats:
+    found = _NUMBER_FORMS[form](np.where(np.isfinite(values), values, 0))
+    return np.where((found >= _FIRST_DAY) & (found < _LAST_DAY), found, np.nan)
