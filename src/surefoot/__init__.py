@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from surefoot.files.calibrator_files import load_recalibrator as load_recalibrator
     from surefoot.integrations.sampler import Sampler as Sampler
     from surefoot.models.exported import load_onnx as load_onnx
+    from surefoot.runs.estimating import estimate as estimate
     from surefoot.runs.job import plan as plan
     from surefoot.runs.monitoring import monitor as monitor
     from surefoot.runs.predicting import load as load
@@ -36,6 +37,7 @@ _HOMES = {
     "Policy": "selection.policy",
     "Sampler": "integrations.sampler",
     "study": "studies.api",
+    "estimate": "runs.estimating",
     "review": "runs.reviewing",
     "score": "runs.scoring",
     "DivergedError": "errors",

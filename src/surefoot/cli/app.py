@@ -11,6 +11,7 @@ import surefoot
 from surefoot.cli.audit import audit
 from surefoot.cli.console import complain, say, tolerate_any_letter
 from surefoot.cli.decide import decide
+from surefoot.cli.estimate import estimate
 from surefoot.cli.export import export
 from surefoot.cli.monitor import monitor
 from surefoot.cli.predict import predict
@@ -39,6 +40,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 for _command in (
     train,
     review,
+    estimate,
     predict,
     decide,
     monitor,

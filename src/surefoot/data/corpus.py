@@ -152,7 +152,7 @@ class Corpus:
         parts["unlabelled"] = self.unlabelled
         sizes = ", ".join(f"{len(part.ids):,} {name}" for name, part in parts.items() if part)
         kind = {"table": "a table", "features": f"rows of {sum(height):,} features"}
-        counts = np.bincount(self.codes(self.train), minlength=len(self.classes))
+        counts = np.bincount(self.codes(self.train) + 1, minlength=len(self.classes) + 1)[1:]
         classes = (f"{name} ({count:,})" for name, count in zip(self.classes, counts, strict=True))
         source = f" in the column {columns.label!r}" if columns.label else ""
         roles = {
@@ -178,7 +178,7 @@ class Corpus:
 
     def check(self) -> None:
         present = np.unique(self.train.labels)
-        if len(present) < 2:
+        if len(present) < 2 and not self.descriptions:
             raise InputError(
                 f"Every training sample has the label {listing(present)}. A classifier needs two "
                 "classes at least: check the labels."

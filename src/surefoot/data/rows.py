@@ -105,7 +105,15 @@ class Rows:
             self.checked.checks.among(is_kept),
             self.checked.accepted.among(is_kept),
             self.checked.again.among(is_kept),
+            self.part.confidence,
         )
+
+    @cached_property
+    def known_labels(self) -> Integers:
+        """A row's label; or else, if it has none, its answer."""
+        labels, checks = self.labels.copy(), self.sources.checks.among(self.labels == NO_LABEL)
+        labels[checks.rows] = checks.answers
+        return labels
 
     @property
     def has_checks_or_votes(self) -> bool:
@@ -159,7 +167,17 @@ def make_rows(corpus: Corpus, options: DataOptions, *, for_review: bool = False)
         rows = replace(rows, voted=voted, checked=CheckFile({}, voted.classes))
     if options.checked:
         rows = _with_checks(rows, read_table(options.checked, options.encoding), not for_review)
-    if not rows.train or (rows.validation.size and not rows.val):
+    if (
+        len({*rows.known_labels.tolist()} - {NO_LABEL}) < 2
+        and corpus.descriptions
+        and not for_review
+    ):
+        raise InputError(
+            "There are no labels of two classes to learn from. Answer some rows with surefoot "
+            "review and `classes`, and give them as `checked`."
+        )
+    has_labels = (rows.uncorrected != NO_LABEL).any()
+    if (has_labels and not rows.train) or (rows.validation.size and not rows.val):
         name = "checked" if len(rows.checked.dropped) else "label_file"
         split = "validation" if rows.train else "training"
         raise InputError(f"`{name}` drops every {split} sample. Keep more of them.")

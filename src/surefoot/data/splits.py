@@ -223,7 +223,7 @@ def validation_split(corpus: Corpus, part: Part, labels: Integers, options: Data
         is_held = is_val.copy()
         is_held[is_val] = unseen(is_seen[is_val], "val", corpus.columns.group)
         return Fold(is_held, is_val)
-    if options.folds:
+    if options.folds or not has_label.any():
         return Fold(*np.zeros((2, len(labels)), bool))
     share, is_held = options.val_fraction, has_label.copy()
     if part.times is None:

@@ -1,6 +1,7 @@
 """Which predictions are left to a person, so that the others meet a target accuracy."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -12,8 +13,9 @@ from surefoot.arrays import Array, Floats
 from surefoot.calibration.stage import Stage, other_classes_in_torch
 from surefoot.decisions.evidence import JUST_BELOW, RISK, SPENT, ErrorRate, Evidence
 from surefoot.decisions.shortfalls import more_rows, rounded_up, thin_classes
+from surefoot.errors import InputError
 
-_STARTS = 5
+_STARTS, _SURE = 5, 1e-6
 _ROUNDING = 1e-4
 """Of a threshold's distance from 1, so that float32 logits cannot drop a row that equals it."""
 _LEAST_ANSWERED = 0.1
@@ -93,10 +95,19 @@ class Abstention(Stage):
         fix = "The model is too often wrong even where it is sure, so more rows would not do."
         return (
             f"An accuracy of {100 * target:g}% is out of reach: the {self.validation:,} "
-            f"{self.basis['source']} show it at no threshold, so every row is marked abstain. "
-            + (f"They do show {highest:.0%}. " if highest and highest < target else "")
+            f"{self.basis['source']} show it at no threshold, so every row would abstain. "
+            + (
+                f"They do show {highest:.0%}: give `target_accuracy={highest:g}`. "
+                if highest and highest < target
+                else ""
+            )
             + (thin or (more_rows(self.more_rows, self.basis) if self.more_rows else fix))
         )
+
+
+def refuse_to_answer_nothing(stages: Iterable[Stage]) -> None:
+    for stage in (own for own in stages if isinstance(own, Abstention) and not own.threshold):
+        raise InputError(f"{stage.shortfall()} Nothing was written.")
 
 
 def _abstains(probs: Floats, threshold: Any, limits: list[float] | None) -> Array:
@@ -186,12 +197,20 @@ class _Search:
             return None
         confidence, wrong, total, squares = self._sums(eligible, self.is_wrong)
         rates = self.evidence.error_rate(wrong, total, squares)
-        p_values, share = rates.p_value(target), self.risk / _STARTS
+        p_values, share = rates.p_value(target), (1 - SPENT) * self.risk / (_STARTS - 1)
         fewest = _fewest_rows(target, share) * self.evidence.one_more
-        starts = np.geomspace(min(fewest, total[-1]), total[-1], _STARTS).round().clip(0, total[-1])
+        sizes = np.geomspace(min(fewest, total[-1]), total[-1], _STARTS - 1).round()
+        shares = (
+            np.bincount(np.searchsorted(total, sizes.clip(0, total[-1])), minlength=len(total))
+            * share
+        )
+        # Half of the risk goes where the confidences alone say that the test is likeliest to pass.
+        _, expected, _, spread = self._sums(eligible, 1 - self.confidence)
+        hopes = self.evidence.error_rate(expected, total, spread).p_value(target)
+        shares[np.flatnonzero(hopes <= max(hopes.min(), _SURE))[0]] += SPENT * self.risk
         found, risk = None, 0.0
-        for start, stop in pairwise([*np.searchsorted(total, starts), len(total)]):
-            risk = min(risk + share, SPENT * self.risk)
+        for start, stop in pairwise([*np.flatnonzero(shares), len(total)]):
+            risk = min(risk + shares[start], SPENT * self.risk)
             failures = start + np.flatnonzero(p_values[start:stop] > risk)
             end = failures[0] if len(failures) else stop
             found = (end - 1, risk) if end > start else found

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from surefoot.arrays import Array, Floats, Integers
+from surefoot.labels.targets import or_else
 from surefoot.labels.votes import Votes
 
 # Where the kernels' weights start, and are drawn back to: shares of a one-hot answer's variance.
@@ -42,7 +43,7 @@ class Clues:
         votes: Votes | None = None,
     ) -> None:
         self.probs = softmax(log_probs, axis=1)
-        self.given = np.where(given.any(axis=1, keepdims=True), given, self.probs)
+        self.given = or_else(given, self.probs)
         self.classes = given.shape[1]
         self._features, self._votes = features, votes
         logits = np.maximum(log_probs, -20.0)

@@ -19,7 +19,7 @@ from surefoot.labels.label_model import LabelModel
 from surefoot.labels.noise import Noise
 from surefoot.labels.slips import Slips, answer_counts
 from surefoot.labels.suspects import Suspects, doubt, doubt_needed
-from surefoot.labels.targets import NO_LABEL, Targets, one_hot
+from surefoot.labels.targets import NO_LABEL, Targets, one_hot, or_else
 from surefoot.labels.tempering import scaled_to
 from surefoot.labels.unchecked import Mended, mended_labels
 from surefoot.labels.votes import Consensus, Votes, consensus
@@ -32,6 +32,8 @@ _BLEND, _BLEND_SD = np.array([0.3, 0.7]), 0.5
 """The weights of a learner's and the label model's log-probabilities, before the checks speak."""
 _CHOSEN_ODDS = 3.0
 """By this factor, choosing doubtful rows may raise the odds that a check changes a label."""
+_UNSEEN_CLASS = -20.0
+"""The log-probability of a class that only the checks name."""
 _MOST_ANCHORS = 500
 _LEAST_PROBABILITY = 1e-12
 
@@ -98,18 +100,25 @@ class LabelEstimate:
         log_probs: Floats,
         features: Sequence[Any] = (),
         embeddings: Array | None = None,
+        guess: Floats | None = None,
     ) -> "LabelEstimate":
         """`log_probs` are from models that did not train on the row. In `embeddings`, near rows
-        may be trusted to share a class.
+        may be trusted to share a class. The `guess` stands in for labels that are missing.
         """
-        log_probs, agreed, mended = scaled_to(log_probs, sources.as_given), None, None
+
+        def completed(given: Floats) -> Floats:
+            return given if guess is None else or_else(given, guess)
+
+        added = (0, 0), (0, sources.classes - log_probs.shape[1])
+        log_probs = np.pad(log_softmax(log_probs, axis=1), added, constant_values=_UNSEEN_CLASS)
+        log_probs, agreed, mended = scaled_to(log_probs, completed(sources.as_given)), None, None
         checks = sources.checks.answered
         if sources.votes:
             agreed = consensus(sources.votes, len(log_probs), sources.classes, log_probs, checks)
         elif len(checks) < FEWEST_RANDOM:
             mended = mended_labels(sources.labels, log_probs, embeddings)
         given = sources.with_votes(agreed)
-        clues = Clues(given, log_probs, features, sources.said)
+        clues = Clues(completed(given), log_probs, features, sources.said)
         return cls(sources, labels_of(given), clues, agreed, mended)
 
     @cached_property

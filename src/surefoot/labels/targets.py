@@ -17,6 +17,12 @@ def one_hot(labels: Integers, classes: int) -> Floats:
     return np.equal.outer(labels, np.arange(classes)).astype(np.float64)
 
 
+def or_else(distributions: Floats, others: Floats) -> Floats:
+    """With the `others`, which may lack the last classes, in place of rows of zeros."""
+    others = np.pad(others, ((0, 0), (0, distributions.shape[1] - others.shape[1])))
+    return np.where(distributions.any(axis=1, keepdims=True), distributions, others)
+
+
 @dataclass(frozen=True)
 class Targets:
     """An entry a sample in each array. An array that is None changes nothing.

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from surefoot.arrays import Array, Floats
 from surefoot.data.encoder import Encoder
 from surefoot.data.raw import Raw
+from surefoot.decisions.abstention import refuse_to_answer_nothing
 from surefoot.decisions.costs import Costs
 from surefoot.decisions.settings import DecisionSettings
 from surefoot.decisions.stages import decided, passed_through
@@ -72,6 +73,7 @@ class _Whole(nn.Module):
 def export_onnx(classifier: Classifier, out: Path, settings: DecisionSettings) -> dict[str, Any]:
     """Nothing is written unless onnxruntime agrees. Returns what `export --json` prints."""
     whole, encoder = _Whole(classifier, settings).eval(), classifier.encoder
+    refuse_to_answer_nothing(whole.decisions)
     examples = _examples(classifier, rows=3, width=12)
     model = _trace(whole, examples)
     stages = [stage.to_dict() for stage in whole.decisions]

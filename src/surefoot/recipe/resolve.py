@@ -26,10 +26,10 @@ from surefoot.selection.policies import POLICIES
 if TYPE_CHECKING:
     from surefoot.data.corpus import Corpus
 
-DEFAULT_RECIPE = "auto"
+DEFAULT_RECIPE, NO_ENCODER = "auto", "none"
 # A run's recipe.toml is a recipe file with these tables added.
 RECORD_TABLES = ("run", "machine")
-_OF_BLEND, _NO_NETWORK = "with a blend", "without a network"
+OF_BLEND, _NO_NETWORK = "with a blend", "without a network"
 """Tables among the data's defaults that apply only to those models."""
 _OF_NETWORKS = {*LearnerOptions.model_fields, *TeacherOptions.model_fields} - {
     *ModelOptions.model_fields,
@@ -74,8 +74,8 @@ class Request:
     """What the built-in recipe adds to the data's defaults, by the kind of network."""
     prefers_blend: bool = False
     """Whether the data's blend is the model, unless an option asks for a network."""
-    lacks_encoder: bool = False
-    """Whether the default pretrained encoder could not be fetched."""
+    default_encoder: str | None = None
+    """The one that was found best for this data, or NO_ENCODER if none could be fetched."""
 
     @property
     def stated(self) -> dict[str, Any]:
@@ -122,7 +122,7 @@ class Request:
     def _with_learner(self, defaults: Mapping[str, Any]) -> dict[str, Any]:
         """The data's defaults with the blend's, where that is the model, and with cross-fitting."""
         defaults, asked = dict(defaults), layered(self.inherited, self.stated)
-        of_blend, without_network = defaults.pop(_OF_BLEND, {}), defaults.pop(_NO_NETWORK, {})
+        of_blend, without_network = defaults.pop(OF_BLEND, {}), defaults.pop(_NO_NETWORK, {})
         own = builtin()["recipes"][DEFAULT_RECIPE]
         named = {*self.stated} | {n for n in asked if self.by_network and asked[n] != own.get(n)}
         # A card is for a network, unless there is an encoder to put on it.
@@ -131,8 +131,10 @@ class Request:
         is_default = self.prefers_blend and not wants_network
         if asked.get("model", is_default and of_blend.get("model")) == "blend":
             defaults |= of_blend
-        if self.lacks_encoder:
+        if self.default_encoder == NO_ENCODER:
             defaults.pop("encoder", None)
+        elif self.default_encoder in builtin()["rivals"].get(defaults.get("encoder", ""), ()):
+            defaults["encoder"] = self.default_encoder
         keeps_apart = named & {"val", "val_fraction", "train_size"} or (
             asked.get("label_noise") and not asked.get("noisy_validation")
         )
@@ -214,7 +216,7 @@ def defaults_for(corpus: "Corpus") -> dict[str, Any]:
     is_own = corpus.train.cells is not None or corpus.train.files is not None
     if is_own and len(corpus.train.labels) < 2000:
         defaults |= builtin()["circumstances"]["few-samples"]
-    of_blend = defaults[_OF_BLEND] = dict[str, Any]()
+    of_blend = defaults[OF_BLEND] = dict[str, Any]()
     is_too_wide = corpus.kind == "text" and len(corpus.classes) > _MOST_CLASSES_OF_A_TEXT_BLEND
     if (corpus.kind != "images" or "encoder" in defaults) and not is_too_wide:
         of_blend |= builtin()["circumstances"]["blend"]

@@ -14,7 +14,7 @@ from surefoot.errors import DivergedError, InputError, listing, shown
 from surefoot.files.atomic import PARTIAL_FILES, write_json, write_json_lines, write_text
 from surefoot.options.declaring import MACHINE
 from surefoot.recipe.options import Options, plain, under
-from surefoot.recipe.resolve import read_toml
+from surefoot.recipe.resolve import NO_ENCODER, read_toml
 from surefoot.runs import layout
 from surefoot.runs.identity import differences, run_key, stored_identity
 
@@ -142,12 +142,12 @@ def holds_training(run: Path) -> bool:
     return any((run / name).is_file() for name in (layout.CHECKPOINT, layout.RESULT))
 
 
-def began_without_encoder(run: Path) -> bool:
-    """Whether a text's default encoder could not be fetched when the run in this folder began."""
+def encoder_of_run(run: Path) -> str | None:
+    """A run goes on with the encoder that it began with, whatever could be fetched or found now."""
     if not (holds_training(run) and (run / layout.RECIPE).is_file()):
-        return False
+        return None
     written = read_toml(run / layout.RECIPE)
-    return written.get("model") == "blend" and "encoder" not in written
+    return written.get("encoder", NO_ENCODER) if written.get("model") == "blend" else None
 
 
 def drop_working_files(run: Path) -> None:

@@ -131,9 +131,9 @@ def hold_out(rows: Rows, plan: Validation, held: Integers, logits: Floats) -> He
         labels[sample.unreached] = NO_LABEL
         labels[checks.rows], strict, is_typical = checks.answers, labels, sample.is_reached
     else:
-        weights = (labels != NO_LABEL) & ~is_gone
-        basis = _basis_of_labels(rows, plan, held)
         labels[checks.answered.rows] = checks.answered.answers
+        strict = np.where(strict == NO_LABEL, labels, strict)
+        weights, basis = (labels != NO_LABEL) & ~is_gone, _basis_of_labels(rows, plan, held)
     weights = _evened(weights[held].astype(np.float64), labels[held] == logits.argmax(axis=1))
     in_sample, clusters = weights > 0, np.zeros(len(held), np.int64)
     found = clusters_of(

@@ -20,14 +20,13 @@ from surefoot.decisions.class_mix import class_shares
 from surefoot.errors import InputError, listing, warn
 from surefoot.extras import install_hint, require_extra
 from surefoot.features.encoding import EncodedPart, Encoding
-from surefoot.features.hub import pin
 from surefoot.learners.learner import Context, Learner, learner_for
 from surefoot.learners.options import CONVOLUTIONAL, is_network
 from surefoot.options.declaring import MACHINE
 from surefoot.options.plugins import Estimator
 from surefoot.progress import Progress
 from surefoot.recipe.options import Options, declared_default, plain, under
-from surefoot.recipe.resolve import Request, defaults_for, request
+from surefoot.recipe.resolve import OF_BLEND, Request, defaults_for, request
 from surefoot.runs.identity import identity
 from surefoot.runs.score_sources import planned_scores, stored_scores, upfront_cost
 from surefoot.runs.validation import Validation, plan_validation
@@ -189,21 +188,6 @@ def prepare_on(corpus: Corpus, asked: Request, *, for_review: bool = False) -> J
     )
 
 
-def with_reachable_encoder(job: Job, asked: Request) -> Job:
-    """A text's default encoder is left out if it cannot be fetched. One that was named is not."""
-    options = job.options
-    if options.is_network or job.rows.corpus.kind != "text" or "encoder" in asked.stated:
-        return job
-    try:
-        if options.pretrained:
-            pin(options.pretrained)
-    except InputError as error:
-        without = replace(asked, lacks_encoder=True)
-        job = prepare_on(job.read, without, for_review=job.for_review)
-        return replace(job, notes=(str(error), *job.notes))
-    return job
-
-
 def _check_suits_data(options: Options, data: Rows) -> None:
     corpus = data.corpus
     if corpus.kind != "images":
@@ -227,7 +211,7 @@ def _check_suits_data(options: Options, data: Rows) -> None:
         check_folds(options, data.train)
     if "cuda" in options.device and not (options.is_network or options.pretrained):
         raise InputError(f"`model={options.model}` runs on the CPU. Drop `device`.")
-    if len(np.unique(data.train.labels)) < 2:
+    if len(np.unique(data.train.labels)) < 2 and not corpus.descriptions:
         raise InputError("The training split holds one class only. Train on more samples.")
 
 
@@ -281,14 +265,17 @@ def _notes_on_defaults(asked: Request, options: Options, corpus: Corpus) -> Iter
         )
     if corpus.kind == "text" and options.model == "blend" and "encoder" not in asked.stated:
         if options.pretrained:
+            is_rival = options.encoder != defaults_for(corpus)[OF_BLEND].get("encoder")
             yield (
                 f"The blend also reads the features of {options.pretrained}, fetched from Hugging "
-                "Face on first use. `encoder=none` does without."
+                "Face on first use. "
+                + "On a sample, it predicted held-out labels better than the default. " * is_rival
+                + "`encoder=none` does without."
             )
         else:
             fix = (
                 "Train again into a new folder once it can be fetched."
-                if asked.lacks_encoder
+                if asked.default_encoder
                 else install_hint("transformers")
             )
             yield (

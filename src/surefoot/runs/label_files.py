@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from surefoot.arrays import Array
 from surefoot.data.check_files import ANSWER, GIVEN
 from surefoot.data.row_ids import row_fingerprints
 from surefoot.data.rows import Rows
@@ -18,7 +19,7 @@ from surefoot.seeds import Stream, generator
 _ROWS_TO_CHECK = 300
 
 
-def write_labels(out: Path, rows: Rows, estimate: LabelEstimate) -> None:
+def write_labels(out: Path, rows: Rows, estimate: LabelEstimate, **more: Array) -> None:
     """Every sample's likeliest class. It is a label file for other runs."""
     beliefs, names = estimate.beliefs, np.array([*rows.classes, ""])
     labels, source = beliefs.argmax(axis=1), np.full(len(rows), "given", object)
@@ -26,13 +27,13 @@ def write_labels(out: Path, rows: Rows, estimate: LabelEstimate) -> None:
         source[estimate.consensus.labels != NO_LABEL] = "votes"
     source[labels != estimate.given] = "model"
     source[estimate.checks.rows] = "checked"
-    unchecked = estimate.probabilities[np.arange(len(rows)), labels]
     columns = {
         "id": rows.ids,
         "label": names[labels],
-        "probability": np.where(source == "checked", 1, unchecked).round(4),
+        "probability": beliefs.max(axis=1).round(4),
         "source": source,
         GIVEN: names[rows.labels],
+        **more,
     }
     is_listed = rows.is_kept & (estimate.targets().loss_weights > 0)
     with keeping(out / layout.LABELS):

@@ -16,6 +16,7 @@ from surefoot.decisions.evidence import TRUE_CLASSES
 from surefoot.labels.check_sample import CheckSample, Share, learning_curve, wrong_labels
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.noise import Noise
+from surefoot.labels.population import mended_accuracy
 from surefoot.labels.targets import NO_LABEL
 from surefoot.labels.unchecked import are_mistakes
 from surefoot.runs.calibrating import Calibration
@@ -73,15 +74,6 @@ def _true_accuracy(rows: Rows, estimate: LabelEstimate, held: HeldOut) -> Share:
     guesses = np.zeros(len(rows), np.int64)
     guesses[held.rows] = held.logits.argmax(axis=1)
     return sample.knowing(estimate).share(guesses, of_new=True)
-
-
-def mended_accuracy(sample: CheckSample, estimate: LabelEstimate) -> Share:
-    """The share of the mended labels that are right. Those that a person checked are known."""
-    labels, rows = estimate.probabilities.argmax(axis=1), estimate.checks.rows
-    gained = estimate.beliefs[rows].max(axis=1) - estimate.beliefs[rows, labels[rows]]
-    found, gain = sample.share(labels), float(gained.sum()) / max(1, sample.is_reached.sum())
-    value, low, high = (min(1.0, own + gain) for own in (found.value, *found.interval))
-    return Share(value, [low, high])
 
 
 def describe_repeats(rows: Rows, estimate: LabelEstimate) -> dict[str, Any] | None:

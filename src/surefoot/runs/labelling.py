@@ -6,9 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
 
-from surefoot.arrays import Array, Floats
+from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.row_ids import IF_MOVED
 from surefoot.data.rows import Rows
 from surefoot.data.samples import Samples
@@ -16,17 +15,15 @@ from surefoot.data.splits import Fold
 from surefoot.errors import InputError
 from surefoot.labels.checks import seem_unrelated
 from surefoot.labels.estimate import LabelEstimate, labels_of
-from surefoot.labels.targets import NO_LABEL, Targets
+from surefoot.labels.targets import NO_LABEL, Targets, or_else
 from surefoot.learners.cross_prediction import by_row, cross_predict, tuned
 from surefoot.learners.learner import Learner, learner_for
 from surefoot.learners.linear import matrices
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import fold_options
+from surefoot.runs.first_guess import first_guess
 from surefoot.runs.job import Job, check_folds
 from surefoot.runs.validation import FOLDS
-
-_UNSEEN_CLASS = -20.0
-"""The log-probability of a class that only the checks name."""
 
 
 class Labeller:
@@ -66,22 +63,7 @@ class Labeller:
         """From all that is known. `rows` may be the job's with other checks."""
         rows, log_probs = rows or self._job.rows, self.log_probs if log_probs is None else log_probs
         found = self._estimate(rows, np.zeros(len(rows), bool), log_probs)
-        guesses = log_probs.argmax(axis=1)
-        if rows.checked.may_have_moved and seem_unrelated(found.checks, found.given, guesses):
-            raise InputError(
-                "The answers in `checked` have nothing to do with their rows. Its ids count the "
-                "data's rows, so those may have been sorted, inserted or removed since. "
-                f"{IF_MOVED} If the checks are right, add each row's label in a column "
-                "'given_label'."
-            )
-        sample = rows.check_sample(found.given != NO_LABEL)
-        if not rows.checked.then_given and sample.is_unlike_its_rows(guesses == found.given):
-            raise InputError(
-                "The labels of the random rows in `checked` are unlike the other rows' labels. If "
-                "answers were written into the data, that hides how many labels are wrong: give "
-                "the data as it was, or add each row's earlier label to the checks in a column "
-                "'given_label'. If chance did not pick these rows, write 'chosen' under 'drawn'."
-            )
+        refuse_misleading_checks(rows, found, log_probs.argmax(axis=1))
         return found
 
     def estimate_without(self, hidden: Array, log_probs: Floats | None = None) -> LabelEstimate:
@@ -97,7 +79,7 @@ class Labeller:
         `targets` stand in for the labels as given.
         """
         everyone, folds, seed = self._as_given, self._folds, self._job.options.seed
-        everyone = replace(everyone, targets=targets or everyone.targets)
+        everyone = replace(everyone, targets=targets or self._with_guess)
         if hidden is not None:
             masks = (fold.is_held | hidden for fold in folds if (fold.is_held & ~hidden).any())
             folds = [Fold(mask, mask, seed) for mask in masks]
@@ -114,9 +96,7 @@ class Labeller:
 
     def _estimate(self, rows: Rows, hidden: Array, log_probs: Floats) -> LabelEstimate:
         sources = rows.sources.without(hidden) if hidden.any() else rows.sources
-        added = (0, 0), (0, sources.classes - log_probs.shape[1])
-        log_probs = np.pad(log_softmax(log_probs, axis=1), added, constant_values=_UNSEEN_CLASS)
-        return LabelEstimate.of(sources, log_probs, self._features, self._embeddings)
+        return LabelEstimate.of(sources, log_probs, self._features, self._embeddings, self._guess)
 
     @cached_property
     def _as_given(self) -> Samples:
@@ -124,6 +104,18 @@ class Labeller:
         classes = len(rows.classes_before_checks)
         soft = rows.sources.as_given[:, :classes]
         return Samples(rows.part, np.arange(len(rows)), Targets(labels_of(soft), classes, soft))
+
+    @cached_property
+    def _guess(self) -> Floats | None:
+        return first_guess(self._job, self._as_given)
+
+    @cached_property
+    def _with_guess(self) -> Targets:
+        given = self._as_given.targets
+        if self._guess is None:
+            return given
+        soft = or_else(given.distributions(), self._guess)
+        return Targets(labels_of(soft), given.classes, soft)
 
     @cached_property
     def _features(self) -> list[Any]:
@@ -137,3 +129,21 @@ class Labeller:
         if self._job.options.pretrained or self._job.rows.corpus.kind == "features":
             return next((block for block in self._features if isinstance(block, np.ndarray)), None)
         return None
+
+
+def refuse_misleading_checks(rows: Rows, found: LabelEstimate, guesses: Integers) -> None:
+    if rows.checked.may_have_moved and seem_unrelated(found.checks, found.given, guesses):
+        raise InputError(
+            "The answers in `checked` have nothing to do with their rows. Its ids count the "
+            "data's rows, so those may have been sorted, inserted or removed since. "
+            f"{IF_MOVED} If the checks are right, add each row's label in a column "
+            "'given_label'."
+        )
+    sample = rows.check_sample(found.given != NO_LABEL)
+    if not rows.checked.then_given and sample.is_unlike_its_rows(guesses == found.given):
+        raise InputError(
+            "The labels of the random rows in `checked` are unlike the other rows' labels. If "
+            "answers were written into the data, that hides how many labels are wrong: give "
+            "the data as it was, or add each row's earlier label to the checks in a column "
+            "'given_label'. If chance did not pick these rows, write 'chosen' under 'drawn'."
+        )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.data.check_files import refuse_to_replace_checks
+from surefoot.decisions.abstention import refuse_to_answer_nothing
 from surefoot.decisions.outcome import Outcome
 from surefoot.decisions.settings import DecisionSettings
 from surefoot.decisions.stages import recalibrator_among
@@ -72,6 +73,7 @@ def write_predictions(
             raise InputError(f"{shown(out)} is the input, and would be lost. Give another `out`.")
     refuse_to_replace_checks(out)
     stages, chunks = answers(classifier, settings, source)
+    refuse_to_answer_nothing(stages)
     evidence = evidence_of(classifier, settings) if settings.promises else None
     outcome = Outcome(out, classifier.classes, settings, stages, evidence)
     with keeping(out):

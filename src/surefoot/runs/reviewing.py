@@ -33,9 +33,10 @@ from surefoot.recipe.resolve import REVIEW_OPTIONS, Request, judging_request, re
 from surefoot.reports.suspects import as_picture
 from surefoot.runs import layout
 from surefoot.runs.aims import MODEL, Aim, Asker, Batch
+from surefoot.runs.encoder_choice import with_best_encoder
 from surefoot.runs.folder import holds_training
 from surefoot.runs.inspecting import shown_sample
-from surefoot.runs.job import Job, prepare, with_reachable_encoder
+from surefoot.runs.job import Job, prepare
 from surefoot.runs.labelling import Labeller
 from surefoot.runs.run import read_run
 
@@ -170,11 +171,15 @@ class Subject:
         path = of_run if checked is None else user_path(checked)
         return cls(data, replace(asked, from_file=from_file), path, recipe)
 
+    @property
+    def with_checks(self) -> Request:
+        if not (self.checked and has_rows(self.checked)):
+            return self.asked
+        return replace(self.asked, given={**self.asked.given, "checked": self.checked})
+
     def prepared(self) -> Job:
-        asked = self.asked
-        if self.checked and has_rows(self.checked):
-            asked = replace(asked, given={**asked.given, "checked": self.checked})
-        return with_reachable_encoder(prepare(self.data, asked, for_review=True), asked)
+        asked = self.with_checks
+        return with_best_encoder(prepare(self.data, asked, for_review=True), asked, Progress())
 
 
 def _data_of_run(run: Path) -> str:

@@ -23,8 +23,9 @@ from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import score_request
 from surefoot.reports.pages import write_page
 from surefoot.reports.suspects import page_path, suspects_report
+from surefoot.runs.encoder_choice import with_best_encoder
 from surefoot.runs.inspecting import copy_groups, sample_lines, shown_sample, unfamiliarity
-from surefoot.runs.job import Job, prepare, with_reachable_encoder
+from surefoot.runs.job import Job, prepare
 from surefoot.runs.labelling import Labeller
 from surefoot.workers import workers_of
 
@@ -66,7 +67,7 @@ def score(
         _check_writable(table)
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Reading the data"):
-        job = with_reachable_encoder(prepare(data, asked, for_review=True), asked)
+        job = with_best_encoder(prepare(data, asked, for_review=True), asked, reporter)
     for line in job.description():
         reporter.say(line)
     with job.learner.machine(), workers_of(executor, scheduler) as workers:

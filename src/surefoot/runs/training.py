@@ -21,10 +21,11 @@ from surefoot.progress import ConsoleProgress, Progress
 from surefoot.recipe.resolve import request
 from surefoot.reports.run_pages import write_run_report
 from surefoot.runs import layout
+from surefoot.runs.encoder_choice import with_best_encoder
 from surefoot.runs.folder import (
     RunFolder,
-    began_without_encoder,
     drop_working_files,
+    encoder_of_run,
     holds_training,
 )
 from surefoot.runs.identity import run_key
@@ -33,7 +34,6 @@ from surefoot.runs.job import (
     check_can_be_saved,
     check_uses_workers,
     prepare_on,
-    with_reachable_encoder,
 )
 from surefoot.runs.label_files import write_check_files, write_labels
 from surefoot.runs.learning import Learnt, learn
@@ -99,10 +99,10 @@ def train(
     with reporter.stage("Reading the data"):
         corpus = read_corpus(data, asked.resolve())
         folder = Path("runs", corpus.name) if out is None else user_path(out)
-        asked = replace(asked, lacks_encoder=began_without_encoder(folder))
+        asked = replace(asked, default_encoder=encoder_of_run(folder))
         job = prepare_on(corpus, asked)
         if not holds_training(folder):
-            job = with_reachable_encoder(job, asked)
+            job = with_best_encoder(job, asked, reporter)
     for line in job.description():
         reporter.say(line)
     for note in job.notes:

@@ -37,15 +37,17 @@ class Validation:
 def plan_validation(rows: Rows, options: Options, *, is_quick: bool) -> Validation:
     """A learner that `is_quick` is fitted again without each fold of the checks."""
     can_estimate, apart = rows.sources.checks.can_estimate, rows.validation
-    if options.folds or (can_estimate and is_quick):
+    if options.folds or (can_estimate and is_quick) or not rows.train:
         folds = rows.folds(options.folds or FOLDS, options.seed)
         folds = folds if rows.part.times is None else forward_in_time(folds, rows.part)
         if can_estimate:
             folds = [
-                fold for fold in folds if fold.size and not fold.is_hidden[rows.train.rows].all()
+                fold
+                for fold in folds
+                if fold.size and (rows.known_labels[~fold.is_hidden] >= 0).any()
             ]
         else:
-            folds = first_folds(folds, rows.labels)
+            folds = first_folds(folds, rows.known_labels)
         if not folds:
             raise nothing_to_validate_on(rows.corpus)
         return Validation(folds, None, held_by(folds))

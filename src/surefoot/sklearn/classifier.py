@@ -25,7 +25,8 @@ from surefoot.errors import InputError, warn
 from surefoot.learners.learner import Context
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
-from surefoot.runs.job import prepare, with_reachable_encoder
+from surefoot.runs.encoder_choice import with_best_encoder
+from surefoot.runs.job import prepare
 from surefoot.runs.learning import learn
 from surefoot.runs.upfront_scores import upfront_scores
 
@@ -114,7 +115,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(self.classes_) < 2:
             raise InputError("y has one class. A classifier needs two at least.")
         asked = request(*self._recipe_and_options())
-        job = with_reachable_encoder(prepare((samples, codes), asked), asked)
+        job = with_best_encoder(prepare((samples, codes), asked), asked, Progress())
         with job.learner.machine() as machine:
 
             def context(train: Samples) -> Context:

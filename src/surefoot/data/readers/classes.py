@@ -51,10 +51,11 @@ def with_classes_settled(corpus: Corpus, options: ReadingOptions) -> Corpus:
         return spellings.get(key(name), "" if {key(name).lower(), name} & no_label else name)
 
     kept = {name: own for name, own in classes_of(sorted(known)).items() if own}
-    if not kept:
+    if not kept and (known or not options.classes):
         which = f" that is among `classes`: it has {listing(known)}" * bool(known)
         raise InputError(
-            f"No training sample of {corpus.name} has a label{which}. Give labelled data."
+            f"No training sample of {corpus.name} has a label{which}. Give labelled data; or, to "
+            "start with none, name the classes in a file `classes`."
         )
     notes = [*corpus.notes, *_notes_on_names(kept, options)]
     parts: dict[str, Part | None] = {}
@@ -64,7 +65,7 @@ def with_classes_settled(corpus: Corpus, options: ReadingOptions) -> Corpus:
         names, inverse = np.unique(part.labels, return_inverse=True)
         labels = np.array([*classes_of(names.tolist()).values()])[inverse]
         parts[split] = settled = replace(part, labels=labels)
-        if not (is_blank := labels == "").any():
+        if not (is_blank := labels == "").any() or (split == "train" and not kept):
             continue
         marks = listing(
             repr(shortened(n, 40)) if n else "empty"

@@ -127,7 +127,8 @@ def label_column(table: Table, given: str | None) -> str:
         raise InputError(f"`label_column`: {name} has no column {given!r}. {fix}")
     raise InputError(
         f"{name} has no column 'label'. Give the one that holds the labels as `label_column`: "
-        f"{listing(table.columns, 20)}. If those are no names, add a header."
+        f"{listing(table.columns, 20)}. If those are no names, add a header. To start with no "
+        "labels, name the classes in a file `classes`."
     )
 
 

@@ -32,6 +32,7 @@ from surefoot.data.readers.published import (
 )
 from surefoot.data.readers.tabular import open_table, read_split_tables, read_table_corpus
 from surefoot.errors import InputError, shown, suggest
+from surefoot.files.table import Table
 from surefoot.files.tables import is_table
 from surefoot.names import folded
 from surefoot.paths import user_path
@@ -97,6 +98,8 @@ def _with_split(corpus: Corpus, split: str, options: ReadingOptions) -> Corpus:
 
 
 def _read(data: Any, options: ReadingOptions, like: Corpus | None) -> Corpus:
+    if isinstance(data, Table):
+        return read_table_corpus(data, options, like)
     if is_frame(data):
         return read_table_corpus(by_sample(as_table(data), options.label_column), options, like)
     if isinstance(data, tuple | list) and len(data) == 2:

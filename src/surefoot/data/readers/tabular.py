@@ -158,9 +158,9 @@ def read_table_corpus(
 
 
 def _lacks_labels(table: Table, options: ReadingOptions) -> bool:
-    """Whether the votes must give them all."""
-    has_votes = getattr(options, "votes", None) and not options.label_column
-    return bool(has_votes and not exports.find_label(table, None))
+    """Whether votes or checks must give them all."""
+    has_others = (getattr(options, "votes", None) or options.classes) and not options.label_column
+    return bool(has_others and not exports.find_label(table, None))
 
 
 def _confidence(table: Table, column: str | None, options: ReadingOptions) -> Floats | None:

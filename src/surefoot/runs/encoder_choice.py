@@ -1,0 +1,91 @@
+"""Which pretrained encoder reads the texts, where the user names none."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from surefoot.arrays import Floats, Integers
+from surefoot.data.encoder import Effort
+from surefoot.errors import InputError
+from surefoot.features.hub import pin
+from surefoot.files.atomic import write_json
+from surefoot.files.cache import cache_folder, digest
+from surefoot.labels.targets import one_hot
+from surefoot.options.declaring import PRETRAINED
+from surefoot.progress import Progress
+from surefoot.recipe.resolve import NO_ENCODER, Request, builtin
+from surefoot.runs.job import Job, prepare_on
+from surefoot.seeds import Stream, generator
+
+_ROWS, _FEWEST_ROWS, _CHECKS = 600, 100, 100
+_PENALTIES = (0.3, 1, 3, 10, 30)
+
+
+def with_best_encoder(job: Job, asked: Request, progress: Progress) -> Job:
+    """The default, a rival that is clearly better on this data, or none if none can be fetched."""
+    options, notes = job.options, list[str]()
+    if "encoder" in asked.stated or job.rows.corpus.kind != "text" or not options.encoder:
+        return job
+    reachable = []
+    for name in (options.encoder, *builtin()["rivals"].get(options.encoder, ())):
+        try:
+            pin(name.removeprefix(PRETRAINED))
+            reachable.append(name)
+        except InputError as error:
+            notes.append(str(error))
+    best = _best(job, reachable, progress) if reachable else NO_ENCODER
+    if best != options.encoder:
+        job = prepare_on(job.read, replace(asked, default_encoder=best), for_review=job.for_review)
+    return replace(job, notes=(*notes, *job.notes))
+
+
+def _best(job: Job, names: list[str], progress: Progress) -> str:
+    rows, targets = _sample(job)
+    if len(names) < 2 or len(rows) < _FEWEST_ROWS:
+        return names[0]
+    part, texts = job.encoding.read.part, job.rows.corpus.columns.texts
+    path = cache_folder("encoders") / f"{digest(names, part.inputs_digest, rows, targets)}.json"
+    with suppress(OSError, ValueError):
+        return str(json.loads(path.read_bytes()))
+    from surefoot.features.pretrained import Pretrained
+
+    losses = []
+    for name in names:
+        pinned = pin(name.removeprefix(PRETRAINED))
+        encoder = Pretrained.for_training(pinned, True, texts, None, None, job.options.int8)
+        progress.say(f"Trying {pinned.name} on {len(rows):,} texts.")
+        with job.learner.machine():
+            features = encoder.encode_all(part.raw.take(rows), "", Effort(job.options.device))
+        losses.append(_left_out_losses(features, targets))
+    # The default is the fastest, so a rival must win by a standard error.
+    gains = [losses[0] - own for own in losses]
+    write_json(
+        path, best := names[int(np.argmax([g.mean() - g.std() / len(g) ** 0.5 for g in gains]))]
+    )
+    return best
+
+
+def _sample(job: Job) -> tuple[Integers, Floats]:
+    """Only the first checks take part, and all at once, so the choice changes once at most."""
+    sources, labels = job.rows.sources, job.rows.sources.as_given.copy()
+    checks = sources.checks.answered
+    checks = checks.take(slice(_CHECKS if len(checks) >= _CHECKS else 0))
+    labels[checks.rows] = one_hot(checks.answers, sources.classes)
+    labelled = np.flatnonzero(labels.any(axis=1) & job.rows.in_use & ~job.rows.validation.is_hidden)
+    rows = np.union1d(generator(0, Stream.REFERENCE).permutation(labelled)[:_ROWS], checks.rows)
+    return rows, labels[rows]
+
+
+def _left_out_losses(features: Floats, targets: Floats) -> Floats:
+    """Each row's squared error under a ridge regression on the others, at the best penalty."""
+    features, targets = features - features.mean(axis=0), targets - targets.mean(axis=0)
+    axes, sizes, _ = np.linalg.svd(features.astype(np.float64), full_matrices=False)
+    squares, losses = sizes**2 * len(features) / max(sizes @ sizes, 1e-12), []
+    for penalty in _PENALTIES:
+        kept = squares / (squares + penalty)
+        residuals = targets - (axes * kept) @ (axes.T @ targets)
+        own_share = axes**2 @ kept + 1 / len(features)
+        losses.append((residuals**2).sum(axis=1) / (1 - own_share) ** 2)
+    return np.asarray(min(losses, key=np.mean))

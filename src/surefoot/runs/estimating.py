@@ -1,0 +1,283 @@
+"""`surefoot.estimate`: the true classes' shares and the labels' accuracy, with no final model."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surefoot.arrays import Array, Integers
+from surefoot.calibration.groups import Grouping, column_and_cut, groupings
+from surefoot.data.labels_alone import labels_alone
+from surefoot.data.readers.in_memory import as_table, is_frame
+from surefoot.data.readers.tabular import open_table, sample_ids
+from surefoot.data.rows import Rows, make_rows
+from surefoot.errors import InputError, counted, shown, warn
+from surefoot.files.atomic import write_json
+from surefoot.files.own_outputs import keeping
+from surefoot.files.table import Table
+from surefoot.files.tables import is_table
+from surefoot.labels import population
+from surefoot.labels.check_sample import CheckSample
+from surefoot.labels.checks import FEWEST_RANDOM
+from surefoot.labels.estimate import LabelEstimate
+from surefoot.labels.targets import NO_LABEL, one_hot
+from surefoot.names import Names
+from surefoot.paths import user_path
+from surefoot.progress import ConsoleProgress, Progress
+from surefoot.runs import layout
+from surefoot.runs.aims import checked_target
+from surefoot.runs.folder import holds_training
+from surefoot.runs.label_files import write_labels
+from surefoot.runs.label_findings import describe_repeats
+from surefoot.runs.labelling import Labeller, refuse_misleading_checks
+from surefoot.runs.reviewing import Subject, has_rows
+
+FORMAT_VERSION, RESULT = 1, "estimate.json"
+_MOST_SOURCES = 30
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What `surefoot.estimate` found. Each share is a dict of its `value` and its 95% `interval`.
+
+    Attributes
+    ----------
+    class_shares : dict
+        The true share of each class.
+    label_accuracy : dict
+        The share of the labels, or of the votes' consensus, that are right.
+    worth : int
+        How many random checks alone would tell the classes' shares as well.
+    sources : list of dict
+        Each source's `accuracy`, and its `precision` and `recall` by class. The best come first.
+    groups, differences : dict
+        For each column of `by`: the shares in each group, and those of one group less another's.
+    guarantee : dict
+        With `target_accuracy`: the `ids` that a person must still check.
+
+    Examples
+    --------
+    >>> surefoot.estimate("answers.csv", checked="checks.csv").class_shares  # doctest: +SKIP
+    """
+
+    name: str
+    rows: int
+    checks: dict[str, Any]
+    worth: int
+    class_shares: dict[str, dict[str, Any]]
+    label_accuracy: dict[str, Any] | None
+    label_shares: dict[str, float] = field(repr=False)
+    mended_accuracy: dict[str, Any] = field(repr=False)
+    sources: list[dict[str, Any]] = field(repr=False)
+    groups: dict[str, dict[str, Any]] = field(repr=False)
+    differences: dict[str, list[dict[str, Any]]] = field(repr=False)
+    guarantee: dict[str, Any] | None = field(repr=False)
+    notes: list[str] = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain lists and dicts, as `surefoot estimate --json` prints them."""
+        return {"format_version": FORMAT_VERSION, **asdict(self)}
+
+
+def estimate(
+    data: Any,
+    *,
+    checked: str | Path,
+    by: str | Sequence[str] = (),
+    target_accuracy: float | None = None,
+    out: str | Path | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Estimate:
+    """Estimate the true classes' shares and each source's accuracy, from a few checks.
+
+    Parameters
+    ----------
+    data
+        As for `review`; or a table of labels, votes or probabilities without the samples.
+    checked : str or Path
+        The checks. Those that `review` draws with `aim="estimate"` give the narrowest intervals.
+    by : str or list of str, optional
+        Columns of the table. Each one's groups get estimates, and so do their differences.
+    target_accuracy : float, optional
+        Mark the rows that a person must still check, for the finished labels to be so right.
+    out : str or Path, optional
+        A folder for a page, the figures as JSON, and the mended labels.
+    progress : bool
+        As for `train`.
+    **options
+        As for `review`.
+
+    Returns
+    -------
+    Estimate
+
+    Examples
+    --------
+    >>> rows = surefoot.review("digits", aim="estimate", model="linear", progress=False)
+    >>> rows.assign(label=rows.given_label).to_csv("checks.csv", index=False)
+    >>> found = surefoot.estimate("digits", checked="checks.csv", model="linear", progress=False)
+    >>> round(found.class_shares["3"]["value"], 2)
+    0.1
+    """
+    by, folder = [by] if isinstance(by, str) else [*by], None if out is None else user_path(out)
+    target = None if target_accuracy is None else checked_target(target_accuracy)
+    if folder and (holds_training(folder) or folder.is_file()):
+        raise InputError(f"{shown(folder)} is a run or a file. Give another folder as `out`.")
+    subject, reporter = (
+        Subject.of(data, checked, options),
+        ConsoleProgress() if progress else Progress(),
+    )
+    if not (subject.checked and has_rows(subject.checked)):
+        raise InputError(
+            f"{checked} holds no checks. Make some with surefoot review `aim=estimate`."
+        )
+    with reporter.stage("Reading the data"):
+        table = _table_of(subject, needed=bool(by))
+    rows, found, split = _labelled(subject, table, by, options, reporter)
+    sample = rows.check_sample().knowing(found)
+    to_check = None if target is None else population.still_to_check(sample, found, target)
+    groups = {own.column or "": _of_groups(sample, rows, found, own) for own in split}
+    counts = np.bincount(found.given[rows.is_kept] + 1, minlength=len(rows.classes) + 1)[1:]
+    result = Estimate(
+        name=rows.corpus.name,
+        rows=int(rows.is_drawable.sum()),
+        checks={
+            "rows": len(found.checks),
+            "drawn": int(sample.checks.random.sum()),
+            "repeats": describe_repeats(rows, found),
+        },
+        worth=round(sample.worth(len(rows.classes))),
+        **population.of_rows(sample, found.given, rows.classes),
+        label_shares=dict(zip(rows.classes, (counts / max(1, counts.sum())).tolist(), strict=True)),
+        mended_accuracy=asdict(population.mended_accuracy(sample, found)),
+        sources=_sources(sample, rows),
+        groups=groups,
+        differences={column: population.differences(own) for column, own in groups.items()},
+        guarantee=None
+        if to_check is None
+        else {"target_accuracy": target, "ids": rows.ids[to_check].tolist()},
+        notes=[*rows.notes, *_notes(sample)],
+    )
+    if folder:
+        marks = {} if to_check is None else {"to_check": np.where(to_check, "yes", "")}
+        _write(folder, result, rows, found, marks)
+    for note in result.notes:
+        warn(note)
+    return result
+
+
+def _table_of(subject: Subject, *, needed: bool) -> Table | None:
+    data = subject.data
+    if is_frame(data):
+        return as_table(data)
+    if isinstance(data, str | Path) and is_table(path := user_path(data)) and path.is_file():
+        return open_table([path], subject.asked.resolve())
+    if needed:
+        raise InputError(
+            "`by` names columns, and this data is no single table. Give one, or drop it."
+        )
+    return None
+
+
+def _labelled(
+    subject: Subject,
+    table: Table | None,
+    by: list[str],
+    options: dict[str, Any],
+    progress: Progress,
+) -> tuple[Rows, LabelEstimate, list[Grouping]]:
+    """Without samples, the groups are all that is known of a row beside its label."""
+    reading = subject.with_checks.resolve().model_copy(update={"folds": 2})
+    alone = table and labels_alone(table, reading, [column_and_cut(name)[0] for name in by])
+    if alone and (idle := {"model", "encoder"} & {*options}):
+        raise InputError(f"`{min(idle)}` has no effect on a table without samples. Drop it.")
+    job = None if alone else subject.prepared()
+    rows = job.rows if job else make_rows(alone.corpus, reading, for_review=True)  # type: ignore[union-attr]
+    _refuse_too_few(rows)
+    places: Integers = np.arange(0)
+    split = []
+    if table and (by or alone):
+        places = Names(sample_ids(table, rows.corpus.columns.group, []).tolist()).codes(rows.ids)
+        columns = {n: np.append(table.text(column_and_cut(n)[0]), "")[places] for n in by}
+        split = groupings(columns, len(rows))
+    if job:
+        with job.learner.machine():
+            return rows, Labeller.for_review(job, progress, options).estimate(), split
+    assert alone
+    flags = [
+        one_hot(_numbers(own, len(rows)), len(own.rows)) for own in split if len(own.rows) < 50
+    ]
+    found = LabelEstimate.of(rows.sources, alone.log_probs[places], flags)
+    refuse_misleading_checks(rows, found, found.clues.probs.argmax(axis=1))
+    return rows, found, split
+
+
+def _numbers(grouping: Grouping, count: int) -> Integers:
+    numbers = np.zeros(count, np.int64)
+    for number, members in enumerate(grouping.rows.values()):
+        numbers[members] = number
+    return numbers
+
+
+def _refuse_too_few(rows: Rows) -> None:
+    checks = rows.check_sample().checks
+    if not checks.can_estimate:
+        answered = rows.sources.checks.answered
+        raise InputError(
+            f"Of {counted(len(answered), 'check')}, {answered.random.sum():,} were drawn with a "
+            f"known chance, and an estimate needs {FEWEST_RANDOM}. The others can mend labels, in "
+            "surefoot train, but say nothing of the rows that were not checked. If nothing but "
+            "chance picked them, write random in a column 'drawn'. If their column 'chance' was "
+            "removed, put it back. Else draw more, with surefoot review `aim=estimate`."
+        )
+
+
+def _of_groups(
+    sample: CheckSample, rows: Rows, found: LabelEstimate, grouping: Grouping
+) -> dict[str, Any]:
+    numbers, groups = _numbers(grouping, len(rows)), {}
+    for number, name in enumerate(grouping.rows):
+        if (among := (numbers == number) & rows.is_drawable).any():
+            sizes = {"rows": int(among.sum()), "checks": len(sample.checks.among(among))}
+            groups[name] = sizes | population.of_rows(sample, found.given, rows.classes, among)
+    return groups
+
+
+def _sources(sample: CheckSample, rows: Rows) -> list[dict[str, Any]]:
+    said = {"labels": rows.labels} if (rows.labels != NO_LABEL).any() else {}
+    if rows.voted and (votes := rows.sources.votes):
+        cast = np.bincount(votes.annotators)
+        busiest = np.argsort(-cast, kind="stable")[: min(_MOST_SOURCES, np.count_nonzero(cast))]
+        said = {rows.voted.annotators[s]: votes.of_source(s, len(rows)) for s in busiest}
+    found = [
+        {"source": n} | population.of_source(sample, own, rows.classes) for n, own in said.items()
+    ]
+    return sorted(found, key=lambda own: -own["accuracy"]["interval"][0])
+
+
+def _notes(sample: CheckSample) -> list[str]:
+    counts = {
+        "{} drawn and left without an answer": len(sample.checks) - len(sample.checks.answered),
+        "{} that no check was drawn from, perhaps added since": len(sample.unreached),
+    }
+    return [
+        f"The intervals allow for anything in {what.format(counted(count, 'row'))}."
+        for what, count in counts.items()
+        if count
+    ]
+
+
+def _write(
+    folder: Path, result: Estimate, rows: Rows, found: LabelEstimate, marks: dict[str, Array]
+) -> None:
+    from surefoot.reports.estimate_page import write_estimate_page  # it imports matplotlib
+
+    folder.mkdir(parents=True, exist_ok=True)
+    write_labels(folder, rows, found, **marks)
+    with keeping(folder / RESULT):
+        write_json(folder / RESULT, result.to_dict())
+    with keeping(folder / layout.REPORT):
+        write_estimate_page(folder / layout.REPORT, result.to_dict())
