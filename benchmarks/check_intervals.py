@@ -1,87 +1,123 @@
-"""How often the intervals from 300 checks hold, over fresh draws of the checked rows.
+"""How often the intervals from checks hold, and what the checks are worth, over fresh draws.
 
-    python benchmarks/check_intervals.py NOISY_FOLDER [--draws 20]
+    python benchmarks/check_intervals.py DATA_FOLDER [--draws 200] [--cases as-given useless]
 
-Each draw trains `linear` on 1,200 of a set's rows, or all of fewer. Its true accuracy is taken on
-the other rows, or else on the test set. Text enters as MiniLM features. Results
-are appended to OUT/results.jsonl, so the same command resumes.
+The rows are drawn as by `review --aim estimate`, and estimated as by `estimate`, after 50, 100, 200
+and 300 checks. Whoever stops when pleased stops at the first look that shows fewer wrong labels
+than there are. PPI++ has 300 even draws and the labels. The same command resumes.
 """
 
 import argparse
-import json
-import tempfile
 import warnings
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
-from real_wrong_labels import BATCHES, SETS, dense_features
-from scipy.stats import binomtest
+from real_sets import SETS, Log, RealSet
 
 import surefoot
+from surefoot.data.check_files import AGAIN, Line
+from surefoot.names import Names
+from surefoot.progress import Progress
+from surefoot.runs.aims import ESTIMATE, Aim, Asker
+from surefoot.runs.subject import Subject, opened
 
-ROWS = 1200
+BATCHES = (50, 50, 100, 100)
+CASES = ("as-given", "rare-class", "useless")
 
 
-def one_draw(data: Path, seed: int, scratch: Path) -> dict:
-    train, test = (pd.read_csv(data / name) for name in ("train.csv", "test.csv"))
-    true = pd.read_csv(data / "truth.csv", index_col="id").label[train.id].to_numpy(str)
-    x, test_x = dense_features(data)
-    used, rest = np.split(np.random.default_rng(seed).permutation(len(x)), [ROWS])
-    # The test set of trec is easier than its training rows, so it serves only where rows are few.
-    held = (x[rest], true[rest]) if len(rest) else (test_x, test.label.to_numpy(str))
-    given, true = train.label.to_numpy(str)[used], true[used]
-    options = {
-        "model": "linear",
-        "seed": seed,
-        "checked": scratch / "checks.csv",
-        "progress": False,
-    }
-    done = []
+def frame_of(real: RealSet, case: str) -> pd.DataFrame:
+    frame = real.train
+    if case == "useless":
+        return frame.assign(label=np.random.default_rng(0).permutation(frame.label))
+    if case == "rare-class":
+        is_rare = real.truth == real.truth.value_counts().index[1]
+        return frame[~is_rare | (is_rare.cumsum() <= (~is_rare).sum() / 49)]
+    return frame
+
+
+def answered(rows, batch, true):
+    lines, repeats = dict(rows.checked.lines), rows.checked.repeats
+    for row, drawn, chance in zip(batch.rows.tolist(), batch.drawn, batch.chances, strict=True):
+        line = Line(int(true[row]), drawn, chance=chance)
+        if drawn == AGAIN:
+            repeats += ((row, line),)
+        else:
+            lines[row] = line
+    return replace(rows, checked=replace(rows.checked, lines=lines, repeats=repeats))
+
+
+def holds(share, truth: float) -> bool:
+    return bool(share.interval[0] <= truth <= share.interval[1])
+
+
+def one_draw(rows, labeller, true, seed: int) -> dict:
+    asker, looks = Asker(Aim(ESTIMATE), rows, labeller, seed), []
+    right, shares = (rows.labels == true).mean(), np.bincount(true) / len(true)
     for count in BATCHES:
-        rows = surefoot.review((x[used], given), next=count, **options)
-        done.append(rows.assign(label=true[rows.id.astype(int)]))
-        pd.concat(done).to_csv(options["checked"], index=False)
-    is_known = np.isin(held[1], [*given, *pd.concat(done).label])
-    held = held[0][is_known], held[1][is_known]
-    with mock.patch("surefoot.runs.training.write_run_report"):  # drawing would take most time
-        run = surefoot.train((x[used], given), test=held, out=scratch / "run", **options)
-    random = pd.concat(done).query("drawn == 'random'")
-    accuracy = run.noise["checked"]["accuracy"]
-    hits = round(run.validation.accuracy * len(random)), (random.label != random.given_label).sum()
-    figures = {}
-    for name, value, (low, high), truth, count in (
-        ("accuracy", accuracy["value"], accuracy["interval"], run.test.accuracy, hits[0]),
-        ("wrong", run.noise["wrong"], run.noise["interval"], (given != true).mean(), hits[1]),
-    ):
-        binomial = np.ptp(binomtest(count, len(random)).proportion_ci(method="wilson"))
-        figures[f"{name} holds"] = bool(low <= truth <= high)
-        figures[f"{name} bias"] = value - truth
-        figures[f"{name} width"] = (high - low) / binomial
-    return figures
+        asker = replace(asker, rows=answered(asker.rows, asker.next(count), true))
+        sample = asker.rows.check_sample().knowing(asker.estimate)
+        looks.append(sample.share(rows.labels))
+    found = [sample.share(code) for code in range(len(shares))]
+    rarest = int(np.where(shares > 0, shares, 1).argmin())
+    pleased = next((look for look in looks if look.interval[0] > right), looks[-1])
+    return {
+        "wrong holds": holds(looks[-1], right),
+        "holds at 50": holds(looks[0], right),
+        "holds when pleased": holds(pleased, right),
+        "classes hold": np.mean([*map(holds, found, shares)]),
+        "rarest holds": holds(found[rarest], shares[rarest]),
+        "width": np.ptp(looks[-1].interval),
+        "spread": shares @ (1 - shares),
+        "error": np.sum(([share.value for share in found] - shares) ** 2),
+        "ppi error": ppi_error(rows.labels, true, seed),
+        "claimed worth": sample.worth(len(shares)),
+    }
+
+
+def ppi_error(given, true, seed: int) -> float:
+    from ppi_py import ppi_mean_pointestimate
+
+    drawn, rest = np.split(np.random.default_rng(seed).permutation(len(true)), [sum(BATCHES)])
+    error = 0.0
+    for code in np.unique(true):
+        is_true, is_given = 1.0 * (true == code), 1.0 * (given == code)
+        lam = None if is_given[drawn].any() else 0
+        found = ppi_mean_pointestimate(is_true[drawn], is_given[drawn], is_given[rest], lam=lam)
+        error += float(np.ravel(found)[0] - is_true.mean()) ** 2
+    return error
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--draws", type=int, default=20, help="of each set")
+    parser.add_argument("--sets", nargs="*", default=SETS)
+    parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
+    parser.add_argument("--draws", type=int, default=200, help="of each set and case")
     parser.add_argument("--out", type=Path, default=Path("runs/check-intervals"))
     given = parser.parse_args()
     warnings.simplefilter("ignore", surefoot.SurefootWarning)
-    given.out.mkdir(parents=True, exist_ok=True)
-    log = given.out / "results.jsonl"
-    log.touch()
-    done = {(r["set"], r["seed"]) for r in map(json.loads, log.read_text().splitlines())}
-    for seed in range(given.draws):
-        for name in (name for name in SETS if (name, seed) not in done):
-            with tempfile.TemporaryDirectory() as scratch:
-                figures = one_draw(given.folder / name, seed, Path(scratch))
-            with log.open("a") as stream:
-                stream.write(json.dumps({"set": name, "seed": seed, **figures}) + "\n")
-    table = pd.read_json(log, lines=True).drop(columns="seed")
-    print(table.groupby("set").mean().round(3).to_string())
-    print(f"\nAll {len(table)} draws:\n{table.drop(columns='set').agg(['mean', 'max']).T}")
+    log = Log(given.out)
+    for case in given.cases:
+        for real in (RealSet(given.folder / name) for name in given.sets):
+            frame, classes = frame_of(real, case), given.out / "classes.txt"
+            classes.write_text("\n".join(np.union1d(real.truth, frame.label)))
+            frame.to_csv(data := given.out / "data.csv")
+            with opened(Subject.of(data, None, {"classes": classes}), {}, Progress()) as found:
+                true = real.truth[found.rows.ids.astype(int)].to_numpy(str)
+                draw = partial(one_draw, *found[:2], Names(found.rows.classes).codes(true))
+                for seed in range(given.draws):
+                    log.once(partial(draw, seed), set=real.name, case=case, seed=seed)
+    grouped = pd.DataFrame(log.results).drop(columns="seed").groupby(["case", "set"])
+    table = grouped.mean().assign(draws=grouped.size())
+    spread = table.pop("spread")
+    table["worth"], table["ppi worth"] = (
+        spread / table.pop("error"),
+        spread / table.pop("ppi error"),
+    )
+    print(table.round(3).to_string())
 
 
 if __name__ == "__main__":

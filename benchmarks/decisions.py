@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from mapie.classification import SplitConformalClassifier
+from real_sets import RealSet
 from real_wrong_labels import Trial
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -119,11 +120,11 @@ def noisy(data, out, seeds=1):
     print("set   seed  rests on  Surefoot covers, size  MAPIE on given labels covers, size")
     for seed in range(seeds):
         for name in ("trec", "news"):
-            trial = Trial(data / "noisy" / name, out / f"{name}-{seed}", seed, {})
-            test = trial.data / "test.csv"
-            trial.checks(), trial.no_checks()
-            checked, plain = (surefoot.load(trial.out / arm) for arm in ("checks", "no-checks"))
-            labels = np.array([*map(checked.classes.index, trial.test_labels.astype(str))])
+            trial = Trial(RealSet(data / "noisy" / name), out / f"{name}-{seed}", seed, {})
+            test = trial.real.test_file
+            trial.checks(300), trial.checks(0)
+            checked, plain = (surefoot.load(trial.out / arm) for arm in ("checks-300", "checks-0"))
+            labels = np.array([*map(checked.classes.index, trial.real.test.label)])
             table = checked.decide(test, coverage=0.9)
             inside = np.array([[c in s.split("|") for c in checked.classes] for s in table["set"]])
             given = evidence_of(plain, DecisionSettings())

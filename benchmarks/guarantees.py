@@ -27,7 +27,8 @@ from surefoot.decisions.class_mix import ClassMix
 from surefoot.decisions.evidence import GIVEN_LABELS, Basis, Evidence
 from surefoot.decisions.sets import Sets
 from surefoot.decisions.settings import DecisionSettings
-from surefoot.labels.checks import FIRST_RANDOM, Checks, next_checks, random_among_next
+from surefoot.labels.checks import Checks
+from surefoot.labels.choosing import impurity, in_turn, random_among_next
 from surefoot.learners.learner import Context
 from surefoot.models.deciding import corrected, fit_decisions
 from surefoot.progress import Progress
@@ -178,8 +179,9 @@ def checked(x, y, random):
     checks = Checks.none()
     for _ in range(3):
         unchecked = np.setdiff1d(np.arange(len(y)), checks.rows)
-        is_random = random_among_next(100, max(0, FIRST_RANDOM - checks.random.sum()), random)
-        rows = np.r_[checks.rows, next_checks(is_random, unchecked, unchecked, probs, random)]
+        is_random = random_among_next(100, max(0, 100 - checks.random.sum()), random)
+        doubtful = unchecked[np.argsort(-impurity(probs[unchecked]))]
+        rows = np.r_[checks.rows, in_turn(is_random, unchecked, doubtful, random)]
         checks = Checks(rows, y[rows], np.r_[checks.random, is_random])
     how = np.where(checks.random, "random", "chosen")
     table = pd.DataFrame({"id": checks.rows, "label": checks.answers, "drawn": how})

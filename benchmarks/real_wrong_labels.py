@@ -1,192 +1,137 @@
-"""Surefoot with 300 checks on five sets of real wrong labels, beside its rivals.
+"""What checks gain on ten sets of real wrong labels, beside the rivals.
 
-    python benchmarks/real_wrong_labels.py NOISY_FOLDER [--sets trec music] [--arms checks alone]
+    python benchmarks/real_wrong_labels.py DATA_FOLDER [--sets noisy/trec] [--arms checks-100]
 
-Each set's folder holds train.csv, test.csv and truth.csv, which answers the checks. Results are
-appended to OUT/results.jsonl, so the same command resumes. It needs the extra `benchmarks`.
+An arm that ends in a number has so many answers, from truth.csv in batches of 25. For the arms
+`no-labels`, give sets such as banking77. The same command resumes.
 """
 
 import argparse
-import json
+import time
 import warnings
-from functools import cache
+from functools import partial
 from pathlib import Path
 
+import label_rivals
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_predict
-from sklearn.preprocessing import StandardScaler, normalize
+from real_sets import SETS, Log, RealSet, checked
 
 import surefoot
-from surefoot.data.encoder import Effort
-from surefoot.data.readers.sources import read_corpus
-from surefoot.features.encoding import encoded
-from surefoot.features.hub import pin
-from surefoot.features.pretrained import Pretrained
-from surefoot.recipe.options import Options
 
-SETS = ("news", "sentiment", "music", "hausa", "trec")
-BATCHES = (100, 100, 100)
-ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+PROMISED, SLIPS = 0.9, 0.1
+ARMS = ("checks-0", "checks-100", "checks-300", "alone-300", "slips-300", "clean-slips-300")
+ARMS += ("promise-300", "margin", "activelab")
+VOTE_ARMS = ("votes-0", "votes-300", "best-source-300", "majority", "crowd_kit", "snorkel")
 
 
 class Trial:
-    """One set at one seed. Each arm is a method that returns its figures on the test set."""
+    """One set at one seed."""
 
-    def __init__(self, data: Path, out: Path, seed: int, options: dict) -> None:
-        self.data, self.out, self.seed = data, out, seed
+    def __init__(self, real: RealSet, out: Path, seed: int, options: dict) -> None:
+        self.real, self.out, self.seed = real, out, seed
         self.options = options | {"seed": seed, "progress": False}
-        self.train = pd.read_csv(data / "train.csv", index_col="id")
-        self.truth = pd.read_csv(data / "truth.csv", index_col="id").label
-        self.test_labels = pd.read_csv(data / "test.csv").label
         out.mkdir(parents=True, exist_ok=True)
 
-    def checks_file(self) -> Path:
-        path = self.out / "checks.csv"
-        done = [pd.read_csv(path)] if path.exists() else []
-        for count in BATCHES[sum(map(len, done)) // BATCHES[0] :]:
-            rows = surefoot.review(
-                self.data / "train.csv", checked=path, next=count, **self.options
+    def measure(self, arm: str) -> dict:
+        if hasattr(label_rivals, arm):
+            return getattr(label_rivals, arm)(self.real, self.seed)
+        kind, _, count = arm.rpartition("-")
+        return getattr(self, kind.replace("-", "_"))(int(count))
+
+    def checks(self, count: int) -> dict:
+        return self._run("checks", count)
+
+    def alone(self, count: int) -> dict:
+        """The same answers, without the other rows."""
+        path = checked(
+            self.real, self.real.train_file, self.out / "checks.csv", count, **self.options
+        )
+        answers = pd.read_csv(path, dtype={"label": str}).drop_duplicates("id").set_index("id")
+        return self._run("alone", 0, self.real.train.loc[answers.index].assign(label=answers.label))
+
+    def slips(self, count: int) -> dict:
+        return self._run("slips", count, slips=SLIPS)
+
+    def clean_slips(self, count: int) -> dict:
+        return self._run("clean", count, self.real.train.assign(label=self.real.truth), SLIPS)
+
+    def votes(self, count: int) -> dict:
+        return self._run("votes", count, votes=self.real.votes_file)
+
+    def best_source(self, count: int) -> dict:
+        """The source with the most right labels, and the checks that all the votes got."""
+        real, votes = self.real, self.real.votes
+        is_right = votes.label.to_numpy() == real.truth[votes.id].to_numpy()
+        best = votes[votes.annotator == votes.annotator[is_right].mode()[0]].drop_duplicates("id")
+        data = self._saved("best", real.train.assign(label=best.set_index("id").label))
+        asked = self.options | {"votes": real.votes_file}
+        path = checked(real, real.train_file, self.out / "votes.csv", count, **asked)
+        return self._figures(self._train(f"best-{count}", data, checked=path))
+
+    def no_labels(self, count: int) -> dict:
+        (classes := self.out / "classes.txt").write_text("\n".join(np.unique(self.real.truth)))
+        return self._run("no-labels", count, self.real.train.drop(columns="label"), classes=classes)
+
+    def promise(self, count: int) -> dict:
+        aim = self.options | {"target_accuracy": PROMISED}
+        path = checked(self.real, self.real.train_file, self.out / "promise.csv", count, **aim)
+        run = self._train(f"promise-{count}", self.real.train_file, checked=path)
+        try:
+            decided = surefoot.load(run.out).decide(self.real.test, target_accuracy=PROMISED)
+        except surefoot.InputError:
+            return self._figures(run) | {"answered": 0.0}
+        is_right = (decided.prediction.astype(str) == self.real.test.label)[~decided.abstain]
+        kept = {"answered": len(is_right) / len(decided), "answered right": is_right.mean()}
+        return self._figures(run) | kept
+
+    def _run(self, name: str, count: int, frame=None, slips: float = 0.0, **options) -> dict:
+        data = self.real.train_file if frame is None else self._saved(name, frame)
+        if count:
+            asked = self.options | options
+            options["checked"] = checked(
+                self.real, data, self.out / f"{name}.csv", count, slips, **asked
             )
-            done.append(rows[["id", "drawn"]].assign(label=self.truth[rows.id.astype(int)].values))
-            pd.concat(done).to_csv(path, index=False)
+        started = time.process_time()
+        run = self._train(f"{name}-{count}", data, **options)
+        return self._figures(run) | {"seconds": time.process_time() - started}
+
+    def _saved(self, name: str, frame: pd.DataFrame) -> Path:
+        frame.to_csv(path := self.out / f"{name}-data.csv")
         return path
 
-    def run(self, name: str, data=None, **options) -> dict:
-        data = self.data / "train.csv" if data is None else data
-        options |= {"test": self.data / "test.csv", "out": self.out / name}
-        run = surefoot.train(data, **options, **self.options)
+    def _train(self, name: str, data: Path, **options):
+        options |= {"test": self.real.test_file, "out": self.out / name}
+        return surefoot.train(data, **options, **self.options)
+
+    def _figures(self, run) -> dict:
         audit = run.test.recalibrated
-        figures = {"accuracy": audit.accuracy, "ece": audit.ece, "verdict": audit.verdict}
-        return figures | {"wrong": run.noise["wrong"], "interval": run.noise["interval"]}
-
-    def checks(self) -> dict:
-        return self.run("checks", checked=self.checks_file())
-
-    def no_checks(self) -> dict:
-        return self.run("no-checks")
-
-    def written_over(self) -> dict:
-        return self.run("written-over", label_file=self.checks_file())
-
-    def alone(self) -> dict:
-        checks = pd.read_csv(self.checks_file(), index_col="id")
-        return self.run("alone", self.train.loc[checks.index].assign(label=checks.label))
-
-    def cleanlab(self) -> dict:
-        from cleanlab.classification import CleanLearning
-
-        x, test_x = rival_features(self.data)
-        classes, labels = np.unique(self.train.label, return_inverse=True)
-        cleaner = CleanLearning(
-            regression(), seed=self.seed, cv_n_folds=3, find_label_issues_kwargs={"n_jobs": 1}
-        )
-        return self.judged(classes, cleaner.fit(x, labels).predict_proba(test_x))
-
-    def activelab(self) -> dict:
-        """The checker is a second annotator. An answer is final, as it is for Surefoot."""
-        from cleanlab.multiannotator import get_active_learning_scores
-
-        x, test_x = rival_features(self.data)
-        classes, labels = np.unique(self.train.label, return_inverse=True)
-        true = np.searchsorted(classes, self.truth[self.train.index])
-        votes = np.c_[labels, np.full(len(labels), np.nan)]
-        for count in BATCHES:
-            order = np.random.default_rng(self.seed).permutation(len(labels))
-            probs = cross_val_predict(
-                regression(), x[order], labels[order], cv=3, method="predict_proba"
-            )[np.argsort(order)]
-            asked = votes[:, ~np.isnan(votes).all(axis=0)]
-            scores, _ = get_active_learning_scores(asked, probs)
-            rows = np.argsort(np.where(np.isnan(votes[:, 1]), scores, np.inf))[:count]
-            votes[rows, 1] = labels[rows] = true[rows]
-        return self.judged(classes, regression().fit(x, labels).predict_proba(test_x))
-
-    def judged(self, classes, probs) -> dict:
-        audit = surefoot.audit(np.searchsorted(classes, self.test_labels), probs=probs)
-        return {"accuracy": audit.accuracy, "ece": audit.ece, "verdict": audit.verdict}
-
-    def votes(self) -> dict:
-        """The share of consensus labels that are right."""
-        self.run("votes", votes=self.data / "votes.csv")
-        return self.agreement(pd.read_csv(self.out / "votes/labels.csv", index_col="id").label)
-
-    def crowd_kit(self) -> dict:
-        from crowdkit.aggregation import DawidSkene
-
-        votes = pd.read_csv(self.data / "votes.csv")
-        votes = votes.rename(columns={"id": "task", "annotator": "worker"})
-        return self.agreement(DawidSkene().fit_predict(votes))
-
-    def agreement(self, labels: pd.Series) -> dict:
-        return {"accuracy": float((labels == self.truth[labels.index]).mean())}
-
-
-ARMS = ("checks", "no_checks", "alone", "written_over", "cleanlab", "activelab")
-VOTE_ARMS = ("votes", "crowd_kit")
-
-
-def regression() -> LogisticRegression:
-    return LogisticRegression(C=3, tol=1e-3, max_iter=300)
-
-
-@cache
-def dense_features(data: Path):
-    """Of the training and the test rows: a table's numbers, or a text's MiniLM features."""
-    corpus = read_corpus(data / "train.csv", Options(test=data / "test.csv"))
-    parts = corpus.train, corpus.test
-    if corpus.kind != "text":
-        return [np.column_stack([p.numbers[n] for n in corpus.columns.numbers]) for p in parts]
-    encoder = Pretrained.for_training(pin(ENCODER), True, corpus.columns.texts, None, None)
-    return [np.array(encoded(encoder, part, Effort("cpu"))) for part in parts]
-
-
-@cache
-def rival_features(data: Path):
-    """Standardized numbers, or TF-IDF beside MiniLM: rows of about unit length."""
-    frames, dense = [pd.read_csv(data / n) for n in ("train.csv", "test.csv")], dense_features(data)
-    if "text" not in frames[0]:
-        scaler = StandardScaler().fit(dense[0])
-        return [scaler.transform(x) / np.sqrt(x.shape[1]) for x in dense]
-    terms = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit(frames[0].text)
-    pairs = zip(frames, dense, strict=True)
-    return [sparse.hstack([terms.transform(f.text), normalize(x)], "csr") for f, x in pairs]
+        found = {"accuracy": audit.accuracy, "ece": audit.ece, "verdict": audit.verdict}
+        labels = pd.read_csv(run.out / "labels.csv", index_col="id", dtype={"label": str})
+        found |= {
+            "right": self.real.share_right(labels.label),
+            "claimed": labels.probability.mean(),
+        }
+        return found | {name: (run.noise or {}).get(name) for name in ("wrong", "interval")}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--sets", nargs="+", default=SETS)
-    parser.add_argument("--arms", nargs="*", default=ARMS + VOTE_ARMS, choices=ARMS + VOTE_ARMS)
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--arms", nargs="*", default=ARMS + VOTE_ARMS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--model")
     parser.add_argument("--out", type=Path, default=Path("runs/real-wrong-labels"))
     given = parser.parse_args()
     warnings.simplefilter("ignore", surefoot.SurefootWarning)
-    given.out.mkdir(parents=True, exist_ok=True)
-    log = given.out / "results.jsonl"
-    results = [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
-    done = {(result["set"], result["seed"], result["arm"]) for result in results}
-    options = {"model": given.model} if given.model else {}
-    for seed in range(given.seeds):
-        for name in given.sets:
-            trial = Trial(given.folder / name, given.out / f"{name}-{seed}", seed, options)
-            for arm in given.arms:
-                lacks_votes = arm in VOTE_ARMS and not (trial.data / "votes.csv").exists()
-                if (name, seed, arm) in done or lacks_votes:
-                    continue
-                results.append({"set": name, "seed": seed, "arm": arm, **getattr(trial, arm)()})
-                print(results[-1], flush=True)
-                with log.open("a") as stream:
-                    stream.write(json.dumps(results[-1]) + "\n")
-    table = pd.DataFrame(results)
-    for figure in ("accuracy", "ece", "wrong"):
-        if figure in table:
-            print(f"\n{figure}, %\n{(100 * table.pivot_table(figure, 'set', 'arm')).round(1)}")
-    print(f"\nseeds\n{table.pivot_table('seed', 'set', 'arm', 'count')}")
+    log, options = Log(given.out), {"model": given.model} if given.model else {}
+    for seed in given.seeds:
+        for real in (RealSet(given.folder / name) for name in given.sets):
+            trial = Trial(real, given.out / f"{real.name}-{seed}", seed, options)
+            for arm in (a for a in given.arms if real.has_sources or a not in VOTE_ARMS):
+                log.once(partial(trial.measure, arm), set=real.name, seed=seed, arm=arm)
+    log.print("accuracy", "ece", "wrong", "right", "claimed", "answered", "answered right")
 
 
 if __name__ == "__main__":

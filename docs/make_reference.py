@@ -1,10 +1,11 @@
 """Writes docs/reference.md from the docstrings of the public names: `make docs`.
 
-It reads the source and imports none of it, so it is quick and needs no extra.
+It reads the source and imports only the metrics, so it is quick and needs no extra.
 """
 
 import ast
 import functools
+import pkgutil
 import re
 import textwrap
 from collections.abc import Iterator
@@ -26,6 +27,7 @@ RETURNED = {
     "Audit": "surefoot.calibration.result",
     "Calibrator": "surefoot.files.calibrator_files",
     "Classifier": "surefoot.models.classifier",
+    "Estimate": "surefoot.runs.estimating",
     "Exported": "surefoot.models.exported",
     "Run": "surefoot.runs.run",
     "Scores": "surefoot.labels.scores",
@@ -70,6 +72,8 @@ class Entry:
     def sections(self) -> dict[str, str]:
         """The docstring by its numpydoc headings. What precedes them is under "Summary"."""
         docstring = ast.get_docstring(self.node) or ""
+        if "_documented" in map(ast.unparse, self.node.decorator_list):
+            docstring = pkgutil.resolve_name(self.name).__doc__
         summary, *rest = re.split(r"^(\w[\w ]*)\n-{3,}\n", docstring, flags=re.MULTILINE)
         headings, texts = ["Summary", *rest[::2]], [summary, *rest[1::2]]
         return {heading: text.strip() for heading, text in zip(headings, texts, strict=True)}
@@ -112,6 +116,8 @@ def public() -> dict[str, list[Entry]]:
 
 def exported(module: str) -> set[str]:
     """The names in its `__all__`, and in `_HOMES` where it imports them on first use."""
+    if module == "surefoot.metrics":
+        return set(pkgutil.resolve_name(module).__all__)
     names = set()
     for node in _parsed(module).body:
         if isinstance(node, ast.Assign) and isinstance(node.value, ast.List | ast.Dict):

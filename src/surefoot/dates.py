@@ -139,9 +139,12 @@ def _parsed(texts: Array) -> Floats:
 
 
 def _from_digits(values: Floats) -> Floats:
-    values, rows = np.unique(values, return_inverse=True)
-    texts = [f"{v // 10_000:.0f}-{v // 100 % 100:02.0f}-{v % 100:02g}" for v in values.tolist()]
-    return days(np.array(texts, object), day_first=False)[rows]
+    digits = values.clip(0, 1e8).astype(np.int64)
+    year, month, day = digits // 10_000, digits // 100 % 100, digits % 100
+    months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
+    found = months.astype("M8[D]") + (day - 1)
+    is_date = (digits == values) & (month >= 1) & (month <= 12) & (found.astype("M8[M]") == months)
+    return np.where(is_date, found.astype(np.int64), np.nan)
 
 
 SERIALS = "a spreadsheet's serial numbers"

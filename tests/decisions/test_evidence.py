@@ -79,7 +79,7 @@ def test_copies_count_about_once():
     train((np.repeat(x, 5, axis=0), np.repeat(y, 5)), model="linear")
     record = stored()[0].record()
     assert record["rows"] == 1000
-    assert record["effective_rows"] == pytest.approx(200, abs=15)
+    assert 170 < record["effective_rows"] <= 200
 
 
 def write_checks(rows, labels, drawn):

@@ -12,7 +12,7 @@ from own_data import customers
 
 import surefoot
 from surefoot.reviewing.session import Session
-from surefoot.runs.reviewing import Subject
+from surefoot.runs.subject import Subject
 
 pytestmark = [
     pytest.mark.usefixtures("no_report"),

@@ -8,10 +8,11 @@ from sklearn.gaussian_process.kernels import RBF, DotProduct
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
-from surefoot.labels.check_sample import CheckSample
+from surefoot.labels.check_sample import CheckSample, learning_curve
 from surefoot.labels.checks import Checks
+from surefoot.labels.clues import Clues
 from surefoot.labels.estimate import LabelEstimate, Sources
-from surefoot.labels.label_model import Clues, LabelModel
+from surefoot.labels.label_model import LabelModel
 from surefoot.labels.tempering import temperature_for
 
 RANDOM = np.random.default_rng(0)
@@ -49,7 +50,7 @@ def test_a_hundred_checks_mend_a_mistake_that_the_model_believes(features):
 def test_the_feature_kernels_are_the_textbooks():
     rows, centred = np.arange(20), X - X.mean(axis=0)
     points = centred[rows] / np.sqrt(centred.var(axis=0).sum())
-    *_, aligned, near = CLUES.kernels(rows, rows)
+    *_, (_, aligned), (_, near), _ = CLUES.kernels(rows, rows)
     np.testing.assert_allclose(aligned, DotProduct(0)(points), atol=1e-5)
     np.testing.assert_allclose(near, RBF(0.5**0.5)(points), atol=1e-5)
 
@@ -100,7 +101,7 @@ def test_rows_without_a_label_get_a_target():
 def test_the_curve_rises_from_the_given_labels_to_the_label_models_true_accuracy():
     corrections = estimate(GIVEN, answered(range(150)), CLUES)
     sample = CheckSample.of(corrections.checks, np.zeros(1500, int), np.ones(1500, bool))
-    first, *_, last = corrections.learning_curve(sample)
+    first, *_, last = learning_curve(sample, corrections)
     assert (first["checks"], last["checks"]) == (0, 150)
     assert first["value"] == pytest.approx((GIVEN == TRUE)[:150].mean())
     low, high = last["interval"]

@@ -7,44 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import pictures, train
+from helpers import TINY_RUN, allowing, pictures, train
+from insects import DATA, LINEAR, NAMES, TEST, TRUTH, answer, check, insects
 from PIL import Image
 
 import surefoot
 from surefoot import InputError, SurefootWarning
-
-NAMES = np.array(["ant", "bee", "wasp"])
-
-
-def insects(n, seed):
-    """Most large wasps are called bees, a mistake that a model learns."""
-    random = np.random.default_rng(seed)
-    true = random.integers(3, size=n)
-    x = np.c_[3.5 * np.eye(3)[true], np.zeros(n)] + random.normal(size=(n, 4))
-    table = pd.DataFrame(x.round(3), columns=["a", "b", "c", "size"])
-    given = np.where((true == 2) & (x[:, 3] > -0.7), 1, true)
-    table.insert(0, "id", [f"s{seed}-{row}" for row in range(n)])
-    return table.assign(label=NAMES[given]), pd.Series(NAMES[true], table.id)
-
-
-DATA, TRUTH = insects(900, 0)
-TEST = insects(1500, 1)[0].assign(label=insects(1500, 1)[1].values)
-LINEAR = {"model": "linear", "test": TEST}
-
-
-def answer(rows, path="checks.csv", truth=TRUTH):
-    path = Path(path)
-    rows.assign(label=truth[rows.id].values).to_csv(
-        path, mode="a", header=not path.exists(), index=False
-    )
-    return path
-
-
-def check(data=DATA, batches=(100, 60), **given):
-    for count in batches:
-        given |= {"checked": "checks.csv", "next": count, "model": "linear", "progress": False}
-        answer(surefoot.review(data, **given))
-    return Path("checks.csv")
 
 
 def noted(call, *arguments, **given):
@@ -61,14 +29,14 @@ def test_the_circle_on_the_command_line(cli, open_page):
     words = " ".join(before.out.split())
     assert "agreement with the given labels" in words and "surefoot review" in words
     assert "clean" not in words and "no evidence of noise" not in words
-    for batch, at_random in ((1, 100), (2, 25)):
+    for batch, at_random in ((1, 44), (2, 21)):
         flags = ("--checked", "checks.csv", "--next", 100, "--out", f"{batch}.csv", "--json")
         assert json.loads(cli("review", "data.csv", *flags).out)["random"] == at_random
         rows = pd.read_csv(f"{batch}.csv")
         assert rows.label.isna().all()
         assert rows["size"].tolist() == DATA.set_index("id")["size"][rows.id].tolist()
         answer(rows)
-    assert pd.read_csv("checks.csv").id.nunique() == 200
+    assert pd.read_csv("checks.csv").id.nunique() == 184
     after = json.loads(
         cli("train", *given, "--checked", "checks.csv", "--out", "after", "--json").out
     )
@@ -98,6 +66,7 @@ def test_the_circle_on_the_command_line(cli, open_page):
         {"model": "linear", "val": insects(100, 2)[0], "recalibrate": "vector"},
     ],
 )
+@allowing(*TINY_RUN)
 def test_checks_teach_any_learner(given, no_report):
     run = train(DATA, checked=check(), test=TEST, **given)
     assert run.test.accuracy > 0.9
@@ -207,7 +176,7 @@ def test_votes_replace_the_labels_and_the_report_lists_the_annotators(with_label
         ("id,label\ns0-1,ant\ns0-2,bee\ns0-1,drop", "line 4.*two answers, 'drop' here and 'ant'"),
         ("id,label\ns0-1,cat\ns0-2,dog\ns0-3,ant", "from other data"),
         ("id,label\ns0-1,wasps\ns0-2,ant", "Did you mean 'wasp'"),
-        ("id,label,drawn\ns0-1,ant,maybe", "neither 'random' nor 'chosen'"),
+        ("id,label,drawn\ns0-1,ant,maybe", "is not 'random', 'chosen' or 'again'"),
         ("id,given_label\ns0-1,ant", "no column 'label'. Add it"),
         ("id,label,drawn\ns0-1,,random", "has no answers"),
     ],

@@ -14,7 +14,6 @@ import surefoot
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.recalibrators import METHODS, fit_recalibrator
 from surefoot.features.terms import terms
-from surefoot.models.export import recalibrate
 
 onnxruntime = pytest.importorskip("onnxruntime")
 pytestmark = [pytest.mark.usefixtures("no_report"), allowing(*TINY_RUN)]
@@ -54,7 +53,7 @@ def test_the_calibration_layer_equals_the_recalibrator(method, classes):
     logits = 3 * x[:, 1:]
     recalibrator = fit_recalibrator(method, Predictions(y, logits, are_logits=True))
     logits = np.concatenate([logits, 20 * logits, 0 * logits[:1]])
-    ours = recalibrate(torch.from_numpy(logits), recalibrator.to_dict()).softmax(dim=1)
+    ours = recalibrator.apply_in_torch(torch.from_numpy(logits)).softmax(dim=1)
     np.testing.assert_allclose(ours, softmax(recalibrator.apply(logits), axis=1), atol=1e-3)
 
 
@@ -119,8 +118,9 @@ def test_a_finetuned_image_model(own, exported):
 
 
 def test_a_file_that_disagrees_is_not_written(cli, monkeypatch):
-    train(blobs(), epochs=1)
-    monkeypatch.setattr("surefoot.models.export.recalibrate", lambda logits, _: logits / 50)
+    train(blobs(), epochs=1, recalibrate="temperature")
+    wrong = lambda stage, logits: logits / 50  # noqa: E731
+    monkeypatch.setattr("surefoot.calibration.scaling.Temperature.apply_in_torch", wrong)
     ended = cli("export", "run", "--out", "model.onnx")
     assert (ended.status, Path("model.onnx").exists()) == (2, False)
     assert "differ by" in ended.err

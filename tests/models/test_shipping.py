@@ -68,8 +68,8 @@ def test_the_file_decides_as_its_run_does_in_a_process_without_torch(own, cli, p
 
 def test_a_decision_that_disagrees_is_not_written(cli, monkeypatch):
     train(blobs(), model="linear")
-    wrong = lambda stages, probs, unfamiliar: {"set": probs < 0.2}  # noqa: E731
-    monkeypatch.setattr("surefoot.models.export.decide", wrong)
+    wrong = lambda stage, probs: {"set": probs < 0.2}  # noqa: E731
+    monkeypatch.setattr("surefoot.decisions.sets.Sets.decide_in_torch", wrong)
     ended = cli("export", "run", "--out", "model.onnx", "--coverage", 0.9)
     assert "set differs" in ended.err and not Path("model.onnx").exists()
     with pytest.raises(surefoot.InputError, match="no ONNX file"):

@@ -15,7 +15,7 @@ from reviewing.pages import CLOCK
 
 from surefoot.reviewing.server import Server
 from surefoot.reviewing.session import Session
-from surefoot.runs.reviewing import Subject
+from surefoot.runs.subject import Subject
 
 PATIENCE = 40_000
 # A Firefox that is not Playwright's own build cannot emulate these.

@@ -17,7 +17,7 @@ from surefoot.reviewing.browsing import Query
 from surefoot.reviewing.estimates import advice
 from surefoot.reviewing.queue import Queue, Tab
 from surefoot.reviewing.session import NotSaved, Session
-from surefoot.runs.reviewing import Subject
+from surefoot.runs.subject import Subject
 
 ROWS = [{"id": f"t{row}", **cells} for row, cells in enumerate(questions(150))]
 CHECKS = Path("checks.csv")

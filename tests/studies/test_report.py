@@ -44,7 +44,7 @@ def test_the_report_of_forty_arms_in_a_browser(own, open_page):
     accuracy = study.arms[winner]["test"]["accuracy"]["mean"]
     assert page.locator(".key-figures b").first.inner_text() == f"{accuracy:.1%}"
     assert Path("study", page.locator("ul.next code").last.inner_text(), "result.json").is_file()
-    assert page.locator("summary").first.inner_text().startswith("M1")
+    assert page.locator("summary").first.inner_text().startswith("The checks of M1")
     rows = page.locator("section table").first.locator("tbody tr").all_inner_texts()
     assert len(rows) == 40
     assert HOSTILE in rows[-1]

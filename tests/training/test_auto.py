@@ -204,7 +204,7 @@ def test_imbalance_thins_training_and_validation_to_a_long_tail(no_report):
         val_fraction=0.2,
         rounds=1,
         recipe="standard",
-        test=(X + 0.01, NOISY[1]),
+        test=(X + np.random.default_rng(0).normal(0, 0.3, X.shape), NOISY[1]),
     )
     shares = np.array(run.history[0]["pool"]["class_shares"])
     assert (shares * 750).round().tolist() == [400, 200, 100, 50]

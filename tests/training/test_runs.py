@@ -206,7 +206,7 @@ def test_a_run_folder_cannot_make_a_stranger_run_its_code(tmp_path, monkeypatch)
     x, _ = data = pictures()
     train(data, model="mine.py:net", epochs=1)
     mine = surefoot.load("run").predict(x)
-    monkeypatch.setenv("SUREFOOT_CACHE", str(tmp_path / "another machine"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another machine"))
     with pytest.raises(InputError, match="a run holds no code"):
         surefoot.load("run")
     np.testing.assert_array_equal(surefoot.load("run", model="mine.py:net").predict(x), mine)

@@ -34,6 +34,13 @@ class Grouping:
     rows: dict[str, Integers]
     """Of each group, in order. Rows with no value form the group ""."""
 
+    def numbers(self, count: int) -> Integers:
+        """Each row's group, by its place."""
+        numbers = np.zeros(count, np.int64)
+        for number, members in enumerate(self.rows.values()):
+            numbers[members] = number
+        return numbers
+
 
 def groupings(by: Any, rows: int, kept: slice | Array = slice(None)) -> list[Grouping]:
     """`by` is one column, or a mapping or data frame of them. A name may end in `:how`."""

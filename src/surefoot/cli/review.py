@@ -16,7 +16,7 @@ from surefoot.progress import ConsoleProgress
 from surefoot.recipe.resolve import REVIEW_OPTIONS
 
 if TYPE_CHECKING:
-    from surefoot.runs.reviewing import Subject
+    from surefoot.runs.subject import Subject
 
 _DATA = "A name, a file or a folder, as for train; or a run's folder."
 _CHECKED = "The file of answers, which need not exist yet. Default: the run's, or checks.csv."
@@ -47,7 +47,7 @@ def review(
 
     Every answer is saved to the checks file at once. Then train with --checked.
     """
-    from surefoot.runs.reviewing import Subject
+    from surefoot.runs.subject import Subject
 
     if next is None and out is not None:
         raise InputError("`out` has no effect on the page, which saves to `checked`. Give `next`.")
@@ -113,7 +113,8 @@ def _write_next(
     from surefoot.runs.reviewing import columns_of
 
     rows = surefoot.review(data, checked=checked, next=next, out=out, **options)
-    counts = {kind: int((rows[DRAWN] == kind).sum()) for kind in ("random", "chosen", "again")}
+    kinds = rows[DRAWN].mask(rows[CHANCE].notna(), "random") if CHANCE in rows else rows[DRAWN]
+    counts = {kind: int((kinds == kind).sum()) for kind in ("random", "chosen", "again")}
     if json:
         print_json({"out": str(out), "rows": len(rows), **counts, "outlook": rows.attrs["outlook"]})
         return
@@ -134,5 +135,6 @@ def _write_next(
         shared = max(len(above), *needed)
         some = f", up to the column {rows.columns[shared - 1]}," * (shared < len(rows.columns))
         keep = f"add its rows{some} to the end of"
-    say(f"Then {keep} {shown(checked)}, and train with --checked {shown(checked)}.", wrap=False)
+    use = "estimate" if options["aim"] == "estimate" else "train"
+    say(f"Then {keep} {shown(checked)}, and {use} with --checked {shown(checked)}.", wrap=False)
     say(f"Table: {shown(out)}", wrap=False)

@@ -171,7 +171,7 @@ def checks_in(
     if column := table.find("label" if table.find(ANSWER) else GIVEN):
         given = Names(classes).codes(table.text(column))
         then_given = dict(zip(rows[given >= 0].tolist(), given[given >= 0].tolist(), strict=True))
-    may_have_moved = corpus.ids_count_rows and not is_tied
+    may_have_moved = corpus.ids_are_made_up and not is_tied
     return replace(checked, then_given=then_given, may_have_moved=may_have_moved)
 
 

@@ -121,10 +121,19 @@ class Corpus:
         return ids == set(map(str, range(len(ids))))
 
     @property
+    def ids_are_made_up(self) -> bool:
+        """Whether they count the rows because the data names none."""
+        return self.ids_count_rows and not (self.keys and self.keys.find("id"))
+
+    @property
     def kind(self) -> str:
         if self.train.cells is not None:
             return "text" if self.columns.inputs == self.columns.texts else "table"
         return "images" if self.train.inputs.ndim == 4 else "features"
+
+    @property
+    def lacks_samples(self) -> bool:
+        return self.train.cells is not None and not self.is_table
 
     @property
     def is_table(self) -> bool:

@@ -44,7 +44,7 @@ def read_votes(corpus: Corpus, options: ReadingOptions) -> VoteFile:
         np.concatenate([rows_named(t, corpus, repeats=True) for t in tables]),
     )
     labels, classes = class_codes(table, table.text("label"), corpus.classes)
-    if corpus.ids_count_rows and not (corpus.keys and corpus.keys.find("id")):
+    if corpus.ids_are_made_up:
         _refuse_unrelated(table, labels, corpus.codes(corpus.whole)[rows], len({*rows.tolist()}))
     names, annotators = np.unique(table.text("annotator").astype(str), return_inverse=True)
     # An annotator who saw a sample twice counts once for each thing that they said.

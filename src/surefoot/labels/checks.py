@@ -11,7 +11,7 @@ FIRST_RANDOM = 25
 LATER_RANDOM_SHARE = 0.25
 FEWEST_RANDOM = 30
 """Fewer random checks than this carry no estimate."""
-_MOST_COMPARED, _SHUFFLES = 1000, 500
+_FEWEST_TO_TELL, _MOST_COMPARED, _SHUFFLES = 50, 1000, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +51,17 @@ class Checks:
 
 
 def seem_unrelated(checks: Checks, given: Integers, guesses: Integers) -> bool:
-    """Whether the answers go with neither the labels nor a model's guesses, as those two do."""
+    """Whether the answers go with neither the labels nor a model's guesses, as those two do.
+
+    Only random checks can tell, since the others were chosen where labels and guesses fail.
+    """
     random, own = np.random.default_rng(0), checks.among(given != NO_LABEL)
+    own = own.take(own.random) if own.random.any() else own
     some = random.permutation(np.flatnonzero(given != NO_LABEL))[:_MOST_COMPARED]
-    if len(own) < FEWEST_RANDOM or np.bincount(own.answers).max() > 0.9 * len(own):
+    if (
+        len(own) < _FEWEST_TO_TELL
+        or len(own) - np.bincount(own.answers).max() < _FEWEST_TO_TELL / 2
+    ):
         return False
     return _go_together(given[some], guesses[some], random) and not any(
         _go_together(own.answers, theirs[own.rows], random) for theirs in (given, guesses)
@@ -62,11 +69,15 @@ def seem_unrelated(checks: Checks, given: Integers, guesses: Integers) -> bool:
 
 
 def _go_together(one: Integers, other: Integers, random: np.random.Generator) -> bool:
-    """Whether more entries agree, or more pairs are alike in both, than in any shuffle."""
+    """Whether more entries agree, or more pairs are alike in both, than in any shuffle.
+
+    Few entries show even a true tie only faintly, so they must beat fewer shuffles.
+    """
 
     def counts(shuffled: Integers) -> tuple[int, int]:
         cells = np.unique(one * (other.max() + 1) + shuffled, return_counts=True)[1]
         return int((one == shuffled).sum()), int(cells @ cells)
 
-    by_chance = np.max([counts(random.permutation(other)) for _ in range(_SHUFFLES)], axis=0)
+    shuffles = range(min(_SHUFFLES, 10 * len(one) ** 3 // _FEWEST_TO_TELL**3 + 1))
+    by_chance = np.max([counts(random.permutation(other)) for _ in shuffles], axis=0)
     return bool((counts(other) > by_chance).any())

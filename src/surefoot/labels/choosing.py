@@ -8,8 +8,9 @@ from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.slips import Slips
 
 _CANDIDATES, _CANDIDATES_A_PICK, _MOST_PICKS = 800, 4, 400
-_ASKED_AGAIN, _ASKED_AGAIN_IF_CAREFUL, _SHOW_CARE = 0.12, 0.02, 8
-"""Shares of the checks. So many second answers in a row that agree show a careful person."""
+_ASKED_AGAIN, _SELDOM_AGAIN = 0.16, 0.03
+_EARLY, _SHOW_CARE = 90, 10
+"""The early checks teach most, and so many second answers that all agree show a careful person."""
 _AGAIN_AT_RANDOM, _SUPPOSED_SLIPS, _MOST_ANSWERS = 0.25, 0.1, 3
 _EVEN_PART = 0.3
 """Of every row's chance. A row that the label model is wrongly sure of can still be drawn."""
@@ -60,8 +61,9 @@ def drawn(
 def count_to_ask_again(estimate: LabelEstimate, count: int, random: np.random.Generator) -> int:
     if len(estimate.checks) < FIRST_RANDOM:
         return 0
-    is_careful = not estimate.slips.rate and len(estimate.sources.again) >= _SHOW_CARE
-    return int(count * (_ASKED_AGAIN_IF_CAREFUL if is_careful else _ASKED_AGAIN) + random.random())
+    is_needless = len(estimate.checks) < _EARLY or len(estimate.sources.again) >= _SHOW_CARE
+    share = _SELDOM_AGAIN if is_needless and not estimate.slips.rate else _ASKED_AGAIN
+    return int(count * share + random.random())
 
 
 def to_ask_again(

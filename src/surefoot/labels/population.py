@@ -6,14 +6,16 @@ from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from surefoot.arrays import Array, Integers
 from surefoot.labels.check_sample import CheckSample, Share
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.targets import NO_LABEL
+from surefoot.seeds import Stream, generator
 
 _MOST_COMPARED = 12
-_THRESHOLDS = 200
+_THRESHOLDS, _BLUR = 200, 0.4
 
 
 def of_rows(
@@ -80,7 +82,10 @@ def still_to_check(sample: CheckSample, estimate: LabelEstimate, target: float) 
     labels, checked = estimate.probabilities.argmax(axis=1), estimate.checks.rows
     is_row = sample.is_reached.copy()
     is_row[sample.unreached] = True
-    order = np.argsort(-estimate.probabilities.max(axis=1), kind="stable")
+    # Leaving out a checked row's answer moves its probability a little. Among rows that are alike,
+    # that alone would set the order, so chance moves every row by more.
+    sureness = logit(estimate.probabilities.max(axis=1).clip(max=1 - 1e-9))
+    order = np.argsort(-sureness + generator(0, Stream.CHECK).normal(0, _BLUR, len(labels)))
     order, mended = order[sample.is_reached[order]], _mended_by_checks(estimate)
     allowed, is_kept = (1 - target) * is_row.sum(), np.zeros(len(labels), bool)
     for more in np.array_split(order, min(_THRESHOLDS, len(order))):

@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import entr, log_softmax
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.samples import Samples
@@ -47,7 +47,9 @@ class Boosting(Learner):
                 _MOST_ROUNDS,
                 folds=[(np.flatnonzero(~f.is_hidden), np.flatnonzero(f.is_held)) for f in folds],
                 feval=loss.mean,
-                callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=1e-4)],
+                callbacks=[
+                    lightgbm.early_stopping(_PATIENCE, verbose=False, min_delta=loss.least_gain)
+                ],
             )
         return {"rounds": len(curves["valid loss-mean"]), **size}
 
@@ -82,6 +84,7 @@ class Boosting(Learner):
             "num_leaves": 31,
             "max_depth": 10,
             "min_data_in_leaf": int(np.clip(rows // 50, 1, 5)) if is_small else 20,
+            "max_bin": 63 if is_small else 255,
             "min_data_in_bin": 1 if is_small else 3,
             "min_data_per_group": 10 if is_small else 100,
             # Among few columns, a tree that lacks some would miss their interactions.
@@ -109,6 +112,12 @@ class _Loss:
         self._weights = targets.loss_weights
         log_shares = np.log(self._weights @ self._targets + 0.5)
         self.bias = (np.diff(log_shares) if targets.classes == 2 else log_shares).astype(np.float32)
+
+    @property
+    def least_gain(self) -> float:
+        """Soft targets can be approached for ever, long after their own error is the larger one."""
+        entropy = np.average(entr(self._targets).sum(axis=1), weights=self._weights)
+        return 1e-4 + 0.02 * float(entropy)
 
     def slopes(self, scores: Floats, data: Any) -> tuple[Floats, Floats]:
         log_probs, targets, weights = self._of(scores, data)

@@ -73,7 +73,7 @@ def _of_groups(result: Record) -> Iterator[Section]:
         yield Section(
             f"Differences by {column}",
             grid=Grid((column, *classes, "labels right"), rows),
-            note="In points. A difference is shown where its interval leaves out 0.",
+            note="In points. Where an interval leaves out 0, chance hardly explains it.",
             level="minor",
         )
 

@@ -160,13 +160,12 @@ def share_cell(value: float, interval: Sequence[float] | None, digits: int = 0) 
 
 
 def outlook_sentence(outlook: Sequence[Mapping[str, Any]]) -> str:
+    counts = ", ".join(f"{own['more']:,}" for own in outlook[:-1]) + f" or {outlook[-1]['more']:,}"
     if "reach" in outlook[0]:
-        gives = [f"±{100 * own['reach']:.1f} with {own['more']:,}" for own in outlook]
-        return (
-            f"Points to which the classes' shares would be known: {', '.join(gives)} more checks."
-        )
-    gives = [f"{own['answered']:.0%} with {own['more']:,}" for own in outlook]
-    return f"Rows that the promise could answer, roughly: {', '.join(gives)} more checks."
+        gives = ", ".join(f"±{100 * own['reach']:.1f}" for own in outlook)
+        return f"With {counts} more checks, the classes' shares would be known to {gives} points."
+    gives = ", ".join(f"{own['answered']:.0%}" for own in outlook)
+    return f"With {counts} more checks, the promise could answer roughly {gives} of the rows."
 
 
 def _interval(ends: Sequence[float]) -> str:

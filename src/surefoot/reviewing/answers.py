@@ -41,7 +41,7 @@ from surefoot.files.table_writer import escaped
 from surefoot.files.tables import read_table
 from surefoot.labels.targets import NO_LABEL
 from surefoot.names import Names, folded, spelling_key
-from surefoot.runs.reviewing import has_rows
+from surefoot.runs.subject import has_rows
 
 _OWN_COLUMNS = ("id", "label", ANSWER, DRAWN, GIVEN, FINGERPRINT, UNSURE, NEW_CLASS, DROP)
 _LONGEST_NAME = 200

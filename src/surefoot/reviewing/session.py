@@ -27,7 +27,7 @@ from surefoot.reviewing.queue import Queue, Tab
 from surefoot.reviewing.trial import Trial
 from surefoot.runs.inspecting import shown_sample
 from surefoot.runs.label_findings import describe_checks
-from surefoot.runs.reviewing import Subject
+from surefoot.runs.subject import Subject
 
 _ANSWERS_A_RENEWAL, _SHORTLIST = 10, 8
 _WHOLE, _BRIEF = (500, 100_000), (8, 400)

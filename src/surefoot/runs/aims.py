@@ -12,7 +12,7 @@ from surefoot.data.rows import Rows
 from surefoot.errors import InputError
 from surefoot.labels import choosing, outlook
 from surefoot.labels.estimate import LabelEstimate
-from surefoot.runs.labelling import Labeller
+from surefoot.runs.labelling import Labeller, StatedLabeller
 from surefoot.seeds import Stream, generator
 
 MODEL, ESTIMATE, PROMISE = "model", "estimate", "promise"
@@ -57,7 +57,7 @@ class Asker:
 
     aim: Aim
     rows: Rows
-    labeller: Labeller
+    labeller: Labeller | StatedLabeller
     seed: int
 
     @cached_property
@@ -120,6 +120,11 @@ class Asker:
 
         That model learns again only when the checks have doubled, so it is mostly in the cache.
         """
+        if not isinstance(self.labeller, Labeller):
+            raise InputError(
+                "`target_accuracy` aims at a model's promise, and the data holds no samples to "
+                "learn from. To finish the labels themselves, give `aim=estimate`."
+            )
         lines, estimate = [*self.rows.checked.lines.items()], self.estimate
         teaching = _FOR_THE_MODEL * (1 << (len(lines) // _FOR_THE_MODEL).bit_length() >> 1)
         earlier = replace(self.rows.checked, lines=dict(lines[:teaching]), repeats=())

@@ -7,23 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.arrays import Array, Integers
-from surefoot.calibration.groups import Grouping, column_and_cut, groupings
-from surefoot.data.labels_alone import labels_alone
-from surefoot.data.readers.in_memory import as_table, is_frame
-from surefoot.data.readers.tabular import open_table, sample_ids
-from surefoot.data.rows import Rows, make_rows
+from surefoot.arrays import Array
+from surefoot.calibration.groups import Grouping
+from surefoot.data.rows import Rows
 from surefoot.errors import InputError, counted, shown, warn
 from surefoot.files.atomic import write_json
 from surefoot.files.own_outputs import keeping
-from surefoot.files.table import Table
-from surefoot.files.tables import is_table
 from surefoot.labels import population
 from surefoot.labels.check_sample import CheckSample
 from surefoot.labels.checks import FEWEST_RANDOM
 from surefoot.labels.estimate import LabelEstimate
-from surefoot.labels.targets import NO_LABEL, one_hot
-from surefoot.names import Names
+from surefoot.labels.targets import NO_LABEL
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
 from surefoot.runs import layout
@@ -31,8 +25,7 @@ from surefoot.runs.aims import checked_target
 from surefoot.runs.folder import holds_training
 from surefoot.runs.label_files import write_labels
 from surefoot.runs.label_findings import describe_repeats
-from surefoot.runs.labelling import Labeller, refuse_misleading_checks
-from surefoot.runs.reviewing import Subject, has_rows
+from surefoot.runs.subject import Subject, has_rows, opened
 
 FORMAT_VERSION, RESULT = 1, "estimate.json"
 _MOST_SOURCES = 30
@@ -126,17 +119,15 @@ def estimate(
     target = None if target_accuracy is None else checked_target(target_accuracy)
     if folder and (holds_training(folder) or folder.is_file()):
         raise InputError(f"{shown(folder)} is a run or a file. Give another folder as `out`.")
-    subject, reporter = (
-        Subject.of(data, checked, options),
-        ConsoleProgress() if progress else Progress(),
-    )
+    subject = Subject.of(data, checked, options)
+    reporter = ConsoleProgress() if progress else Progress()
     if not (subject.checked and has_rows(subject.checked)):
         raise InputError(
             f"{checked} holds no checks. Make some with surefoot review `aim=estimate`."
         )
-    with reporter.stage("Reading the data"):
-        table = _table_of(subject, needed=bool(by))
-    rows, found, split = _labelled(subject, table, by, options, reporter)
+    with opened(subject, options, reporter, by) as (rows, labeller, split):
+        _refuse_too_few(rows)
+        found = labeller.estimate(rows)
     sample = rows.check_sample().knowing(found)
     to_check = None if target is None else population.still_to_check(sample, found, target)
     groups = {own.column or "": _of_groups(sample, rows, found, own) for own in split}
@@ -169,59 +160,6 @@ def estimate(
     return result
 
 
-def _table_of(subject: Subject, *, needed: bool) -> Table | None:
-    data = subject.data
-    if is_frame(data):
-        return as_table(data)
-    if isinstance(data, str | Path) and is_table(path := user_path(data)) and path.is_file():
-        return open_table([path], subject.asked.resolve())
-    if needed:
-        raise InputError(
-            "`by` names columns, and this data is no single table. Give one, or drop it."
-        )
-    return None
-
-
-def _labelled(
-    subject: Subject,
-    table: Table | None,
-    by: list[str],
-    options: dict[str, Any],
-    progress: Progress,
-) -> tuple[Rows, LabelEstimate, list[Grouping]]:
-    """Without samples, the groups are all that is known of a row beside its label."""
-    reading = subject.with_checks.resolve().model_copy(update={"folds": 2})
-    alone = table and labels_alone(table, reading, [column_and_cut(name)[0] for name in by])
-    if alone and (idle := {"model", "encoder"} & {*options}):
-        raise InputError(f"`{min(idle)}` has no effect on a table without samples. Drop it.")
-    job = None if alone else subject.prepared()
-    rows = job.rows if job else make_rows(alone.corpus, reading, for_review=True)  # type: ignore[union-attr]
-    _refuse_too_few(rows)
-    places: Integers = np.arange(0)
-    split = []
-    if table and (by or alone):
-        places = Names(sample_ids(table, rows.corpus.columns.group, []).tolist()).codes(rows.ids)
-        columns = {n: np.append(table.text(column_and_cut(n)[0]), "")[places] for n in by}
-        split = groupings(columns, len(rows))
-    if job:
-        with job.learner.machine():
-            return rows, Labeller.for_review(job, progress, options).estimate(), split
-    assert alone
-    flags = [
-        one_hot(_numbers(own, len(rows)), len(own.rows)) for own in split if len(own.rows) < 50
-    ]
-    found = LabelEstimate.of(rows.sources, alone.log_probs[places], flags)
-    refuse_misleading_checks(rows, found, found.clues.probs.argmax(axis=1))
-    return rows, found, split
-
-
-def _numbers(grouping: Grouping, count: int) -> Integers:
-    numbers = np.zeros(count, np.int64)
-    for number, members in enumerate(grouping.rows.values()):
-        numbers[members] = number
-    return numbers
-
-
 def _refuse_too_few(rows: Rows) -> None:
     checks = rows.check_sample().checks
     if not checks.can_estimate:
@@ -238,7 +176,7 @@ def _refuse_too_few(rows: Rows) -> None:
 def _of_groups(
     sample: CheckSample, rows: Rows, found: LabelEstimate, grouping: Grouping
 ) -> dict[str, Any]:
-    numbers, groups = _numbers(grouping, len(rows)), {}
+    numbers, groups = grouping.numbers(len(rows)), {}
     for number, name in enumerate(grouping.rows):
         if (among := (numbers == number) & rows.is_drawable).any():
             sizes = {"rows": int(among.sum()), "checks": len(sample.checks.among(among))}

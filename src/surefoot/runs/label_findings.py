@@ -53,6 +53,8 @@ def describe_labels(
         about["votes"] = _describe_votes(rows, estimate, sample)
     if wrong:
         about |= {"basis": "checked", "wrong": wrong["value"], "interval": wrong["interval"]}
+    elif not len(given):
+        about |= {"basis": "none", "wrong": 0.0}
     else:
         about |= {"basis": "model", "wrong": float(1 - pick(beliefs, given).mean())}
     classes = len(rows.classes)

@@ -1,7 +1,7 @@
 """The label estimate of a job's rows, with the cross-predictions and the features that it needs."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -63,7 +63,7 @@ class Labeller:
         """From all that is known. `rows` may be the job's with other checks."""
         rows, log_probs = rows or self._job.rows, self.log_probs if log_probs is None else log_probs
         found = self._estimate(rows, np.zeros(len(rows), bool), log_probs)
-        refuse_misleading_checks(rows, found, log_probs.argmax(axis=1))
+        _refuse_misleading_checks(rows, found, log_probs.argmax(axis=1))
         return found
 
     def estimate_without(self, hidden: Array, log_probs: Floats | None = None) -> LabelEstimate:
@@ -131,7 +131,20 @@ class Labeller:
         return None
 
 
-def refuse_misleading_checks(rows: Rows, found: LabelEstimate, guesses: Integers) -> None:
+@dataclass(frozen=True)
+class StatedLabeller:
+    """For labels without their samples. Nothing can be cross-predicted."""
+
+    log_probs: Floats
+    features: list[Floats]
+
+    def estimate(self, rows: Rows) -> LabelEstimate:
+        found = LabelEstimate.of(rows.sources, self.log_probs, self.features)
+        _refuse_misleading_checks(rows, found, self.log_probs.argmax(axis=1))
+        return found
+
+
+def _refuse_misleading_checks(rows: Rows, found: LabelEstimate, guesses: Integers) -> None:
     if rows.checked.may_have_moved and seem_unrelated(found.checks, found.given, guesses):
         raise InputError(
             "The answers in `checked` have nothing to do with their rows. Its ids count the "

@@ -1,6 +1,5 @@
 """`surefoot.review`: which labels to check next."""
 
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,8 @@ from surefoot.data.check_files import (
     NEW_CLASS,
     RANDOM,
 )
-from surefoot.data.readers.published import NAMES
 from surefoot.data.row_ids import row_fingerprints
+from surefoot.data.rows import Rows
 from surefoot.errors import InputError, shown, warn
 from surefoot.files.atomic import replacing
 from surefoot.files.own_outputs import check_replaceable, mark_written
@@ -28,17 +27,10 @@ from surefoot.files.tables import read_table
 from surefoot.names import folded
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
-from surefoot.recipe.options import Options
-from surefoot.recipe.resolve import REVIEW_OPTIONS, Request, judging_request, request
 from surefoot.reports.suspects import as_picture
-from surefoot.runs import layout
 from surefoot.runs.aims import MODEL, Aim, Asker, Batch
-from surefoot.runs.encoder_choice import with_best_encoder
-from surefoot.runs.folder import holds_training
 from surefoot.runs.inspecting import shown_sample
-from surefoot.runs.job import Job, prepare
-from surefoot.runs.labelling import Labeller
-from surefoot.runs.run import read_run
+from surefoot.runs.subject import Subject, has_rows, opened
 
 
 def review(
@@ -106,12 +98,10 @@ def review(
         check_table_path(table)
         check_replaceable(table, "review")
     reporter = ConsoleProgress() if progress else Progress()
-    with reporter.stage("Reading the data"):
-        job = subject.prepared()
-    asker = Asker(wanted, job.rows, Labeller.for_review(job, reporter, options), job.options.seed)
-    with job.learner.machine():
+    with opened(subject, options, reporter) as (rows, labeller, _):
+        asker = Asker(wanted, rows, labeller, subject.asked.resolve().seed)
         batch, outlook = asker.next(int(next)), asker.outlook()
-    columns = _columns(job, batch, table)
+    columns = _columns(rows, batch, table)
     if wanted.name == MODEL:
         del columns[CHANCE]
     if checker:
@@ -126,7 +116,7 @@ def review(
         check_replaceable(table, "review")  # again, because choosing took time
         write_table(table, [columns])
         mark_written(table)
-    for note in job.rows.notes:
+    for note in rows.notes:
         warn(note)
     frame = pd.DataFrame(columns)
     frame.attrs["outlook"] = outlook
@@ -147,61 +137,6 @@ def _check_room(checks: Path, above: list[str], columns: dict[str, Array]) -> No
         warn(f"{shown(checks)} has no column {name!r}, which these rows need. Add it, empty.")
 
 
-@dataclass(frozen=True)
-class Subject:
-    """What is to be reviewed."""
-
-    data: Any
-    asked: Request
-    """Without the checks."""
-    checked: Path | None
-    recipe: Path | None
-    """That of the run which was given in place of data."""
-
-    @classmethod
-    def of(cls, data: Any, checked: str | Path | None, options: dict[str, Any]) -> "Subject":
-        if idle := [name for name in Options.parse(options) if name not in REVIEW_OPTIONS]:
-            raise InputError(f"`{idle[0]}` has no effect on which rows are chosen. Drop it.")
-        recipe, is_path = None, isinstance(data, str | Path) and data not in NAMES
-        if is_path and holds_training(user_path(data)):
-            recipe, data = user_path(data) / layout.RECIPE, _data_of_run(user_path(data))
-        asked = request(recipe, options) if recipe else judging_request(options)
-        from_file = dict(asked.from_file)
-        of_run = from_file.pop("checked", None)
-        path = of_run if checked is None else user_path(checked)
-        return cls(data, replace(asked, from_file=from_file), path, recipe)
-
-    @property
-    def with_checks(self) -> Request:
-        if not (self.checked and has_rows(self.checked)):
-            return self.asked
-        return replace(self.asked, given={**self.asked.given, "checked": self.checked})
-
-    def prepared(self) -> Job:
-        asked = self.with_checks
-        return with_best_encoder(prepare(self.data, asked, for_review=True), asked, Progress())
-
-
-def _data_of_run(run: Path) -> str:
-    source: str | None = read_run(run).to_dict()["data"].get("source")
-    if source is None:
-        raise InputError(
-            f"The run in {shown(run)} does not say where its data is. Give the data in its place."
-        )
-    if source not in NAMES and not Path(source).exists():
-        raise InputError(
-            f"The run in {shown(run)} was trained on {source}, which is no longer there. Give the "
-            "data in the run's place."
-        )
-    return source
-
-
-def has_rows(checks: Path) -> bool:
-    if checks.is_file() and checks.suffix.lower() in (".csv", ".tsv"):
-        return len(checks.read_bytes().strip().splitlines()) > 1
-    return checks.exists()
-
-
 def columns_of(checks: Path) -> list[str]:
     return read_table(checks).columns if has_rows(checks) else []
 
@@ -217,8 +152,8 @@ def _fitting_below(above: list[str], columns: dict[str, Array]) -> dict[str, Arr
     return {name: columns.get(name, blank) for name in [*names, DRAWN, *added, *columns]}
 
 
-def _columns(job: Job, batch: Batch, out: Path | None) -> dict[str, Array]:
-    data, part, rows = job.rows, job.rows.part, batch.rows
+def _columns(data: Rows, batch: Batch, out: Path | None) -> dict[str, Array]:
+    part, rows = data.part, batch.rows
     columns = {
         "id": data.ids[rows],
         DRAWN: batch.drawn,
@@ -226,19 +161,21 @@ def _columns(job: Job, batch: Batch, out: Path | None) -> dict[str, Array]:
         GIVEN: np.array([*data.classes, ""])[data.labels[rows]],
         CHANCE: batch.chances,
     }
+    if data.corpus.lacks_samples:
+        return columns
     taken = {*columns, CHECKER, ANSWER, NEW_CLASS, "drop", "unsure", "fingerprint"}
     for name, cells in part.as_read.cells.items():
         columns[f"{name} (data)" if folded(name) in taken else name] = cells[rows]
     if part.files is not None and not isinstance(part.files[0], bytes):
         columns["image"] = np.array([str(file) for file in part.files[rows]])
-    elif job.rows.corpus.kind == "images" and out is not None:
+    elif data.corpus.kind == "images" and out is not None:
         folder = out.with_name(f"{out.stem}-images")
-        columns["image"] = np.array([shown(_write_image(job, row, folder)) for row in rows])
+        columns["image"] = np.array([shown(_write_image(data, row, folder)) for row in rows])
     return columns | row_fingerprints(data.corpus, rows)
 
 
-def _write_image(job: Job, row: int, folder: Path) -> Path:
-    pixels, path = shown_sample(job.rows.corpus, row), folder / f"{row}.png"
+def _write_image(data: Rows, row: int, folder: Path) -> Path:
+    pixels, path = shown_sample(data.corpus, row), folder / f"{row}.png"
     assert isinstance(pixels, np.ndarray)
     folder.mkdir(parents=True, exist_ok=True)
     with replacing(path) as stream:
