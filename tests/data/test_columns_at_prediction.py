@@ -62,7 +62,7 @@ def day(*parts):
         (lambda n: f"4/17/{20 + n % 30}", "x,k\n4/7/48,3", day(2048, 4, 7)),
         (lambda n: f"Mar-{10 + n % 15}", "x,k\nFeb-24,3", day(2024, 2, 1)),
         (lambda n: f"{n % 12 + 1:02}/2023", "x,k\n2/2024,3", day(2024, 2, 1)),
-        (lambda n: f"Q{n % 4 + 1} 2023", "x,k\n2024-Q2,3", day(2024, 4, 1)),
+        (lambda n: f"Q{n % 3 + 1} 2023", "x,k\n2024-Q2,3", day(2024, 4, 1)),
         (lambda n: ["02116", "60601"][n % 3 % 2], "x,k\n2116.0,3", "02116"),
         (lambda n: ["007", "A12", "031"][n % 3], "x,k\n7,3", "007"),
         (lambda n: "uvwxyz"[n] * 3 if n < 6 else n / 2, "x,k\ntbd,3", np.nan),

@@ -60,6 +60,14 @@ def for_prediction(corpus, source):
         (["-1", "0", "1"], ("-1", "0", "1")),
         (["+1", "1", "1.000", "-0.0", "0", "-1"], ("-1", "0", "1")),
         (["don't", "don’t", "don't", "a-b", "a–b", "a-b"], ("a-b", "don't")),
+        (
+            ["bug", "bug", "Bug", "bug.", "**bug**", '"bug"', "`Bug`.", "Label: bug", "x"],
+            ("bug", "x"),
+        ),
+        (
+            ["not_ok", "not_ok", "Not ok", "C", "C++", "*", "***"],
+            ("*", "***", "C", "C++", "not_ok"),
+        ),
         (["Na", "K", "Ca"], ("Ca", "K", "Na")),
         (["null", "alternative"], ("alternative", "null")),
         (["!", "?", ".", "O"], ("!", ".", "?", "O")),
@@ -73,10 +81,8 @@ def test_classes(names, classes):
 @pytest.mark.parametrize(
     ("names", "alike"),
     [
-        (["Spam", "spam", "ham"], "'Spam', 'spam'"),
-        (["ok", "ok.", "bad"], "'ok', 'ok.'"),
         (["OK", "ＯＫ", "bad"], "'OK', 'ＯＫ'"),
-        (["not ok", "not_ok", "ok"], "'not ok', 'not_ok'"),
+        (["not ok", "notok", "ok"], "'not ok', 'notok'"),
         (["1", "True", "0"], "'1', 'True'"),
         (["a", "A", "1-2", "12", "-2", "2"], None),
     ],
@@ -417,3 +423,11 @@ def test_scores_never_land_on_other_samples_once_a_row_is_inserted(cli, flags):
     write_csv("t.csv", [{"text": "a new card", "label": "bank"}, *rows])
     after = cli(*plan).err
     assert "changes no label" in after or "no difficulty for 1 training samples (ids 0)" in after
+
+
+def test_a_table_that_lacks_a_shard_is_refused():
+    Path("set").mkdir()
+    pd.DataFrame(questions()).to_parquet(shard := "set/train-00000-of-00002.parquet")
+    with pytest.raises(InputError, match="1 of the 2 shards"):
+        read("set")
+    assert len(read(shard).train.ids) == 90

@@ -94,7 +94,7 @@ def test_typos_in_numbers_and_labels_are_named():
     rows[5]["label"] = "Go"
     typo, case = planned(rows)["notes"]
     assert "line 6: '3O' is no number" in typo
-    assert "'Go', 'go' differ only in case" in case
+    assert "'Go' as 'go'" in case
 
 
 def test_a_table_of_constants_is_refused():

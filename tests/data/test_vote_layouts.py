@@ -92,7 +92,9 @@ def argilla(listed=list):
 
 def mturk():
     lines = ["HITId,Reward,WorkerId,AssignmentStatus,Input.text,Answer.topic.label,Approve,Reject"]
-    lines += [f"H{v.id},$0.02,{v.annotator},Approved,{v.text},{v.label}" for v in WITH_TEXT.itertuples()]
+    lines += [
+        f"H{v.id},$0.02,{v.annotator},Approved,{v.text},{v.label}" for v in WITH_TEXT.itertuples()
+    ]
     return "\n".join([*lines, f"H0,$0.02,spam,Rejected,{DATA.text[0]},{CLASSES[0]}"])
 
 
@@ -211,7 +213,9 @@ def test_minus_one_abstains_beside_0_and_1_unless_it_is_a_class():
     assert rows_of(data, votes=save(CODES.clip(0, 1) * 2 - 1)).classes == ("-1", "1")
 
 
-@pytest.mark.parametrize("word", ["N/A", "None", "skip", "?", "I'm sorry, I cannot help with that."])
+@pytest.mark.parametrize(
+    "word", ["N/A", "None", "skip", "?", "I'm sorry, I cannot help with that."]
+)
 def test_an_abstention_is_no_class(word):
     for columns in (["text"], ["text", "label"]):
         rows = rows_of(save(DATA[columns], "data.csv"), votes=save(WIDE.fillna(word)))

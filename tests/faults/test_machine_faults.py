@@ -9,8 +9,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import allowing, assert_same_run, blobs, interrupt, train
+from own_data import photo_folder
 
 import surefoot
+from surefoot.data.options import ReadingOptions
+from surefoot.data.readers.sources import read_corpus
+from surefoot.files.cache import cache_folder
+from surefoot.files.npz import write_npz
 from surefoot.runs.run import read_run
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -94,7 +99,19 @@ def test_a_folder_that_cannot_be_written_is_named(cli, data, monkeypatch):
         ended = cli(*command, "--out", "/proc/run")
         assert (ended.status, "Cannot write to /proc/run" in ended.err) == (2, True)
     monkeypatch.setenv("SUREFOOT_CACHE", "/proc/cache")
-    assert "Set SUREFOOT_CACHE" in cli("train", data, "--recipe", "curriculum").err
+    ended = cli("train", data, "--recipe", "curriculum", "--epochs", 2, "--cscore-folds", 2)
+    assert (ended.status, "Set SUREFOOT_CACHE" in ended.err) == (0, True)
+
+
+def test_a_full_cache_changes_no_result(empty_cache):
+    photo_folder("photos", each=30)
+    with no_room_for(20_000), pytest.warns(surefoot.SurefootWarning, match="SUREFOOT_CACHE"):
+        without = read_corpus(Path("photos"), ReadingOptions()).train
+        write_npz(cache_folder("folds") / "large.npz", logits=np.zeros(10_000))
+    cached = read_corpus(Path("photos"), ReadingOptions()).train
+    np.testing.assert_array_equal(without.inputs, cached.inputs)
+    assert without.fingerprint == cached.fingerprint
+    assert not [*empty_cache.glob("folds/*")]
 
 
 def test_predicting_needs_no_cache(cli, monkeypatch):

@@ -102,10 +102,19 @@ def test_a_comma_that_could_be_either_is_not_read_silently():
         ('a,p\n"x,2\ny,3\n', "t.csv", "line 2: the quotes"),
         ("p,p\n1,2\n", "t.csv", "2 columns are called 'p'"),
         ("1,0.5\n0,0.2\n", "t.csv", "Add a header"),
-        (b"\x89PNG\0\0", "t.csv", "not text"),
+        (b"\x01\x02\0\0", "t.csv", "not text"),
+        (b"\x89PNG\0\0", "t.csv", "an image"),
+        (b"\x1f\x8b\x08\0", "t.csv", "compressed"),
+        (b"PK\x03\x04\0[Content_Types].xml", "t.csv", "an xlsx workbook"),
+        (b"PAR1\x15\x04", "t.xlsx", "a parquet file"),
+        (b'{"a": 1, "b": 2}\n{"a": 1, "b": 2}\n', "t.csv", "is JSON"),
+        (b"<!DOCTYPE html>\n<html>", "t.jsonl", "HTML"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "t.parquet", "LFS"),
+        (CLEAN, "t.json", "plain text"),
+        (b"PK\x03\x04", "t.xlsx", "not an xlsx"),
         ('{"p": 1}\n[2]\n', "t.jsonl", "line 2"),
-        (CLEAN, "t.xlsx", "not an xlsx"),
-        (CLEAN, "t.parquet", "not a parquet"),
+        (CLEAN, "t.xlsx", "plain text"),
+        (CLEAN, "t.parquet", "plain text"),
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*is not UTF-8")
@@ -166,7 +175,7 @@ def test_a_key_that_first_comes_late_in_json_lines():
 @pytest.mark.parametrize(("name", "read"), [("t.xlsx", read_table), ("t.npz", read_npz)])
 def test_an_archive_that_unpacks_too_far_is_refused_unopened(name, read):
     with zipfile.ZipFile(name, "w") as archive:
-        archive.writestr("x.npy", "")
+        archive.writestr("x", "")
         archive.filelist[0].file_size = 1 << 40
     with pytest.raises(InputError, match="over the limit"):
         read(Path(name))

@@ -140,3 +140,17 @@ def test_a_frame_of_numbers_acts_as_its_array_and_may_later_lack_some():
     frame.loc[0, "x1"], x = np.nan, x.copy()
     x[0, 1] = np.median(blobs()[0][:, 1])
     np.testing.assert_allclose(of_frame.predict_proba(frame), of_array.predict_proba(x), atol=1e-6)
+
+
+def test_random_state_may_be_a_generator():
+    x, y = blobs()
+    one, other = (Classifier("linear", random_state=np.random.RandomState(3)) for _ in range(2))
+    np.testing.assert_array_equal(one.fit(x, y).predict_proba(x), other.fit(x, y).predict_proba(x))
+
+
+@pytest.mark.filterwarnings("ignore::surefoot.errors.SurefootWarning")
+def test_a_frame_of_whole_numbers_keeps_its_categories():
+    codes = np.arange(600) % 30
+    frame = pd.DataFrame({"kind": pd.Categorical(codes), "x": np.arange(600) / 7})
+    fitted = Classifier("linear").fit(frame, codes % 2)
+    assert fitted.score(frame, codes % 2) == 1

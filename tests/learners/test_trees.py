@@ -104,3 +104,13 @@ def test_with_nothing_to_split_boosting_gives_the_classes_shares(values):
     run = train((x, y.astype(int)), model="boosting", recalibrate="none")
     np.testing.assert_allclose(surefoot.load(run).predict(x[:1]), [[0.75, 0.25]], atol=0.01)
     assert np.isfinite(surefoot.load(run).decide(x[:1]).unfamiliarity).all()
+
+
+@pytest.mark.parametrize(("platform", "threads"), [("linux", 2), ("darwin", 1)])
+def test_on_macos_lightgbm_starts_no_threads(platform, threads, monkeypatch):
+    boosters = spied(monkeypatch, lightgbm, "train")
+    job = prepare(orders(), request(None, {"model": "boosting", "threads": 2}))
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr("sys.platform", platform)
+        job.learner.fit(job.rows.train, Context(chosen={"rounds": 2, "rows": 10_000}))
+    assert boosters[0].params["num_threads"] == threads

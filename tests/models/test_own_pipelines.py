@@ -1,7 +1,9 @@
 """A pretrained model's features, against what its own library computes."""
 
 import json
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pytest
@@ -160,3 +162,42 @@ def test_a_resumed_run_keeps_its_revision_when_main_has_moved(tmp_path, monkeypa
     (repository / "refs/main").write_text("b" * 40)
     hub._snapshot.cache_clear()
     assert train(data, "run", **given).validation.nll == whole.validation.nll
+
+
+def test_an_encoder_reads_no_more_tokens_than_its_files_allow():
+    tiny_text_model("m")
+    stored_earlier = encoder()
+    write("m/sentence_bert_config.json", {"max_seq_length": 5})
+    model = encoder()
+    assert (model.most_tokens, stored_earlier.steps) == (5, None)
+    assert "1 of 2 texts" in model.notes_on_cut_texts(Raw(cells={"text": np.array(TEXTS)}))[0]
+
+
+def test_a_folder_without_its_tokenizer_is_refused():
+    tiny_text_model("m")
+    for file in (*Path("m").glob("tokenizer*"), *Path("m").glob("vocab*")):
+        file.unlink()
+    with pytest.raises(InputError, match="no tokenizer files"):
+        encoder()
+
+
+@pytest.mark.parametrize(("stalls", "cause"), [(True, "in time"), (False, "hf auth login")])
+def test_a_hub_that_stalls_or_wants_a_login_is_named(stalls, cause, python, monkeypatch):
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if stalls:
+                self.rfile.read(1)  # until the client hangs up
+                return
+            self.send_response(401)
+            self.send_header("X-Error-Code", "GatedRepo")
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        Thread(target=server.handle_request, daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1")
+        monkeypatch.setenv("HF_HOME", str(Path("hub").absolute()))
+        for name in ("HF_TOKEN", "HF_HUB_OFFLINE"):
+            monkeypatch.delenv(name, raising=False)
+        code = "from surefoot.features.hub import pin\ntry: pin('some/model')\n"
+        assert cause in python(code + "except ValueError as error: print(error)")

@@ -96,3 +96,13 @@ def test_a_mistake_is_refused_before_training(given, message):
     with pytest.raises(InputError, match=message):
         train(blobs(), model="linear", **given)
     assert not Path("run").exists()
+
+
+def test_a_deleted_experiment_is_refused_before_any_training():
+    from mlflow import MlflowClient
+
+    client = MlflowClient(uri := f"sqlite:///{Path('mlflow.db').absolute()}")
+    client.delete_experiment(client.create_experiment("arrays"))
+    with pytest.raises(InputError, match="was deleted"):
+        train(blobs(), mlflow=uri, **SHORT)
+    assert not Path("run").exists()

@@ -60,7 +60,9 @@ def unwrapped(table: Table, question: str | None) -> Table:
             m[1]: table.by_name[n] for n in table.columns if (m := re.fullmatch(of_inputs, n))
         }
         asked = {n: m[1] for n in table.columns if (m := re.fullmatch(of_answers, n))}
-        if "annotations" in asked and not any(c[:1] == "[" for c in table.text("annotations")):
+        if "annotations" in asked and not any(
+            c[:2] in ("[{", "[]") for c in table.text("annotations")
+        ):
             continue
         if inputs and asked:
             break
