@@ -1,7 +1,7 @@
 """A pretrained model's features, against what its own library computes."""
 
 import json
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 
@@ -192,12 +192,14 @@ def test_a_hub_that_stalls_or_wants_a_login_is_named(stalls, cause, python, monk
             self.send_header("X-Error-Code", "GatedRepo")
             self.end_headers()
 
-    with HTTPServer(("127.0.0.1", 0), Hub) as server:
-        Thread(target=server.handle_request, daemon=True).start()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "1")
         monkeypatch.setenv("HF_HOME", str(Path("hub").absolute()))
         for name in ("HF_TOKEN", "HF_HUB_OFFLINE"):
             monkeypatch.delenv(name, raising=False)
         code = "from surefoot.features.hub import pin\ntry: pin('some/model')\n"
-        assert cause in python(code + "except ValueError as error: print(error)")
+        said = python(code + "except ValueError as error: print(error)")
+        server.shutdown()
+    assert cause in said

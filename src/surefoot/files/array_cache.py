@@ -32,7 +32,8 @@ def cached_array(
 ) -> tuple[Array, str]:
     """The array and its content's digest.
 
-    `source` is plain JSON that changes whenever the array would. `make` yields blocks of rows.
+    `source` is plain JSON that changes whenever the array would. `make` yields blocks of rows,
+    from the first on each time that it is called.
     """
     path = cache_folder(folder) / f"{digest(source)}.bin"
     with filelock.FileLock(path.with_suffix(".lock")):

@@ -91,8 +91,10 @@ def part_from_files(
     else:
         shape = (*[min(side, _PHOTO_SIDE)] * 2, 1 if grey.all() else 3)
     encoder, content = Pixels(shape, False, value_range), digest(content, shape, *value_range or ())
-    blocks = Raw(files=files).blocks(encoder.block)
-    pixels, _ = cached_array("images", content, lambda: map(encoder.encode, blocks))
+    raw = Raw(files=files)
+    pixels, _ = cached_array(
+        "images", content, lambda: map(encoder.encode, raw.blocks(encoder.block))
+    )
     return Part(
         pixels, labels, ids, content, files=files, original_side=side, value_range=value_range
     )
