@@ -62,7 +62,7 @@ def spelling_key(name: str) -> str:
 
 def label_key(name: str) -> str:
     """Also equal for `Card arrival` and `card_arrival`. A single letter keeps its case."""
-    key = spelling_key(name)
+    key = unicodedata.normalize("NFKC", spelling_key(name))
     return re.sub(r"(?<=[^\W\d])[ _-](?=[^\W\d])", " ", key.casefold()) if key[1:] else key
 
 

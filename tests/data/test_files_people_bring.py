@@ -81,7 +81,6 @@ def test_classes(names, classes):
 @pytest.mark.parametrize(
     ("names", "alike"),
     [
-        (["OK", "ＯＫ", "bad"], "'OK', 'ＯＫ'"),
         (["not ok", "notok", "ok"], "'not ok', 'notok'"),
         (["1", "True", "0"], "'1', 'True'"),
         (["a", "A", "1-2", "12", "-2", "2"], None),

@@ -1,12 +1,12 @@
 """Flaws in the data that would make a run's figures mislead."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
 from surefoot.data.corpus import Corpus
 from surefoot.errors import listing
+from surefoot.names import label_key
 
 
 def cautions(corpus: Corpus) -> Iterator[str]:
@@ -16,7 +16,7 @@ def cautions(corpus: Corpus) -> Iterator[str]:
 
 def _classes_spelled_twice(classes: tuple[str, ...]) -> Iterator[str]:
     def loosely(name: str) -> str:
-        name = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;!")
+        name = label_key(name).casefold().rstrip(",;!")
         return {"1": "true", "0": "false"}.get(name) or re.sub(r"(?<=\D)[ _-](?=\D)", "", name)
 
     keys = {name: loosely(name) for name in classes}

@@ -22,7 +22,7 @@ from surefoot.files.label_cells import abstentions, listed_labels
 from surefoot.files.table import Table
 from surefoot.files.tables import joined, read_table
 from surefoot.labels.votes import Votes
-from surefoot.names import Names, label_key
+from surefoot.names import Names, label_key, one_spelling
 
 _ROW_NUMBERS = ("key", "index", "idx", "row", "row_id", "row_index")
 _FEWEST_TO_COMPARE, _LEAST_KAPPA = 100, 0.2
@@ -46,7 +46,10 @@ def read_votes(corpus: Corpus, options: ReadingOptions) -> VoteFile:
     labels, classes = class_codes(table, table.text("label"), corpus.classes)
     if corpus.ids_count_rows and not (corpus.keys and corpus.keys.find("id")):
         _refuse_unrelated(table, labels, corpus.codes(corpus.whole)[rows], len({*rows.tolist()}))
-    names, annotators = np.unique(table.text("annotator").astype(str), return_inverse=True)
+    people = table.text("annotator")
+    spellings = one_spelling(counts := Counter[str](people), label_key)
+    spelled = {name: spellings[label_key(name)] for name in counts}
+    names, annotators = np.unique([spelled[name] for name in people], return_inverse=True)
     # An annotator who saw a sample twice counts once for each thing that they said.
     cast, firsts = np.unique(np.c_[rows, annotators, labels], axis=0, return_index=True)
     stated = confidences(table, "confidence")

@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, takewhile, zip_longest
 from pathlib import Path
 
 import chardet
@@ -42,7 +42,10 @@ def text_lines(path: Path, encoding: str | None) -> Iterator[str]:
         with path.open(encoding=name, newline="") as stream:
             if "\0" in (first := stream.readline()):
                 raise UnicodeError("it holds NUL bytes")
-            yield from chain([first], stream)
+            if first.startswith("```"):  # as a language model hands a table over
+                yield from chain(["\n"], takewhile(lambda line: line.strip() != "```", stream))
+            else:
+                yield from chain([first], stream)
     except (ValueError, LookupError) as error:
         fix = "Save it as UTF-8, or name its `encoding`."
         raise InputError(f"{path} is not text in {encoding or 'UTF-8'} ({error}). {fix}") from error
