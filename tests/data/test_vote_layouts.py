@@ -118,6 +118,7 @@ EXPORTS = {
         ["ASSIGNMENT:task_id", "ASSIGNMENT:worker_id", "OUTPUT:result", "INPUT:text"], axis=1
     ),
     "crowd-kit": lambda: WITH_TEXT.rename(columns={"id": "task", "annotator": "worker"}),
+    "doccano": lambda: WITH_TEXT.rename(columns={"annotator": "user"}),
     "texts that repeat": lambda: WITH_TEXT.drop(columns="id"),
     "a column a rater": lambda: WIDE.add_prefix("rater_").assign(text=DATA.text),
     "lists": lambda: [{"text": DATA.text[n], "label": [*s.values()]} for n, s in enumerate(SAID)],
@@ -161,6 +162,8 @@ VOTES = {
     "other names": lambda: LONG.set_axis(["item_id", "model", "answer"], axis=1),
     "no annotator": lambda: LONG.drop(columns="annotator"),
     "wide": lambda: WIDE.reset_index(names="id")[::-1],
+    "wide, with ids of any name": lambda: WIDE.reset_index(names="sample")[::-1],
+    "json by annotator": lambda: {name: WIDE[name].dropna().to_dict() for name in PEOPLE[::-1]},
     "wide, in the data's order": lambda: WIDE,
     "wide, with words for silence": lambda: WIDE.fillna("ABSTAIN").assign(split="train"),
     "wide, with -1": lambda: WIDE.fillna("-1"),
@@ -186,7 +189,7 @@ def test_votes_in_any_layout(layout, columns):
 @pytest.mark.parametrize(
     "matrix",
     [
-        CODES,
+        pd.DataFrame(CODES.to_numpy()),
         CODES.to_numpy(),
         CODES.where(CODES >= 0),
         {

@@ -173,9 +173,13 @@ def test_an_encoder_that_cannot_be_fetched_leaves_terms_and_a_note(monkeypatch):
     for language in ("english", "other-languages"):
         monkeypatch.setitem(builtin()["circumstances"], language, {"encoder": "hf:some/model"})
     write_csv("d.csv", questions())
-    with monkeypatch.context() as offline, pytest.warns(SurefootWarning, match="terms alone"):
+    with (
+        monkeypatch.context() as offline,
+        pytest.warns(SurefootWarning, match="terms alone|fetched") as said,
+    ):
         offline.setattr("surefoot.runs.job.pin", unreachable)
         first = train("d.csv", recalibrate="none")
+    assert "could not be fetched" in str(said[0].message)
     with pytest.warns(SurefootWarning, match="terms alone"):
         assert train("d.csv", recalibrate="none").key == first.key
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -128,7 +128,7 @@ def _sample_ids(table: Table, answers: list[str], corpus: Corpus) -> Array:
     shared = [n for n in (keys.columns if keys else ()) if table.find(n) not in (None, *answers)]
     contents = [name for name in shared if name in (*corpus.columns.texts, corpus.columns.paths)]
     others = (n for n in shared if keys and n not in contents and len({*keys.text(n)}) == len(own))
-    column = table.find("custom_id", "id", *others, *IDS, *_ROW_NUMBERS)
+    column = table.find("custom_id", "id", *others, *IDS, *_ROW_NUMBERS, *_like_ids(table, answers))
     if keys and contents:
         ids = _by_key(table, column, keys, own, is_only_tie=False) if column else None
         return _by_content(table, ids, keys, contents, own)
@@ -140,6 +140,14 @@ def _sample_ids(table: Table, answers: list[str], corpus: Corpus) -> Array:
             f"{len(own):,}. Add each sample's id, or give a row a sample in the data's order."
         )
     return own
+
+
+def _like_ids(table: Table, answers: list[str]) -> Iterator[str]:
+    """The columns with another word or whole number in each row."""
+    for name in (name for name in table.columns if name not in answers):
+        cells = {*table.text(name)}
+        if len(cells) == len(table) and all(re.fullmatch(r"[\w-]+", cell) for cell in cells):
+            yield name
 
 
 def _by_key(

@@ -202,7 +202,8 @@ class Header:
         by_name = {names.get(i, f"column {i + 1}"): grid[i] for i in kept}
         table = Table(self.path, by_name, np.array(places), self.unit, self.mark, self.separator)
         # Files that were joined repeat their header.
-        repeats = np.all([grid[i] == name for i, name in names.items()], axis=0) & (len(names) > 1)
+        may_repeat = len(names) > 1 and not all(map(is_number, names.values()))
+        repeats = np.all([grid[i] == name for i, name in names.items()], axis=0) & may_repeat
         is_data = filled.any(axis=0) & ~repeats
         return table if is_data.all() else table.take(is_data)
 

@@ -87,9 +87,7 @@ class Table:
     def mark_in(self, column: str) -> str:
         """The decimal mark with which `numbers` reads the column."""
         cells, marks = self._column(column), ",." if self.decimal_mark == "," else ".,"
-        if _is_typed(cells):
-            return marks[0]
-        texts = cells.tolist()
+        texts = [] if _is_typed(cells) else [c for c in cells.tolist() if marks[1] in c]
         return marks[len(numbers(texts, marks[0])) < len(texts)]
 
     def plain(self, text: str) -> str:

@@ -154,17 +154,24 @@ def _as_records(found: Any) -> Any:
         return [*map(_as_record, found)] if is_bare else found
     if not (isinstance(found, dict) and found):
         return found
-    values, are_ids = found.values(), "".join(found).isdecimal()
-    if all(isinstance(column, dict) for column in values):
+    values, are_ids = [*found.values()], "".join(found).isdecimal()
+    kinds, is_long = {*map(type, values)}, len(found) > _MOST_COLUMNS_OF_ONE_KIND
+    if kinds == {dict}:
         rows = dict.fromkeys(chain.from_iterable(values))
-        if "".join(rows).isdecimal() and (not are_ids or len(rows) > len(found)):
-            return [{name: cells.get(row) for name, cells in found.items()} for row in rows]
-    is_nested = all(isinstance(row, dict | list) for row in values)
+        are_numbered = "".join(rows).isdecimal()
+        if (are_numbered and not are_ids) or max(map(len, values)) > max(len(found), 20):
+            is_of_pandas = are_numbered and all(len(cells) == len(rows) for cells in values)
+            records = ({name: cells.get(row) for name, cells in found.items()} for row in rows)
+            pairs = zip(rows, records, strict=True)
+            return [record if is_of_pandas else {"id": row} | record for row, record in pairs]
     have_digits = all(any(map(str.isdigit, key)) for key in found)
-    if are_ids or len(found) > _MOST_COLUMNS_OF_ONE_KIND or (is_nested and have_digits):
-        if are_ids or is_nested or all(isinstance(row, str) for row in values):
-            return [{"id": key} | _as_record(row) for key, row in found.items()]
-    elif all(isinstance(column, list) for column in values) and len({*map(len, values)}) == 1:
+    if (
+        are_ids
+        or (kinds <= {dict, list} and have_digits)
+        or (is_long and kinds <= {dict, list, str})
+    ):
+        return [{"id": key} | _as_record(row) for key, row in found.items()]
+    if kinds == {list} and len({*map(len, values)}) == 1:
         return [dict(zip(found, row, strict=True)) for row in zip(*values, strict=True)]
     return found
 

@@ -198,8 +198,8 @@ def with_reachable_encoder(job: Job, asked: Request) -> Job:
             pin(options.pretrained)
     except InputError as error:
         without = replace(asked, lacks_encoder=True)
-        job = prepare_on(job.read, without, for_review=job.for_review)
-        return replace(job, notes=(str(error), *job.notes))
+        warn(f"The model goes without its default encoder. {error}")
+        return prepare_on(job.read, without, for_review=job.for_review)
     return job
 
 

@@ -42,7 +42,8 @@ def votes_in(
     """The answers in a table that is known to hold votes, and the columns that they fill."""
     label, annotator = table.find(question or "label"), table.find(*ANNOTATORS)
     label, key = label or exports.find_label(table, None), table.find(*IDS)
-    is_long = annotator or (key and len({*table.text(key)}) < len(table))
+    samples = len({*table.text(key)}) if key else len(table)
+    is_long, others = annotator or samples < len(table), list[str]()
     if nested := _by_request(table, ANSWER_KEYS):
         columns, annotator = [nested], _by_request(table, ("model", "modelversion"))
     elif weak := [name for name in table.columns if name.startswith(exports.WEAK_LABELS)]:
@@ -51,14 +52,16 @@ def votes_in(
         columns = [label]
     else:
         skipped = {key, annotator, *exports.bookkeeping(table), *map(table.find, inputs)}
-        columns = _sharing_labels(table, [n for n in table.columns if n not in skipped], classes)
+        others = [n for n in table.columns if not (n in skipped or CONFIDENCE.fullmatch(folded(n)))]
+        columns = _sharing_labels(table, others, classes, samples)
     if not columns:
         raise InputError(
             f"{table.name} holds no votes: it has {listing(table.columns)}. Give rows of id, "
             "annotator and label, or id and a column for each source."
         )
     if len(columns) == 1 and not annotator:
-        annotator = table.find(*(n for n in OTHER_SOURCES if table.find(n) not in columns))
+        names = (*OTHER_SOURCES, *(others if is_long and len(others) == 2 else ()))
+        annotator = table.find(*(name for name in names if table.find(name) not in columns))
     return answers_in(table, columns, annotator if len(columns) == 1 else None, classes), columns
 
 
@@ -69,14 +72,16 @@ def _by_request(table: Table, keys: tuple[str, ...]) -> str | None:
     return table.find(*(ends[key] for key in keys if key in ends))
 
 
-def _sharing_labels(table: Table, names: list[str], classes: Collection[str]) -> list[str]:
+def _sharing_labels(
+    table: Table, names: list[str], classes: Collection[str], samples: int
+) -> list[str]:
     """Sources name the data's classes, or else those that other sources name."""
     said = {}
-    for name in (name for name in names if not CONFIDENCE.fullmatch(folded(name))):
+    for name in names:
         counts = Counter(answer.label for answer in answers_in(table, [name], None, classes))
         silent = abstentions(counts, classes) | {"-1"}
         keys = Counter(label_key(label) for label in counts.elements() if label not in silent)
-        if len(keys) <= max(20, keys.total() / 2):
+        if len(keys) <= max(20, min(keys.total(), samples) / 2):
             said[name] = keys
 
     def share(name: str, known: Collection[str]) -> float:
@@ -90,7 +95,9 @@ def _sharing_labels(table: Table, names: list[str], classes: Collection[str]) ->
     # A rule may be the only source of its class, and is silent on other rows.
     is_rule = {name: len(keys) == 1 and keys.total() < len(table) for name, keys in said.items()}
     sources = [name for name in said if share(name, shared) > 0.3 or is_rule[name]]
-    return sources or [*filter(None, [table.find(*ANSWER_KEYS)])] or [*said][: len(said) == 1]
+    if sources or len(said) == 1:
+        return sources or [*said]
+    return [name for name in map(table.find, ANSWER_KEYS) if name and name in names][:1]
 
 
 def by_sample(table: Table, question: str | None, *, holds_votes: bool = False) -> Table:
@@ -108,7 +115,8 @@ def by_sample(table: Table, question: str | None, *, holds_votes: bool = False) 
     elif label and (holds_votes or _sample_key(table, [label], False)):
         # Prodigy's verdicts and Hugging Face's codes are read row by row.
         plain = table.by_name | {label: exports.read_labels(table, label)}
-        answers, columns = answers_in(replace(table, by_name=plain), [label], annotator), [label]
+        annotator, columns = annotator or table.find(*OTHER_SOURCES), [label]
+        answers = answers_in(replace(table, by_name=plain), columns, annotator)
     else:
         return table
     key = _sample_key(table, columns, holds_votes)
@@ -130,7 +138,7 @@ def by_sample(table: Table, question: str | None, *, holds_votes: bool = False) 
 
 def _has_lists(table: Table, columns: list[str]) -> bool:
     """Of votes. A list of one sample's several labels has no name twice."""
-    cells = {cell for name in columns for cell in table.text(name) if re.search(r"[\[|;]", cell)}
+    cells = {cell for name in columns for cell in {*table.text(name)} if re.search(r"[\[|;]", cell)}
     listed = by_cell(cells).values()
     return any(len({answer.label for answer in own}) < len(own) for own in listed)
 
@@ -144,7 +152,8 @@ def _sample_key(table: Table, answers: list[str], holds_votes: bool) -> str | No
         if "" in cells or (count := len({*cells})) == len(cells):
             continue
         varying = _varying(table, key)
-        others = varying - {*answers, annotator, *exports.bookkeeping(table)}
+        records = {annotator or table.find(*OTHER_SOURCES), *exports.bookkeeping(table)}
+        others = varying - {*answers, *records}
         others = {name for name in others if not CONFIDENCE.fullmatch(folded(name))}
         if annotator:
             others = {name for name in others if not _OF_AN_ANNOTATION.fullmatch(folded(name))}

@@ -21,6 +21,8 @@ def read_classes(path: Path, encoding: str | None) -> dict[str, str]:
     descriptions = [""] * len(names)
     if not is_list or (names and "description" in names[0].lower()[4:]):
         table = read_table(path, encoding)
+        if len(table) == 1 and path.suffix.lower() == ".json":  # each name with its description
+            return {name: str(table.text(name)[0]) for name in table.columns}
         if column := table.find(*_NAMES):
             names = table.text(column).tolist()
         elif len(table.columns) == 1:  # no header

@@ -28,7 +28,7 @@ def with_classes_settled(corpus: Corpus, options: ReadingOptions) -> Corpus:
         train = replace(corpus.train, declared_classes=tuple(described))
         corpus = replace(corpus, train=train, descriptions=tuple(described.values()))
     known, missing = _known_and_missing(corpus, options)
-    if corpus.answers or (getattr(options, "votes", None) and not known):
+    if corpus.answers or (getattr(options, "votes", None) and len(known) < 2):
         corpus = replace(corpus, train=replace(corpus.train, labels=_by_majority(corpus, options)))
         known, missing = _known_and_missing(corpus, options)
     # Two folders, or two classes that a source declares, may differ in case alone.

@@ -44,6 +44,7 @@ _EXPORTS = (
 """The columns of a sample's inputs, and those of the answers to a question."""
 WEAK_LABELS = "weak_labels_"
 """WRENCH's votes of rules, which stand beside the true label."""
+_OF_A_MACHINE = re.compile(rf"{WEAK_LABELS}|.+[.-]suggestion")
 
 
 def unwrapped(table: Table, question: str | None) -> Table:
@@ -129,7 +130,8 @@ def label_column(table: Table, given: str | None) -> str:
         raise InputError(f"`label_column`: {name} has no column {given!r}. {fix}")
     raise InputError(
         f"{name} has no column 'label'. Give the one that holds the labels as `label_column`: "
-        f"{listing(table.columns, 20)}. If those are no names, add a header."
+        f"{listing(table.columns, 20)}. If those are no names, add a header. If several "
+        "hold labels, give the file as `votes` too."
     )
 
 
@@ -178,7 +180,7 @@ def bookkeeping(table: Table) -> list[str]:
     answer = _answer_column(table)
     names = (*_SIGNS, *_BESIDE_A_SIGN) if table.find(*_SIGNS) else ()
     records = {answer, *(column for column in table.columns if folded(column) in names)}
-    records.update(column for column in table.columns if column.startswith(WEAK_LABELS))
+    records.update(column for column in table.columns if _OF_A_MACHINE.match(column))
     if table.find("_input_hash", "_task_hash", "_view_id"):
         records.update(column for column in table.columns if _OF_PRODIGY.fullmatch(column))
     if {"id", "label", "Comments"} <= {*table.columns} and {"text", "filename"} & {*table.columns}:
