@@ -178,7 +178,7 @@ def test_a_folder_without_its_tokenizer_is_refused():
     for file in (*Path("m").glob("tokenizer*"), *Path("m").glob("vocab*")):
         file.unlink()
     with pytest.raises(InputError, match="no tokenizer files"):
-        encoder()
+        of_texts(encoder())
 
 
 @pytest.mark.parametrize(("stalls", "cause"), [(True, "in time"), (False, "hf auth login")])

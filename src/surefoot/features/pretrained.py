@@ -76,8 +76,6 @@ class Pretrained(Encoder):
             pinned.name, pinned.version, frozen, columns, image_size, value_range, steps, int8
         )
         made._needs_probe = True
-        if columns:
-            made._check_tokenizer()
         return made
 
     @property
@@ -251,6 +249,7 @@ class Pretrained(Encoder):
             )
 
     def _probe_text(self, backbone: Backbone) -> tuple[torch.Tensor, torch.Tensor]:
+        self._check_tokenizer()
         # Beside a longer text, ours is padded.
         texts = ["Where is my card?", "Where is my new card, please? It was due on the 3rd of May."]
         ours = backbone(torch.from_numpy(self._tokens(texts)))[:1]
