@@ -83,6 +83,11 @@ def stand_ins(monkeypatch, no_report):
     votes = pd.read_csv("sentences/train.csv")[["label"]].rename_axis("id")
     pd.concat([votes.assign(annotator=name) for name in "ab"]).to_csv("votes.csv")
 
+    answers = pd.DataFrame(questions(240)).rename_axis("id")
+    answers.assign(region=answers.index % 2).to_csv("answers.csv")
+    answers[["text"]].to_csv("tickets.csv")
+    Path("classes.txt").write_text("\n".join(answers.label.unique()))
+
     write_csv("census.csv", renamed(customers(), "income"))
     for seed, month in enumerate(("january", "february"), 1):
         pd.DataFrame(customers(seed=seed)).drop(columns="label").to_csv(f"{month}.csv", index=False)
@@ -116,7 +121,11 @@ def prepare_for(command):
     if "february/check.csv" in command:
         truth = pd.DataFrame(customers(seed=2)).label
         fill_in("watch/february/check.csv", "income", lambda rows: truth[rows.id].to_numpy())
-    if "train" in command and "--checked checks.csv" in command:
+    if re.search("(estimate answers|train tickets).csv", command) and Path("next.csv").exists():
+        truth = pd.read_csv("answers.csv").label
+        fill_in("next.csv", "label", lambda rows: truth[rows.id].to_numpy())
+        Path("next.csv").rename("checks.csv")
+    elif "train" in command and "--checked checks.csv" in command:
         if Path("next.csv").exists():
             Path("next.csv").rename("checks.csv")
         else:
@@ -204,9 +213,16 @@ def check_study(result, flags):
         assert result["counts"]["done"] == len(read_table(f"{result['out']}/runs.csv")) > 0
 
 
+def check_estimate(result, flags):
+    assert sum(own["value"] for own in result["class_shares"].values()) == pytest.approx(1, abs=0.1)
+    assert bool(result["groups"]) == ("--by" in flags)
+    assert bool(result["guarantee"]) == ("--target-accuracy" in flags)
+
+
 CHECKS = {
     "audit": check_audit,
     "decide": check_predictions,
+    "estimate": check_estimate,
     "export": check_export,
     "monitor": check_monitor,
     "predict": check_predictions,

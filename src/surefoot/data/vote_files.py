@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,7 +22,7 @@ from surefoot.files.label_cells import abstentions, listed_labels
 from surefoot.files.table import Table
 from surefoot.files.tables import joined, read_table
 from surefoot.labels.votes import Votes
-from surefoot.names import Names, label_key
+from surefoot.names import Names, label_key, one_spelling
 
 _ROW_NUMBERS = ("key", "index", "idx", "row", "row_id", "row_index")
 _FEWEST_TO_COMPARE, _LEAST_KAPPA = 100, 0.2
@@ -46,7 +46,10 @@ def read_votes(corpus: Corpus, options: ReadingOptions) -> VoteFile:
     labels, classes = class_codes(table, table.text("label"), corpus.classes)
     if corpus.ids_are_made_up:
         _refuse_unrelated(table, labels, corpus.codes(corpus.whole)[rows], len({*rows.tolist()}))
-    names, annotators = np.unique(table.text("annotator").astype(str), return_inverse=True)
+    people = table.text("annotator")
+    spellings = one_spelling(counts := Counter[str](people), label_key)
+    spelled = {name: spellings[label_key(name)] for name in counts}
+    names, annotators = np.unique([spelled[name] for name in people], return_inverse=True)
     # An annotator who saw a sample twice counts once for each thing that they said.
     cast, firsts = np.unique(np.c_[rows, annotators, labels], axis=0, return_index=True)
     stated = confidences(table, "confidence")
@@ -125,7 +128,7 @@ def _sample_ids(table: Table, answers: list[str], corpus: Corpus) -> Array:
     shared = [n for n in (keys.columns if keys else ()) if table.find(n) not in (None, *answers)]
     contents = [name for name in shared if name in (*corpus.columns.texts, corpus.columns.paths)]
     others = (n for n in shared if keys and n not in contents and len({*keys.text(n)}) == len(own))
-    column = table.find("custom_id", "id", *others, *IDS, *_ROW_NUMBERS)
+    column = table.find("custom_id", "id", *others, *IDS, *_ROW_NUMBERS, *_like_ids(table, answers))
     if keys and contents:
         ids = _by_key(table, column, keys, own, is_only_tie=False) if column else None
         return _by_content(table, ids, keys, contents, own)
@@ -137,6 +140,14 @@ def _sample_ids(table: Table, answers: list[str], corpus: Corpus) -> Array:
             f"{len(own):,}. Add each sample's id, or give a row a sample in the data's order."
         )
     return own
+
+
+def _like_ids(table: Table, answers: list[str]) -> Iterator[str]:
+    """The columns with another word or whole number in each row."""
+    for name in (name for name in table.columns if name not in answers):
+        cells = {*table.text(name)}
+        if len(cells) == len(table) and all(re.fullmatch(r"[\w-]+", cell) for cell in cells):
+            yield name
 
 
 def _by_key(

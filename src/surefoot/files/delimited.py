@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, takewhile, zip_longest
 from pathlib import Path
 
 import chardet
@@ -42,7 +42,10 @@ def text_lines(path: Path, encoding: str | None) -> Iterator[str]:
         with path.open(encoding=name, newline="") as stream:
             if "\0" in (first := stream.readline()):
                 raise UnicodeError("it holds NUL bytes")
-            yield from chain([first], stream)
+            if first.startswith("```"):  # as a language model hands a table over
+                yield from chain(["\n"], takewhile(lambda line: line.strip() != "```", stream))
+            else:
+                yield from chain([first], stream)
     except (ValueError, LookupError) as error:
         fix = "Save it as UTF-8, or name its `encoding`."
         raise InputError(f"{path} is not text in {encoding or 'UTF-8'} ({error}). {fix}") from error
@@ -199,7 +202,8 @@ class Header:
         by_name = {names.get(i, f"column {i + 1}"): grid[i] for i in kept}
         table = Table(self.path, by_name, np.array(places), self.unit, self.mark, self.separator)
         # Files that were joined repeat their header.
-        repeats = np.all([grid[i] == name for i, name in names.items()], axis=0) & (len(names) > 1)
+        may_repeat = len(names) > 1 and not all(map(is_number, names.values()))
+        repeats = np.all([grid[i] == name for i, name in names.items()], axis=0) & may_repeat
         is_data = filled.any(axis=0) & ~repeats
         return table if is_data.all() else table.take(is_data)
 

@@ -34,7 +34,7 @@ def with_best_encoder(job: Job, asked: Request, progress: Progress) -> Job:
             pin(name.removeprefix(PRETRAINED))
             reachable.append(name)
         except InputError as error:
-            notes.append(str(error))
+            notes.append(f"The model goes without the encoder {name}. {error}")
     best = _best(job, reachable, progress) if reachable else NO_ENCODER
     if best != options.encoder:
         job = prepare_on(job.read, replace(asked, default_encoder=best), for_review=job.for_review)

@@ -44,6 +44,7 @@ _EXPORTS = (
 """The columns of a sample's inputs, and those of the answers to a question."""
 WEAK_LABELS = "weak_labels_"
 """WRENCH's votes of rules, which stand beside the true label."""
+_OF_A_MACHINE = re.compile(rf"{WEAK_LABELS}|.+[.-]suggestion")
 
 
 def unwrapped(table: Table, question: str | None) -> Table:
@@ -60,7 +61,9 @@ def unwrapped(table: Table, question: str | None) -> Table:
             m[1]: table.by_name[n] for n in table.columns if (m := re.fullmatch(of_inputs, n))
         }
         asked = {n: m[1] for n in table.columns if (m := re.fullmatch(of_answers, n))}
-        if "annotations" in asked and not any(c[:1] == "[" for c in table.text("annotations")):
+        if "annotations" in asked and not any(
+            c[:2] in ("[{", "[]") for c in table.text("annotations")
+        ):
             continue
         if inputs and asked:
             break
@@ -127,8 +130,8 @@ def label_column(table: Table, given: str | None) -> str:
         raise InputError(f"`label_column`: {name} has no column {given!r}. {fix}")
     raise InputError(
         f"{name} has no column 'label'. Give the one that holds the labels as `label_column`: "
-        f"{listing(table.columns, 20)}. If those are no names, add a header. To start with no "
-        "labels, name the classes in a file `classes`."
+        f"{listing(table.columns, 20)}. If those are no names, add a header. If several hold "
+        "labels, give the file as `votes` too. To start with no labels, give `classes`."
     )
 
 
@@ -177,7 +180,7 @@ def bookkeeping(table: Table) -> list[str]:
     answer = _answer_column(table)
     names = (*_SIGNS, *_BESIDE_A_SIGN) if table.find(*_SIGNS) else ()
     records = {answer, *(column for column in table.columns if folded(column) in names)}
-    records.update(column for column in table.columns if column.startswith(WEAK_LABELS))
+    records.update(column for column in table.columns if _OF_A_MACHINE.match(column))
     if table.find("_input_hash", "_task_hash", "_view_id"):
         records.update(column for column in table.columns if _OF_PRODIGY.fullmatch(column))
     if {"id", "label", "Comments"} <= {*table.columns} and {"text", "filename"} & {*table.columns}:
