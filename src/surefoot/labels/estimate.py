@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.labels.checks import FEWEST_RANDOM, Checks
 from surefoot.labels.clues import Clues
 from surefoot.labels.label_model import LabelModel
 from surefoot.labels.noise import Noise
-from surefoot.labels.slips import Slips, answer_counts
+from surefoot.labels.slips import USUAL_VAGUE_ODDS, Slips, answer_counts, hedged
 from surefoot.labels.suspects import Suspects, doubt, doubt_needed
 from surefoot.labels.targets import NO_LABEL, Targets, one_hot, or_else
 from surefoot.labels.tempering import scaled_to
@@ -28,8 +28,10 @@ from surefoot.seeds import Stream, generator
 _CHECKED_WEIGHT = 3.0
 _TARGET_POWER = 2
 """Sharper targets teach the classes' borders better. Calibration undoes the sharpness."""
-_BLEND, _BLEND_SD = np.array([0.3, 0.7]), 0.5
-"""The weights of a learner's and the label model's log-probabilities, before the checks speak."""
+_BLEND, _BLEND_SD = np.array([0.3, 0.7, USUAL_VAGUE_ODDS]), np.array([0.5, 0.5, 1])
+"""Before the checks speak: the weights of a learner's and the label model's log-probabilities, and
+how far their sum is hedged.
+"""
 _CHOSEN_ODDS = 3.0
 """By this factor, choosing doubtful rows may raise the odds that a check changes a label."""
 _UNSEEN_CLASS = -20.0
@@ -222,11 +224,11 @@ class LabelEstimate:
 
         def loss(blend: Floats) -> float:
             drift = (blend - _BLEND) / _BLEND_SD
-            return float(drift @ drift / 2) + self.slips.surprise(
-                softmax(seen @ blend, axis=1), said
-            )
+            surprise = self.slips.surprise(hedged(seen @ blend[:2], blend[2]), said)
+            return float(drift @ drift / 2) + surprise
 
-        blended = softmax(both @ minimize(loss, _BLEND, bounds=[(0, None)] * 2).x, axis=1)
+        blend = minimize(loss, _BLEND, bounds=[(0, None), (0, None), (None, None)]).x
+        blended = hedged(both @ blend[:2], blend[2])
         return np.asarray(self.trust * blended + (1 - self.trust) * self._without_checks[rows])
 
     def labels_after(self, count: int, rows: Integers) -> Integers:

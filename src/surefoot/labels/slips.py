@@ -6,9 +6,10 @@ none.
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import expit, logsumexp, softmax
 
 from surefoot.arrays import Floats
 from surefoot.labels.checks import Checks
@@ -18,9 +19,11 @@ from surefoot.shares import Interval
 _UNFORESEEN = 0.01
 """The share of true classes that nothing could foresee, such as the first of a new class."""
 _LOG_SHARPNESS_SD = 0.5
-_LOG_SHARPNESSES = np.linspace(-2, 2, 81)
+_LOG_SHARPNESSES = np.linspace(-2, 2, 41)
 """About the usual one."""
-_UNFORESEEN_SHARES = np.array([0.003, 0.01, 0.03, 0.06, 0.1, 0.2])
+USUAL_VAGUE_ODDS = -1.5
+"""The log-odds that a row is one of which the scores say little, give or take 1."""
+_VAGUE_ODDS = np.linspace(-5, 1, 9)
 _SLIP_RATES = np.arange(1, 71) / 200
 
 
@@ -55,6 +58,7 @@ class Reading:
     """How the label model's scores become probabilities of the true class, and those answers."""
 
     sharpness: float
+    vague_odds: float
     slips: Slips
 
     @classmethod
@@ -67,23 +71,32 @@ class Reading:
         classes = said.shape[1]
         differ = (np.count_nonzero(said, axis=1) > 1).any()
         rates = _SLIP_RATES[2 * (1 - 1 / classes) > 3 * _SLIP_RATES] if differ else np.zeros(1)
-        shares = _UNFORESEEN_SHARES if differ else np.array([_UNFORESEEN])
         chances = np.stack([Slips(rate).likelihoods(said) for rate in rates], axis=2)
         sharpnesses = (2 + 2 * math.log(classes)) * np.exp(_LOG_SHARPNESSES)
-        fits = np.empty((len(sharpnesses), len(shares), len(rates)))
+        fits = np.empty((len(sharpnesses), len(_VAGUE_ODDS), len(rates)))
         for place, sharpness in enumerate(sharpnesses):
-            foreseen = (softmax(sharpness * scores, axis=1)[:, None] @ chances)[:, 0]
-            for other, share in enumerate(shares):
-                mixed = (1 - share) * foreseen + share * chances.mean(axis=1)
-                fits[place, other] = np.log(mixed).sum(axis=0)
+            probs = hedged(sharpness * scores[:, None], _VAGUE_ODDS[:, None])
+            fits[place] = np.log((probs + _UNFORESEEN / classes) @ chances).sum(axis=0)
         fits -= (_LOG_SHARPNESSES[:, None, None] / _LOG_SHARPNESS_SD) ** 2 / 2
-        of_sharpness, of_rate = (softmax(logsumexp(fits, axis)) for axis in ((1, 2), (0, 1)))
+        fits -= (_VAGUE_ODDS[:, None] - USUAL_VAGUE_ODDS) ** 2 / 2
+        of_sharpness, of_odds, of_rate = (
+            softmax(logsumexp(fits, axis)) for axis in ((1, 2), (0, 2), (0, 1))
+        )
         low, high = rates[np.searchsorted(of_rate.cumsum(), (0.025, 0.975)).clip(0, len(rates) - 1)]
         slips = Slips(float(of_rate @ rates), (float(low), float(high)))
-        return cls(math.exp(of_sharpness @ np.log(sharpnesses)), slips)
+        sharpness = math.exp(of_sharpness @ np.log(sharpnesses))
+        return cls(sharpness, float(of_odds @ _VAGUE_ODDS), slips)
 
     def probabilities(self, scores: Floats) -> Floats:
-        return np.asarray(softmax(self.sharpness * scores, axis=1))
+        return hedged(self.sharpness * scores, self.vague_odds)
+
+
+def hedged(logits: Floats, vague_odds: Any) -> Floats:
+    """Checks are mostly of close calls. A softmax that fits those is too sure of the other rows, so
+    a far flatter one gets a share.
+    """
+    share = expit(vague_odds)
+    return np.asarray((1 - share) * softmax(logits, axis=-1) + share * softmax(logits / 4, axis=-1))
 
 
 def answer_counts(checks: Checks, again: Checks | None, classes: int) -> Floats:
