@@ -18,10 +18,6 @@ from surefoot.reviewing.session import Session
 from surefoot.runs.reviewing import Subject
 
 PATIENCE = 40_000
-# A Firefox that is not Playwright's own build cannot emulate these.
-NO_EMULATION = dict.fromkeys(
-    ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
-)
 
 
 @pytest.fixture
@@ -89,7 +85,7 @@ def browser():
 @pytest.fixture
 def visit(browser, serve):
     """Open an address. The page may neither ask another server nor run the data as a script."""
-    surprises, context = [], browser.new_context(**NO_EMULATION)
+    surprises, context = [], browser.new_context()
     context.set_default_timeout(PATIENCE)
     context.add_init_script(CLOCK)
 
