@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from own_data import photo_folder, questions
 from playwright.sync_api import expect
 from reviewing.pages import answer, card, click, go, labels, look, open_card, saved
@@ -29,7 +30,9 @@ def double_click(page, element):
         look(page)
 
 
-def test_one_gesture_gives_one_answer(serve, visit):
+def test_one_gesture_gives_one_answer(serve, visit, browser):
+    if browser.browser_type.name == "firefox":
+        pytest.skip("Its driver sends a double click as two single ones")
     page = visit(serve(questions(60), CHOSEN))
     double_click(page, page.get_by_role("option", name="sport"))
     double_click(page, page.get_by_role("button", name="Drop"))

@@ -151,7 +151,7 @@ function accuracy({ accuracy, trial, random, fewest_random: fewest }, measure) {
 function curve({ curve: points }) {
   if (!points)
     return h("p.muted", {}, "The curve comes with the first estimate, once the model is ready.");
-  const [width, height, left, right, top, bottom] = [520, 230, 42, 16, 10, 42];
+  const [width, height, left, right, top, bottom] = [520, 230, 48, 16, 10, 42];
   const ends = points.flatMap((point) => point.interval),
     most = points.at(-1).checks;
   const [low, high] = [Math.floor(10 * Math.min(...ends)), Math.ceil(10 * Math.max(...ends))];
