@@ -1,6 +1,7 @@
 """A list shows what its filters say."""
 
 import threading
+import time
 
 from own_data import questions
 from playwright.sync_api import expect
@@ -50,7 +51,9 @@ def test_a_pair_that_has_gone_stays_the_filter(serve, visit):
     open_card(page.locator(".card"))
     answer(page, "3")
     saved(page, 1)
+    deadline = time.monotonic() + 60
     while page.locator(".card").count():  # until the model has learnt the answer
+        assert time.monotonic() < deadline
         page.reload()
         page.wait_for_selector(".card, .placeholder button")
     expect(pair.locator(":checked")).to_have_text("sport → food (0)")
