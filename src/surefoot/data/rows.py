@@ -20,8 +20,9 @@ from surefoot.data.vote_files import VoteFile, read_votes
 from surefoot.errors import InputError, counted, listing
 from surefoot.files.table import Table
 from surefoot.files.tables import read_table
-from surefoot.labels.check_sample import CheckSample, strata_of
+from surefoot.labels.check_sample import CheckSample
 from surefoot.labels.estimate import Sources
+from surefoot.labels.strata import strata_of
 from surefoot.labels.targets import NO_LABEL, Targets
 from surefoot.seeds import Stream
 
@@ -103,7 +104,16 @@ class Rows:
             (votes and votes.take(is_kept[votes.rows])) or None,
             self.checked.checks.among(is_kept),
             self.checked.accepted.among(is_kept),
+            self.checked.again.among(is_kept),
+            self.part.confidence,
         )
+
+    @cached_property
+    def known_labels(self) -> Integers:
+        """A row's label; or else, if it has none, its answer."""
+        labels, checks = self.labels.copy(), self.sources.checks.among(self.labels == NO_LABEL)
+        labels[checks.rows] = checks.answers
+        return labels
 
     @property
     def has_checks_or_votes(self) -> bool:
@@ -149,15 +159,25 @@ class Rows:
 
 def make_rows(corpus: Corpus, options: DataOptions, *, for_review: bool = False) -> Rows:
     """`for_review`, rows without a label are in the table even without checks or votes."""
-    uses_all = bool(for_review or options.checked or options.votes)
+    uses_all = bool(for_review or options.checked or options.votes or corpus.answers)
     corpus = with_unlabelled(corpus, options, uses_all)
     rows = _labelled(corpus, corpus.whole if uses_all else corpus.labelled, options)
-    if options.votes:
-        voted = read_votes(read_table(options.votes, options.encoding), corpus)
+    if options.votes or corpus.answers:
+        voted = read_votes(corpus, options)
         rows = replace(rows, voted=voted, checked=CheckFile({}, voted.classes))
     if options.checked:
         rows = _with_checks(rows, read_table(options.checked, options.encoding), not for_review)
-    if not rows.train or (rows.validation.size and not rows.val):
+    if (
+        len({*rows.known_labels.tolist()} - {NO_LABEL}) < 2
+        and corpus.descriptions
+        and not for_review
+    ):
+        raise InputError(
+            "There are no labels of two classes to learn from. Answer some rows with surefoot "
+            "review and `classes`, and give them as `checked`."
+        )
+    has_labels = (rows.uncorrected != NO_LABEL).any()
+    if (has_labels and not rows.train) or (rows.validation.size and not rows.val):
         name = "checked" if len(rows.checked.dropped) else "label_file"
         split = "validation" if rows.train else "training"
         raise InputError(f"`{name}` drops every {split} sample. Keep more of them.")

@@ -17,17 +17,16 @@ from surefoot.data.readers.sources import read_corpus
 from surefoot.data.rows import Rows, make_rows
 from surefoot.data.samples import Samples
 from surefoot.decisions.class_mix import class_shares
-from surefoot.errors import InputError, listing
+from surefoot.errors import InputError, listing, warn
 from surefoot.extras import install_hint, require_extra
 from surefoot.features.encoding import EncodedPart, Encoding
-from surefoot.features.hub import pin
 from surefoot.learners.learner import Context, Learner, learner_for
 from surefoot.learners.options import CONVOLUTIONAL, is_network
 from surefoot.options.declaring import MACHINE
 from surefoot.options.plugins import Estimator
 from surefoot.progress import Progress
 from surefoot.recipe.options import Options, declared_default, plain, under
-from surefoot.recipe.resolve import Request, defaults_for, request
+from surefoot.recipe.resolve import OF_BLEND, Request, defaults_for, request
 from surefoot.runs.identity import identity
 from surefoot.runs.score_sources import planned_scores, stored_scores, upfront_cost
 from surefoot.runs.validation import Validation, plan_validation
@@ -69,7 +68,8 @@ class Job:
 
     def encode(self, progress: Progress, versions: Path | None = None) -> None:
         """Encode the inputs now and show how far that is. Otherwise their first use does it."""
-        self.encoding.versions, test = versions, None if self.for_review else self.rows.test
+        self.encoding.versions = versions or self.encoding.versions
+        test = None if self.for_review else self.rows.test
         for name, part in (("training", self.rows.part), ("test", test and test.part)):
             if isinstance(part, EncodedPart) and not part.is_encoded:
                 steps = math.ceil(len(part.labels) / part.encoder.block)
@@ -78,6 +78,9 @@ class Job:
                     decoding_threads(self.options.threads),
                 ):
                     part.encode(Effort(self.options.device, self.workers, progress.step))
+                if pretrained := part.encoder.pretrained_part:
+                    for note in pretrained.notes_on_cut_texts(part.raw):
+                        warn(f"In the {name} data, {note}")
 
     def description(self) -> list[str]:
         """How the data was read, in lines to print before any work is spent on it."""
@@ -153,6 +156,8 @@ def prepare_on(corpus: Corpus, asked: Request, *, for_review: bool = False) -> J
         raise InputError(
             "`folds` has no effect on data that brings its own validation split. Drop it."
         )
+    if corpus.answers and asked.given.get("relabel"):
+        raise InputError("`relabel` has no effect on data that holds votes. Drop it.")
     rows, learner = make_rows(corpus, options, for_review=for_review), learner_for(options)
     _check_suits_data(options, rows)
     learner.forecast(rows.train, rows.val, planned_scores(upfront_cost(options, len(rows.train))))
@@ -183,20 +188,6 @@ def prepare_on(corpus: Corpus, asked: Request, *, for_review: bool = False) -> J
     )
 
 
-def with_reachable_encoder(job: Job, asked: Request) -> Job:
-    """A text's default encoder is left out if it cannot be fetched. One that was named is not."""
-    options = job.options
-    if options.is_network or job.rows.corpus.kind != "text" or "encoder" in asked.stated:
-        return job
-    try:
-        if options.pretrained:
-            pin(options.pretrained)
-    except InputError:
-        without = replace(asked, lacks_encoder=True)
-        return prepare_on(job.read, without, for_review=job.for_review)
-    return job
-
-
 def _check_suits_data(options: Options, data: Rows) -> None:
     corpus = data.corpus
     if corpus.kind != "images":
@@ -220,7 +211,7 @@ def _check_suits_data(options: Options, data: Rows) -> None:
         check_folds(options, data.train)
     if "cuda" in options.device and not (options.is_network or options.pretrained):
         raise InputError(f"`model={options.model}` runs on the CPU. Drop `device`.")
-    if len(np.unique(data.train.labels)) < 2:
+    if len(np.unique(data.train.labels)) < 2 and not corpus.descriptions:
         raise InputError("The training split holds one class only. Train on more samples.")
 
 
@@ -274,14 +265,17 @@ def _notes_on_defaults(asked: Request, options: Options, corpus: Corpus) -> Iter
         )
     if corpus.kind == "text" and options.model == "blend" and "encoder" not in asked.stated:
         if options.pretrained:
+            is_rival = options.encoder != defaults_for(corpus)[OF_BLEND].get("encoder")
             yield (
                 f"The blend also reads the features of {options.pretrained}, fetched from Hugging "
-                "Face on first use. `encoder=none` does without."
+                "Face on first use. "
+                + "On a sample, it predicted held-out labels better than the default. " * is_rival
+                + "`encoder=none` does without."
             )
         else:
             fix = (
                 "Train again into a new folder once it can be fetched."
-                if asked.lacks_encoder
+                if asked.default_encoder
                 else install_hint("transformers")
             )
             yield (
