@@ -219,7 +219,7 @@ def test_training_reads_new_classes_however_odd_or_close_to_an_old_one():
 
 
 def checks_behind(opinion):
-    return opinion.curve[-1]["checks"] if opinion.curve else 0
+    return opinion.of_checks[0]["rows"]
 
 
 def test_the_model_learns_a_new_class_in_the_background_and_finds_more_of_it():

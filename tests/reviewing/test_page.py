@@ -44,11 +44,11 @@ def test_text_from_the_first_answer_to_a_run_with_the_pages_figures(serve, visit
     assert [row["drawn"] for row in checks[100:]].count("chosen") in (5, 6, 7)
     assert all(row["label"] == truth[rows[int(row["id"])]["text"]] for row in checks)
     go(page, "Progress")
-    expect(page.get_by_label("Wrong labels")).to_contain_text("interval")
-    at_once = page.get_by_label("Wrong labels").inner_text()
     noise = train_as_told(page, cli)["noise"]
     said = "{:.0%}\n\n95% interval {:.0%} to {:.0%}".format
-    assert said(noise["wrong"], *noise["interval"]).split() == at_once.split()[2:8]
+    expect(page.get_by_label("Wrong labels")).to_contain_text(
+        said(noise["wrong"], *noise["interval"]), use_inner_text=True
+    )
     accuracy, [confusion] = noise["checked"]["accuracy"], noise["checked"]["confusions"]
     expect(page.get_by_label("Accuracy on true classes")).to_contain_text(
         said(accuracy["value"], *accuracy["interval"]), use_inner_text=True

@@ -30,7 +30,7 @@ _USEFUL_ROWS = 100
 class Opinion:
     """The label estimate at one moment, and what the page takes from it."""
 
-    classes: tuple[str, ...]
+    rows: Rows
     given: Integers
     """As given, or by the votes' consensus."""
     probs: Floats
@@ -38,22 +38,20 @@ class Opinion:
     suspects: Suspects
     useful: Integers
     """The rows whose checks would teach most."""
-    curve: list[dict[str, Any]] | None
+    of_checks: tuple[dict[str, Any], dict[str, Any] | None]
 
     @property
     def suggested(self) -> Array:
         """Each row's class, by name."""
-        return np.array(self.classes, object)[self.suspects.suggested]
+        return np.array(self.rows.classes, object)[self.suspects.suggested]
 
     @classmethod
     def of(cls, rows: Rows, estimate: LabelEstimate, seed: int) -> "Opinion":
         choosable = rows.open_to_checks()[1]
         random = generator(seed, Stream.CHECK, 1 + len(rows.checked.lines))
         useful = most_useful(estimate, choosable, _USEFUL_ROWS, random)
-        curve = describe_checks(rows, estimate.given, estimate)[0]["curve"]
-        return cls(
-            rows.classes, estimate.given, estimate.opinion, estimate.suspects(), useful, curve
-        )
+        of_checks = describe_checks(rows, estimate.given, estimate)
+        return cls(rows, estimate.given, estimate.opinion, estimate.suspects(), useful, of_checks)
 
 
 class _Stopped(Exception):

@@ -146,11 +146,13 @@ class Session:
             is_quick = self.job.learner.is_quick(self._corpus)
             if is_ready and (measure or (is_quick and trial.answers != answers)):
                 trial.start(self.file.path, answers)
-        (figures, wrong), result = describe_checks(now, given, None), trial.result
+        # The checks alone give a wider interval, until the label model has learnt them all.
+        learnt = opinion.of_checks if opinion and opinion.rows is now else None
+        (figures, wrong), result = learnt or describe_checks(now, given, None), trial.result
         # More answers leave an accuracy true of the earlier ones. Changing one of those does not.
         stands = result and result["answers"].items() <= answers.items()
         checked = result["noise"]["checked"] if result and stands else {}
-        curve = opinion.curve if opinion else None
+        curve = opinion.of_checks[0]["curve"] if opinion else None
         left = int(self._is_offered.sum()) - len(answers)
         wrong = wrong and {name: wrong[name] for name in ("value", "interval")}
         return figures | {
@@ -203,7 +205,7 @@ class Session:
         likely: list[str] = []
         if opinion:
             codes = np.argsort(-opinion.probs[row], kind="stable")[:_SHORTLIST]
-            likely = [opinion.classes[code] for code in codes]
+            likely = [opinion.rows.classes[code] for code in codes]
         shortlist = [*dict.fromkeys(filter(None, [given, *likely]))][:_SHORTLIST]
         if is_blind:  # also without its id, which for a photo names the class's folder
             # By name, so that no place in the list tells of the label or of the model's guess.
