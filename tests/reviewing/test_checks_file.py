@@ -15,7 +15,7 @@ from surefoot import InputError
 from surefoot.reviewing.answers import Answer, Edit
 from surefoot.reviewing.browsing import Query
 from surefoot.reviewing.estimates import advice
-from surefoot.reviewing.queue import Queue, Tab
+from surefoot.reviewing.queue import Plan, Queue, Tab
 from surefoot.reviewing.session import NotSaved, Session
 from surefoot.runs.subject import Subject
 
@@ -178,10 +178,10 @@ def test_a_waiting_random_row_that_is_picked_by_hand_is_chosen_until_that_is_und
 
 def test_a_silent_tabs_rows_go_to_others_and_so_do_the_last_ones(monkeypatch):
     queue = Queue(np.arange(20), 0)
-    one, two, three = ([*queue.deal(Tab(tab), {}, [], 100)] for tab in "abc")
+    one, two, three = ([*queue.deal(Tab(tab), {}, {}, Plan(), 100)] for tab in "abc")
     assert sorted(one + two) == list(range(20)) and three == one[::-1]
     monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 600)
-    assert [*queue.deal(Tab("b"), {}, [], 100)] == one
+    assert [*queue.deal(Tab("b"), {}, {}, Plan(), 100)] == one
 
 
 @pytest.mark.parametrize("tabs", ["a", "abc"])
@@ -194,7 +194,9 @@ def test_random_rows_stay_fair_when_a_person_clears_out_the_suspects_meanwhile(t
             if step == 2:
                 answers |= {row: chosen("b") for row in range(80) if row not in answers}
             owed = max(0, 100 - sum(answer.drawn == "random" for answer in answers.values()))
-            *_, last = (queue.deal(Tab(tab), answers, range(80, 200), owed) for tab in tabs)
+            *_, last = (
+                queue.deal(Tab(tab), answers, {}, Plan(range(80, 200)), owed) for tab in tabs
+            )
             for row, drawn in last.items():
                 answers[row] = Answer("class", "b" if row < wrong else "a", drawn)
         hits = np.array([answer.label == "b" for answer in answers.values()])
@@ -314,7 +316,8 @@ def test_a_run_stands_for_its_data_options_and_checks(cli, no_report):
     pd.DataFrame(ROWS).rename(columns={"label": "team"}).to_csv("data.csv", index=False)
     write_csv("mine.csv", [{"id": row["id"], "label": row["label"]} for row in ROWS[:140]])
     train("data.csv", label_column="team", checked="mine.csv", model="linear")
-    assert json.loads(cli("review", "run", "--next", 50, "--json").out)["rows"] == 10
+    asked = json.loads(cli("review", "run", "--next", 50, "--json").out)
+    assert asked["random"] + asked["chosen"] == 10
     command = Session(Subject.of("run", None, {})).command()
     assert command == (
         "surefoot train data.csv --recipe run/recipe.toml --checked mine.csv "

@@ -16,6 +16,8 @@ from surefoot.progress import ConsoleProgress
 from surefoot.recipe.resolve import REVIEW_OPTIONS
 
 if TYPE_CHECKING:
+    from surefoot.reviewing.session import Session
+    from surefoot.runs.aims import Aim
     from surefoot.runs.subject import Subject
 
 _DATA = "A name, a file or a folder, as for train; or a run's folder."
@@ -47,6 +49,7 @@ def review(
 
     Every answer is saved to the checks file at once. Then train with --checked.
     """
+    from surefoot.runs.aims import Aim
     from surefoot.runs.subject import Subject
 
     if next is None and out is not None:
@@ -55,29 +58,33 @@ def review(
         name = "--no-browser or --browser" if port is None else "`port`"
         raise InputError(f"{name} has no effect with `next`, which opens no page. Drop it.")
     options = given(options)
-    subject = Subject.of(data, checked, options)
+    subject, wanted = Subject.of(data, checked, options), Aim.of(aim, target_accuracy)
     checked = subject.checked or Path("checks.csv")
     if next is None:
-        _serve(replace(subject, checked=checked), options, port, browser is not False, json)
+        session = _session(replace(subject, checked=checked), options, wanted, checker or "")
+        _serve(session, port, browser is not False, json)
     else:
         asked = {"aim": aim, "target_accuracy": target_accuracy, "checker": checker}
         _write_next(data, checked, next, user_path(out or "next.csv"), options | asked, json)
 
 
-def _serve(
-    subject: "Subject", options: dict[str, Any], port: int | None, browser: bool, json: bool
-) -> None:
+def _session(subject: "Subject", options: dict[str, Any], aim: "Aim", checker: str) -> "Session":
     require_extra("review", "The page")
-    from surefoot.reviewing.server import Server
     from surefoot.reviewing.session import Session
 
     progress = ConsoleProgress()
     with progress.stage("Reading the data"):
-        session = Session(subject, _as_flags(options))
+        session = Session(subject, _as_flags(options), aim, checker)
     for line in session.job.description():
         progress.say(line)
     for note in session.job.notes:
         warn(note)
+    return session
+
+
+def _serve(session: "Session", port: int | None, browser: bool, json: bool) -> None:
+    from surefoot.reviewing.server import Server
+
     server, file = Server(session, port), shown(session.file.path)
     if json:
         print_json({"url": server.address, "checked": file})

@@ -56,6 +56,8 @@ class Line:
     chance: float = math.nan
     """That the draw fell on this row, where chances were not even."""
     checker: str = ""
+    place: int = field(default=-1, compare=False)
+    """Its row in the table."""
 
     @property
     def is_by_chance(self) -> bool:
@@ -198,7 +200,7 @@ def answers_in(
     checkers = table.text(CHECKER) if table.find(CHECKER) else [""] * len(table)
     about = _how_drawn(table), is_unsure.tolist(), _chances(table).tolist(), checkers
     lines, repeats = _one_line_a_row(
-        table, rows, [*map(Line, answers.tolist(), *about)], every_class
+        table, rows, [*map(Line, answers.tolist(), *about, range(len(table)))], every_class
     )
     notes = notes_on_new_classes(table.path, every_class[len(classes) :])
     return CheckFile(lines, every_class, notes=(*notes,), repeats=(*repeats,))

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
 from surefoot.arrays import Array, Integers
@@ -20,6 +19,7 @@ from surefoot.files.cache import (
     cache_folder,
     digest,
     file_digest,
+    locked,
     stamp,
     warn_of_cache,
 )
@@ -36,7 +36,7 @@ def cached_array(
     from the first on each time that it is called.
     """
     path = cache_folder(folder) / f"{digest(source)}.bin"
-    with filelock.FileLock(path.with_suffix(".lock")):
+    with locked(path):
         if found := _open(path) or _write(path, make()):
             return found
     array = scratch_array(make())

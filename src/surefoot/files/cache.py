@@ -5,10 +5,13 @@ import hashlib
 import importlib.metadata
 import json
 import os
+import sys
 import tempfile
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 import platformdirs
 
@@ -17,6 +20,7 @@ from surefoot.errors import warn
 DIGEST_LENGTH = 16
 _FITTING = ("calibration", "features", "labels", "learners", "selection")
 _LIBRARIES = ("lightgbm", "scikit-learn", "torch")
+_SILENT_SECONDS = 2
 _in_use = set[Path]()
 
 
@@ -33,6 +37,16 @@ def cache_folder(name: str) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
     _in_use.add(folder)
     return folder
+
+
+def locked(entry: Path) -> AbstractContextManager[Any]:
+    """So that two processes do not both make it."""
+    lock = filelock.FileLock(entry.with_suffix(".lock"))
+    try:
+        return lock.acquire(timeout=_SILENT_SECONDS)
+    except filelock.Timeout:
+        print("Waiting for another Surefoot process, which does the same work.", file=sys.stderr)
+        return lock.acquire()
 
 
 def is_cached(path: Path) -> bool:

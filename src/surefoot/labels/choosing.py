@@ -3,7 +3,7 @@
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.labels.checks import FIRST_RANDOM, LATER_RANDOM_SHARE
+from surefoot.labels.checks import LATER_RANDOM_SHARE
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.slips import Slips
 
@@ -58,16 +58,13 @@ def drawn(
     return rows[order], weights[order] / left
 
 
-def count_to_ask_again(estimate: LabelEstimate, count: int, random: np.random.Generator) -> int:
-    if len(estimate.checks) < FIRST_RANDOM:
-        return 0
+def share_to_ask_again(estimate: LabelEstimate) -> float:
     is_needless = len(estimate.checks) < _EARLY or len(estimate.sources.again) >= _SHOW_CARE
-    share = _SELDOM_AGAIN if is_needless and not estimate.slips.rate else _ASKED_AGAIN
-    return int(count * share + random.random())
+    return _SELDOM_AGAIN if is_needless and not estimate.slips.rate else _ASKED_AGAIN
 
 
 def to_ask_again(
-    estimate: LabelEstimate, count: int, waiting: Integers, random: np.random.Generator
+    estimate: LabelEstimate, count: int, barred: Integers, random: np.random.Generator
 ) -> Integers:
     """The answers that are likeliest to be slips, and some at random, since asking only where the
     label model disagrees would flatter it.
@@ -77,7 +74,7 @@ def to_ask_again(
     settled, answers = slips.settled(estimate.probabilities[rows], said), said.sum(axis=1)
     doubt = 1 - (settled * (said == said.max(axis=1, keepdims=True))).max(axis=1)
     is_confirmed = said.max(axis=1) > 1
-    open_ = np.flatnonzero(~is_confirmed & (answers < _MOST_ANSWERS) & ~np.isin(rows, waiting))
+    open_ = np.flatnonzero(~is_confirmed & (answers < _MOST_ANSWERS) & ~np.isin(rows, barred))
     by_lot = random.permutation(open_)[: random.binomial(count, _AGAIN_AT_RANDOM)]
     return rows[
         [*dict.fromkeys([*by_lot, *open_[np.argsort(-doubt[open_], kind="stable")]])][:count]

@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 from scipy.special import log_softmax
 
@@ -17,7 +16,7 @@ from surefoot.data.samples import Samples, Split
 from surefoot.data.splits import Fold, first_folds, make_folds
 from surefoot.errors import InputError
 from surefoot.files.atomic import write_json
-from surefoot.files.cache import cache_folder, code_version, digest
+from surefoot.files.cache import cache_folder, code_version, digest, locked
 from surefoot.files.npz import read_npz, write_npz
 from surefoot.learners.learner import Context, Learner, learner_for, logits_of
 from surefoot.learners.options import LearnerOptions
@@ -46,7 +45,7 @@ def cross_predict(
                 write_npz(path, logits=logits)
                 progress.step()
     for number, (task, path) in enumerate(zip(tasks, paths, strict=True), 1):
-        with filelock.FileLock(path.with_suffix(".lock")):
+        with locked(path):
             try:
                 logits = read_npz(path, ["logits"])["logits"]
             except InputError:  # absent or damaged

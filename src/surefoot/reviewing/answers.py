@@ -5,20 +5,24 @@ own rows, and replaces the file whole. So the order of the rows, on which the es
 whatever a person added by hand both survive.
 """
 
-import csv
-import io
+import math
 import shutil
+from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, product
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import filelock
 import numpy as np
 
 from surefoot.data.check_files import (
     ACCEPTED,
+    AGAIN,
     ANSWER,
+    CHANCE,
+    CHECKER,
+    CHOSEN,
     DRAWN,
     DROP,
     DROPPED,
@@ -26,27 +30,24 @@ from surefoot.data.check_files import (
     NEW_CLASS,
     RANDOM,
     UNSURE,
+    CheckFile,
     Line,
     checked_rows,
     checks_in,
 )
-from surefoot.data.row_ids import FINGERPRINT, row_fingerprints
+from surefoot.data.row_ids import row_fingerprints
 from surefoot.data.rows import Rows
 from surefoot.errors import InputError, counted, shown
 from surefoot.files.atomic import replacing, write_bytes
 from surefoot.files.cache import cache_folder, digest
-from surefoot.files.delimited import text_lines
 from surefoot.files.table import Table
-from surefoot.files.table_writer import escaped
 from surefoot.files.tables import read_table
 from surefoot.labels.targets import NO_LABEL
-from surefoot.names import Names, folded, spelling_key
+from surefoot.names import Names, spelling_key
+from surefoot.reviewing.sheet import Record, read_sheet
 from surefoot.runs.subject import has_rows
 
-_OWN_COLUMNS = ("id", "label", ANSWER, DRAWN, GIVEN, FINGERPRINT, UNSURE, NEW_CLASS, DROP)
 _LONGEST_NAME = 200
-
-Record: TypeAlias = list[str]
 
 
 @dataclass(frozen=True)
@@ -74,48 +75,16 @@ class Edit:
     now: Answer
 
 
-@dataclass
-class Sheet:
-    """A delimited file as its cells, with what it takes to write it back as it was."""
-
-    above: list[Record]
-    header: Record
-    records: list[Record]
-    separator: str
-    newline: str = "\n"
-    encoding: str = "utf-8"
-
-    def column(self, name: str) -> int | None:
-        names = [folded(cell.strip()) for cell in self.header]
-        return names.index(name) if name in names else None
-
-    def set(self, record: Record, name: str, cell: str) -> None:
-        """A column is added once a cell needs it."""
-        if (place := self.column(name)) is None:
-            if not cell:
-                return
-            place = max(map(len, [self.header, *self.records]))
-            for other in (self.header, *filter(None, self.records)):
-                other += [""] * (place + 1 - len(other))
-            self.header[place] = name
-        record += [""] * (len(self.header) - len(record))
-        record[place] = escaped(cell)
-
-    def has_notes(self, record: Record) -> bool:
-        own = {self.column(name) for name in _OWN_COLUMNS}
-        return any(cell for place, cell in enumerate(record) if place not in own)
-
-    def content(self) -> bytes:
-        text = io.StringIO()
-        writer = csv.writer(text, delimiter=self.separator, lineterminator=self.newline)
-        writer.writerows([*self.above, self.header, *self.records])
-        return text.getvalue().encode(self.encoding)
+def repeat_number(row: int, earlier_repeats: int, rows: int) -> int:
+    """To the page, a row that is asked again is another sample, with a number past the rows."""
+    return row + (earlier_repeats + 1) * rows
 
 
 class ChecksFile:
     """One thread at a time changes it. Others may read `answers`, `rows` and `edited`."""
 
-    def __init__(self, path: Path, rows: Rows) -> None:
+    def __init__(self, path: Path, rows: Rows, checker: str = "") -> None:
+        self._checker = checker
         self.path, self.rows, self._corpus = path, rows, rows.corpus
         self._classes, self._marks = rows.classes_before_checks, row_fingerprints(rows.corpus)
         self._ids, self._given = rows.ids, np.array([*rows.classes, ""])[rows.labels]
@@ -130,23 +99,36 @@ class ChecksFile:
         """In the file's order."""
         self.edited: dict[int, Answer] = {}
         """Every answer, and every one that was removed since the start, the latest last."""
+        self.repeats: dict[int, Answer] = {}
+        """By `repeat_number`."""
+        self.offered: dict[int, float | None] = {}
+        """The chance with which a row was drawn, where chances were not even."""
         self.changes, self.notice = 0, ""
         self.refresh()
 
     def refresh(self) -> None:
         """Take in what was changed elsewhere."""
         content = self.path.read_bytes() if self.path.exists() else b""
-        if content == self._content and not self._is_stale:
-            return
+        if content != self._content or self._is_stale:
+            self._read(content, is_own=False)
+
+    def _read(self, content: bytes, *, is_own: bool) -> None:
         table = read_table(self.path) if has_rows(self.path) else None
-        answers, rows = self._read_answers(table) if table else ({}, [])
-        sheet, records = self._read_sheet(content, table)
-        if lost := sum(not answers.get(r, Answer()).says(own) for r, own in self.edited.items()):
+        file, rows = self._read_checks(table) if table else (CheckFile({}, self._classes), [])
+        sheet, records = read_sheet(self.path, content, table)
+        answers = {row: _as_answer(line, file.classes) for row, line in file.lines.items()}
+        lost = sum(not answers.get(r, Answer()).says(own) for r, own in self.edited.items())
+        if lost and not is_own:
             self._keep_last_version(lost)
+        self._lines, repeats, earlier = dict(file.lines), {}, Counter[int]()
+        for row, line in file.repeats:
+            rows[line.place] = number = repeat_number(row, earlier[row], len(self.rows))
+            repeats[number] = replace(_as_answer(line, file.classes), drawn="random")
+            self._lines[number], earlier[row] = line, earlier[row] + 1
         self._records: dict[int, list[Record]] = {}
         for row, record in zip(rows, records, strict=True):
             self._records.setdefault(row, []).append(record)
-        self._sheet = sheet
+        self._sheet, self.repeats = sheet, repeats
         self._take(content, answers)
 
     def apply(self, edits: list[Edit]) -> list[int]:
@@ -156,13 +138,20 @@ class ChecksFile:
             refused = {edit.row for edit in edits if not self.answer(edit.row).says(edit.was)}
             if changes := {edit.row: edit.now for edit in edits if edit.row not in refused}:
                 self._is_stale = True
-                answers = self._change(changes)
+                answers = self._change({r: own for r, own in changes.items() if r < len(self.rows)})
+                for number in (number for number in changes if number >= len(self.rows)):
+                    self._fill(number, changes[number])
                 self._write(content := self._sheet.content())
-                self._take(content, answers)
+                # Without its first answer, a row's second one counts. The reader knows such rules.
+                repeated = {number % len(self.rows) for number in self.repeats}
+                if max(changes) >= len(self.rows) or repeated & {*changes}:
+                    self._read(content, is_own=True)
+                else:
+                    self._take(content, answers)
         return sorted(refused)
 
     def answer(self, row: int) -> Answer:
-        return self.answers.get(row, Answer())
+        return self.answers.get(row) or self.repeats.get(row, Answer())
 
     def class_named(self, name: str) -> str:
         """The class as training will read that name, be it old or new."""
@@ -177,16 +166,18 @@ class ChecksFile:
         now = dict.fromkeys(self.answers, Answer()) | answers
         changed = {row: own for row, own in now.items() if not own.says(self.answer(row))}
         earlier = {row: own for row, own in self.edited.items() if row not in changed}
-        new = {answer.label for answer in answers.values()} - {"", *self._classes}
+        new = {answer.label for answer in (answers | self.repeats).values()} - {"", *self._classes}
         classes = (*self._classes, *sorted(new))
         codes = {name: code for code, name in enumerate(classes)}
 
-        def line(answer: Answer) -> Line:
+        def line(row: int, answer: Answer) -> Line:
             code = DROPPED if answer.kind == "drop" else codes.get(answer.label, NO_LABEL)
-            return Line(code, answer.drawn, answer.kind == "unsure")
+            own = self._lines[row]
+            return Line(code, answer.drawn, answer.kind == "unsure", own.chance, own.checker)
 
-        lines = {row: line(answer) for row, answer in answers.items()}
-        checked = replace(self.rows.checked, lines=lines, classes=classes)
+        lines = {row: line(row, answer) for row, answer in answers.items()}
+        repeats = tuple((n % len(self.rows), line(n, own)) for n, own in self.repeats.items())
+        checked = replace(self.rows.checked, lines=lines, classes=classes, repeats=repeats)
         self.rows, self.answers = replace(self.rows, checked=checked), answers
         self.edited, self.changes = earlier | changed, self.changes + len(changed)
         self._content, self._is_stale = content, False
@@ -223,41 +214,57 @@ class ChecksFile:
                 removed.append(row)
                 continue
             answers[row] = Answer(now.kind, now.label, drawn or "chosen")
-            for record in records.setdefault(row, []) or self._new_records(row):
-                self._fill(record, answers[row])
+            self._fill(row, answers[row])
         taken = {id(record) for row in (*first, *removed) for record in records[row]}
         above = {id(record) for row in placed for record in records[row][:1]}
         kept = [record for record in sheet.records if id(record) not in taken]
         cut = max((i + 1 for i, record in enumerate(kept) if id(record) in above), default=0)
         sheet.records = [*kept[:cut], *(r for row in first for r in records[row]), *kept[cut:]]
         for row in removed:
-            del answers[row], records[row]
+            del answers[row], records[row], self._lines[row]
         return {
             row: answers[row]
             for row in (*filter(placed.__contains__, order), *first, *order[end:])
             if row in answers
         }
 
-    def _new_records(self, row: int) -> list[Record]:
+    def _new_record(self, row: int) -> Record:
         record, sheet = Record(), self._sheet
-        self._records[row].append(record)
         sheet.records.append(record)
         sheet.set(record, "id", str(self._ids[row]))
         sheet.set(record, GIVEN if sheet.column(ANSWER) is None else "label", str(self._given[row]))
         for name, marks in self._marks.items():
             sheet.set(record, name, marks[row])
-        return [record]
+        return record
 
-    def _fill(self, record: Record, answer: Answer) -> None:
-        sheet, is_dropped = self._sheet, answer.kind == "drop"
+    def _fill(self, number: int, answer: Answer) -> None:
+        """`number` is a row's, or a repeat's."""
+        sheet, is_dropped, line = self._sheet, answer.kind == "drop", self._lines.get(number)
         drop_is_class = Names(self._classes).find(DROP) is not None
         label = DROP if is_dropped and not drop_is_class else answer.label
-        sheet.set(record, "label" if sheet.column(ANSWER) is None else ANSWER, label)
-        sheet.set(record, DRAWN, answer.drawn)
-        sheet.set(record, UNSURE, "yes" * (answer.kind == "unsure"))
-        sheet.set(record, DROP, "yes" * (is_dropped and drop_is_class))
         is_new = answer.kind == "class" and answer.label not in self._classes
-        sheet.set(record, NEW_CLASS, "yes" * is_new)
+        cells = {
+            "label" if sheet.column(ANSWER) is None else ANSWER: label,
+            DRAWN: answer.drawn,
+            UNSURE: "yes" * (answer.kind == "unsure"),
+            DROP: "yes" * (is_dropped and drop_is_class),
+            NEW_CLASS: "yes" * is_new,
+        }
+        if line is None or line.drawn == ACCEPTED:
+            chance = self.offered.get(number) if answer.drawn == RANDOM else None
+            line = Line(NO_LABEL, answer.drawn, chance=chance or math.nan)
+            cells[CHANCE] = repr(chance) if chance else ""
+        if line.chance > 0:  # so that the row is not taken for an even draw, if its chance is lost
+            cells[DRAWN] = CHOSEN
+        if number >= len(self.rows):
+            cells[DRAWN] = AGAIN
+        if self._checker:
+            cells[CHECKER], line = self._checker, replace(line, checker=self._checker)
+        self._lines[number] = line
+        if number not in self._records:
+            self._records[number] = [self._new_record(number % len(self.rows))]
+        for record, (name, cell) in product(self._records[number], cells.items()):
+            sheet.set(record, name, cell)
 
     def _write(self, content: bytes) -> None:
         path = self.path.resolve()  # a link stays a link
@@ -267,7 +274,7 @@ class ChecksFile:
             if path.exists():
                 shutil.copymode(path, stream.name)
 
-    def _read_answers(self, table: Table) -> tuple[dict[int, Answer], list[int]]:
+    def _read_checks(self, table: Table) -> tuple[CheckFile, list[int]]:
         """Through the reader of `train`, so that the two agree. Also each table row's sample."""
         if table.find(ANSWER) and self._corpus.val:
             raise InputError(
@@ -275,47 +282,7 @@ class ChecksFile:
                 "Give the page another file as `checked`."
             )
         rows = checked_rows(table, self._corpus)
-        file = checks_in(table, rows, self._corpus, self._classes, self.rows.labels)
-
-        def answer(line: Line) -> Answer:
-            drawn: Any = line.drawn
-            if line.answer == NO_LABEL:
-                return Answer("unsure" if line.is_unsure else "none", "", drawn)
-            if line.answer == DROPPED:
-                return Answer("drop", "", drawn)
-            return Answer("class", file.classes[line.answer], drawn)
-
-        return {row: answer(line) for row, line in file.lines.items()}, rows.tolist()
-
-    def _read_sheet(self, content: bytes, table: Table | None) -> tuple[Sheet, list[Record]]:
-        """Also the record of each of the table's rows."""
-        separator = "\t" if self.path.suffix.lower() == ".tsv" else ","
-        if not content.strip():
-            return Sheet([], ["id", "label", DRAWN, GIVEN], [], separator), []
-        lines = list(text_lines(self.path, None))
-        separator = (table and table.separator) or max(separator + ",;\t|", key=lines[0].count)
-        reader, line, by_line = csv.reader(lines, delimiter=separator, strict=True), 0, {}
-        try:
-            for record in reader:
-                by_line[line + 1], line = record, reader.line_num
-            of_table = [by_line[place] for place in (table.places.tolist() if table else ())]
-        except (csv.Error, KeyError):
-            raise InputError(
-                f"{shown(self.path)}, line {line + 1}: the page cannot write this line back as it "
-                "is. Open the file in a spreadsheet, and save it as CSV."
-            ) from None
-        records = list(by_line.values())
-        is_plain = content == "".join(lines).encode()
-        newline = "\r\n" if lines[0].endswith("\r\n") else "\n"
-        for at, header in enumerate(records):
-            # With the mark, a spreadsheet that wrote another encoding knows this one.
-            encoding = "utf-8" if is_plain else "utf-8-sig"
-            sheet = Sheet(records[:at], header, records[at + 1 :], separator, newline, encoding)
-            if None not in (sheet.column("id"), sheet.column("label")):
-                return sheet, of_table
-        raise InputError(
-            f"{shown(self.path)} lacks the columns 'id' and 'label'. Give another `checked`."
-        )
+        return checks_in(table, rows, self._corpus, self._classes, self.rows.labels), rows.tolist()
 
     def _keep_last_version(self, lost: int) -> None:
         """A spreadsheet that was open all along saves the file without the newer answers."""
@@ -326,3 +293,12 @@ class ChecksFile:
             f"{shown(self.path)} was saved elsewhere, which changed {counted(lost, 'answer')}. Its "
             f"last version is kept in {shown(kept)}."
         )
+
+
+def _as_answer(line: Line, classes: tuple[str, ...]) -> Answer:
+    drawn: Any = RANDOM if line.is_by_chance else line.drawn
+    if line.answer == NO_LABEL:
+        return Answer("unsure" if line.is_unsure else "none", "", drawn)
+    if line.answer == DROPPED:
+        return Answer("drop", "", drawn)
+    return Answer("class", classes[line.answer], drawn)

@@ -1,12 +1,13 @@
 """The page's advice on whether more checks still pay."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from surefoot.labels.checks import FEWEST_RANDOM
-from surefoot.reports.labels import is_still_gaining
+from surefoot.reports.labels import is_still_gaining, outlook_sentence
 
 _FEWEST_TO_JUDGE = 200
-"""The first 100 checks are random, so the chosen ones show their worth only after those."""
+"""With fewer, too few checks are random to show a gain."""
 _FEW_WRONG = 0.05
 
 
@@ -15,6 +16,7 @@ def advice(
     curve: list[dict[str, Any]] | None,
     left: int,
     unlabelled: float = 0,
+    outlook: Sequence[Mapping[str, Any]] = (),
 ) -> dict[str, str]:
     """Whether more checks still pay: the `verdict` in a word, its `title` and its `reason`.
 
@@ -22,6 +24,8 @@ def advice(
     """
     if not left:
         said = "stop", "Every sample is checked", "What remains is to train with the answers."
+    elif outlook:
+        said = "go", "What more checks would give", outlook_sentence(outlook)
     elif wrong is None and not curve:
         said = "early", "Too early to say", f"An estimate needs {FEWEST_RANDOM} random checks."
     elif wrong and wrong["interval"][1] + unlabelled < _FEW_WRONG:

@@ -12,18 +12,15 @@ import numpy as np
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.rows import Rows
 from surefoot.errors import InputError, machine_trouble
-from surefoot.labels.choosing import most_useful
-from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.suspects import Suspects
 from surefoot.progress import Progress
 from surefoot.reviewing.answers import ChecksFile
+from surefoot.reviewing.queue import Plan
+from surefoot.runs.aims import Aim, Asker
 from surefoot.runs.inspecting import copy_groups, unfamiliarity
 from surefoot.runs.job import Job
 from surefoot.runs.label_findings import describe_checks
 from surefoot.runs.labelling import Labeller
-from surefoot.seeds import Stream, generator
-
-_USEFUL_ROWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +33,8 @@ class Opinion:
     probs: Floats
     """No row's own answer is in them."""
     suspects: Suspects
-    useful: Integers
-    """The rows whose checks would teach most."""
+    plan: Plan
+    outlook: list[dict[str, Any]]
     of_checks: tuple[dict[str, Any], dict[str, Any] | None]
 
     @property
@@ -46,12 +43,11 @@ class Opinion:
         return np.array(self.rows.classes, object)[self.suspects.suggested]
 
     @classmethod
-    def of(cls, rows: Rows, estimate: LabelEstimate, seed: int) -> "Opinion":
-        choosable = rows.open_to_checks()[1]
-        random = generator(seed, Stream.CHECK, 1 + len(rows.checked.lines))
-        useful = most_useful(estimate, choosable, _USEFUL_ROWS, random)
+    def of(cls, asker: Asker) -> "Opinion":
+        rows, estimate = asker.rows, asker.estimate
         of_checks = describe_checks(rows, estimate.given, estimate)
-        return cls(rows, estimate.given, estimate.opinion, estimate.suspects(), useful, of_checks)
+        found = estimate.given, estimate.opinion, estimate.suspects()
+        return cls(rows, *found, Plan.of(asker), asker.outlook(), of_checks)
 
 
 class _Stopped(Exception):
@@ -61,7 +57,8 @@ class _Stopped(Exception):
 class Findings(Progress):
     """Each result is None until it is there. As a `Progress`, it tells the page how far it is."""
 
-    def __init__(self, job: Job, file: ChecksFile) -> None:
+    def __init__(self, job: Job, file: ChecksFile, aim: Aim) -> None:
+        self._aim = aim
         self._job, self._file, self._changes_learnt = job, file, file.changes
         self.opinion: Opinion | None = None
         self.copies: Integers | None = None
@@ -127,5 +124,5 @@ class Findings(Progress):
             self._learn(labeller)
 
     def _learn(self, labeller: Labeller) -> None:
-        rows = self._file.rows
-        self.opinion = Opinion.of(rows, labeller.estimate(rows), self._job.options.seed)
+        asker = Asker(self._aim, self._file.rows, labeller, self._job.options.seed)
+        self.opinion = Opinion.of(asker)

@@ -1,18 +1,24 @@
 """Which samples Check shows next."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import TypeAlias
 
 from surefoot.arrays import Integers
 from surefoot.data.check_files import ACCEPTED, CHOSEN, RANDOM
 from surefoot.labels.checks import LATER_RANDOM_SHARE
-from surefoot.reviewing.answers import Answer
+from surefoot.reviewing.answers import Answer, repeat_number
+from surefoot.runs.aims import Asker
 from surefoot.seeds import Stream, generator
+
+Answers: TypeAlias = Mapping[int, Answer]
 
 _ROUND = 1 << 40
 """Of the checks' stream. The others count checks, and never get here."""
+_PLANNED = 100
 _DEALT, _SILENT_SECONDS = 10, 150
 """A browser wakes a tab in the background only once a minute."""
 
@@ -22,6 +28,29 @@ class Tab:
     name: str = ""
     shown: tuple[int, ...] = ()
     """The rows that it has on its screen, or is about to show again."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the label estimate would have checked next. Without one, all rows are random."""
+
+    useful: Sequence[int] = ()
+    chances: Mapping[int, float] = field(default_factory=dict)
+    """The rows that were drawn by their need, in that order."""
+    again: Sequence[int] = ()
+    """By `repeat_number`."""
+    share_again: float = 0.0
+
+    @classmethod
+    def of(cls, asker: Asker) -> "Plan":
+        rows, share = asker.rows, asker.share_again
+        repeated = Counter(row for row, _ in rows.checked.repeats)
+        again = asker.to_ask_again(_DEALT if share else 0).tolist()
+        again = [repeat_number(row, repeated[row], len(rows)) for row in again]
+        if asker.left_for_the_model:
+            return cls(asker.most_useful(_PLANNED).tolist(), {}, again, share)
+        drawn, chances = asker.by_need(rows.open_to_checks()[0], _PLANNED)
+        return cls((), dict(zip(drawn.tolist(), chances.tolist(), strict=True)), again, share)
 
 
 class Queue:
@@ -36,6 +65,8 @@ class Queue:
         self._in_use = set(self._shuffled)
         self._tabs: dict[str, tuple[float, dict[int, str]]] = {}
         """When each tab last asked, and how each row that it holds was drawn."""
+        self._repeated_at = 0, 0
+        """The number of repeats, and that of the answers when the last one came."""
 
     @property
     def held(self) -> dict[int, str]:
@@ -47,7 +78,7 @@ class Queue:
         self._tabs.pop(tab.name, None)
 
     def deal(
-        self, tab: Tab, answers: Mapping[int, Answer], useful: list[int], owed: int
+        self, tab: Tab, answers: Answers, repeats: Answers, plan: Plan, owed: int
     ) -> dict[int, str]:
         """The tab's next rows. It holds those, and the ones that it has shown already.
 
@@ -55,16 +86,27 @@ class Queue:
         """
         self.release(tab)
         held = self.held
-        own = dict(islice(self._upcoming(answers, useful, owed, held), _DEALT))
+        again = dict.fromkeys(islice(self._to_repeat(len(answers), repeats, plan, held), 1), RANDOM)
+        own = again | dict(islice(self._upcoming(answers, plan, owed, held), _DEALT))
         self._tabs[tab.name] = time.monotonic(), own | dict.fromkeys(tab.shown, "shown")
-        return own or dict(reversed([*islice(self._upcoming(answers, useful, owed, {}), _DEALT)]))
+        return own or dict(reversed([*islice(self._upcoming(answers, plan, owed, {}), _DEALT)]))
+
+    def _to_repeat(
+        self, answered: int, repeats: Answers, plan: Plan, held: dict[int, str]
+    ) -> Iterator[int]:
+        """The page shows them as random rows, so that nothing tells of the first answer."""
+        if self._repeated_at[0] != len(repeats):
+            self._repeated_at = len(repeats), answered
+        yield from (n for n, own in repeats.items() if own.kind == "none" and n not in held)
+        if (answered - self._repeated_at[1] + 1) * plan.share_again >= 1:
+            yield from (n for n in plan.again if n not in repeats and n not in held)
 
     def _upcoming(
-        self, answers: Mapping[int, Answer], useful: Iterable[int], owed: int, held: dict[int, str]
+        self, answers: Answers, plan: Plan, owed: int, held: dict[int, str]
     ) -> Iterator[tuple[int, str]]:
         """Rows that wait in the file come first. Then come the random ones that are `owed`.
 
-        Without `useful` rows, all are random. Chance may also draw a label that was only accepted,
+        Without useful rows, all are random. Chance may also draw a label that was only accepted,
         and a row that another tab has chosen but not shown: else it would miss the hard rows.
         """
         for row, answer in answers.items():
@@ -72,8 +114,9 @@ class Queue:
                 owed -= answer.drawn == RANDOM
                 yield row, RANDOM if answer.drawn == RANDOM else CHOSEN
         taken = {row for row, answer in answers.items() if answer.drawn != ACCEPTED}
-        at_random = (r for r in self._shuffled if r not in taken and held.get(r, CHOSEN) == CHOSEN)
-        chosen = (r for r in useful if r not in taken and r not in answers and r not in held)
+        by_chance = chain(plan.chances, self._shuffled)
+        at_random = (r for r in by_chance if r not in taken and held.get(r, CHOSEN) == CHOSEN)
+        chosen = (r for r in plan.useful if r not in taken and r not in answers and r not in held)
         while True:
             is_turn = owed > 0 or len(taken) * LATER_RANDOM_SHARE % 1 < LATER_RANDOM_SHARE
             if not is_turn and (pick := next(chosen, None)) is not None:

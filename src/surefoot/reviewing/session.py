@@ -23,8 +23,9 @@ from surefoot.reviewing.answers import Answer, ChecksFile, Edit
 from surefoot.reviewing.browsing import Browser, Query
 from surefoot.reviewing.estimates import advice
 from surefoot.reviewing.findings import Findings
-from surefoot.reviewing.queue import Queue, Tab
+from surefoot.reviewing.queue import Plan, Queue, Tab
 from surefoot.reviewing.trial import Trial
+from surefoot.runs.aims import Aim
 from surefoot.runs.inspecting import shown_sample
 from surefoot.runs.label_findings import describe_checks
 from surefoot.runs.subject import Subject
@@ -39,19 +40,21 @@ class NotSaved(InputError):
 
 
 class Session:
-    def __init__(self, subject: Subject, flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self, subject: Subject, flags: Sequence[str] = (), aim: Aim | None = None, checker: str = ""
+    ) -> None:
         """`flags` are the command's options, for the command that trains."""
         assert subject.checked
         _check_path(subject.checked, subject)
         self.job = job = subject.prepared()
         rows, self._corpus = job.rows, job.rows.corpus
-        self.file = ChecksFile(subject.checked, rows)
+        self.file = ChecksFile(subject.checked, rows, checker)
         self._is_offered = rows.in_use & ~rows.is_dropped_by_file
         self.identity = digest(rows.ids.tolist(), self._corpus.train.inputs_digest)
         """Changes when a row may stand for another sample."""
         self._lock = threading.RLock()
         self._queue = Queue(np.flatnonzero(self._is_offered), job.options.seed)
-        self.findings = Findings(job, self.file)
+        self.findings = Findings(job, self.file, aim or Aim())
         self._browser, votes = Browser(self.file, self.findings), rows.sources.votes
         self._is_voted = np.isin(np.arange(len(rows)), votes.rows if votes else [])
         recipe = ["--recipe", shown(subject.recipe)] if subject.recipe else []
@@ -72,9 +75,11 @@ class Session:
             except (InputError, OSError) as error:
                 trouble = self._trouble(error)
             findings.renew(after=_ANSWERS_A_RENEWAL)
-            useful = findings.opinion.useful.tolist() if findings.opinion else []
             answers, changes = file.answers, file.changes
-            queue = self._queue.deal(tab, answers, useful, file.rows.check_sample().random_owed)
+            plan = findings.opinion.plan if findings.opinion else Plan()
+            owed = file.rows.check_sample().random_owed
+            queue = self._queue.deal(tab, answers, file.repeats, plan, owed)
+            file.offered |= {row: plan.chances.get(row) for row in queue if row not in tab.shown}
         kinds = [answer.kind for answer in answers.values()]
         return {
             "identity": self.identity,
@@ -104,7 +109,8 @@ class Session:
         if identity != self.identity:
             raise InputError("The data has changed since this page was opened. Reload the page.")
         with self._lock:
-            self._check_rows([edit.row for edit in edits])
+            for edit in edits:
+                self._row(edit.row)
             spelled = {answer: self._spelled(answer) for e in edits for answer in (e.was, e.now)}
             edits = [Edit(edit.row, spelled[edit.was], spelled[edit.now]) for edit in edits]
             try:
@@ -126,11 +132,11 @@ class Session:
     def examples(self, names: list[str], shown_row: int) -> list[list[dict[str, Any]]]:
         """None is a row that is about to be checked, whose label that would give away."""
         with self._lock:
-            hidden = [shown_row, *self._queue.held]
+            hidden = [self._row(number) for number in (shown_row, *self._queue.held)]
         return [self.samples(self._browser.examples(name, hidden)) for name in names]
 
-    def picture(self, row: int, side: int) -> tuple[bytes, str]:
-        self._check_rows([row])
+    def picture(self, number: int, side: int) -> tuple[bytes, str]:
+        row = self._row(number)
         if self._corpus.kind != "images":
             raise LookupError(row)
         return picture_file(np.asarray(shown_sample(self._corpus, row, side)), side)
@@ -154,6 +160,7 @@ class Session:
         checked = result["noise"]["checked"] if result and stands else {}
         curve = opinion.of_checks[0]["curve"] if opinion else None
         left = int(self._is_offered.sum()) - len(answers)
+        unlabelled = figures["unlabelled"] / self._is_offered.sum()
         wrong = wrong and {name: wrong[name] for name in ("value", "interval")}
         return figures | {
             "checks": figures["rows"],
@@ -162,7 +169,7 @@ class Session:
             "wrong": wrong,
             "confusions": figures["confusions"] or [],
             "curve": curve,
-            "advice": advice(wrong, curve, left, figures["unlabelled"] / self._is_offered.sum()),
+            "advice": advice(wrong, curve, left, unlabelled, opinion.outlook if opinion else []),
             "accuracy": checked.get("accuracy"),
             "trial": {
                 "ready": is_ready,
@@ -191,15 +198,18 @@ class Session:
         label = self.file.class_named(answer.label) if answer.kind == "class" else ""
         return replace(answer, label=label)
 
-    def _check_rows(self, rows: list[int]) -> None:
-        if min(rows, default=0) < 0 or not self._is_offered[rows].all():
-            raise LookupError(rows)
+    def _row(self, number: int) -> int:
+        """The row of a sample or of its repeat."""
+        repeat, row = divmod(number, len(self._is_offered))
+        if repeat < 0 or not self._is_offered[row] or (repeat and row not in self.file.answers):
+            raise LookupError(number)
+        return row
 
-    def _sample(self, row: int, is_blind: bool, whole: bool = True) -> dict[str, Any]:
-        self._check_rows([row])
+    def _sample(self, number: int, is_blind: bool, whole: bool = True) -> dict[str, Any]:
+        row = self._row(number)
         opinion, unfamiliarity = self.findings.opinion, self.findings.unfamiliarity
         given = [*self.job.rows.classes, None][self._browser.given[row]]
-        sample: dict[str, Any] = {"row": row, "answer": asdict(self.file.answer(row))}
+        sample: dict[str, Any] = {"row": number, "answer": asdict(self.file.answer(number))}
         if self._corpus.kind != "images":
             sample |= self._content(row, *(_WHOLE if whole else _BRIEF))
         likely: list[str] = []

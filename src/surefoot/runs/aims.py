@@ -11,6 +11,7 @@ from surefoot.data.check_files import AGAIN, CHOSEN, RANDOM
 from surefoot.data.rows import Rows
 from surefoot.errors import InputError
 from surefoot.labels import choosing, outlook
+from surefoot.labels.checks import FIRST_RANDOM
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.runs.labelling import Labeller, StatedLabeller
 from surefoot.seeds import Stream, generator
@@ -18,6 +19,8 @@ from surefoot.seeds import Stream, generator
 MODEL, ESTIMATE, PROMISE = "model", "estimate", "promise"
 _FOR_THE_MODEL = 50
 """So many checks improve the model, before those that carry a promise."""
+_REMEMBERED = 10
+"""A person would only recall so many of their latest answers."""
 
 
 @dataclass(frozen=True)
@@ -64,37 +67,56 @@ class Asker:
     def estimate(self) -> LabelEstimate:
         return self.labeller.estimate(self.rows)
 
+    @property
+    def left_for_the_model(self) -> int:
+        """How many more rows are chosen for the model, before rows are drawn by their need."""
+        until = {MODEL: len(self.rows), PROMISE: _FOR_THE_MODEL}.get(self.aim.name, 0)
+        return max(0, until - len(self.rows.checked.lines))
+
     def next(self, count: int) -> Batch:
-        checked, (drawable, choosable) = self.rows.checked, self.rows.open_to_checks()
+        drawable, random = self.rows.open_to_checks()[0], self._random
         if not len(drawable):
             raise InputError(
                 f"The checks list all {self.rows.in_use.sum():,} samples, so none is left."
             )
-        random = generator(self.seed, Stream.CHECK, 1 + len(checked.lines) + len(checked.repeats))
-        count, again = min(count, len(self.rows)), drawable[:0]
-        if checked.checks and (wanted := choosing.count_to_ask_again(self.estimate, count, random)):
-            waiting = np.array([row for row, line in checked.repeats if line.answer < 0], np.int64)
-            again = choosing.to_ask_again(self.estimate, wanted, waiting, random)
+        count = min(count, len(self.rows))
+        again = self.to_ask_again(int(count * self.share_again + random.random()))
         fresh = count - len(again)
-        for_the_model = {MODEL: fresh, PROMISE: _FOR_THE_MODEL - len(checked.lines)}
-        first = int(np.clip(for_the_model.get(self.aim.name, 0), 0, fresh))
+        first = min(self.left_for_the_model, fresh)
         is_random = choosing.random_among_next(first, self.rows.check_sample().random_owed, random)
-        useful = choosable[:0]
-        if not is_random.all():
-            useful = choosing.most_useful(self.estimate, choosable, first, random)
+        useful = drawable[:0] if is_random.all() else self.most_useful(first)
         rows = choosing.in_turn(is_random, drawable, useful, random)
-        drawn = np.where(is_random[: len(rows)], RANDOM, CHOSEN)
-        chances = np.full(len(rows), np.nan)
-        if fresh > first and len(left := np.setdiff1d(drawable, rows)):
-            more, theirs = choosing.drawn(left, self._needs[left], fresh - first, random)
-            rows, chances = np.append(rows, more), np.append(chances, theirs)
-            drawn = np.append(drawn, [CHOSEN] * len(more))
-        places = random.integers(len(rows) + 1, size=len(again))
+        more, chances = self.by_need(np.setdiff1d(drawable, rows), fresh - first)
+        drawn = [RANDOM if own else CHOSEN for own in is_random[: len(rows)]] + [CHOSEN] * len(more)
+        places = random.integers(len(drawn) + 1, size=len(again))
         return Batch(
-            np.insert(rows, places, again),
-            np.insert(drawn.astype(object), places, AGAIN),
-            np.insert(chances, places, np.nan),
+            np.insert(np.append(rows, more), places, again),
+            np.insert(np.array(drawn, object), places, AGAIN),
+            np.insert(np.append(np.full(len(rows), np.nan), chances), places, np.nan),
         )
+
+    def most_useful(self, count: int) -> Integers:
+        choosable = self.rows.open_to_checks()[1]
+        return choosing.most_useful(self.estimate, choosable, count, self._random)
+
+    def by_need(self, among: Integers, count: int) -> tuple[Integers, Floats]:
+        """Rows in the order in which they were drawn, and each one's chance."""
+        if not (count and len(among)):
+            return among[:0], np.zeros(0)
+        return choosing.drawn(among, self._needs[among], count, self._random)
+
+    @property
+    def share_again(self) -> float:
+        is_early = len(self.rows.checked.checks) < FIRST_RANDOM
+        return 0.0 if is_early else choosing.share_to_ask_again(self.estimate)
+
+    def to_ask_again(self, count: int) -> Integers:
+        if not count:
+            return np.zeros(0, np.int64)
+        checked = self.rows.checked
+        waiting = [row for row, line in checked.repeats if line.answer < 0]
+        barred = np.array([*waiting, *checked.checks.rows[-_REMEMBERED:]], np.int64)
+        return choosing.to_ask_again(self.estimate, count, barred, self._random)
 
     def outlook(self) -> list[dict[str, Any]]:
         """What `more` checks would give: a `reach` of the intervals, or a share `answered`."""
@@ -103,8 +125,13 @@ class Asker:
         sample = self.rows.check_sample().knowing(self.estimate)
         if self.aim.target_accuracy is None:
             return outlook.of_estimates(sample, self.estimate)
-        spent = max(0, _FOR_THE_MODEL - len(self.rows.checked.lines))
-        return outlook.of_promise(sample, *self._mistakes, self.aim.target_accuracy, spent)
+        target, spent = self.aim.target_accuracy, self.left_for_the_model
+        return outlook.of_promise(sample, *self._mistakes, target, spent)
+
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        checked = self.rows.checked
+        return generator(self.seed, Stream.CHECK, 1 + len(checked.lines) + len(checked.repeats))
 
     @property
     def _needs(self) -> Floats:

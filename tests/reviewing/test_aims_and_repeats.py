@@ -1,0 +1,103 @@
+"""The page draws for an aim, and asks again, as `--next` does."""
+
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from insects import DATA, TRUTH
+
+import surefoot
+from surefoot.reviewing.answers import Answer, Edit
+from surefoot.reviewing.queue import Tab
+from surefoot.reviewing.session import Session
+from surefoot.runs.aims import Aim
+from surefoot.runs.subject import Subject
+
+CHECKS = Path("checks.csv")
+
+
+@pytest.fixture
+def opened():
+    sessions = []
+
+    def open_(**given):
+        DATA.to_csv("data.csv", index=False)
+        sessions.append(Session(Subject.of("data.csv", CHECKS, {"model": "linear"}), **given))
+        sessions[-1].findings.start()
+        return sessions[-1]
+
+    yield open_
+    for session in sessions:
+        session.close()
+
+
+def learnt(session):
+    session.findings.renew()
+    deadline, findings = time.monotonic() + 60, session.findings
+    while not (findings.opinion and findings.opinion.rows.checked == session.file.rows.checked):
+        assert time.monotonic() < deadline and not findings.error
+        time.sleep(0.02)
+    return session
+
+
+def say(session, row, now):
+    reply = session.save(Tab(), session.identity, [Edit(row, session.file.answer(row), now)])
+    assert not reply["refused"]
+
+
+def answer_some(session, count):
+    shown = []
+    for number in range(count):
+        shown.append(
+            sample := (session if number % 10 else learnt(session)).state(Tab())["queue"][0]
+        )
+        say(
+            session,
+            sample["row"],
+            Answer("class", TRUTH.iloc[sample["row"] % 900], sample["drawn"]),
+        )
+    return shown
+
+
+def test_rows_for_an_estimate_are_blind_and_keep_their_chances(opened):
+    session = opened(aim=Aim("estimate"))
+    assert all(sample["blind"] for sample in answer_some(session, 120))
+    checks = pd.read_csv(CHECKS).query("drawn != 'again'")
+    assert (checks.drawn == "chosen").all() and checks.chance.max() > 3 * checks.chance.min()
+    found = surefoot.estimate("data.csv", checked=CHECKS, model="linear", progress=False)
+    low, high = found.label_accuracy["interval"]
+    assert low < (DATA.label == TRUTH.values).mean() < high and found.worth > 200
+    assert "more checks" in learnt(session).progress()["advice"]["reason"]
+
+    before = CHECKS.read_text()
+    session, row = opened(), int(checks.id[0].removeprefix("s0-"))
+    say(session, row, Answer())
+    assert session.samples([row])[0]["blind"]
+    say(session, row, Answer("class", TRUTH.iloc[row], "chosen"))
+    assert CHECKS.read_text() == before
+
+
+def test_some_rows_are_asked_again_blind_and_get_lines_of_their_own(opened):
+    session = opened(checker="first")
+    again = [sample for sample in answer_some(session, 130) if sample["row"] >= 900]
+    assert 4 <= len(again) <= 12
+    assert all(sample["blind"] and sample["answer"]["kind"] == "none" for sample in again)
+    checks = pd.read_csv(CHECKS)
+    assert (checks.id.duplicated() == (checks.drawn == "again")).all()
+    assert (checks.drawn == "again").sum() == len(again) and (checks.checker == "first").all()
+    repeats = learnt(session).progress()["repeats"]
+    assert repeats["answers"] == repeats["agreed"] == len(again)
+
+    say(session, number := again[-1]["row"], Answer())
+    assert session.state(Tab())["queue"][0]["row"] == number
+
+
+def test_changing_a_first_answer_leaves_the_others_of_its_row(opened):
+    others = "s0-1,bee,again,first\ns0-1,wasp,chosen,second\n"
+    CHECKS.write_text(f"id,label,drawn,checker\ns0-1,ant,chosen,first\n{others}")
+    say(session := opened(), 1, Answer("class", "wasp", "chosen"))
+    assert CHECKS.read_text().endswith(f"s0-1,wasp,chosen,first\n{others}")
+    say(session, 1, Answer())
+    assert CHECKS.read_text() == f"id,label,drawn,checker\n{others}"
+    assert session.file.answer(1).label == "bee" and not session.file.notice
