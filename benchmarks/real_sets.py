@@ -17,6 +17,11 @@ SETS = (
 BATCH = 25
 
 
+def _read(path: Path) -> pd.DataFrame:
+    frame = pd.read_csv(path, dtype={"label": str, "text": str})
+    return frame.rename(columns={"category": "label"})
+
+
 class RealSet:
     def __init__(self, folder: Path) -> None:
         self.folder, self.name = folder, folder.name
@@ -25,12 +30,12 @@ class RealSet:
 
     @cached_property
     def train(self) -> pd.DataFrame:
-        frame = pd.read_csv(self.train_file, dtype={"label": str}, keep_default_na=False)
+        frame = _read(self.train_file)
         return frame.set_index("id") if "id" in frame else frame.rename_axis("id")
 
     @cached_property
     def test(self) -> pd.DataFrame:
-        return pd.read_csv(self.test_file, dtype={"label": str}, keep_default_na=False)
+        return _read(self.test_file)
 
     @cached_property
     def truth(self) -> pd.Series:

@@ -67,11 +67,13 @@ class Trial:
         data = self._saved("best", real.train.assign(label=best.set_index("id").label))
         asked = self.options | {"votes": real.votes_file}
         path = checked(real, real.train_file, self.out / "votes.csv", count, **asked)
-        return self._figures(self._train(f"best-{count}", data, checked=path))
+        return self._figures(
+            self._train(f"best-{count}", data, checked=path, classes=self._classes())
+        )
 
     def no_labels(self, count: int) -> dict:
-        (classes := self.out / "classes.txt").write_text("\n".join(np.unique(self.real.truth)))
-        return self._run("no-labels", count, self.real.train.drop(columns="label"), classes=classes)
+        frame = self.real.train.drop(columns="label")
+        return self._run("no-labels", count, frame, classes=self._classes())
 
     def promise(self, count: int) -> dict:
         aim = self.options | {"target_accuracy": PROMISED}
@@ -96,12 +98,19 @@ class Trial:
         run = self._train(f"{name}-{count}", data, **options)
         return self._figures(run) | {"seconds": time.process_time() - started}
 
-    def _saved(self, name: str, frame: pd.DataFrame) -> Path:
-        frame.to_csv(path := self.out / f"{name}-data.csv")
+    def _classes(self) -> Path:
+        (path := self.out / "classes.txt").write_text("\n".join(np.unique(self.real.truth)))
+        return path
+
+    def _saved(self, name: str, frame: pd.DataFrame, index: bool = True) -> Path:
+        frame.to_csv(path := self.out / f"{name}-data.csv", index=index)
         return path
 
     def _train(self, name: str, data: Path, **options):
-        options |= {"test": self.real.test_file, "out": self.out / name}
+        options |= {
+            "test": self._saved("test", self.real.test, index=False),
+            "out": self.out / name,
+        }
         return surefoot.train(data, **options, **self.options)
 
     def _figures(self, run) -> dict:

@@ -1,12 +1,14 @@
 """Which rows `review` asks for, and what the answers then give."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TINY_RUN, allowing, findings, train
+from helpers import TINY_RUN, allowing, findings, pictures, train
 from insects import DATA, LINEAR, NAMES, TEST, TRUTH, answer, check, insects
+from PIL import Image
 
 import surefoot
 from surefoot import InputError
@@ -140,3 +142,18 @@ def test_a_table_without_labels_is_covered_and_its_rare_class_is_found():
     run = train(data, checked=checks, classes="classes.txt", model="linear")
     predicted = surefoot.load(run.out).decide(TEST).prediction
     assert (predicted == TEST.label).groupby(TEST.label).mean().min() > 0.7
+
+
+@pytest.mark.parametrize("given", [{"label_column": "none"}, {"classes": "classes.txt"}])
+def test_a_folder_of_images_needs_no_labels(given):
+    images, true = pictures(120)
+    Path("loose").mkdir()
+    for number, pixels in enumerate(images):
+        Image.fromarray(pixels).save(f"loose/{number}.png")
+    Path("classes.txt").write_text("\n".join(NAMES))
+    with pytest.raises(InputError, match="To start without labels"):
+        review("loose")
+    truth = pd.Series(NAMES[true], [f"{number}.png" for number in range(120)])
+    train("loose", checked=check("loose", (20, 40), truth, **given), model="linear", **given)
+    labels = pd.read_csv("run/labels.csv", index_col="id").label
+    assert len(labels) == 120 and (labels == truth[labels.index]).mean() > 0.95

@@ -4,7 +4,7 @@ from scipy.special import log_softmax
 
 from surefoot.labels.checks import Checks
 from surefoot.labels.estimate import LabelEstimate, Sources
-from surefoot.labels.suspects import doubt
+from surefoot.labels.suspects import doubt, doubt_needed
 
 
 def find_suspects(given, log_probs):
@@ -58,3 +58,11 @@ def test_one_glaring_label_is_found_and_the_models_sharpness_does_not_matter():
     flags = find_suspects(given, log_probs)
     assert flags[0] and flags.mean() < 0.001
     assert (find_suspects(given, log_softmax(log_probs / 10, axis=1)) == flags).all()
+
+
+def test_a_class_that_is_often_mislabelled_needs_less_evidence_than_the_others():
+    guesses = np.arange(1000) % 5
+    labels = np.where((guesses == 0) & (np.arange(1000) < 60), 1, guesses)
+    needed = doubt_needed(labels, np.log(np.where(np.eye(5)[guesses], 0.92, 0.02)))
+    assert needed[guesses == 0] == pytest.approx(np.log(0.94 / 0.06 / 1.5))
+    assert needed[guesses > 0] == pytest.approx(np.log(0.988 / 0.012 / 1.5))

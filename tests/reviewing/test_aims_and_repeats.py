@@ -5,7 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from helpers import TINY_RUN, allowing, train
 from insects import DATA, TRUTH
+from own_data import questions
+from playwright.sync_api import expect
+from reviewing.pages import answer, go, open_card, saved
 
 import surefoot
 from surefoot.reviewing.answers import Answer, Edit
@@ -71,7 +75,7 @@ def test_rows_for_an_estimate_are_blind_and_keep_their_chances(opened):
     assert "more checks" in learnt(session).progress()["advice"]["reason"]
 
     before = CHECKS.read_text()
-    session, row = opened(), int(checks.id[0].removeprefix("s0-"))
+    session, row = opened(), int(pd.read_csv(CHECKS).id.drop_duplicates(keep=False).iloc[0][3:])
     say(session, row, Answer())
     assert session.samples([row])[0]["blind"]
     say(session, row, Answer("class", TRUTH.iloc[row], "chosen"))
@@ -101,3 +105,39 @@ def test_changing_a_first_answer_leaves_the_others_of_its_row(opened):
     say(session, 1, Answer())
     assert CHECKS.read_text() == f"id,label,drawn,checker\n{others}"
     assert session.file.answer(1).label == "bee" and not session.file.notice
+
+
+@allowing(*TINY_RUN)
+def test_classes_are_named_and_described_as_they_turn_up(command, visit, no_report):
+    rows = pd.DataFrame(questions(90))
+    rows[["text"]].to_csv("texts.csv", index=False)
+    page, named = visit(command("texts.csv", "--label-column", "none").url), set()
+    for count in range(1, 41):
+        label = rows.label[rows.text == page.inner_text(".stage .text")].iloc[0]
+        new = "+" * bool(named) + f"{label}: <i>about</i> {label}"
+        answer(page, f"{label if label in named else new}\n")
+        named.add(label)
+        checks = saved(page, count)
+    expect(page.get_by_role("option", name="<i>about</i> food")).to_be_visible()
+    assert {(row["label"], row["class_description"]) for row in checks} == {
+        (name, f"<i>about</i> {name}") for name in rows.label
+    }
+    go(page, "Browse", "All")
+    expect(page.locator(".card .guess").first).to_be_visible()
+    run = train("texts.csv", label_column="none", checked="checks.csv", model="linear")
+    assert (surefoot.load(run.out).decide(rows[["text"]]).prediction == rows.label).mean() > 0.9
+
+
+def test_a_disagreement_is_listed_and_a_third_answer_settles_it(serve, visit):
+    lines = "1,bank,chosen,first\n2,bank,chosen,first\n1,food,chosen,second\n2,bank,chosen,second\n"
+    CHECKS.write_text(f"id,label,drawn,checker\n{lines}")
+    page = visit(serve(questions(30)))
+    go(page, "Browse", "Disagreements")
+    expect(page.locator(".card .labels")).to_have_text("bank (first), food (second)")
+    open_card(page.locator(".card"))
+    answer(page, "food\n")
+    expect(page.locator(".card .badge")).to_contain_text("food")
+    page.wait_for_selector("#saving.saved")
+    assert pd.read_csv(CHECKS).iloc[-1][["id", "label", "drawn"]].tolist() == [1, "food", "again"]
+    page.reload()
+    expect(page.get_by_text("No answers disagree")).to_be_visible()

@@ -26,7 +26,7 @@ _PORT = "The page's port on 127.0.0.1. Default: the last one, or any that is fre
 _BROWSER = "Open the page in the browser. Default: yes."
 _NEXT = "In place of the page, write so many rows to a table."
 _AIM = "model, for a better model; or estimate, for the narrowest intervals. Default: model."
-_TARGET = "First improve the model, then check where a promise of this accuracy is decided."
+_TARGET = "First improve the model, then draw the checks that carry a promise of this accuracy."
 _CHECKER = "Who answers. It goes into the file."
 _OUT = "That table. Default: next.csv."
 

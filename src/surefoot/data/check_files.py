@@ -36,6 +36,7 @@ DROPPED = -2
 """The answer for a sample that is marked `drop`."""
 NEW_CLASS = "new_class"
 """A column that is filled where a label is meant as a new class, however close to an old one."""
+DESCRIPTION = "class_description"
 _MARKED, _UNMARKED = ("drop", "x", "y", "yes", "true", "1"), ("", "n", "no", "false", "0")
 _DOUBTS = (MISSING - {"none"}) | {UNSURE, "??", "???", "not sure", "unclear", "unknown", "idk"}
 _DOUBTS |= {"don't know", "dont know", "can't tell", "skip", "skipped", "ambiguous"}
@@ -77,6 +78,8 @@ class CheckFile:
     notes: tuple[str, ...] = ()
     repeats: tuple[tuple[int, Line], ...] = ()
     """Each row that was asked for again, or that a second person checked, and what was said."""
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    """Of the classes that were described when they were named."""
 
     @cached_property
     def checks(self) -> Checks:
@@ -203,7 +206,19 @@ def answers_in(
         table, rows, [*map(Line, answers.tolist(), *about, range(len(table)))], every_class
     )
     notes = notes_on_new_classes(table.path, every_class[len(classes) :])
-    return CheckFile(lines, every_class, notes=(*notes,), repeats=(*repeats,))
+    texts = table.text(DESCRIPTION).tolist() if table.find(DESCRIPTION) else []
+    described = {
+        every_class[a]: own for a, own in zip(answers, texts, strict=False) if own and a >= 0
+    }
+    return CheckFile(
+        lines, every_class, notes=(*notes,), repeats=(*repeats,), descriptions=described
+    )
+
+
+def classes_named(table: Table) -> dict[str, str]:
+    """Each class that the checks name, with its description or ""."""
+    said = answers_in(table, np.arange(len(table)), (), may_add_classes=True)
+    return dict.fromkeys(said.classes, "") | dict(said.descriptions)
 
 
 def _answer_cells(table: Table) -> Array:
@@ -331,7 +346,7 @@ def class_codes(
     unknown = [cell for cell in counts if names.find(cell) is None]
     meant = _meant_as_new(table, cells)
     strange = [cell for cell in unknown if cell not in meant]
-    if len(strange) > 1 and sum(counts[cell] for cell in strange) > counts.total() / 2:
+    if known and len(strange) > 1 and sum(counts[cell] for cell in strange) > counts.total() / 2:
         raise InputError(
             f"Most labels in {shown(table.path)} are no class of this data: {listing(strange)}. "
             f"Its classes are {listing(known)}. Is the file from other data?"

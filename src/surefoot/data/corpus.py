@@ -91,8 +91,8 @@ class Corpus:
     unused_columns: tuple[str, ...] = field(default=(), kw_only=True)
     strong_column: str | None = field(default=None, kw_only=True)
     """An input that tells most labels by itself."""
-    descriptions: tuple[str, ...] = field(default=(), kw_only=True)
-    """One a class, perhaps empty, if and only if the option `classes` names the classes."""
+    descriptions: tuple[str, ...] | None = field(default=None, kw_only=True)
+    """One a class, perhaps empty. None where it is the labels that name the classes."""
     answers: Table | None = field(default=None, kw_only=True)
     """The votes that the training data holds itself: `id`, `annotator`, `label`, `confidence`."""
     keys: Table | None = field(default=None, kw_only=True)
@@ -145,7 +145,9 @@ class Corpus:
 
     @cached_property
     def classes(self) -> tuple[str, ...]:
-        return self.train.declared_classes or _in_natural_order(np.unique(self.train.labels))
+        if self.train.declared_classes or self.descriptions is not None:
+            return self.train.declared_classes
+        return _in_natural_order(np.unique(self.train.labels))
 
     @cached_property
     def fingerprint(self) -> str:
@@ -163,7 +165,7 @@ class Corpus:
         kind = {"table": "a table", "features": f"rows of {sum(height):,} features"}
         counts = np.bincount(self.codes(self.train) + 1, minlength=len(self.classes) + 1)[1:]
         classes = (f"{name} ({count:,})" for name, count in zip(self.classes, counts, strict=True))
-        source = f" in the column {columns.label!r}" if columns.label else ""
+        source = f" in the column {columns.label!r}" if columns.label and counts.any() else ""
         roles = {
             "Columns of numbers": [n for n in columns.numbers if n not in columns.dates],
             "Columns of dates": columns.dates,
@@ -175,7 +177,9 @@ class Corpus:
         }
         return [
             f"Read {self.name} as {kind.get(self.kind, self.kind)}: {sizes} samples.",
-            f"{len(self.classes):,} classes{source}: {listing(classes, 20)}.",
+            f"{len(self.classes):,} classes{source}: {listing(classes, 20)}."
+            if self.classes
+            else "No class is named yet.",
             *(f"{role}: {listing(names, 20)}." for role, names in roles.items() if names),
         ]
 
@@ -187,7 +191,7 @@ class Corpus:
 
     def check(self) -> None:
         present = np.unique(self.train.labels)
-        if len(present) < 2 and not self.descriptions:
+        if len(present) < 2 and self.descriptions is None:
             raise InputError(
                 f"Every training sample has the label {listing(present)}. A classifier needs two "
                 "classes at least: check the labels."

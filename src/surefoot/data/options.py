@@ -40,7 +40,12 @@ class ReadingOptions(OptionGroup):
         Doc(DATA, "Test data. It is reported on and never influences a choice.", in_key=False),
     ] = None
     label_column: Annotated[
-        str | None, Doc(DATA, "The column that holds the labels.", in_key=False)
+        str | None,
+        Doc(
+            DATA,
+            "The column that holds the labels; or none, if checks name the classes.",
+            in_key=False,
+        ),
     ] = None
     group_column: Annotated[
         str | None,

@@ -169,12 +169,12 @@ def make_rows(corpus: Corpus, options: DataOptions, *, for_review: bool = False)
         rows = _with_checks(rows, read_table(options.checked, options.encoding), not for_review)
     if (
         len({*rows.known_labels.tolist()} - {NO_LABEL}) < 2
-        and corpus.descriptions
+        and corpus.descriptions is not None
         and not for_review
     ):
         raise InputError(
             "There are no labels of two classes to learn from. Answer some rows with surefoot "
-            "review and `classes`, and give them as `checked`."
+            "review, and give them as `checked`."
         )
     has_labels = (rows.uncorrected != NO_LABEL).any()
     if (has_labels and not rows.train) or (rows.validation.size and not rows.val):

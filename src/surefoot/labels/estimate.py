@@ -205,7 +205,10 @@ class LabelEstimate:
         has_label, probs = labels != NO_LABEL, self.clues.probs
         is_weighed = self._is_weighed | self._is_checked
         log_probs = _log(self._with_answers(self.opinion, Checks.none()))
-        needed = doubt_needed(labels[has_label], _log(probs[has_label])) * (1 - self.trust)
+        needed = np.zeros(len(labels))
+        needed[has_label] = doubt_needed(labels[has_label], _log(probs[has_label])) * (
+            1 - self.trust
+        )
         is_suspect = has_label & (doubt(labels, log_probs) > np.where(is_weighed, 0, needed))
         return Suspects(labels, log_probs, is_suspect)
 
@@ -294,7 +297,7 @@ class LabelEstimate:
 
 def labels_of(distributions: Floats) -> Integers:
     """The likeliest class, or NO_LABEL for a row of zeros."""
-    return np.where(distributions.any(axis=1), distributions.argmax(axis=1), NO_LABEL)
+    return np.asarray(np.pad(distributions, ((0, 0), (1, 0))).argmax(axis=1) + NO_LABEL)
 
 
 def _log(probs: Floats) -> Floats:

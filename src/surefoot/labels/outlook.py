@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.arrays import Array, Floats
+from surefoot.arrays import Floats
 from surefoot.labels.check_sample import CheckSample
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.shares import Z
 
 _MORE = (50, 100, 300, 1000)
-_LENIENCE = 1.5
-"""A promise may be decided among rows whose forecast error is up to so many times the allowed."""
+_LEARNING = 0.3
+"""Mistakes among the surest rows fall about as this power of the number of checks."""
 
 
 def of_estimates(sample: CheckSample, estimate: LabelEstimate) -> list[dict[str, Any]]:
@@ -25,24 +25,20 @@ def of_estimates(sample: CheckSample, estimate: LabelEstimate) -> list[dict[str,
     return [{"more": more, "reach": float(spread / (drawn + more) ** 0.5)} for more in _MORE]
 
 
-def may_be_answered(confidence: Floats, wrong: Floats, target: float) -> Array:
-    order = np.argsort(-confidence, kind="stable")
-    errors = wrong[order].cumsum() / np.arange(1, len(order) + 1)
-    most = max(np.flatnonzero(errors <= _LENIENCE * (1 - target)).max(initial=0), len(order) // 4)
-    return np.asarray(confidence >= confidence[order[most]])
-
-
 def of_promise(
     sample: CheckSample, confidence: Floats, wrong: Floats, target: float, spent: int
 ) -> list[dict[str, Any]]:
-    """The share of rows that could be answered. The next `spent` checks will carry no promise."""
+    """The share of rows that could be answered. The next `spent` checks will carry no promise.
+
+    Until there are enough checks to tell, the labels are taken to be right, so it is `at_most` that.
+    """
     drawn, counts = int(sample.checks.random.sum()), np.arange(1, len(wrong) + 1)
     errors = wrong[np.argsort(-confidence, kind="stable")].cumsum() / counts
-    found = []
+    found, is_early = [], not sample.checks.can_estimate
     for more in _MORE:
         checks = np.maximum((drawn + more - spent / 2) * counts / len(counts), 1e-9)
-        is_shown = errors + Z * np.sqrt(target * (1 - target) / checks) <= 1 - target
-        found.append(
-            {"more": more, "answered": float(counts[is_shown].max(initial=0) / len(counts))}
-        )
+        left = 1 if is_early else (1 + more / len(sample.checks)) ** -_LEARNING
+        is_shown = left * errors + Z * np.sqrt(target * (1 - target) / checks) <= 1 - target
+        answered = float(counts[is_shown].max(initial=0) / len(counts))
+        found.append({"more": more, "answered": answered, "at_most": is_early})
     return found

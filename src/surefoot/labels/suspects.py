@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import bdtrc
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.labels.targets import NO_LABEL
@@ -11,6 +12,7 @@ from surefoot.labels.targets import NO_LABEL
 _LEAST_NOISE = 0.005
 # The clearest samples are mislabelled less often than the rest.
 _LENIENCE = 1.5
+_BY_CHANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +41,24 @@ def doubt(labels: Integers, log_probs: Floats) -> Floats:
     return np.asarray(others.max(axis=1) - log_probs[own])
 
 
-def doubt_needed(labels: Integers, log_probs: Floats) -> float:
-    """The log odds that a label is right, which the evidence against it must outweigh.
+def doubt_needed(labels: Integers, log_probs: Floats) -> Floats:
+    """For each row, the log odds that its label is right, which the evidence must outweigh.
 
-    The noise is taken from each class's more confident half, where the model is seldom at fault.
+    The noise is taken from each class's more confident half, where the model is seldom at fault. A
+    class that is mislabelled plainly more often than the others has a noise of its own.
     """
-    guesses = log_probs.argmax(axis=1)
+    guesses, classes = log_probs.argmax(axis=1), log_probs.shape[1]
     lead = -doubt(guesses, log_probs)
     is_clear = np.zeros(len(labels), bool)
     for guess in np.unique(guesses):
         members = np.flatnonzero(guesses == guess)
         is_clear[members] = lead[members] >= np.median(lead[members])
-    noise = max(float((guesses != labels)[is_clear].mean()), _LEAST_NOISE)
-    return float(np.log(max((1 - noise) / noise / _LENIENCE, 1)))
+    clear, wrong = (
+        np.bincount(guesses[own], minlength=classes)
+        for own in (is_clear, is_clear & (guesses != labels))
+    )
+    usual = max(wrong.sum() / max(clear.sum(), 1), _LEAST_NOISE)
+    of_others = np.maximum((wrong.sum() - wrong) / np.maximum(clear.sum() - clear, 1), _LEAST_NOISE)
+    stands_out = bdtrc(wrong - 1, clear, of_others) < _BY_CHANCE / classes
+    noise = np.maximum(usual, stands_out * wrong / np.maximum(clear, 1))
+    return np.asarray(np.log(np.maximum((1 - noise) / noise / _LENIENCE, 1))[guesses])

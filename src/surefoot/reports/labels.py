@@ -165,7 +165,8 @@ def outlook_sentence(outlook: Sequence[Mapping[str, Any]]) -> str:
         gives = ", ".join(f"±{100 * own['reach']:.1f}" for own in outlook)
         return f"With {counts} more checks, the classes' shares would be known to {gives} points."
     gives = ", ".join(f"{own['answered']:.0%}" for own in outlook)
-    return f"With {counts} more checks, the promise could answer roughly {gives} of the rows."
+    how = "at most" if outlook[0]["at_most"] else "roughly"
+    return f"With {counts} more checks, the promise could answer {how} {gives} of the rows."
 
 
 def _interval(ends: Sequence[float]) -> str:

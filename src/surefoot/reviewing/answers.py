@@ -23,6 +23,7 @@ from surefoot.data.check_files import (
     CHANCE,
     CHECKER,
     CHOSEN,
+    DESCRIPTION,
     DRAWN,
     DROP,
     DROPPED,
@@ -56,6 +57,8 @@ class Answer:
     label: str = ""
     drawn: Literal["random", "chosen", "accepted", ""] = ""
     """Empty for a sample that the file does not list."""
+    description: str = ""
+    """Of the class, where this answer names it for the first time."""
 
     @property
     def is_blind(self) -> bool:
@@ -99,6 +102,9 @@ class ChecksFile:
         """In the file's order."""
         self.edited: dict[int, Answer] = {}
         """Every answer, and every one that was removed since the start, the latest last."""
+        self.descriptions = dict(
+            zip(self._corpus.classes, self._corpus.descriptions or (), strict=False)
+        )
         self.repeats: dict[int, Answer] = {}
         """By `repeat_number`."""
         self.offered: dict[int, float | None] = {}
@@ -129,6 +135,7 @@ class ChecksFile:
         for row, record in zip(rows, records, strict=True):
             self._records.setdefault(row, []).append(record)
         self._sheet, self.repeats = sheet, repeats
+        self.descriptions |= file.descriptions
         self._take(content, answers)
 
     def apply(self, edits: list[Edit]) -> list[int]:
@@ -138,6 +145,9 @@ class ChecksFile:
             refused = {edit.row for edit in edits if not self.answer(edit.row).says(edit.was)}
             if changes := {edit.row: edit.now for edit in edits if edit.row not in refused}:
                 self._is_stale = True
+                self.descriptions |= {
+                    a.label: a.description for a in changes.values() if a.description
+                }
                 answers = self._change({r: own for r, own in changes.items() if r < len(self.rows)})
                 for number in (number for number in changes if number >= len(self.rows)):
                     self._fill(number, changes[number])
@@ -152,6 +162,22 @@ class ChecksFile:
 
     def answer(self, row: int) -> Answer:
         return self.answers.get(row) or self.repeats.get(row, Answer())
+
+    def said_of(self, row: int) -> list[tuple[str, str]]:
+        """Who gave the row which class, in order."""
+        own = {row: self.answer(row)} | {
+            n: a for n, a in self.repeats.items() if n % len(self.rows) == row
+        }
+        return [(self._lines[n].checker, answer.label) for n, answer in own.items() if answer.label]
+
+    def disputed(self) -> dict[int, int]:
+        """The rows whose answers tie, each with the number of an answer that would settle it."""
+        found, count = {}, len(self.rows)
+        for row, repeats in Counter(number % count for number in self.repeats).items():
+            votes = Counter(label for _, label in self.said_of(row)).most_common(2)
+            if len(votes) > 1 and votes[0][1] == votes[1][1]:
+                found[row] = repeat_number(row, repeats, count)
+        return found
 
     def class_named(self, name: str) -> str:
         """The class as training will read that name, be it old or new."""
@@ -249,6 +275,7 @@ class ChecksFile:
             UNSURE: "yes" * (answer.kind == "unsure"),
             DROP: "yes" * (is_dropped and drop_is_class),
             NEW_CLASS: "yes" * is_new,
+            DESCRIPTION: self.descriptions.get(answer.label, "") * is_new,
         }
         if line is None or line.drawn == ACCEPTED:
             chance = self.offered.get(number) if answer.drawn == RANDOM else None

@@ -1,7 +1,7 @@
 """The lists of Browse and History, and the examples of a class."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -18,7 +18,7 @@ _MOST_UNUSUAL, _MOST_PAIRS, _EXAMPLES = 1000, 200, 4
 
 @dataclass(frozen=True)
 class Query:
-    view: Literal["suspects", "copies", "unusual", "all", "history"]
+    view: Literal["suspects", "copies", "unusual", "disputed", "all", "history"]
     search: str = ""
     label: str | None = None
     """As given, and empty for none; in the history, also as answered."""
@@ -41,6 +41,12 @@ class Browser:
     def listing(self, query: Query) -> dict[str, Any] | None:
         """All `rows` at once, so that pages do not shift as the model learns. None is "not yet"."""
         opinion = self._findings.opinion
+        if query.view == "disputed":
+            fits = self._fitting(replace(query, unanswered=False))
+            return {
+                "rows": [n for row, n in self._file.disputed().items() if fits[row]],
+                "is_ranked": True,
+            }
         if (order := self._order(query.view, opinion)) is None:
             return None
         # A random row that waits must not be picked by hand.

@@ -5,10 +5,17 @@ from typing import Any
 
 from surefoot.labels.checks import FEWEST_RANDOM
 from surefoot.reports.labels import is_still_gaining, outlook_sentence
+from surefoot.runs.aims import Aim
 
 _FEWEST_TO_JUDGE = 200
 """With fewer, too few checks are random to show a gain."""
 _FEW_WRONG = 0.05
+
+
+def towards(aim: Aim, outlook: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """The advice where the aim is an estimate or a promise."""
+    goal = f"a promise of {100 * aim.target_accuracy:g}%" if aim.target_accuracy else "an estimate"
+    return {"verdict": "go", "title": f"Towards {goal}", "reason": outlook_sentence(outlook)}
 
 
 def advice(
@@ -16,7 +23,6 @@ def advice(
     curve: list[dict[str, Any]] | None,
     left: int,
     unlabelled: float = 0,
-    outlook: Sequence[Mapping[str, Any]] = (),
 ) -> dict[str, str]:
     """Whether more checks still pay: the `verdict` in a word, its `title` and its `reason`.
 
@@ -24,8 +30,6 @@ def advice(
     """
     if not left:
         said = "stop", "Every sample is checked", "What remains is to train with the answers."
-    elif outlook:
-        said = "go", "What more checks would give", outlook_sentence(outlook)
     elif wrong is None and not curve:
         said = "early", "Too early to say", f"An estimate needs {FEWEST_RANDOM} random checks."
     elif wrong and wrong["interval"][1] + unlabelled < _FEW_WRONG:

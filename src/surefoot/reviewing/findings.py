@@ -12,11 +12,12 @@ import numpy as np
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.rows import Rows
 from surefoot.errors import InputError, machine_trouble
+from surefoot.labels.population import of_rows
 from surefoot.labels.suspects import Suspects
 from surefoot.progress import Progress
 from surefoot.reviewing.answers import ChecksFile
 from surefoot.reviewing.queue import Plan
-from surefoot.runs.aims import Aim, Asker
+from surefoot.runs.aims import ESTIMATE, Aim, Asker
 from surefoot.runs.inspecting import copy_groups, unfamiliarity
 from surefoot.runs.job import Job
 from surefoot.runs.label_findings import describe_checks
@@ -35,6 +36,8 @@ class Opinion:
     suspects: Suspects
     plan: Plan
     outlook: list[dict[str, Any]]
+    class_shares: dict[str, Any] | None
+    """Where the aim is an estimate, and enough rows were drawn."""
     of_checks: tuple[dict[str, Any], dict[str, Any] | None]
 
     @property
@@ -47,7 +50,10 @@ class Opinion:
         rows, estimate = asker.rows, asker.estimate
         of_checks = describe_checks(rows, estimate.given, estimate)
         found = estimate.given, estimate.opinion, estimate.suspects()
-        return cls(rows, *found, Plan.of(asker), asker.outlook(), of_checks)
+        sample, shares = rows.check_sample().knowing(estimate), None
+        if asker.aim.name == ESTIMATE and sample.checks.can_estimate:
+            shares = of_rows(sample, estimate.given, rows.classes)["class_shares"]
+        return cls(rows, *found, Plan.of(asker), asker.outlook(), shares, of_checks)
 
 
 class _Stopped(Exception):
@@ -58,7 +64,7 @@ class Findings(Progress):
     """Each result is None until it is there. As a `Progress`, it tells the page how far it is."""
 
     def __init__(self, job: Job, file: ChecksFile, aim: Aim) -> None:
-        self._aim = aim
+        self.aim = aim
         self._job, self._file, self._changes_learnt = job, file, file.changes
         self.opinion: Opinion | None = None
         self.copies: Integers | None = None
@@ -124,5 +130,5 @@ class Findings(Progress):
             self._learn(labeller)
 
     def _learn(self, labeller: Labeller) -> None:
-        asker = Asker(self._aim, self._file.rows, labeller, self._job.options.seed)
-        self.opinion = Opinion.of(asker)
+        asker = Asker(self.aim, self._file.rows, labeller, self._job.options.seed)
+        self.opinion = None if asker.lacks_classes else Opinion.of(asker)

@@ -11,7 +11,7 @@ from surefoot.arrays import Integers
 from surefoot.data.check_files import ACCEPTED, CHOSEN, RANDOM
 from surefoot.labels.checks import LATER_RANDOM_SHARE
 from surefoot.reviewing.answers import Answer, repeat_number
-from surefoot.runs.aims import Asker
+from surefoot.runs.aims import ESTIMATE, Asker
 from surefoot.seeds import Stream, generator
 
 Answers: TypeAlias = Mapping[int, Answer]
@@ -49,7 +49,8 @@ class Plan:
         again = [repeat_number(row, repeated[row], len(rows)) for row in again]
         if asker.left_for_the_model:
             return cls(asker.most_useful(_PLANNED).tolist(), {}, again, share)
-        drawn, chances = asker.by_need(rows.open_to_checks()[0], _PLANNED)
+        count = _PLANNED * (asker.aim.name == ESTIMATE)
+        drawn, chances = asker.by_need(rows.open_to_checks()[0], count)
         return cls((), dict(zip(drawn.tolist(), chances.tolist(), strict=True)), again, share)
 
 

@@ -21,7 +21,7 @@ from surefoot.paths import user_path
 from surefoot.reports.suspects import picture_file
 from surefoot.reviewing.answers import Answer, ChecksFile, Edit
 from surefoot.reviewing.browsing import Browser, Query
-from surefoot.reviewing.estimates import advice
+from surefoot.reviewing.estimates import advice, towards
 from surefoot.reviewing.findings import Findings
 from surefoot.reviewing.queue import Plan, Queue, Tab
 from surefoot.reviewing.trial import Trial
@@ -80,7 +80,7 @@ class Session:
             owed = file.rows.check_sample().random_owed
             queue = self._queue.deal(tab, answers, file.repeats, plan, owed)
             file.offered |= {row: plan.chances.get(row) for row in queue if row not in tab.shown}
-        kinds = [answer.kind for answer in answers.values()]
+        kinds = [answer.kind for answer in (answers | file.repeats).values()]
         return {
             "identity": self.identity,
             "name": self._corpus.name,
@@ -90,6 +90,8 @@ class Session:
             "has_unlabelled": bool((self._browser.given == NO_LABEL)[self._is_offered].any()),
             "has_votes": bool(self._is_voted.any()),
             "classes": file.rows.classes,
+            "descriptions": file.descriptions,
+            "has_repeats": bool(file.repeats),
             "classes_of_data": len(self.job.rows.classes_before_checks),
             "answered": len(kinds) - kinds.count("none"),
             "changes": changes,
@@ -169,7 +171,10 @@ class Session:
             "wrong": wrong,
             "confusions": figures["confusions"] or [],
             "curve": curve,
-            "advice": advice(wrong, curve, left, unlabelled, opinion.outlook if opinion else []),
+            "class_shares": opinion and opinion.class_shares,
+            "advice": advice(wrong, curve, left, unlabelled)
+            if not (left and opinion and opinion.outlook)
+            else towards(self.findings.aim, opinion.outlook),
             "accuracy": checked.get("accuracy"),
             "trial": {
                 "ready": is_ready,
@@ -196,7 +201,9 @@ class Session:
 
     def _spelled(self, answer: Answer) -> Answer:
         label = self.file.class_named(answer.label) if answer.kind == "class" else ""
-        return replace(answer, label=label)
+        return replace(
+            answer, label=label, description=" ".join(answer.description.split()) * bool(label)
+        )
 
     def _row(self, number: int) -> int:
         """The row of a sample or of its repeat."""
@@ -224,6 +231,7 @@ class Session:
         return sample | {
             "id": str(self.job.rows.ids[row]),
             "given": given,
+            "said": self.file.said_of(row) if number != row else [],
             "shortlist": shortlist,
             "voted": bool(self._is_voted[row]),
             "guess": opinion and {"name": likely[0], "sure": float(opinion.probs[row].max())},

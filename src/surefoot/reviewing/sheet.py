@@ -9,6 +9,7 @@ from typing import TypeAlias
 from surefoot.data.check_files import (
     ANSWER,
     CHECKER,
+    DESCRIPTION,
     DRAWN,
     DROP,
     GIVEN,
@@ -22,7 +23,19 @@ from surefoot.files.table import Table
 from surefoot.files.table_writer import escaped
 from surefoot.names import folded
 
-_OWN_COLUMNS = ("id", "label", ANSWER, DRAWN, GIVEN, FINGERPRINT, UNSURE, NEW_CLASS, DROP, CHECKER)
+_OWN_COLUMNS = (
+    "id",
+    "label",
+    ANSWER,
+    DRAWN,
+    GIVEN,
+    FINGERPRINT,
+    UNSURE,
+    NEW_CLASS,
+    DROP,
+    CHECKER,
+    DESCRIPTION,
+)
 
 Record: TypeAlias = list[str]
 

@@ -68,8 +68,15 @@ class Asker:
         return self.labeller.estimate(self.rows)
 
     @property
+    def lacks_classes(self) -> bool:
+        """Until checks have named two, there is no estimate, and rows are random."""
+        return len(self.rows.classes) < 2
+
+    @property
     def left_for_the_model(self) -> int:
-        """How many more rows are chosen for the model, before rows are drawn by their need."""
+        """How many more rows are chosen for the model, before all are drawn by chance."""
+        if self.lacks_classes:
+            return len(self.rows)
         until = {MODEL: len(self.rows), PROMISE: _FOR_THE_MODEL}.get(self.aim.name, 0)
         return max(0, until - len(self.rows.checked.lines))
 
@@ -83,15 +90,17 @@ class Asker:
         again = self.to_ask_again(int(count * self.share_again + random.random()))
         fresh = count - len(again)
         first = min(self.left_for_the_model, fresh)
-        is_random = choosing.random_among_next(first, self.rows.check_sample().random_owed, random)
+        owed = first if self.lacks_classes else self.rows.check_sample().random_owed
+        is_random = choosing.random_among_next(first, owed, random)
         useful = drawable[:0] if is_random.all() else self.most_useful(first)
         rows = choosing.in_turn(is_random, drawable, useful, random)
         more, chances = self.by_need(np.setdiff1d(drawable, rows), fresh - first)
-        drawn = [RANDOM if own else CHOSEN for own in is_random[: len(rows)]] + [CHOSEN] * len(more)
+        is_even = np.append(is_random[: len(rows)], np.isnan(chances))
+        drawn = np.where(is_even, RANDOM, CHOSEN).astype(object)
         places = random.integers(len(drawn) + 1, size=len(again))
         return Batch(
             np.insert(np.append(rows, more), places, again),
-            np.insert(np.array(drawn, object), places, AGAIN),
+            np.insert(drawn, places, AGAIN),
             np.insert(np.append(np.full(len(rows), np.nan), chances), places, np.nan),
         )
 
@@ -100,14 +109,20 @@ class Asker:
         return choosing.most_useful(self.estimate, choosable, count, self._random)
 
     def by_need(self, among: Integers, count: int) -> tuple[Integers, Floats]:
-        """Rows in the order in which they were drawn, and each one's chance."""
-        if not (count and len(among)):
-            return among[:0], np.zeros(0)
-        return choosing.drawn(among, self._needs[among], count, self._random)
+        """Rows in the order in which they were drawn, and each one's chance.
+
+        Chances that follow the spread of a row's answer give the narrowest intervals. A promise
+        gets even ones: the final model ranks rows anew, and one mistake that stands for many rows
+        costs more than favouring the sure rows gains.
+        """
+        if not (count and len(among) and self.aim.name == ESTIMATE):
+            return self._random.permutation(among)[:count], np.full(min(count, len(among)), np.nan)
+        needs = np.sqrt(choosing.impurity(self.estimate.doubts[among]))
+        return choosing.drawn(among, needs, count, self._random)
 
     @property
     def share_again(self) -> float:
-        is_early = len(self.rows.checked.checks) < FIRST_RANDOM
+        is_early = self.lacks_classes or len(self.rows.checked.checks) < FIRST_RANDOM
         return 0.0 if is_early else choosing.share_to_ask_again(self.estimate)
 
     def to_ask_again(self, count: int) -> Integers:
@@ -120,7 +135,7 @@ class Asker:
 
     def outlook(self) -> list[dict[str, Any]]:
         """What `more` checks would give: a `reach` of the intervals, or a share `answered`."""
-        if self.aim.name == MODEL:
+        if self.aim.name == MODEL or self.lacks_classes:
             return []
         sample = self.rows.check_sample().knowing(self.estimate)
         if self.aim.target_accuracy is None:
@@ -132,14 +147,6 @@ class Asker:
     def _random(self) -> np.random.Generator:
         checked = self.rows.checked
         return generator(self.seed, Stream.CHECK, 1 + len(checked.lines) + len(checked.repeats))
-
-    @property
-    def _needs(self) -> Floats:
-        """Chances that follow the spread of a row's answer give the narrowest intervals."""
-        if self.aim.target_accuracy is None:
-            return np.sqrt(choosing.impurity(self.estimate.doubts))
-        confidence, wrong = self._mistakes
-        return np.sqrt(wrong) * outlook.may_be_answered(confidence, wrong, self.aim.target_accuracy)
 
     @cached_property
     def _mistakes(self) -> tuple[Floats, Floats]:

@@ -27,6 +27,7 @@ def first_guess(job: Job, everyone: Samples) -> Floats | None:
     corpus, encoder = job.rows.corpus, job.rows.part.encoder.pretrained_part
     is_labelled = everyone.targets.given != NO_LABEL
     is_needed = not is_labelled.all() and is_labelled.sum() < _NAMES_ARE_WORTH * len(corpus.classes)
+    is_needed &= len(corpus.classes) > 1
     if not (is_needed and corpus.descriptions and encoder and encoder.frozen and encoder.columns):
         return None
     names = (re.sub(r"[_\-/]+|(?<=[a-z])(?=[A-Z])", " ", name) for name in corpus.classes)

@@ -211,7 +211,7 @@ def _check_suits_data(options: Options, data: Rows) -> None:
         check_folds(options, data.train)
     if "cuda" in options.device and not (options.is_network or options.pretrained):
         raise InputError(f"`model={options.model}` runs on the CPU. Drop `device`.")
-    if len(np.unique(data.train.labels)) < 2 and not corpus.descriptions:
+    if len(np.unique(data.train.labels)) < 2 and corpus.descriptions is None:
         raise InputError("The training split holds one class only. Train on more samples.")
 
 

@@ -62,6 +62,9 @@ class Labeller:
     def estimate(self, rows: Rows | None = None, log_probs: Floats | None = None) -> LabelEstimate:
         """From all that is known. `rows` may be the job's with other checks."""
         rows, log_probs = rows or self._job.rows, self.log_probs if log_probs is None else log_probs
+        if len(rows.classes) < 2:
+            raise InputError("No two classes are named yet. Answer some rows with surefoot review.")
+        log_probs = log_probs if log_probs.size else np.zeros((len(rows), len(rows.classes)))
         found = self._estimate(rows, np.zeros(len(rows), bool), log_probs)
         _refuse_misleading_checks(rows, found, log_probs.argmax(axis=1))
         return found
@@ -78,6 +81,8 @@ class Labeller:
 
         `targets` stand in for the labels as given.
         """
+        if len(self._job.rows.classes_before_checks) < 2:
+            return np.zeros((len(self._job.rows), 0))
         everyone, folds, seed = self._as_given, self._folds, self._job.options.seed
         everyone = replace(everyone, targets=targets or self._with_guess)
         if hidden is not None:

@@ -28,7 +28,7 @@ from surefoot.names import folded
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
 from surefoot.reports.suspects import as_picture
-from surefoot.runs.aims import MODEL, Aim, Asker, Batch
+from surefoot.runs.aims import ESTIMATE, Aim, Asker, Batch
 from surefoot.runs.inspecting import shown_sample
 from surefoot.runs.subject import Subject, has_rows, opened
 
@@ -63,7 +63,7 @@ def review(
     aim : {"model", "estimate"}, optional
         A better model, which is the default; or the narrowest intervals from `estimate`.
     target_accuracy : float, optional
-        In place of `aim`: first improve the model, then check where that promise is decided.
+        In place of `aim`: first improve the model, then draw the checks that carry that promise.
     checker : str, optional
         Who will answer. It goes into the column `checker`.
     out : str or Path, optional
@@ -102,7 +102,7 @@ def review(
         asker = Asker(wanted, rows, labeller, subject.asked.resolve().seed)
         batch, outlook = asker.next(int(next)), asker.outlook()
     columns = _columns(rows, batch, table)
-    if wanted.name == MODEL:
+    if wanted.name != ESTIMATE:
         del columns[CHANCE]
     if checker:
         columns = {

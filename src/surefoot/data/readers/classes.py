@@ -12,7 +12,6 @@ from surefoot.data.corpus import Corpus
 from surefoot.data.options import ReadingOptions
 from surefoot.data.parts import Part
 from surefoot.data.readers.answers import Answer, majority
-from surefoot.data.readers.class_files import read_classes
 from surefoot.data.row_ids import id_positions
 from surefoot.data.vote_files import named_classes, vote_tables
 from surefoot.errors import InputError, counted, listing, shortened
@@ -22,9 +21,11 @@ from surefoot.files.tables import joined, read_table
 from surefoot.names import Names, label_key, one_spelling, spelling_key
 
 
-def with_classes_settled(corpus: Corpus, options: ReadingOptions) -> Corpus:
-    if options.classes:
-        described = read_classes(options.classes, options.encoding)
+def with_classes_settled(
+    corpus: Corpus, options: ReadingOptions, described: dict[str, str] | None
+) -> Corpus:
+    """`described` are the classes, where it is not the labels that name them."""
+    if described is not None:
         train = replace(corpus.train, declared_classes=tuple(described))
         corpus = replace(corpus, train=train, descriptions=tuple(described.values()))
     known, missing = _known_and_missing(corpus, options)
@@ -41,7 +42,7 @@ def with_classes_settled(corpus: Corpus, options: ReadingOptions) -> Corpus:
     no_label = MISSING | {WITHHELD, *map(str.lower, missing), *(options.missing_label or ())}
 
     def classes_of(names: list[str]) -> dict[str, str]:
-        if options.classes:
+        if described is not None:
             return dict.fromkeys(names, "") | named_classes({*names} - missing, declared)
         return {name: class_of(name) for name in names}
 
@@ -51,11 +52,11 @@ def with_classes_settled(corpus: Corpus, options: ReadingOptions) -> Corpus:
         return spellings.get(key(name), "" if {key(name).lower(), name} & no_label else name)
 
     kept = {name: own for name, own in classes_of(sorted(known)).items() if own}
-    if not kept and (known or not options.classes):
+    if not kept and (known or described is None):
         which = f" that is among `classes`: it has {listing(known)}" * bool(known)
         raise InputError(
             f"No training sample of {corpus.name} has a label{which}. Give labelled data; or, to "
-            "start with none, name the classes in a file `classes`."
+            "start with none, give `classes` or `label_column=none`."
         )
     notes = [*corpus.notes, *_notes_on_names(kept, options)]
     parts: dict[str, Part | None] = {}

@@ -131,7 +131,8 @@ def label_column(table: Table, given: str | None) -> str:
     raise InputError(
         f"{name} has no column 'label'. Give the one that holds the labels as `label_column`: "
         f"{listing(table.columns, 20)}. If those are no names, add a header. If several hold "
-        "labels, give the file as `votes` too. To start with no labels, give `classes`."
+        "labels, give the file as `votes` too. To start with no labels, give `classes` or "
+        "`label_column=none`."
     )
 
 

@@ -49,7 +49,7 @@ def as_text(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def read_image_folder(folder: Path, like: Corpus | None) -> Corpus:
+def read_image_folder(folder: Path, like: Corpus | None, may_lack_labels: bool = False) -> Corpus:
     """`like` is the training data, where this is validation or test data."""
     notes: list[str] = []
     parts: dict[str, Part] = {}
@@ -59,7 +59,7 @@ def read_image_folder(folder: Path, like: Corpus | None) -> Corpus:
         if not classes and split != "train":
             notes.append(f"{shown(home)} has no folder a class, so no labels. It is left out.")
             continue
-        files, labels = _labelled_files(home, classes, notes)
+        files, labels = _labelled_files(home, classes, notes, may_lack_labels)
         parts[split] = image_part(files, np.array(labels), ids_within(folder, files), reference)
         reference = reference or parts[split]
     train, val, test = parts["train"], parts.get("val"), parts.get("test")
@@ -142,16 +142,16 @@ def _split_folders(folder: Path, notes: list[str]) -> dict[str, Path]:
 
 
 def _labelled_files(
-    home: Path, classes: list[Path], notes: list[str]
+    home: Path, classes: list[Path], notes: list[str], may_lack_labels: bool
 ) -> tuple[list[str], list[str]]:
     loose = [path.name for path in entries(home) if path.is_file() and is_picture(path.name)]
-    if loose:
+    if loose and not may_lack_labels:
         raise InputError(
             f"{shown(home)} holds images outside any class's folder, so they have no label: "
             f"{listing(loose, 3)}. Move each into a folder named after its class, or give a table "
-            "of paths and labels."
+            "of paths and labels. To start without labels, give `classes` or `label_column=none`."
         )
-    files, labels, others = [], [], []
+    files, labels, others = [str(home / name) for name in loose], [""] * len(loose), []
     for folder in classes:
         found = list(files_below(folder))
         pictures = list(filter(is_picture, found))

@@ -5,11 +5,13 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from surefoot.data.check_files import classes_named
 from surefoot.data.corpus import Corpus
 from surefoot.data.options import ReadingOptions
 from surefoot.data.parts import Part
 from surefoot.data.readers import published
 from surefoot.data.readers.annotations import by_sample
+from surefoot.data.readers.class_files import read_classes
 from surefoot.data.readers.classes import with_checked_classes, with_classes_settled
 from surefoot.data.readers.groups import NONE
 from surefoot.data.readers.images import entries, holds_pictures, read_image_folder
@@ -33,7 +35,7 @@ from surefoot.data.readers.published import (
 from surefoot.data.readers.tabular import open_table, read_split_tables, read_table_corpus
 from surefoot.errors import InputError, shown, suggest
 from surefoot.files.table import Table
-from surefoot.files.tables import is_table
+from surefoot.files.tables import is_table, read_table
 from surefoot.names import folded
 from surefoot.paths import user_path
 
@@ -51,8 +53,10 @@ def read_corpus(data: Any, options: ReadingOptions) -> Corpus:
 
 def _read_corpus(data: Any, options: ReadingOptions) -> Corpus:
     corpus = _read(data, options, None)
-    if options.label_column is not None and corpus.columns.label is None:
+    if options.label_column not in (None, NONE) and corpus.columns.label is None:
         raise InputError("`label_column` has no effect on data with no columns of labels. Drop it.")
+    if options.label_column == NONE and (corpus.train.labels != "").any():
+        raise InputError(f"{corpus.name} has labels. Drop `label_column={NONE}`, or remove them.")
     if options.group_column not in (None, NONE) and corpus.train.groups is None:
         raise InputError(
             "`group_column` has no effect on data without columns. Drop it, or give a table with "
@@ -62,9 +66,21 @@ def _read_corpus(data: Any, options: ReadingOptions) -> Corpus:
     for split in ("val", "test"):
         if getattr(options, split) is not None:
             corpus = _with_split(corpus, split, options)
-    corpus = with_checked_classes(with_classes_settled(corpus, options), options)
+    corpus = with_checked_classes(
+        with_classes_settled(corpus, options, _classes_given(options)), options
+    )
     corpus.check()
     return corpus
+
+
+def _classes_given(options: ReadingOptions) -> dict[str, str] | None:
+    """With their descriptions. Data without labels has those that its checks have named so far."""
+    if options.classes:
+        return read_classes(options.classes, options.encoding)
+    if options.label_column != NONE:
+        return None
+    checks = getattr(options, "checked", None)
+    return classes_named(read_table(checks, options.encoding)) if checks else {}
 
 
 def _refuse_idle(options: ReadingOptions, corpus: Corpus, data: Any) -> None:
@@ -154,5 +170,7 @@ def _read_folder(folder: Path, options: ReadingOptions, like: Corpus | None) -> 
     if splits := split_tables(folder, options):
         return read_split_tables(folder.name, splits, options, like)
     if holds_pictures(folder):
-        return read_image_folder(folder, like)
+        return read_image_folder(
+            folder, like, bool(options.classes) or options.label_column == NONE
+        )
     raise InputError(f"{shown(folder)} holds no data that Surefoot reads. Give {_READABLE}.")

@@ -24,6 +24,7 @@ from surefoot.data.readers.answers import (
 )
 from surefoot.data.readers.column_roles import tell_columns
 from surefoot.data.readers.column_values import category_cells, number_columns
+from surefoot.data.readers.groups import NONE
 from surefoot.data.readers.image_paths import ImageFinder, path_column
 from surefoot.data.readers.images import image_part
 from surefoot.data.readers.set_aside import set_aside, stated_column
@@ -93,11 +94,12 @@ def read_table_corpus(
         columns, notes = like.columns, list[str]()
         label = columns.label or options.label_column
     else:
+        named = None if options.label_column == NONE else options.label_column
         if labels is None and _lacks_labels(table, options):
             table = replace(
                 table, by_name=table.by_name | {"label": np.full(len(table), "", object)}
             )
-        label = exports.label_column(table, options.label_column) if labels is None else None
+        label = exports.label_column(table, named) if labels is None else None
         columns, notes = _columns(table, label, options, finder)
     declared: tuple[str, ...] = ()
     if labels is None:
@@ -160,7 +162,9 @@ def read_table_corpus(
 def _lacks_labels(table: Table, options: ReadingOptions) -> bool:
     """Whether votes or checks must give them all."""
     has_others = (getattr(options, "votes", None) or options.classes) and not options.label_column
-    return bool(has_others and not exports.find_label(table, None))
+    return bool(
+        (has_others or options.label_column == NONE) and not exports.find_label(table, None)
+    )
 
 
 def _confidence(table: Table, column: str | None, options: ReadingOptions) -> Floats | None:

@@ -2,6 +2,7 @@
 
 import { button, confidence, counted, fill, h, hasModifier, number, placeholder } from "./dom.js";
 import { sampleList } from "./list.js";
+import { answersSoFar } from "./sample.js";
 import { store } from "./store.js";
 
 const SEARCH_DELAY = 150;
@@ -21,13 +22,20 @@ const VIEWS = {
     "The samples least like any other. Look for what does not belong in the data.",
     "No sample stands out",
   ],
+  disputed: [
+    "Disagreements",
+    "Answers that differ. Open one and answer it once more, which settles it.",
+    "No answers disagree",
+  ],
   all: ["All", "Every sample, the most doubtful label first.", "There are no samples"],
   history: ["History", "Every answer, the latest first. Open one to change it.", "No answers yet"],
 };
 
 /** `settings` are those of the address, and `remember` puts new ones there. */
-export const browseView = (...given) =>
-  filteredList(["suspects", "copies", "unusual", "all"], ...given);
+export function browseView(...given) {
+  const disputed = store.state.has_repeats ? ["disputed"] : [];
+  return filteredList(["suspects", "copies", "unusual", ...disputed, "all"], ...given);
+}
 export const historyView = (...given) => filteredList(["history"], ...given);
 
 function filteredList(views, settings, remember) {
@@ -59,6 +67,8 @@ function filteredList(views, settings, remember) {
 
   function caption(sample) {
     if (sample.blind) return h("span.labels.muted", {}, "Random, so its label stays hidden");
+    if (sample.said.length)
+      return [h("span.labels", {}, answersSoFar(sample)), h("span.id", {}, `id ${sample.id}`)];
     const { name: guess, sure } = sample.guess ?? {};
     const isDoubted = view !== "history" && guess && guess !== sample.given;
     const source = sample.voted ? "consensus " : "given ";

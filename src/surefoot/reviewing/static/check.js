@@ -32,9 +32,9 @@ export function checkView() {
     return [...undone, ...turns.flatMap((drawn) => open[drawn].shift() ?? [])];
   }
 
-  function give({ kind, label }) {
+  function give(said) {
     const sample = current,
-      now = { kind, label, drawn: sample.drawn };
+      now = { ...said, drawn: sample.drawn };
     undone = undone.filter((other) => other !== sample);
     current = null;
     answer([{ row: sample.row, was: sample.answer, now }], sample);

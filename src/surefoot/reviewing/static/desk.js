@@ -4,18 +4,18 @@ import { button, confidence, fill, h, hasModifier } from "./dom.js";
 import { sampleChanged } from "./input.js";
 import { freeKeys } from "./keys.js";
 import { classPicker } from "./picker.js";
-import { answerInWords, content, enlarge } from "./sample.js";
+import { answerInWords, answersSoFar, content, enlarge } from "./sample.js";
 import { call } from "./store.js";
 
 const CLASSES_WITH_EXAMPLES = 10;
 
-/** `onAnswer` gets {kind, label}. `extra` is one more action's button. */
+/** `onAnswer` gets {kind, label, description}. `extra` is one more action's button. */
 export function desk(onAnswer, extra) {
   let sample,
     keyed = new Map(),
     examplesOf = null;
-  const say = (kind, label = "") => onAnswer({ kind, label });
-  const picker = classPicker((label) => say("class", label), loadExamples);
+  const say = (kind, label = "", description = "") => onAnswer({ kind, label, description });
+  const picker = classPicker((...named) => say("class", ...named), loadExamples);
   const [about, body] = [h("div.about"), h("div.body", { tabIndex: -1 })];
   const examples = h("section.examples", { "aria-label": "Examples", hidden: true });
   /** The second key stands in where a class's name starts with the first, as "-1" does. */
@@ -129,6 +129,7 @@ function describe(sample) {
         h("bdi", {}, answerInWords(sample.answer)),
         ". ",
       ],
+      sample.said.length > 0 && ["The answers so far: ", answersSoFar(sample), ". "],
       sample.given ? [source, h("bdi", {}, sample.given), ". "] : "It has no label. ",
       guess && ["The model says ", h("bdi", {}, guess.name), `, ${confidence(guess.sure)} sure.`],
     ),

@@ -85,7 +85,7 @@ export function sampleList({ query, caption, empty, onListing, firstPage, isHist
     const edits = [];
     for (const [sample, said] of pairs.filter(([, said]) => said)) {
       const was = sample.answer;
-      if (unseen && isCheck(was)) continue;
+      if (unseen && (isCheck(was) || sample.said?.length)) continue;
       const drawn = said === NONE ? "" : unseen ? "accepted" : "chosen";
       sample.answer = { ...said, drawn: was.drawn === "random" ? "random" : drawn };
       edits.push({ row: sample.row, was, now: sample.answer });
@@ -108,10 +108,10 @@ export function sampleList({ query, caption, empty, onListing, firstPage, isHist
   };
 
   function chooseClass() {
-    const picker = classPicker((label) => {
+    const picker = classPicker((label, description) => {
       opened.close();
       sampleChanged();
-      toSelection(() => asClass(label))();
+      toSelection(() => ({ ...asClass(label), description }))();
     });
     picker.show(null);
     const opened = dialog(`Class of ${counted(selected.size, "sample")}`, "narrow", picker.element);

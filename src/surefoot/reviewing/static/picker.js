@@ -2,7 +2,7 @@
 
 import { counted, fill, h, hasModifier } from "./dom.js";
 import { classKeys, hasManyClasses } from "./keys.js";
-import { classes } from "./store.js";
+import { classes, descriptions } from "./store.js";
 
 const MOST_LISTED = 200;
 const plain = (text) =>
@@ -39,15 +39,23 @@ export function classPicker(onPick, onChange = () => {}) {
     "aria-expanded": true,
     autocomplete: "off",
     spellcheck: false,
-    maxLength: 200,
+    maxLength: 500,
     oninput: () => draw(),
   });
 
+  /** A new class's name may be followed by a colon, a space and its description. */
+  function typedClass() {
+    const [, name, description] = (isNaming && input.value.match(/^(.+?): (.*)$/)) || [];
+    return [(name ?? input.value).trim(), description?.trim()];
+  }
+
   function draw() {
-    const typed = input.value.trim();
+    const [typed, description] = typedClass();
+    const described = descriptions();
     const ranked = [...new Set([...shortlist, ...classes()])].map((name) => ({
       name,
       key: keys.get(name),
+      about: described.get(name),
       rank: typed ? rank(name, typed) : 0,
     }));
     options = ranked.filter((o) => o.rank < Infinity).sort((a, b) => a.rank - b.rank);
@@ -55,12 +63,12 @@ export function classPicker(onPick, onChange = () => {}) {
     active = typed && options.length ? 0 : -1;
     // A slip of the keys must not make a class, so Enter does that only when asked to.
     if (typed && !options.some((option) => option.rank <= 1)) {
-      options[isNaming ? "unshift" : "push"]({ name: typed, isNew: true });
+      options[isNaming ? "unshift" : "push"]({ name: typed, about: description, isNew: true });
       if (isNaming) active = 0;
     }
     const invitation =
       shortlist.length > 1 ? "None of these? Type to find it" : "Type to find a class";
-    input.placeholder = isNaming ? "Name the new class" : invitation;
+    input.placeholder = isNaming ? "Its name, or name: description" : invitation;
     const more = unlisted > 0 && h("li.muted", {}, `and ${counted(unlisted, "other")}: type`);
     fill(
       list,
@@ -71,7 +79,8 @@ export function classPicker(onPick, onChange = () => {}) {
     highlight();
   }
 
-  function item({ name, key, isNew }, index, isTyping) {
+  function item(option, index, isTyping) {
+    const { name, key, about, isNew } = option;
     const followsShortlist = !isTyping && index > 0 && index === shortlist.length;
     return h(
       followsShortlist ? "li.others" : "li",
@@ -79,10 +88,16 @@ export function classPicker(onPick, onChange = () => {}) {
         id: `${id}-${index}`,
         role: "option",
         onmousedown: (event) => event.preventDefault(),
-        onclick: () => pick(name),
+        onclick: () => pick(option),
       },
       key && !isTyping && h("kbd", { "aria-hidden": true }, key),
-      h("span.name", {}, isNew && h("span.muted", {}, "New class: "), h("bdi", {}, name)),
+      h(
+        "span.name",
+        {},
+        isNew && h("span.muted", {}, "New class: "),
+        h("bdi", {}, name),
+        about && h("small.muted", { dir: "auto" }, about),
+      ),
       name === sample?.given && h("span.tag", {}, "given"),
       name === sample?.guess?.name && h("span.tag.suggested", {}, "suggested"),
     );
@@ -96,13 +111,13 @@ export function classPicker(onPick, onChange = () => {}) {
   }
 
   function reset(naming = false) {
-    [input.value, isNaming] = ["", naming];
+    [input.value, isNaming] = ["", naming || !classes().length];
     draw();
   }
 
-  function pick(name) {
+  function pick({ name, about, isNew }) {
     reset();
-    onPick(name);
+    onPick(name, (isNew && about) || "");
   }
 
   /** Whether the key was the picker's. A held key answers once. */
@@ -114,7 +129,7 @@ export function classPicker(onPick, onChange = () => {}) {
       active = Math.max(0, Math.min(options.length - 1, active + step));
       highlight();
     } else if (direct || (event.key === "Enter" && active >= 0)) {
-      if (!event.repeat) pick((direct || options[active]).name);
+      if (!event.repeat) pick(direct || options[active]);
     } else if (event.key === "Escape" && picker.isTyping()) reset();
     else return false;
     return true;
@@ -124,7 +139,7 @@ export function classPicker(onPick, onChange = () => {}) {
     element: h("div.picker", {}, input, list),
     input,
     onKey,
-    isTyping: () => input.value !== "" || isNaming,
+    isTyping: () => input.value !== "" || (isNaming && classes().length > 0),
     /** The classes at the top of the list, from the highlighted one on. */
     listed: () =>
       options

@@ -14,7 +14,7 @@ import {
 import { call, store } from "./store.js";
 
 const POLL = 1500,
-  MOST_CONFUSIONS = 8;
+  MOST_LISTED = 8;
 
 export function progressView() {
   const element = h("div.progress", {}, placeholder("Progress", workInProgress()));
@@ -44,13 +44,14 @@ export function progressView() {
 }
 
 function page(figures, measure) {
-  const { advice, checks, random, changed, dropped, unsure, accepted } = figures;
+  const { advice, checks, random, changed, dropped, unsure, accepted, repeats } = figures;
   const counts = [
     `${number(random)} random, ${number(checks - random)} chosen.`,
     `${number(changed)} changed a label.`,
     dropped && `${number(dropped)} more dropped.`,
     accepted && `${number(accepted)} more accepted in bulk, which are no checks.`,
     unsure && `${number(unsure)} more unsure.`,
+    repeats && `Of ${counted(repeats.answers, "further answer")}, ${number(repeats.agreed)} agreed.`,
   ];
   return [
     h(
@@ -71,6 +72,7 @@ function page(figures, measure) {
         h("p.muted", {}, counts.filter(Boolean).join(" ")),
       ),
     ),
+    figures.class_shares && box("The classes' true shares", classShares(figures)),
     h(
       "div.details",
       {},
@@ -209,7 +211,26 @@ function confusions({ confusions: found, wrong }) {
     "table",
     {},
     h("thead", {}, h("tr", {}, header)),
-    h("tbody", {}, found.slice(0, MOST_CONFUSIONS).map(row)),
+    h("tbody", {}, found.slice(0, MOST_LISTED).map(row)),
+  );
+}
+
+function classShares({ class_shares: shares }) {
+  const row = ([name, { value, interval }]) =>
+    h(
+      "tr",
+      {},
+      h("td", {}, h("bdi", {}, name)),
+      h("td", {}, percent(value)),
+      h("td", {}, interval.map(percent).join(" to ")),
+    );
+  const header = ["Class", "Share", "95% interval"].map((name) => h("th", {}, name));
+  const largest = Object.entries(shares).sort(([, a], [, b]) => b.value - a.value);
+  return h(
+    "table",
+    {},
+    h("thead", {}, h("tr", {}, header)),
+    h("tbody", {}, largest.slice(0, MOST_LISTED).map(row)),
   );
 }
 

@@ -66,3 +66,7 @@ export function answerBadge(sample) {
   const style = kind !== "class" ? kind : label === sample.given ? "kept" : "changed";
   return h(`span.badge.${style}`, {}, h("bdi", {}, answerInWords(sample.answer)));
 }
+
+/** Of a sample that was checked more than once. */
+export const answersSoFar = ({ said }) =>
+  said.map(([who, label], index) => [index > 0 && ", ", h("bdi", {}, label), who && ` (${who})`]);

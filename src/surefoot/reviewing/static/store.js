@@ -55,6 +55,11 @@ export function classes() {
   return [...new Set([...store.state.classes, ...named.filter(Boolean)])];
 }
 
+export function descriptions() {
+  const unsaved = pendingEdits().map(({ now }) => [now.label, now.description]);
+  return new Map([...Object.entries(store.state.descriptions), ...unsaved.filter(([, is]) => is)]);
+}
+
 export function answer(edits, sample) {
   store.done = [...store.done.slice(-MOST_UNDONE), { edits, sample }];
   send(edits);
