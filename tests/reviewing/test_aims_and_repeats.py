@@ -37,6 +37,7 @@ def opened():
 
 
 def learnt(session):
+    session.file.refresh()
     session.findings.renew()
     deadline, findings = time.monotonic() + 60, session.findings
     while not (findings.opinion and findings.opinion.rows.checked == session.file.rows.checked):
@@ -141,3 +142,15 @@ def test_a_disagreement_is_listed_and_a_third_answer_settles_it(serve, visit):
     assert pd.read_csv(CHECKS).iloc[-1][["id", "label", "drawn"]].tolist() == [1, "food", "again"]
     page.reload()
     expect(page.get_by_text("No answers disagree")).to_be_visible()
+
+
+def test_two_people_on_one_file_get_different_samples(opened):
+    sessions, same = [opened(checker=name) for name in ("first", "second")], 0
+    for turn in range(40):
+        samples = [(s if turn % 5 else learnt(s)).state(Tab())["queue"][0] for s in sessions]
+        same += samples[0]["row"] == samples[1]["row"]
+        for session, sample in zip(sessions, samples, strict=True):
+            now = Answer("class", TRUTH.iloc[sample["row"] % 900], sample["drawn"])
+            session.save(Tab(), session.identity, [Edit(sample["row"], Answer(), now)])
+    assert same <= 4
+    assert pd.read_csv(CHECKS).checker.value_counts().min() >= 36

@@ -30,7 +30,7 @@ def of_promise(
 ) -> list[dict[str, Any]]:
     """The share of rows that could be answered. The next `spent` checks will carry no promise.
 
-    Until there are enough checks to tell, the labels are taken to be right, so it is `at_most` that.
+    Until enough checks can tell, the labels are taken to be right, so it is `at_most` that.
     """
     drawn, counts = int(sample.checks.random.sum()), np.arange(1, len(wrong) + 1)
     errors = wrong[np.argsort(-confidence, kind="stable")].cumsum() / counts

@@ -87,7 +87,7 @@ class ChecksFile:
     """One thread at a time changes it. Others may read `answers`, `rows` and `edited`."""
 
     def __init__(self, path: Path, rows: Rows, checker: str = "") -> None:
-        self._checker = checker
+        self.checker = checker
         self.path, self.rows, self._corpus = path, rows, rows.corpus
         self._classes, self._marks = rows.classes_before_checks, row_fingerprints(rows.corpus)
         self._ids, self._given = rows.ids, np.array([*rows.classes, ""])[rows.labels]
@@ -285,8 +285,8 @@ class ChecksFile:
             cells[DRAWN] = CHOSEN
         if number >= len(self.rows):
             cells[DRAWN] = AGAIN
-        if self._checker:
-            cells[CHECKER], line = self._checker, replace(line, checker=self._checker)
+        if self.checker:
+            cells[CHECKER], line = self.checker, replace(line, checker=self.checker)
         self._lines[number] = line
         if number not in self._records:
             self._records[number] = [self._new_record(number % len(self.rows))]

@@ -130,5 +130,7 @@ class Findings(Progress):
             self._learn(labeller)
 
     def _learn(self, labeller: Labeller) -> None:
-        asker = Asker(self.aim, self._file.rows, labeller, self._job.options.seed)
+        asker = Asker(
+            self.aim, self._file.rows, labeller, self._job.options.seed, self._file.checker
+        )
         self.opinion = None if asker.lacks_classes else Opinion.of(asker)

@@ -25,7 +25,7 @@ from surefoot.reviewing.estimates import advice, towards
 from surefoot.reviewing.findings import Findings
 from surefoot.reviewing.queue import Plan, Queue, Tab
 from surefoot.reviewing.trial import Trial
-from surefoot.runs.aims import Aim
+from surefoot.runs.aims import Aim, seed_of
 from surefoot.runs.inspecting import shown_sample
 from surefoot.runs.label_findings import describe_checks
 from surefoot.runs.subject import Subject
@@ -53,7 +53,7 @@ class Session:
         self.identity = digest(rows.ids.tolist(), self._corpus.train.inputs_digest)
         """Changes when a row may stand for another sample."""
         self._lock = threading.RLock()
-        self._queue = Queue(np.flatnonzero(self._is_offered), job.options.seed)
+        self._queue = Queue(np.flatnonzero(self._is_offered), seed_of(checker, job.options.seed))
         self.findings = Findings(job, self.file, aim or Aim())
         self._browser, votes = Browser(self.file, self.findings), rows.sources.votes
         self._is_voted = np.isin(np.arange(len(rows)), votes.rows if votes else [])

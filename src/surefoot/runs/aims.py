@@ -1,5 +1,6 @@
 """What a person checks for: a better model, narrow estimates, or a promise."""
 
+import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -45,6 +46,11 @@ def checked_target(accuracy: Any) -> float:
     return accuracy
 
 
+def seed_of(checker: str, seed: int) -> int:
+    """People who check at the same time get different rows."""
+    return seed + zlib.crc32(checker.encode())
+
+
 @dataclass(frozen=True)
 class Batch:
     """An entry a row to check in each array."""
@@ -62,6 +68,7 @@ class Asker:
     rows: Rows
     labeller: Labeller | StatedLabeller
     seed: int
+    checker: str = ""
 
     @cached_property
     def estimate(self) -> LabelEstimate:
@@ -105,8 +112,12 @@ class Asker:
         )
 
     def most_useful(self, count: int) -> Integers:
-        choosable = self.rows.open_to_checks()[1]
-        return choosing.most_useful(self.estimate, choosable, count, self._random)
+        """Where others check too, they would all pick the same rows, so chance takes a share."""
+        choosable, lines = self.rows.open_to_checks()[1], self.rows.checked.lines.values()
+        people = len({line.checker for line in lines if line.checker} | {self.checker})
+        times = 2 * people if self.checker and people > 1 else 1
+        useful = choosing.most_useful(self.estimate, choosable, times * count, self._random)
+        return useful[np.sort(self._random.permutation(len(useful))[:count])]
 
     def by_need(self, among: Integers, count: int) -> tuple[Integers, Floats]:
         """Rows in the order in which they were drawn, and each one's chance.
@@ -146,7 +157,8 @@ class Asker:
     @cached_property
     def _random(self) -> np.random.Generator:
         checked = self.rows.checked
-        return generator(self.seed, Stream.CHECK, 1 + len(checked.lines) + len(checked.repeats))
+        asked = 1 + len(checked.lines) + len(checked.repeats)
+        return generator(seed_of(self.checker, self.seed), Stream.CHECK, asked)
 
     @cached_property
     def _mistakes(self) -> tuple[Floats, Floats]:

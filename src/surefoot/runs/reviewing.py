@@ -99,7 +99,7 @@ def review(
         check_replaceable(table, "review")
     reporter = ConsoleProgress() if progress else Progress()
     with opened(subject, options, reporter) as (rows, labeller, _):
-        asker = Asker(wanted, rows, labeller, subject.asked.resolve().seed)
+        asker = Asker(wanted, rows, labeller, subject.asked.resolve().seed, checker or "")
         batch, outlook = asker.next(int(next)), asker.outlook()
     columns = _columns(rows, batch, table)
     if wanted.name != ESTIMATE:

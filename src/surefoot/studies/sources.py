@@ -47,7 +47,7 @@ class Sources:
 
     def corpus(self, data: Any, asked: Request) -> Corpus:
         stated = {**asked.inherited, **asked.stated}
-        key = hashable([data, *map(stated.get, ReadingOptions.model_fields)])
+        key = hashable([data, *map(stated.get, (*ReadingOptions.model_fields, "votes", "checked"))])
         if key not in self._corpora:
             self._corpora[key] = read_corpus(data, asked.resolve())
         return self._corpora[key]
