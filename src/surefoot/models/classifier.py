@@ -93,7 +93,7 @@ class Classifier(Predictor):
             cautions += outcome.doubts()
         for caution in cautions:
             warn(caution)
-        return as_frame(chunks)
+        return as_frame(chunks, samples)
 
     def outputs(self, inputs: Array) -> Columns:
         model, inputs = self.model, conformed(self.model.sample_shape, inputs)

@@ -105,7 +105,7 @@ class Exported(Predictor):
         for block, outputs in self.blocks(samples):
             others = decision_columns(outputs, self.classes, self.decisions)
             chunks.append(answer_columns(block.ids, outputs["probabilities"], self.classes, others))
-        return as_frame(chunks)
+        return as_frame(chunks, samples)
 
     def outputs(self, inputs: Array) -> dict[str, Array]:
         names, parts = [output.name for output in self.session.get_outputs()], []

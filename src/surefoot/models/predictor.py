@@ -110,8 +110,11 @@ def answer_columns(
     }
 
 
-def as_frame(chunks: Iterable[Columns]) -> "pandas.DataFrame":
+def as_frame(chunks: Iterable[Columns], samples: Any) -> "pandas.DataFrame":
+    """With the index of the `samples`, by which pandas joins it to them."""
     import pandas
 
     tables = [pandas.DataFrame(chunk) for chunk in chunks]
-    return pandas.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
+    frame = pandas.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
+    has_index = isinstance(samples, pandas.DataFrame | pandas.Series) and len(samples) == len(frame)
+    return frame.set_axis(samples.index) if has_index else frame

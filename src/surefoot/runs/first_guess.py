@@ -15,7 +15,7 @@ from surefoot.runs.job import Job
 
 _NAMES_ARE_WORTH = 10
 """Labels a class. With more, the labels alone say more than the names do."""
-_SHARPNESS = 2.5
+_SHARPNESS, _MOVES, _NAME_WEIGHT = 2.5, 3, 0.7
 
 
 def first_guess(job: Job, everyone: Samples) -> Floats | None:
@@ -34,13 +34,32 @@ def first_guess(job: Job, everyone: Samples) -> Floats | None:
     words = [": ".join(filter(None, own)) for own in zip(names, corpus.descriptions, strict=True)]
     cells = dict.fromkeys(encoder.columns, np.full(len(words), "", object))
     raw = Raw(cells=cells | {encoder.columns[0]: np.array(words, object)})
-    classes = _directions(encoder.encode_all(raw, "", Effort(job.options.device)))
-    closeness = _directions(in_view(everyone, "features").part.inputs) @ classes.T
-    guess = softmax(_SHARPNESS * closeness / max(float(closeness.std()), 1e-9), axis=1)
+    named = encoder.encode_all(raw, "", Effort(job.options.device))
+    guess = _nearest_classes(np.asarray(in_view(everyone, "features").part.inputs), named)
     return np.pad(guess, ((0, 0), (0, everyone.targets.classes - len(words))))
 
 
-def _directions(features: Floats) -> Floats:
-    """Without what all have in common, which is most of some encoders' features."""
-    centred = features - features.mean(axis=0)
-    return np.asarray(centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-9), np.float64)
+def _nearest_classes(texts: Floats, names: Floats) -> Floats:
+    """A name is written unlike a text, so each class moves towards the texts that it draws."""
+    names = _directions(names, names)
+    closeness = _directions(texts, texts) @ names.T
+    for _ in range(_MOVES):
+        shares = _shares(closeness, 2 * _SHARPNESS)
+        centres = shares.T @ texts / (shares.sum(axis=0)[:, None] + 1e-9)
+        classes = _NAME_WEIGHT * names + _directions(centres, centres)
+        closeness = _directions(texts, centres) @ (classes / _lengths(classes)).T
+    return _shares(closeness, _SHARPNESS).astype(np.float64)
+
+
+def _shares(closeness: Floats, sharpness: float) -> Floats:
+    return np.asarray(softmax(sharpness * closeness / max(float(closeness.std()), 1e-9), axis=1))
+
+
+def _directions(features: Floats, others: Floats) -> Floats:
+    """Without what the `others` have in common, which is most of some encoders' features."""
+    centred = features - others.mean(axis=0)
+    return np.asarray(centred / _lengths(centred))
+
+
+def _lengths(features: Floats) -> Floats:
+    return np.asarray(np.linalg.norm(features, axis=1, keepdims=True) + 1e-9)
