@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -96,8 +97,12 @@ def test_a_target_accuracy_is_met_on_new_data_or_declared_out_of_reach(cli):
     assert len(answered) > 1500
     assert f"Left to a person: {3000 - len(answered):,} of 3,000" in ended.out
     ended = cli("predict", "run", "new.npz", "--target-accuracy", "0.9999")
-    assert "99.99% is out of reach" in ended.out
-    assert {row["abstain"] for row in read_csv("predictions.csv")} == {"True"}
+    assert ended.status == 2 and "99.99% is out of reach" in ended.err
+    assert read_csv("predictions.csv") == rows
+    best = re.search(r"--target-accuracy ([\d.]+\d)", ended.err)[1]
+    assert cli("predict", "run", "new.npz", "--target-accuracy", best).status == 0
+    ended = cli("export", "run", "--out", "model.onnx", "--target-accuracy", "0.9999")
+    assert ended.status == 2 and best in ended.err and not Path("model.onnx").exists()
 
 
 def test_bad_input_is_refused_and_loses_nothing(run, cli, monkeypatch):

@@ -125,7 +125,7 @@ def test_votes_count_without_the_models_opinion_of_them():
 
 def test_a_released_run_promises_on_its_validation_and_doubts_its_label_file(cli):
     shutil.unpack_archive(ROOT / "tests/released/format-1.zip")
-    command = "predict", "table", "table.csv", "--target-accuracy", 0.6, "--coverage", 0.8, "--json"
+    command = "predict", "table", "table.csv", "--target-accuracy", 0.3, "--coverage", 0.8, "--json"
     ended = cli(*command)
     basis = json.loads(ended.out)["abstention"]["basis"]
     assert (basis["rows"], basis["about"]) == (

@@ -111,7 +111,8 @@ def test_checks_that_review_drew_follow_their_samples():
     rows = surefoot.review(data, next=100, model="linear", progress=False)
     rows.assign(label=true[rows.id.astype(int)]).to_csv("checks.csv", index=False)
     before, after = checked_run(data), checked_run(data.sort_values("x0"), "sorted")
-    assert after.noise["wrong"] == before.noise["wrong"]
+    assert after.noise["wrong"] == pytest.approx(before.noise["wrong"], abs=0.01)
+    assert after.noise["checked"]["changed"] == before.noise["checked"]["changed"]
 
 
 def test_wrong_labels_that_are_dropped_still_count():

@@ -177,10 +177,10 @@ def test_an_encoder_that_cannot_be_fetched_leaves_terms_and_a_note(monkeypatch):
         monkeypatch.context() as offline,
         pytest.warns(SurefootWarning, match="terms alone|fetched") as said,
     ):
-        offline.setattr("surefoot.runs.job.pin", unreachable)
+        offline.setattr("surefoot.runs.encoder_choice.pin", unreachable)
         first = train("d.csv", recalibrate="none")
     assert "could not be fetched" in str(said[0].message)
-    with pytest.warns(SurefootWarning, match="terms alone"):
+    with pytest.warns(SurefootWarning, match="terms alone|fetched"):
         assert train("d.csv", recalibrate="none").key == first.key
 
 

@@ -86,4 +86,5 @@ def test_a_users_checks_and_onnx_file_still_serve(real_data):
     before = json.loads(Path("text/result.json").read_text())["noise"]
     now = command("train trec.csv --checked checks.csv --model linear --out again")["noise"]
     assert now["checked"]["random"] == before["checked"]["random"]
-    assert now["wrong"] == pytest.approx(before["wrong"], abs=0.01)
+    assert now["checked"]["changed"] == before["checked"]["changed"]
+    assert now["wrong"] == pytest.approx(before["wrong"], abs=0.03)

@@ -29,7 +29,7 @@ def test_text_from_the_first_answer_to_a_run_with_the_pages_figures(serve, visit
     truth = {row["text"]: row["label"] for row in rows}
     for row in rows[::12]:
         row["label"] = "food"
-    drawn = np.random.default_rng(0).permutation(400)[:97]
+    drawn = np.random.default_rng(0).permutation(400)[:77]
     page = visit(serve(rows, " ".join(f"{n},{truth[rows[n]['text']]},random" for n in drawn)))
     before = Path("data.csv").read_bytes()
     expect(page.locator("#working")).to_be_hidden()
@@ -38,10 +38,10 @@ def test_text_from_the_first_answer_to_a_run_with_the_pages_figures(serve, visit
         about, text = page.inner_text(".about"), page.inner_text(".stage .text")
         assert ("Given as" in about) != about.startswith("Random")
         answer(page, str(1 + ["bank", "food", "sport"].index(truth[text])))
-    checks = saved(page, 109)
-    del checks[97]
+    checks = saved(page, 89)
+    del checks[77]
     # Three in four; a queue that is renewed under a shown sample shifts the turns by one.
-    assert [row["drawn"] for row in checks[100:]].count("chosen") in (5, 6, 7)
+    assert [row["drawn"] for row in checks[80:]].count("chosen") in (5, 6, 7)
     assert all(row["label"] == truth[rows[int(row["id"])]["text"]] for row in checks)
     go(page, "Progress")
     noise = train_as_told(page, cli)["noise"]
@@ -62,7 +62,7 @@ def test_text_from_the_first_answer_to_a_run_with_the_pages_figures(serve, visit
     open_card(page.locator(".card").first)
     answer(page, "-")
     expect(page.locator(".card.dropped")).to_have_count(2)
-    saved(page, 109)
+    saved(page, 89)
     go(page, "Progress")
     expect(page.get_by_label("Accuracy on true classes").locator(".figure")).to_have_text("–")
 

@@ -66,7 +66,7 @@ class Queue:
         self._in_use = set(self._shuffled)
         self._tabs: dict[str, tuple[float, dict[int, str]]] = {}
         """When each tab last asked, and how each row that it holds was drawn."""
-        self._repeated_at = 0, 0
+        self._repeated_at = -1, 0
         """The number of repeats, and that of the answers when the last one came."""
 
     @property

@@ -151,14 +151,14 @@ def _validation_audit(held: HeldOut, fitted: Fitted) -> Audit:
             return _for_given_labels(fitted_for_run(method, others, is_plain))
 
         audit = audit_predictions(sample, cross_fit=fit)
-    if np.array_equal(sample.labels, held.strict_labels[held.in_sample]):
+    if not held.narrowed and np.array_equal(sample.labels, held.strict_labels[held.in_sample]):
         return audit
     share = held.accuracy()
 
     def widened(own: Audit) -> Audit:
-        return replace(
-            own, accuracy=share.value, intervals=own.intervals | {"accuracy": share.interval}
-        )
+        moved = own.accuracy - audit.accuracy  # by a recalibrator that changes predictions
+        value, *interval = np.clip(np.add([share.value, *share.interval], moved), 0, 1).tolist()
+        return replace(own, accuracy=value, intervals=own.intervals | {"accuracy": interval})
 
     return replace(widened(audit), recalibrated=audit.recalibrated and widened(audit.recalibrated))
 

@@ -47,7 +47,7 @@ def describe_labels(
         return about
     checked, wrong = describe_checks(rows, estimate.given, estimate)
     if held.basis.about == TRUE_CLASSES:
-        checked["accuracy"] = asdict(_true_accuracy(rows, estimate, held))
+        checked["accuracy"] = asdict(held.accuracy())
     if (sample := rows.check_sample().knowing(estimate)).checks.can_estimate:
         checked["mended"] = asdict(mended_accuracy(sample, estimate))
         about["votes"] = _describe_votes(rows, estimate, sample)
@@ -65,17 +65,6 @@ def describe_labels(
         "mistakes": bool(checked["changed"]),
         "checked": checked,
     }
-
-
-def _true_accuracy(rows: Rows, estimate: LabelEstimate, held: HeldOut) -> Share:
-    """The label model narrows it, where every row is held out, and is drawn on its own."""
-    sample = rows.check_sample()
-    is_whole = np.array_equal(held.rows, np.flatnonzero(sample.is_reached))
-    if held.clusters is not None or not is_whole:
-        return held.accuracy()
-    guesses = np.zeros(len(rows), np.int64)
-    guesses[held.rows] = held.logits.argmax(axis=1)
-    return sample.knowing(estimate).share(guesses, of_new=True)
 
 
 def describe_repeats(rows: Rows, estimate: LabelEstimate) -> dict[str, Any] | None:
