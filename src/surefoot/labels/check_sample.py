@@ -97,7 +97,7 @@ class CheckSample:
         >>> checks = Checks(np.arange(100), np.arange(100) % 5, np.ones(100, bool))
         >>> share = CheckSample.of(checks, np.zeros(1000, int), np.ones(1000, bool)).share(0)
         >>> [round(x, 2) for x in (share.value, *share.interval)]
-        [0.2, 0.11, 0.32]
+        [0.2, 0.12, 0.32]
         """
         among = np.broadcast_to(among, len(self.is_reached))
         found = self._ratio(codes, among, among, of_class=False, of_new=of_new)

@@ -79,12 +79,13 @@ class Labeller:
     ) -> Floats:
         """Where two folds hide each other in turn, one fit serves both, through the cache.
 
-        `targets` stand in for the labels as given.
+        `targets` stand in for the labels as given, whose settings are kept.
         """
         if len(self._job.rows.classes_before_checks) < 2:
             return np.zeros((len(self._job.rows), 0))
         everyone, folds, seed = self._as_given, self._folds, self._job.options.seed
-        everyone = replace(everyone, targets=targets or self._with_guess)
+        usual = replace(everyone, targets=self._with_guess)
+        everyone = replace(usual, targets=targets or usual.targets)
         if hidden is not None:
             masks = (fold.is_held | hidden for fold in folds if (fold.is_held & ~hidden).any())
             folds = [Fold(mask, mask, seed) for mask in masks]
@@ -93,7 +94,8 @@ class Labeller:
         log_probs = np.zeros((len(everyone), everyone.targets.classes))
         if splits := [split for split in splits if split.train and split.held]:
             context = self._job.context(self._progress, "Cross-predicting")
-            context = replace(context, chosen=tuned(self._judge, everyone.take(has_label), context))
+            tuning = usual.take(usual.targets.given != NO_LABEL) or everyone.take(has_label)
+            context = replace(context, chosen=tuned(self._judge, tuning, context))
             mirror = "flip" in self._judge.options.augment
             rows, found = by_row(splits, cross_predict(self._judge, splits, context, mirror=mirror))
             log_probs[rows] = found
