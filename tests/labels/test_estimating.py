@@ -54,6 +54,7 @@ def test_the_command_writes_groups_differences_a_page_and_the_labels(cli, open_p
     drawn("said.csv", ignore_column=["site"])
     ended = cli("estimate", "said.csv", "--checked", "checks.csv", "--by", "site")
     assert ended.status == 0 and "random ones" in ended.out
+    assert ended.out.partition("By site")[2].count("% to") == 8
     found = json.loads(Path("estimate/estimate.json").read_text())
     ants = (TRUE == "ant").groupby(SITE).mean()
     for site, group in found["groups"]["site"].items():

@@ -13,6 +13,7 @@ from reviewing.pages import answer, go, open_card, saved
 
 import surefoot
 from surefoot.reviewing.answers import Answer, Edit
+from surefoot.reviewing.browsing import Query
 from surefoot.reviewing.queue import Tab
 from surefoot.reviewing.session import Session
 from surefoot.runs.aims import Aim
@@ -94,8 +95,8 @@ def test_some_rows_are_asked_again_blind_and_get_lines_of_their_own(opened):
     repeats = learnt(session).progress()["repeats"]
     assert repeats["answers"] == repeats["agreed"] == len(again)
 
-    say(session, number := again[-1]["row"], Answer())
-    assert session.state(Tab())["queue"][0]["row"] == number
+    say(session, again[-1]["row"], Answer())
+    assert pd.read_csv(CHECKS).drawn.tolist().count("again") == len(again) - 1
 
 
 def test_changing_a_first_answer_leaves_the_others_of_its_row(opened):
@@ -154,3 +155,19 @@ def test_two_people_on_one_file_get_different_samples(opened):
             session.save(Tab(), session.identity, [Edit(sample["row"], Answer(), now)])
     assert same <= 4
     assert pd.read_csv(CHECKS).checker.value_counts().min() >= 36
+
+
+def test_answering_another_persons_sample_adds_an_answer_and_progress_counts_it(opened):
+    before = "id,label,drawn,checker\ns0-1,ant,chosen,first\ns0-2,bee,chosen,first\n"
+    CHECKS.write_text(before)
+    session = learnt(opened(checker="second"))
+    late = Edit(2, Answer(), Answer("class", "bee", "chosen"))
+    assert not session.save(Tab(), session.identity, [late])["refused"]
+    [listed] = session.listing(Query("history", search="s0-1"))["rows"]
+    assert session.samples([listed])[0]["said"] == [("first", "ant")]
+    say(session, listed, Answer("class", "wasp", "chosen"))
+    said = pd.read_csv(CHECKS)[["label", "checker"]].agg(" ".join, axis=1).tolist()
+    assert said == ["ant first", "bee first", "bee second", "wasp second"]
+    assert learnt(session).progress()["repeats"].items() >= {"answers": 2, "agreed": 1}.items()
+    say(session, listed, Answer())
+    assert len(pd.read_csv(CHECKS)) == 3

@@ -38,7 +38,8 @@ def _print_grid(grid: Grid) -> None:
         for row in (grid.header, *grid.rows):
             say("  ".join(map(str.rjust, row, widths)), "bold" * (row is grid.header), wrap=False)
         return
-    print_table(grid.header, map(_on_one_line, grid.rows[:_MOST_ROWS]))
+    rows = grid.rows[:_MOST_ROWS]
+    print_table(grid.header, rows if grid.needs_intervals else map(_on_one_line, rows))
     if len(grid.rows) > _MOST_ROWS:
         say(f"… and {len(grid.rows) - _MOST_ROWS:,} more rows, which --json lists.")
 

@@ -328,7 +328,7 @@ def _is_tied_to_samples(table: Table, corpus: Corpus, rows: Integers, labels: Ar
                 f"{table.where(row)}: the column {column!r} has {cells[row][:60]!r}, and the data "
                 f"has {str(candidates[0][row])[:60]!r} for that id. {differs.sum():,} of "
                 f"{len(cells):,} rows differ, so these checks are of other data. Give the data "
-                "that they were made on."
+                "that they were made on, with the same options, such as `ignore_column`."
             )
     return any((table.text(column) != "").mean() > 0.5 for column in fitting)
 

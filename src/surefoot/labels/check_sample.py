@@ -150,7 +150,7 @@ class CheckSample:
             return Share(0.5, [0.0, 1.0])
         totals = expected @ top, expected @ bottom if of_class else (bottom & self.is_reached).sum()
 
-        z = _Z + _Z_A_LOOK * math.log(max(1, _PLANNED / max(1, len(rows))))
+        z = quantile(len(rows))
 
         def found(redrawn: float, lean: float) -> Share:
             # An open row leans the share up by being of the class in `top`, and not elsewhere.
@@ -180,6 +180,10 @@ class CheckSample:
         usual, drawn = marks[self.is_reached].mean(), marks[self.checks.rows]
         spread = np.sqrt(usual * (1 - usual) / effective_count(self.weights))
         return bool(abs(np.average(drawn, weights=self.weights) - usual) > _UNLIKELY_Z * spread)
+
+
+def quantile(checks: int) -> float:
+    return _Z + _Z_A_LOOK * math.log(max(1, _PLANNED / max(1, checks)))
 
 
 def _variance(terms: Floats) -> float:
@@ -228,7 +232,7 @@ def wrong_labels(sample: CheckSample, given: Integers, classes: Sequence[str]) -
     is_answered = checks.answers != NO_LABEL
     answers, labels = checks.answers[is_answered], given[checks.rows[is_answered]]
     seen, rows = np.zeros((2, count, count))
-    np.add.at(seen, (answers, labels), 1)
+    np.add.at(seen, (answers, labels), checks.random[is_answered])
     np.add.at(rows, (answers, labels), sample.weights[is_answered])
     if sample.expected is not None:
         standing = sample.is_reached * 1.0

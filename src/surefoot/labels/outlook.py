@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Floats
-from surefoot.labels.check_sample import CheckSample
+from surefoot.labels.check_sample import CheckSample, quantile
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.shares import Z
 
@@ -19,10 +19,13 @@ def of_estimates(sample: CheckSample, estimate: LabelEstimate) -> list[dict[str,
     drawn, classes = int(sample.checks.random.sum()), estimate.clues.classes
     if sample.checks.can_estimate:
         reach = max(np.ptp(sample.share(code).interval) for code in range(classes)) / 2
-        spread = reach * drawn**0.5
+        spread = reach * drawn**0.5 / quantile(drawn)
     else:
-        spread = Z * float(np.sqrt((estimate.doubts * (1 - estimate.doubts)).mean(axis=0).max()))
-    return [{"more": more, "reach": float(spread / (drawn + more) ** 0.5)} for more in _MORE]
+        spread = float(np.sqrt((estimate.doubts * (1 - estimate.doubts)).mean(axis=0).max()))
+    return [
+        {"more": more, "reach": float(quantile(drawn + more) * spread / (drawn + more) ** 0.5)}
+        for more in _MORE
+    ]
 
 
 def of_promise(

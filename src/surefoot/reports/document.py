@@ -46,6 +46,8 @@ class Grid:
     """Whether the cells are words that may wrap, and not figures."""
     is_unbroken: bool = False
     """Whether the terminal shows every line whole, however wide."""
+    needs_intervals: bool = False
+    """Whether its figures would mislead without them, so that even a wide table keeps them."""
 
 
 @dataclass(frozen=True)

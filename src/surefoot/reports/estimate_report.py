@@ -22,7 +22,7 @@ def estimate_report(result: Record) -> Report:
         Section(
             "Classes",
             figures=[SHARES],
-            grid=Grid(("class", "true share", "as labelled"), shares),
+            grid=Grid(("class", "true share", as_labelled(result)), shares),
             note="Each interval is a 95% one for these rows, and holds on its own.",
             in_terminal=True,
         ),
@@ -30,6 +30,10 @@ def estimate_report(result: Record) -> Report:
         *_of_sources(result["sources"]),
     ]
     return Report(f"{result['name']}: {counted(result['rows'], 'row')}", _opening(result), sections)
+
+
+def as_labelled(result: Record) -> str:
+    return "by the consensus" if len(result["sources"]) > 1 else "as labelled"
 
 
 def _opening(result: Record) -> Opening:
@@ -65,7 +69,7 @@ def _of_groups(result: Record) -> Iterator[Section]:
         rows = [
             [name or "(empty)", f"{own['checks']:,}", *cells(own)] for name, own in groups.items()
         ]
-        grid = Grid((column, "checks", *classes, "labels right"), rows)
+        grid = Grid((column, "checks", *classes, "labels right"), rows, needs_intervals=True)
         yield Section(f"By {column}", grid=grid, note=f"True shares.{more}", in_terminal=True)
         rows = [
             [f"{d['group']} less {d['less']}", *cells(d)] for d in result["differences"][column]

@@ -164,6 +164,8 @@ def outlook_sentence(outlook: Sequence[Mapping[str, Any]]) -> str:
     if "reach" in outlook[0]:
         gives = ", ".join(f"±{100 * own['reach']:.1f}" for own in outlook)
         return f"With {counts} more checks, the classes' shares would be known to {gives} points."
+    if not outlook[-1]["answered"]:
+        return f"Even {outlook[-1]['more']:,} more checks will hardly show that. Aim lower."
     gives = ", ".join(f"{own['answered']:.0%}" for own in outlook)
     how = "at most" if outlook[0]["at_most"] else "roughly"
     return f"With {counts} more checks, the promise could answer {how} {gives} of the rows."

@@ -134,6 +134,7 @@ class ChecksFile:
         self._records: dict[int, list[Record]] = {}
         for row, record in zip(rows, records, strict=True):
             self._records.setdefault(row, []).append(record)
+        self.changes += len({*repeats.items()} ^ {*self.repeats.items()})
         self._sheet, self.repeats = sheet, repeats
         self.descriptions |= file.descriptions
         self._take(content, answers)
@@ -142,15 +143,20 @@ class ChecksFile:
         """The edits are on disk when this returns, except for the rows that it returns."""
         with self._lock:
             self.refresh()
-            refused = {edit.row for edit in edits if not self.answer(edit.row).says(edit.was)}
-            if changes := {edit.row: edit.now for edit in edits if edit.row not in refused}:
+            own = {edit.row: self.own_number(edit.row) for edit in edits}
+            refused = {
+                edit.row
+                for edit in edits
+                if not any(self.answer(n).says(edit.was) for n in (edit.row, own[edit.row]))
+            }
+            if changes := {own[e.row]: e.now for e in edits if e.row not in refused}:
                 self._is_stale = True
                 self.descriptions |= {
                     a.label: a.description for a in changes.values() if a.description
                 }
                 answers = self._change({r: own for r, own in changes.items() if r < len(self.rows)})
                 for number in (number for number in changes if number >= len(self.rows)):
-                    self._fill(number, changes[number])
+                    self._change_repeat(number, changes[number])
                 self._write(content := self._sheet.content())
                 # Without its first answer, a row's second one counts. The reader knows such rules.
                 repeated = {number % len(self.rows) for number in self.repeats}
@@ -162,6 +168,17 @@ class ChecksFile:
 
     def answer(self, row: int) -> Answer:
         return self.answers.get(row) or self.repeats.get(row, Answer())
+
+    def own_number(self, number: int) -> int:
+        """Another person's answer stays as it is. This person's goes beside it."""
+        line, count = self._lines.get(number), len(self.rows)
+        if not (self.checker and line and line.checker not in ("", self.checker)):
+            return number
+        if self.answer(number).kind != "class" or line.drawn == ACCEPTED:
+            return number
+        repeats = [n for n in self.repeats if n % count == number % count]
+        own = (n for n in repeats if self._lines[n].checker == self.checker)
+        return next(own, repeat_number(number % count, len(repeats), count))
 
     def said_of(self, row: int) -> list[tuple[str, str]]:
         """Who gave the row which class, in order."""
@@ -253,6 +270,14 @@ class ChecksFile:
             for row in (*filter(placed.__contains__, order), *first, *order[end:])
             if row in answers
         }
+
+    def _change_repeat(self, number: int, now: Answer) -> None:
+        sheet, records = self._sheet, self._records.get(number, [])
+        is_last = number + len(self.rows) not in self.repeats
+        if now.drawn or not is_last or any(map(sheet.has_notes, records)):
+            self._fill(number, now)
+        else:
+            sheet.records = [own for own in sheet.records if all(own is not r for r in records)]
 
     def _new_record(self, row: int) -> Record:
         record, sheet = Record(), self._sheet

@@ -59,13 +59,14 @@ class Browser:
         if query.view == "suspects" and opinion:
             found, given = opinion.suspects, self._given_names()
             order = order[(found.suggested != found.labels)[order] & (given[order] != "")]
-            about["less_sure"] = int((~found.is_suspect[order]).sum())
-            order = order[found.is_suspect[order]]
+            order = order[np.argsort(~found.is_suspect[order], kind="stable")]
+            about["less_sure"] = int((~found.is_suspect & fits)[order].sum())
             pairs = Counter(zip(given[order], opinion.suggested[order], strict=True))
             about["pairs"] = pairs.most_common(_MOST_PAIRS)
         order = order[fits[order]]
         is_named = self._file.rows.ids[order].astype(str) == query.search.strip()
-        return about | {"rows": [*order[is_named].tolist(), *order[~is_named].tolist()]}
+        rows = *order[is_named].tolist(), *order[~is_named].tolist()
+        return about | {"rows": [*map(self._file.own_number, rows)]}
 
     def examples(self, name: str, hidden: list[int]) -> list[int]:
         """Rows that a person put in the class, then those whose label the model is surest of."""

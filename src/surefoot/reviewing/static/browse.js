@@ -137,7 +137,7 @@ function filteredList(views, settings, remember) {
     fill(
       about,
       view === "all" && !isRanked ? "In file order, until the model is ready." : VIEWS[view][1],
-      lessSure > 0 && ` All has ${number(lessSure)} more that it doubts less surely.`,
+      lessSure > 0 && ` Its doubt about the last ${number(lessSure)} is slight.`,
       waiting > 0 &&
         view !== "history" &&
         ` Not listed: ${counted(waiting, "sample")} that Check has drawn.`,
