@@ -157,3 +157,14 @@ def test_a_folder_of_images_needs_no_labels(given):
     train("loose", checked=check("loose", (20, 40), truth, **given), model="linear", **given)
     labels = pd.read_csv("run/labels.csv", index_col="id").label
     assert len(labels) == 120 and (labels == truth[labels.index]).mean() > 0.95
+
+
+def test_checks_of_right_labels_leave_an_unsure_model_calibrated():
+    def blurred(count, seed):
+        data, truth = insects(count, seed)
+        noise = np.random.default_rng(seed).normal(0, 2.2, (count, 3))
+        return data.assign(label=truth.values, **(data[[*"abc"]] + noise)), truth
+
+    (data, truth), (test, _) = blurred(2000, 5), blurred(5000, 6)
+    run = train(data, checked=check(data, [50] * 4, truth), model="linear", test=test)
+    assert run.test.accuracy < 0.8 and run.test.recalibrated.ece < 0.035

@@ -1,6 +1,5 @@
 """A run's recalibrator, and its figures before and after it."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -91,16 +90,10 @@ def _temperature_for_true_classes(held: HeldOut, estimate: LabelEstimate) -> flo
     is_used = held.is_typical & (
         np.arange(len(held.rows)) % (1 + len(held.rows) // _MOST_TO_FIT) == 0
     )
-    rows, logits = held.rows[is_used | is_checked], held.logits[is_used | is_checked]
-    true = estimate.true_classes(rows, logits)
-    typical = temperature_for(held.logits[is_used], true[is_used[is_used | is_checked]])
-    if not (estimate.checks.can_estimate and is_checked.any()):
-        return typical
-    # The label model shares the learner's mistakes, so it flatters it. The answers alone do not,
-    # but they are few.
-    _, places, of_checks = np.intersect1d(rows, estimate.checks.rows, return_indices=True)
-    answers = estimate.slips.settled(true[places], estimate.said[of_checks])
-    return math.sqrt(typical * max(typical, temperature_for(logits[places], answers)))
+    # The answers alone would not do: rows are chosen where the model contradicts a label.
+    is_known = is_used | is_checked
+    true = estimate.true_classes(held.rows[is_known], held.logits[is_known])
+    return temperature_for(held.logits[is_used], true[is_used[is_known]])
 
 
 def fitted_for_run(method: str, sample: Predictions, is_plain: bool) -> Recalibrator:
