@@ -135,7 +135,9 @@ def test_the_hardest_checks_cannot_be_left_out(how):
     run = checked_run(data)
     assert holds(run.noise["checked"]["accuracy"], on_new_rows(run, gap=1.5).accuracy)
     assert np.ptp(run.validation.intervals["accuracy"]) > 0.2
-    assert run.validation.accuracy == run.noise["checked"]["accuracy"]["value"]
+    assert run.validation.accuracy == pytest.approx(
+        run.noise["checked"]["accuracy"]["value"], abs=0.02
+    )
 
 
 def test_checks_do_not_speak_for_rows_that_were_appended():

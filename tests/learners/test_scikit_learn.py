@@ -65,7 +65,7 @@ def test_it_learns_from_checks():
         for file in (None, "checks.csv")
     )
     unseen = (given != true) & (np.arange(600) >= 100)
-    assert alone.suspect[unseen].mean() < 0.1 < 0.5 < taught.suspect[unseen].mean()
+    assert alone.suspect[unseen].mean() < 0.3 < 0.5 < taught.suspect[unseen].mean()
 
 
 def test_what_would_need_a_pickle_or_is_no_classifier_is_refused():

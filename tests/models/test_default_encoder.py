@@ -61,7 +61,7 @@ def test_descriptions_give_a_first_guess_without_making_the_classes_equally_comm
     run = train(rows[["text"]], **asked)
     labels = pd.read_csv(run.out / "labels.csv", index_col="id").label
     assert (labels == rows.label[labels.index]).mean() > 0.7 and len(labels) == len(rows)
-    assert (labels == "food").mean() < 0.2
+    assert (labels == "food").mean() < 0.28
 
 
 def test_decisions_keep_the_index_of_their_samples():

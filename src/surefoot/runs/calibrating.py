@@ -144,7 +144,7 @@ def _validation_audit(held: HeldOut, fitted: Fitted) -> Audit:
             return _for_given_labels(fitted_for_run(method, others, is_plain))
 
         audit = audit_predictions(sample, cross_fit=fit)
-    if not held.narrowed and np.array_equal(sample.labels, held.strict_labels[held.in_sample]):
+    if np.array_equal(sample.labels, held.strict_labels[held.in_sample]):
         return audit
     share = held.accuracy()
 

@@ -49,8 +49,6 @@ class HeldOut:
     """Whether what the checks have taught holds for the row."""
     classes: tuple[str, ...]
     basis: Basis
-    narrowed: Share | None = None
-    """The accuracy, where the label estimate has narrowed it."""
 
     @classmethod
     def of(cls, sample: Predictions, ids: Array, basis: Basis) -> "HeldOut":
@@ -78,8 +76,6 @@ class HeldOut:
 
     def accuracy(self) -> Share:
         """The interval allows for all that rows without an answer, and corrections, could be."""
-        if self.narrowed:
-            return self.narrowed
         sample, guesses = self.in_sample, self.logits.argmax(axis=1)
         rows = self._with(self.labels).take(sample)
         design = Design.of(len(rows.labels), rows.weights, rows.clusters)
@@ -92,15 +88,14 @@ class HeldOut:
             design.mean(is_right + is_open / 2), [np.min(ends).item(), np.max(ends).item()]
         )
 
-    def knowing(self, rows: Rows, estimate: LabelEstimate | None) -> "HeldOut":
+    def true_accuracy(self, rows: Rows, estimate: LabelEstimate) -> Share:
         """The estimate narrows the accuracy if every row is held out, and was drawn on its own."""
-        if not (estimate and self.basis.about == TRUE_CLASSES and self.clusters is None):
-            return self
         sample, guesses = rows.check_sample(), np.zeros(len(rows), np.int64)
-        if not np.array_equal(self.rows, np.flatnonzero(sample.is_reached)):
-            return self
+        is_whole = np.array_equal(self.rows, np.flatnonzero(sample.is_reached))
+        if self.clusters is not None or not is_whole:
+            return self.accuracy()
         guesses[self.rows] = self.logits.argmax(axis=1)
-        return replace(self, narrowed=sample.knowing(estimate).share(guesses, of_new=True))
+        return sample.knowing(estimate).share(guesses, of_new=True)
 
     def evidence(self, recalibrator: Stage | None) -> Evidence:
         """For promises. A row without an answer counts as the model's least likely class."""

@@ -47,7 +47,7 @@ def describe_labels(
         return about
     checked, wrong = describe_checks(rows, estimate.given, estimate)
     if held.basis.about == TRUE_CLASSES:
-        checked["accuracy"] = asdict(held.accuracy())
+        checked["accuracy"] = asdict(held.true_accuracy(rows, estimate))
     if (sample := rows.check_sample().knowing(estimate)).checks.can_estimate:
         checked["mended"] = asdict(mended_accuracy(sample, estimate))
         about["votes"] = _describe_votes(rows, estimate, sample)

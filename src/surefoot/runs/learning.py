@@ -72,7 +72,6 @@ def learn(job: Job, context_for: ContextFor, progress: Progress) -> Learnt:
     if _shows_plain_mistakes(job, trained):
         trained = _train(job, Labeller(job, progress), context_for, unless_unmended=trained)
     held_out = hold_out(rows, job.validation, trained.rows, trained.logits)
-    held_out = held_out.knowing(rows, trained.estimate)
     test = _on_test(job, trained.fit)
     calibration = calibrate(held_out, trained.estimate, options)
     stages, figures = figures_of(held_out, calibration.recalibrator, test, options.class_shares)
