@@ -49,8 +49,9 @@ class Plan:
         again = [repeat_number(row, repeated[row], len(rows)) for row in again]
         if asker.left_for_the_model:
             return cls(asker.most_useful(_PLANNED).tolist(), {}, again, share)
-        count = _PLANNED * (asker.aim.name == ESTIMATE)
-        drawn, chances = asker.by_need(rows.open_to_checks()[0], count)
+        if asker.aim.name != ESTIMATE:
+            return cls((), {}, again, share)
+        drawn, chances = asker.by_need(rows.open_to_checks()[0], _PLANNED)
         return cls((), dict(zip(drawn.tolist(), chances.tolist(), strict=True)), again, share)
 
 

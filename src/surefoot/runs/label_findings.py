@@ -74,14 +74,11 @@ def describe_repeats(rows: Rows, estimate: LabelEstimate) -> dict[str, Any] | No
         if min(line.answer, lines[row].answer) >= 0:
             pair = sorted((lines[row].checker, line.checker))
             by_pair[*pair].append(line.answer == lines[row].answer)
-    pairs = [
+    pairs: list[dict[str, Any]] = [
         {"checkers": [*pair], "answers": len(own), "agreed": sum(own)}
         for pair, own in by_pair.items()
     ]
-    totals = {
-        key: sum(map(len if key == "answers" else sum, by_pair.values()))
-        for key in ("answers", "agreed")
-    }
+    totals = {key: sum(own[key] for own in pairs) for key in ("answers", "agreed")}
     slips = Share(estimate.slips.rate, [*estimate.slips.interval])
     return totals | {"slips": asdict(slips), "pairs": pairs} if pairs else None
 
