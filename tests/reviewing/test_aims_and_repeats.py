@@ -171,3 +171,16 @@ def test_answering_another_persons_sample_adds_an_answer_and_progress_counts_it(
     assert learnt(session).progress()["repeats"].items() >= {"answers": 2, "agreed": 1}.items()
     say(session, listed, Answer())
     assert len(pd.read_csv(CHECKS)) == 3
+
+
+def test_a_promise_is_forecast_for_classes_that_were_named_on_the_page():
+    DATA.drop(columns="label").to_csv("data.csv", index=False)
+    subject = Subject.of("data.csv", CHECKS, {"model": "linear", "label_column": "none"})
+    session = Session(subject, aim=Aim.of(None, 0.9))
+    for row in range(60):
+        say(session, row, Answer("class", TRUTH.iloc[row], "random"))
+    session.findings.start()
+    try:
+        assert learnt(session).findings.opinion.outlook[-1]["answered"] > 0.5
+    finally:
+        session.close()

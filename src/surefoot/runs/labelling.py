@@ -81,7 +81,7 @@ class Labeller:
 
         `targets` stand in for the labels as given, whose settings are kept.
         """
-        if len(self._job.rows.classes_before_checks) < 2:
+        if targets is None and len(self._job.rows.classes_before_checks) < 2:
             return np.zeros((len(self._job.rows), 0))
         everyone, folds, seed = self._as_given, self._folds, self._job.options.seed
         usual = replace(everyone, targets=self._with_guess)
