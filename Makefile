@@ -18,6 +18,7 @@ lint: .venv/installed-dev
 
 docs: .venv/installed
 	$(BIN)/python -m surefoot.recipe.reference > docs/options.md
+	$(BIN)/python docs/make_keywords.py
 	$(BIN)/python docs/make_reference.py
 
 $(BIN)/python:

@@ -46,7 +46,9 @@ def answered(rows, batch, true):
             repeats += ((row, line),)
         else:
             lines[row] = line
-    return replace(rows, checked=replace(rows.checked, lines=lines, repeats=repeats))
+    given = {row: int(rows.labels[row]) for row in lines}
+    checked = replace(rows.checked, lines=lines, repeats=repeats, then_given=given)
+    return replace(rows, checked=checked)
 
 
 def holds(share, truth: float) -> bool:

@@ -34,7 +34,7 @@ def dense_features(real: RealSet):
     if corpus.kind != "text":
         return [real.train[[*corpus.columns.numbers]], real.test[[*corpus.columns.numbers]]]
     encoder = Pretrained.for_training(pin(ENCODER), True, corpus.columns.texts, None, None)
-    return [np.array(encoded(encoder, part.as_read, Effort("cpu"))) for part in parts]
+    return [np.array(encoded(encoder, part, Effort("cpu"))) for part in parts]
 
 
 @cache
@@ -112,6 +112,8 @@ def crowd_kit(real: RealSet, seed: int) -> dict:
 def snorkel(real: RealSet, seed: int) -> dict:
     from snorkel.labeling.model import LabelModel
 
+    if real.votes.annotator.nunique() < 3:  # which it refuses
+        return {}
     classes, codes = np.unique(real.votes.label, return_inverse=True)
     matrix = real.votes.assign(code=codes).pivot_table("code", "id", "annotator", "first", -1)
     model = LabelModel(len(classes), verbose=False)

@@ -27,6 +27,7 @@ RETURNED = {
     "Audit": "surefoot.calibration.result",
     "Calibrator": "surefoot.files.calibrator_files",
     "Classifier": "surefoot.models.classifier",
+    "Comparison": "surefoot.runs.comparing",
     "Estimate": "surefoot.runs.estimating",
     "Exported": "surefoot.models.exported",
     "Run": "surefoot.runs.run",
@@ -54,6 +55,8 @@ INTRODUCTION = """\
 Every public function and class. `**options` are those of [Options](options.md), and the
 [glossary](glossary.md) explains the terms. An example may use its own function or class,
 `surefoot`, and `torch` or its `nn` without importing them.
+Runs, audits, estimates, scores, studies, comparisons and models also have `tables()` and
+`figures()`: see [In a notebook](notebook.md).
 `make docs` writes this page from the docstrings."""
 
 Definition = ast.FunctionDef | ast.ClassDef
@@ -93,6 +96,7 @@ class Entry:
         for base in OWN_BASES.keys() & map(ast.unparse, self.node.bases):
             methods = _definitions(_find(OWN_BASES[base], base)) | methods
         listed = [name for name in ONLY_METHODS.get(self.name, methods) if not name.startswith("_")]
+        listed = [name for name in listed if name != "figures"]  # as the introduction says
         for base in map(ast.unparse, self.node.bases):
             listed = [name for name in listed if name in FRAMEWORK_BASES.get(base, listed)]
         return [Entry(f"{self.node.name}.{n}", methods[n], is_member=True) for n in listed]

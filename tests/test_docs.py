@@ -63,6 +63,13 @@ def renamed(rows, label):
     return [{label if name == "label" else name: cell for name, cell in r.items()} for r in rows]
 
 
+def month(name):
+    rows = pd.DataFrame(questions(300, len(name)))
+    rows.loc[::6, "label"] = "lost"
+    rows.loc[::6, "text"] = [f"thief stole wallet on day {n * 37} of {name}" for n in range(50)]
+    return rows
+
+
 @pytest.fixture
 def stand_ins(monkeypatch, no_report):
     # The page of `review` would wait for its reader. tests/reviewing is that reader.
@@ -89,8 +96,9 @@ def stand_ins(monkeypatch, no_report):
     Path("classes.txt").write_text("\n".join(answers.label.unique()))
 
     write_csv("census.csv", renamed(customers(), "income"))
-    for seed, month in enumerate(("january", "february"), 1):
-        pd.DataFrame(customers(seed=seed)).drop(columns="label").to_csv(f"{month}.csv", index=False)
+    write_csv("january.csv", questions(450))
+    for name in ("february", "march"):
+        month(name)[["text"]].to_csv(f"{name}.csv", index=False)
     visits = pd.DataFrame(customers())
     visits.assign(
         patient_id=np.arange(200) // 4,
@@ -118,9 +126,8 @@ def prepare_for(command):
     """Do what the page asks of its reader between two commands, and download nothing."""
     if "runs/given/check.csv" in command:
         fill_in("runs/given/check.csv", "true_label", lambda rows: rows["label"])
-    if "february/check.csv" in command:
-        truth = pd.DataFrame(customers(seed=2)).label
-        fill_in("watch/february/check.csv", "income", lambda rows: truth[rows.id].to_numpy())
+    if watched := re.search(r"watch/(\w+)/check.csv", command):
+        fill_in(watched[0], "label", lambda rows: month(watched[1]).label[rows.id].to_numpy())
     if re.search("(estimate answers|train tickets).csv", command) and Path("next.csv").exists():
         truth = pd.read_csv("answers.csv").label
         fill_in("next.csv", "label", lambda rows: truth[rows.id].to_numpy())
@@ -219,7 +226,13 @@ def check_estimate(result, flags):
     assert bool(result["guarantee"]) == ("--target-accuracy" in flags)
 
 
+def check_compare(result, flags):
+    assert result["changed"] == len(read_table(f"{result['out']}/changed.csv")) > 0
+    assert result["verdict"] == ("better" if "--checked" in flags else None)
+
+
 CHECKS = {
+    "compare": check_compare,
     "audit": check_audit,
     "decide": check_predictions,
     "estimate": check_estimate,
@@ -281,6 +294,7 @@ def readers_names():
 @pytest.mark.usefixtures("stand_ins")
 @pytest.mark.parametrize("page", [page for page in PAGES if steps(page)])
 @allowing(*TINY_RUN, "Wrong labels alone could explain", "The logits carry no signal")
+@allowing("watch/february/check.csv adds", "The model reads the texts", "The blend also reads")
 def test_a_pages_commands_and_python_run_in_their_order(page, cli):
     if page == "docs/predict.md":
         train("banking77", "runs/banking77", label_column="category", epochs=1)

@@ -9,6 +9,8 @@ from types import SimpleNamespace
 import pytest
 from helpers import ROOT
 
+from surefoot.decisions.settings import Decisions, DecisionSettings
+
 reference = SimpleNamespace(**runpy.run_path(str(ROOT / "docs" / "make_reference.py")))
 
 COMPLETE = '''
@@ -77,3 +79,9 @@ def test_the_page_has_what_a_module_exports_with_its_signature(home):
 def test_what_a_docstring_lacks_is_found(old, new, faults):
     [node] = ast.parse(COMPLETE.replace(old, new)).body
     assert list(reference.faults(reference.Entry("Scale", node))) == faults
+
+
+def test_the_keywords_for_editors_are_current():
+    keywords = runpy.run_path(str(ROOT / "docs" / "make_keywords.py"))
+    assert keywords["MODULE"].read_text("utf-8") == keywords["module"](), "Run make docs."
+    assert [*Decisions.__annotations__] == [*vars(DecisionSettings())]

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from surefoot.files.calibrator_files import load_recalibrator as load_recalibrator
     from surefoot.integrations.sampler import Sampler as Sampler
     from surefoot.models.exported import load_onnx as load_onnx
+    from surefoot.runs.comparing import compare as compare
+    from surefoot.runs.deciding import decide as decide
     from surefoot.runs.estimating import estimate as estimate
+    from surefoot.runs.exporting import export as export
     from surefoot.runs.job import plan as plan
     from surefoot.runs.monitoring import monitor as monitor
     from surefoot.runs.predicting import load as load
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
     from surefoot.selection.policy import Choice as Choice
     from surefoot.selection.policy import Policy as Policy
     from surefoot.studies.api import study as study
+    from surefoot.studies.reporting import report as report
 
 _HOMES = {
     "Accumulator": "calibration.accumulator",
@@ -37,6 +41,10 @@ _HOMES = {
     "Policy": "selection.policy",
     "Sampler": "integrations.sampler",
     "study": "studies.api",
+    "export": "runs.exporting",
+    "decide": "runs.deciding",
+    "compare": "runs.comparing",
+    "report": "studies.reporting",
     "estimate": "runs.estimating",
     "review": "runs.reviewing",
     "score": "runs.scoring",

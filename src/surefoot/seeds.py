@@ -30,6 +30,7 @@ class Stream(IntEnum):
     SPLIT = 14
     REFERENCE = 19
     EVIDENCE = 20
+    DRIVERS = 21
     FLIPS = 30
 
 

@@ -15,6 +15,7 @@ from surefoot.calibration.events import (
     average_precision,
     decision_curve,
     histogram,
+    lift,
     observed_expected,
     roc_curve,
 )
@@ -54,12 +55,13 @@ def binary_view(
         "ece": (sums.error, ece_interval(sums)),
         "observed_expected": observed_expected(events),
         "brier": (brier / 2, brier_interval and [end / 2 for end in brier_interval]),
-        **dict.fromkeys(("intercept", "slope", "auroc", "average_precision"), (None, None)),
+        **dict.fromkeys(("intercept", "slope", "auroc", "average_precision", "lift"), (None, None)),
     }
     skill = None
     if events.has_both_outcomes:
         skill = 1 - brier / max(2 * events.rate * (1 - events.rate), 1e-300)
         figures |= {"auroc": auroc(events), "average_precision": average_precision(events)}
+        figures["lift"] = lift(events)
         for name, fit in (("intercept", intercept(events)), ("slope", slope(events))):
             if fit:
                 figures[name] = fit[0], fit[1].around(fit[0])

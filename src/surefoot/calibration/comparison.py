@@ -6,6 +6,7 @@ and KS are also inflated by noise, and the interval widens by what that can be f
 
 import math
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,15 @@ def differences(
     }
 
 
-def _difference(name: str, ours: _Figure, theirs: _Figure, design: Design) -> dict[str, Any]:
+def share_difference(one: Array, other: Array, design: Design, tests: int = 1) -> dict[str, Any]:
+    """Of two models' marks on the same rows. The interval allows for so many `tests`."""
+    z = NormalDist().inv_cdf(1 - 0.025 / tests)
+    return _difference("accuracy", _Figure(one * 1.0), _Figure(other * 1.0), design, z)
+
+
+def _difference(
+    name: str, ours: _Figure, theirs: _Figure, design: Design, z: float = Z
+) -> dict[str, Any]:
     if design.units < 2 or not np.isfinite([ours.by_row, theirs.by_row]).all():
         return {"difference": None, "interval": None, "better": None}
     by_row = ours.by_row - theirs.by_row
@@ -47,7 +56,7 @@ def _difference(name: str, ours: _Figure, theirs: _Figure, design: Design) -> di
     # One more disagreement than was seen, so that a handful of them never looks decisive.
     unseen = design.unit(np.ones(len(by_row), bool)) / design.total if name == "accuracy" else 0.0
     freedom = math.inf if design.is_plain and name != "auroc" else error.freedom
-    reach = student(Z, freedom) * math.hypot(error.size, unseen)
+    reach = student(z, freedom) * math.hypot(error.size, unseen)
     low, high = mean - reach - ours.inflation, mean + reach + theirs.inflation
     higher, lower = ("this", "other") if name in ("accuracy", "auroc") else ("other", "this")
     better = higher if low > 1e-7 else lower if high < -1e-7 else None

@@ -157,6 +157,23 @@ def average_precision(events: Events) -> tuple[float, Interval]:
     return area, [low * float(ranking.hits @ cautious / true[0]) / area, high]
 
 
+def lift(events: Events) -> tuple[float, Interval]:
+    """How many times as common the event is in the tenth of the rows that rank highest.
+
+    Rows that tie with the last of those count too.
+    """
+    true, false = events.ranking.flagged
+    lowest = np.flatnonzero(true + false >= events.design.total / 10 - 1e-9)[-1]
+    is_top, precision = events.ranking.rank >= lowest, true[lowest] / (true + false)[lowest]
+    value, flagged = float(precision / events.rate), float((true + false)[lowest])
+    influence = is_top * (events.happened - precision) / flagged
+    influence -= value * (events.happened - events.rate) / events.design.total
+    # One more event than was seen, so that a top without any is not certain.
+    unseen = events.design.row_weight(is_top) / flagged
+    reach = math.hypot(events.design.error(influence).reach, 2 * unseen) / events.rate
+    return value, [max(0.0, value - reach), min(value + reach, events.design.total / flagged)]
+
+
 def _logit_interval(share: float, error: StandardError, count: float) -> Interval:
     """Symmetric in log-odds. Where the rows show no variation, Wilson's on `count` of them."""
     if error.size < 1e-12 or not 1e-12 < share < 1 - 1e-12:

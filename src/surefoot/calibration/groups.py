@@ -46,7 +46,8 @@ def groupings(by: Any, rows: int, kept: slice | Array = slice(None)) -> list[Gro
     """`by` is one column, or a mapping or data frame of them. A name may end in `:how`."""
     named: list[tuple[str | None, str, Any]]
     if isinstance(by, Mapping) or hasattr(by, "columns"):
-        named = [(*column_and_cut(str(name)), values) for name, values in by.items()]
+        columns = by.items() if hasattr(by, "items") else by.to_dict().items()  # Polars'
+        named = [(*column_and_cut(str(name)), values) for name, values in columns]
     else:
         named = [(None, "", by)]
     found = [_grouping(name, cut, one_a_row(v, rows, "groups")[kept]) for name, cut, v in named]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,10 +15,16 @@ from surefoot.calibration.metrics import METRICS, OF_ALL_CLASSES, Summed
 from surefoot.calibration.tolerance import Tolerance
 from surefoot.calibration.verdict import top_label_test
 from surefoot.shares import Interval
+from surefoot.showing import Shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from surefoot.reports.document import Report
 
 
-@dataclass(frozen=True)
-class Audit:
+@dataclass(frozen=True, repr=False)
+class Audit(Shown):
     """What `surefoot.audit` found. A figure that the input cannot give is None.
 
     docs/audit.md describes the main fields.
@@ -65,24 +71,40 @@ class Audit:
     p_value: float | None = None
     tolerance: dict[str, Any] | None = None
     intervals: dict[str, Interval | None] = field(default_factory=dict)
-    binary: dict[str, Any] | None = field(default=None, repr=False)
-    reliability: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    binary: dict[str, Any] | None = None
+    reliability: list[dict[str, Any]] = field(default_factory=list)
     """Each occupied bin's `low`, `high`, `count`, `confidence`, `accuracy` and `band`."""
-    per_class: list[dict[str, Any]] = field(default_factory=list, repr=False)
-    risk_coverage: list[dict[str, Any]] = field(default_factory=list, repr=False)
-    groups: "dict[str, Audit] | None" = field(default=None, repr=False)
-    against: "Audit | None" = field(default=None, repr=False)
-    differences: dict[str, dict[str, Any]] | None = field(default=None, repr=False)
-    approximation: dict[str, float] | None = field(default=None, repr=False)
-    recalibrated: "Audit | None" = field(default=None, repr=False)
+    per_class: list[dict[str, Any]] = field(default_factory=list)
+    risk_coverage: list[dict[str, Any]] = field(default_factory=list)
+    groups: "dict[str, Audit] | None" = None
+    against: "Audit | None" = None
+    differences: dict[str, dict[str, Any]] | None = None
+    approximation: dict[str, float] | None = None
+    recalibrated: "Audit | None" = None
     method: str | None = None
     temperature: float | None = None
-    cross_fitted: bool = field(default=False, repr=False)
-    sampling: dict[str, Any] | None = field(default=None, repr=False)
-    confusion_matrix: list[list[float]] | None = field(default=None, repr=False)
-    groupings: list[dict[str, Any]] | None = field(default=None, repr=False)
-    adjusted_p_value: float | None = field(default=None, repr=False)
+    cross_fitted: bool = False
+    sampling: dict[str, Any] | None = None
+    confusion_matrix: list[list[float]] | None = None
+    groupings: list[dict[str, Any]] | None = None
+    adjusted_p_value: float | None = None
     """For the number of groups tested, which outside `groups` is one."""
+
+    def __repr__(self) -> str:
+        auroc = (self.binary or {}).get("auroc")
+        figures = f"accuracy {self.accuracy:.4f}, " + (f"AUROC {auroc:.4f}, " if auroc else "")
+        error = f"event ECE {self.binary['ece']:.4f}" if self.binary else f"ECE {self.ece:.4f}"
+        return f"<Audit of {self.n:,} rows: {figures}{error}, verdict {self.verdict!r}>"
+
+    def figures(self) -> "dict[str, Figure]":
+        from surefoot.reports.audit_figures import all_figures
+
+        return all_figures(self)
+
+    def _report(self) -> "Report":
+        from surefoot.reports.audit_report import audit_report
+
+        return audit_report(self)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists and dicts, as `surefoot audit --json` prints them."""
@@ -171,3 +193,10 @@ def assemble(
         per_class=tally.per_class(names, complete),
         risk_coverage=risk_coverage,
     )
+
+
+def figure_of(audit: Audit, name: str) -> Any:
+    """By its name among the `differences`."""
+    if audit.binary and name in ("binary_ece", "auroc"):
+        return audit.binary[name.removeprefix("binary_")]
+    return getattr(audit, name)

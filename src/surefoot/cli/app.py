@@ -9,6 +9,7 @@ import typer
 
 import surefoot
 from surefoot.cli.audit import audit
+from surefoot.cli.compare import compare
 from surefoot.cli.console import complain, say, tolerate_any_letter
 from surefoot.cli.decide import decide
 from surefoot.cli.estimate import estimate
@@ -44,6 +45,7 @@ for _command in (
     predict,
     decide,
     monitor,
+    compare,
     audit,
     recalibrate,
     score,

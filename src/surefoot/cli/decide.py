@@ -40,22 +40,20 @@ def decide(
     FILE needs no labels.
     """
     settings = DecisionSettings(**decisions)
-    if not settings.asks_anything:
-        raise InputError(
-            "There is nothing to decide. Give `target_accuracy`, `coverage`, `costs` or `adapt`."
-        )
     file, fit_on, out = map(user_path, (file, fit_on, out))
     check_outputs(settings, out, report, file, fit_on)
     layout.check_encoding(file, fit_on)
 
     from surefoot.runs.deciding import decide_file
 
-    outcome, evidence, assumptions = decide_file(
+    found = decide_file(
         file, fit_on, out, settings, layout, method=method, cluster_column=cluster_column
     )
-    for assumption in assumptions:
+    for assumption in found.assumptions:
         complain("Assumed", assumption)
-    print_outcome(outcome, json, report and write_report(report, outcome, evidence))
+    print_outcome(
+        found.outcome, json, report and write_report(report, found.outcome, found.evidence)
+    )
 
 
 def check_outputs(settings: DecisionSettings, out: Path, report: Path | None, *read: Path) -> None:

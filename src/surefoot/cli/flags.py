@@ -71,7 +71,7 @@ def _parameter(name: str) -> inspect.Parameter:
     option = typer.Option(
         f"{flag(name)}/{flag('no_' + name)}" if about.is_switch else flag(name),
         help=about.help,
-        metavar=None if about.is_switch else "NAME" if repeats else about.placeholder,
+        metavar=None if about.is_switch else about.placeholder,
         rich_help_panel=about.group,
         show_default=False,
     )

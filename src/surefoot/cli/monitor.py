@@ -15,7 +15,7 @@ from surefoot.paths import user_path
 _INPUT = "New samples, in any form that predict reads. A random part of them may have labels."
 _OUT = "Write a page, JSON, and the rows most worth checking."
 _DATES = "Follow the figures over time by this column. Default: the run's, or the first dates."
-_GROUPS = "Rows that share a value here are not independent. Default: the run's; or none."
+GROUPS_HELP = "Rows that share a value here are not independent. Default: the run's; or none."
 _GATE = "Exit with status 3 on an alarm."
 
 
@@ -28,7 +28,7 @@ def monitor(
     date_column: Annotated[
         str | None, typer.Option("--date-column", "--time-column", metavar="NAME", help=_DATES)
     ] = None,
-    group_column: Annotated[str | None, typer.Option(metavar="NAME", help=_GROUPS)] = None,
+    group_column: Annotated[str | None, typer.Option(metavar="NAME", help=GROUPS_HELP)] = None,
     encoding: Encoding = None,
     image_root: ImageRoot = None,
     model: RunsModel = None,
@@ -40,11 +40,12 @@ def monitor(
     """Tell whether a run's model, and what was promised of it, still holds on a batch."""
     from surefoot.reports.monitor_report import monitor_report
     from surefoot.runs.layout import REPORT
-    from surefoot.runs.monitoring import check_out, monitor_batch
+    from surefoot.runs.monitoring import RESULT, monitor_batch
+    from surefoot.runs.new_rows import check_out
     from surefoot.runs.predicting import reading
 
     settings, run, out = DecisionSettings(**decisions), user_path(run), out and user_path(out)
-    check_out(out, input)
+    check_out(out, input, RESULT)
     with loaded_run(run, model, device, threads, "Monitoring") as classifier:
         classifier = reading(classifier, encoding, image_root)
         result = monitor_batch(run, classifier, input, settings, out, date_column, group_column)

@@ -1,6 +1,8 @@
 """A report in the terminal."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 from surefoot.cli.console import print_table, say, with_flags
@@ -33,6 +35,10 @@ def print_report(report: Report, page: Path | None = None) -> None:
 
 
 def _print_grid(grid: Grid) -> None:
+    is_kept = [name not in grid.details for name in grid.header]
+    lines = [grid.header, *(row for row in grid.rows if row[0] not in grid.details)]
+    header, *body = ([*compress(line, is_kept)] for line in lines)
+    grid = replace(grid, header=header, rows=body)
     if grid.is_unbroken:
         widths = [max(map(len, column)) for column in zip(grid.header, *grid.rows, strict=True)]
         for row in (grid.header, *grid.rows):

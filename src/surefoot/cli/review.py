@@ -59,7 +59,9 @@ def review(
         raise InputError(f"{name} has no effect with `next`, which opens no page. Drop it.")
     options = given(options)
     subject, wanted = Subject.of(data, checked, options), Aim.of(aim, target_accuracy)
-    checked = subject.checked or Path("checks.csv")
+    if subject.checked and not subject.checks_file:
+        raise InputError("The run has several files of checks. Give one to add to, as `checked`.")
+    checked = subject.checks_file or Path("checks.csv")
     if next is None:
         session = _session(replace(subject, checked=checked), options, wanted, checker or "")
         _serve(session, port, browser is not False, json)

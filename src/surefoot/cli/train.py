@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 _DATA = (
     "A folder of images with a folder a class; a table of numbers, categories, text or image "
-    "paths; or digits, cifar10, cifar100, mnist or fashion-mnist."
+    "paths; or digits, cifar10, cifar100, mnist or fashion-mnist. Several tables are joined."
 )
 _RECIPE = f"{', '.join(builtin()['recipes'])}, or a TOML file. Default: {DEFAULT_RECIPE}."
 
 
 @with_options(ALL_OPTIONS)
 def train(
-    data: Annotated[str, typer.Argument(metavar="DATA", help=_DATA)],
+    files: Annotated[list[str], typer.Argument(metavar="DATA...", help=_DATA)],
     recipe: Annotated[str | None, typer.Option(metavar="NAME|FILE", help=_RECIPE)] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run folder. Default: runs/<DATA>.")
@@ -46,7 +46,7 @@ def train(
     """
     import surefoot
 
-    options = given(options)
+    data, options = files if files[1:] else files[0], given(options)
     asked = request(recipe, options)  # a mistake should not wait for torch to load
     if plan:
         from surefoot.runs.tracking import Tracking

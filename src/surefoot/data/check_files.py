@@ -13,15 +13,23 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.corpus import Corpus
-from surefoot.data.row_ids import FINGERPRINT, id_positions, row_fingerprints, rows_named
+from surefoot.data.options import ReadingOptions
+from surefoot.data.row_ids import (
+    FINGERPRINT,
+    id_positions,
+    identified,
+    row_fingerprints,
+    rows_named,
+)
 from surefoot.errors import InputError, listing, shown, suggest
 from surefoot.files.cells import MISSING
 from surefoot.files.own_outputs import is_own
 from surefoot.files.table import Table
-from surefoot.files.tables import is_table, read_table_chunks
+from surefoot.files.tables import is_table, read_table, read_table_chunks
 from surefoot.labels.checks import Checks
 from surefoot.labels.targets import NO_LABEL
 from surefoot.names import Names, spelling_key
+from surefoot.options.declaring import each_of
 
 ANSWER = "true_label"
 """The column of answers in a run's check.csv, whose `label` is the given one."""
@@ -117,6 +125,26 @@ class CheckFile:
                 labels[row] = given
         return labels
 
+    def followed_by(self, later: "CheckFile") -> "CheckFile":
+        """`later` was read with these classes. Its answer for a row of these is a repeat."""
+        done = {*self.checks.rows.tolist(), *self.accepted.rows.tolist(), *self.dropped.tolist()}
+        lines = {row: line for row, line in self.lines.items() if row in done}
+        answered = {r for r, own in lines.items() if own.answer != NO_LABEL} - {*self.accepted.rows}
+        again = [(row, line) for row, line in later.lines.items() if row in answered]
+        for row, line in later.lines.items():
+            if row not in lines or (row not in answered and line.answer != NO_LABEL):
+                lines[row] = line
+        return CheckFile(
+            lines,
+            later.classes,
+            {**later.then_given, **self.then_given},
+            self.may_have_moved or later.may_have_moved,
+            self.notes + later.notes,
+            # A line that was copied into the later file is no second look.
+            (*self.repeats, *(own for own in again if own[1] != lines[own[0]]), *later.repeats),
+            {**self.descriptions, **later.descriptions},
+        )
+
     def _where(self, is_wanted: Callable[[int, Line], bool]) -> Checks:
         return _as_checks([own for own in self.lines.items() if is_wanted(*own)])
 
@@ -144,10 +172,23 @@ def refuse_to_replace_checks(out: Path) -> None:
         )
 
 
+def check_tables(options: ReadingOptions, label_column: str | None = None) -> list[Table]:
+    """Those of the option `checked`. The answers may stand under the data's name for its labels."""
+    tables = [read_table(s, options.encoding) for s in each_of(getattr(options, "checked", None))]
+    return [with_answers(table, label_column) for table in tables]
+
+
+def with_answers(table: Table, label_column: str | None) -> Table:
+    if table.find(ANSWER, "label") or not (label_column and table.find(label_column)):
+        return table
+    return table.with_column("label", table.text(label_column))
+
+
 def read_label_file(table: Table, corpus: Corpus) -> Integers:
     """A label for each row. One that the file does not name keeps its own."""
     # In a file of checks, a row may be unanswered, repeated, or of a sample without a label.
     are_checks, labels = bool(table.find(DRAWN)), corpus.codes(corpus.whole)
+    table = among_all_files(with_answers(table, corpus.columns.label), corpus)
     rows = rows_named(table, corpus, repeats=are_checks)
     for row, line in answers_in(table, rows, corpus.classes).lines.items():
         if NO_LABEL not in (line.answer, labels[row]):
@@ -158,6 +199,34 @@ def read_label_file(table: Table, corpus: Corpus) -> Integers:
                 cause = "the sample has no label to correct. Give the file as `checked`"
             raise InputError(f"{table.where(rows.tolist().index(row))}: {cause}.")
     return labels
+
+
+def among_all_files(table: Table, corpus: Corpus, place: int | None = None) -> Table:
+    """With the corpus's ids, where the table has those of one of several files.
+
+    What it shows of its samples tells which file that is; or else the file's `place` does.
+    """
+    table = identified(table, corpus)
+    if corpus.id_prefixes == [""]:
+        return table
+    ids, given = Names(corpus.ids.tolist()), corpus.whole.labels
+    own, fitting = table.text("id"), dict[str, int]()
+    if (ids.codes(own) >= 0).any():
+        return table
+    for prefix in corpus.id_prefixes:
+        own_ids = [id_.removeprefix(prefix) if id_.startswith(prefix) else "" for id_ in corpus.ids]
+        if ((rows := Names(own_ids).codes(own)) >= 0).all():
+            differing = _differences(table, corpus, rows, given).values()
+            fitting[prefix] = sum(int(differs.sum()) for differs, _ in differing)
+    best = [prefix for prefix, misfit in fitting.items() if misfit == min(fitting.values())]
+    if place is not None and corpus.id_prefixes[place] in best:
+        best = [corpus.id_prefixes[place]]
+    if len(best) > 1:
+        raise InputError(
+            f"Nothing in {table.name} shows which of the data's files its ids are of. Write them "
+            f"as {best[-1]}{own[0]}; or give a file of checks for each file, in the same order."
+        )
+    return table.with_column("id", best[0] + own) if best else table
 
 
 def checked_rows(table: Table, corpus: Corpus) -> Integers:
@@ -306,6 +375,23 @@ def _is_tied_to_samples(table: Table, corpus: Corpus, rows: Integers, labels: Ar
     """Whether the file shows more of its samples than their ids. What it shows must fit, since
     many data sets count their ids alike.
     """
+    found = _differences(table, corpus, rows, labels)
+    for column, (differs, in_data) in found.items():
+        if differs.sum() > max(1, _MOST_MISMATCHED * len(table)):
+            row = int(differs.argmax())
+            raise InputError(
+                f"{table.where(row)}: the column {column!r} has {table.text(column)[row][:60]!r}, "
+                f"and the data has {str(in_data[row])[:60]!r} for that id. {differs.sum():,} of "
+                f"{len(table):,} rows differ, so these checks are of other data. Give the data "
+                "that they were made on, with the same options, such as `ignore_column`."
+            )
+    return any((table.text(column) != "").mean() > 0.5 for column in found)
+
+
+def _differences(
+    table: Table, corpus: Corpus, rows: Integers, labels: Array
+) -> dict[str, tuple[Array, Array]]:
+    """For each column that shows the samples: which cells do not fit, and the data's own."""
     fitting: dict[str, list[Array]] = {
         name: [corpus.whole.raw.cells[name][rows]]
         for name in corpus.columns.texts
@@ -317,20 +403,12 @@ def _is_tied_to_samples(table: Table, corpus: Corpus, rows: Integers, labels: Ar
     # The data may have been mended since, or not have had the label file or noise that it has now.
     mended = np.where(now == answers, table.text(GIVEN), now) if table.find(GIVEN) else now
     fitting[GIVEN] = [now, mended, labels[rows]]
-    fitting = {column: own for column, own in fitting.items() if table.find(column)}
-    for column, candidates in fitting.items():
-        cells = table.text(column)
-        lines = zip(cells, *candidates, strict=True)
+    found = {}
+    for column in filter(table.find, fitting):
+        lines = zip(table.text(column), *fitting[column], strict=True)
         differs = np.array([bool(c) and not _is_among(c, own) for c, *own in lines], bool)
-        if differs.sum() > max(1, _MOST_MISMATCHED * len(cells)):
-            row = int(differs.argmax())
-            raise InputError(
-                f"{table.where(row)}: the column {column!r} has {cells[row][:60]!r}, and the data "
-                f"has {str(candidates[0][row])[:60]!r} for that id. {differs.sum():,} of "
-                f"{len(cells):,} rows differ, so these checks are of other data. Give the data "
-                "that they were made on, with the same options, such as `ignore_column`."
-            )
-    return any((table.text(column) != "").mean() > 0.5 for column in fitting)
+        found[column] = differs, fitting[column][0]
+    return found
 
 
 def _is_among(cell: str, candidates: list[str]) -> bool:

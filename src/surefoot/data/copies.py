@@ -82,7 +82,7 @@ def has_been_seen(test: Part, train: Part) -> Array:
     )
     keys, firsts, sizes = np.unique(ours, return_index=True, return_counts=True)
     is_seen, usual = np.isin(theirs, keys), sizes[sizes > 1].sum() / len(ours)
-    is_seen[is_seen] = _is_no_chance(train, firsts[np.searchsorted(keys, theirs[is_seen])])
+    is_seen[is_seen] = is_no_chance(train, firsts[np.searchsorted(keys, theirs[is_seen])])
     is_seen &= is_seen.mean() > min(2 * usual + _FEW_COPIES, _MANY_COPIES)
     if test.groups is None or train.groups is None:
         return is_seen
@@ -93,11 +93,11 @@ def has_been_seen(test: Part, train: Part) -> Array:
 
 def _exact(part: Part) -> Pairs:
     later, first = _equal(part.sample_hashes)
-    is_copy = _is_no_chance(part, later)
+    is_copy = is_no_chance(part, later)
     return later[is_copy], first[is_copy]
 
 
-def _is_no_chance(part: Part, rows: Integers) -> Array:
+def is_no_chance(part: Part, rows: Integers) -> Array:
     """Whether a sample that equals each of these rows would be a copy of it."""
     if not len(rows) or _text_columns(part) or part.inputs.ndim == 4:
         return np.ones(len(rows), bool)

@@ -13,7 +13,7 @@ from surefoot.data.copies import tied_groups
 from surefoot.data.parts import Part, joined_parts
 from surefoot.errors import InputError, listing
 from surefoot.files.cache import digest
-from surefoot.files.table import Table
+from surefoot.files.table import FILE, ID, PREFIX, Table
 from surefoot.labels.targets import NO_LABEL
 
 LARGEST_SMALL_IMAGE = 96
@@ -118,7 +118,24 @@ class Corpus:
     @cached_property
     def ids_count_rows(self) -> bool:
         ids = {id_ for part in (self.train, self.unlabelled) if part for id_ in part.ids.tolist()}
-        return ids == set(map(str, range(len(ids))))
+        by_file = ([i.removeprefix(p) for i in ids if i.startswith(p)] for p in self.id_prefixes)
+        return any(map(counts_rows, by_file))
+
+    @cached_property
+    def id_prefixes(self) -> list[str]:
+        """What joining several files put before each one's own ids."""
+        if not (self.keys and ID in self.keys.about):
+            return [""]
+        firsts = np.sort(np.unique(self.keys.about[FILE], return_index=True)[1])
+        return [*dict.fromkeys(self.keys.about[PREFIX][firsts])]
+
+    @cached_property
+    def file_numbers(self) -> Integers:
+        """Of `whole`: each row's place among several files, from 0. Other data has -1."""
+        about = self.keys.about if self.keys else {}
+        places = {name: place for place, name in enumerate(dict.fromkeys(about.get(FILE, ())))}
+        by_id = dict(zip(about.get(ID, ()), map(places.get, about.get(FILE, ())), strict=True))
+        return np.array([by_id.get(id_, -1 if places else 0) for id_ in self.ids])
 
     @property
     def ids_are_made_up(self) -> bool:
@@ -219,6 +236,10 @@ class Corpus:
 
 def _tied(part: Part) -> Part:
     return replace(part, tied_groups=tied_groups(part))
+
+
+def counts_rows(ids: Collection[str], start: int = 0) -> bool:
+    return {*ids} == {*map(str, range(start, start + len(ids)))}
 
 
 def prefixed(ids: list[str], prefix: str, taken: set[str]) -> list[str]:

@@ -2,20 +2,46 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from surefoot.arrays import Floats
+from surefoot.arrays import Floats, as_array
 from surefoot.decisions.costs import ASK
 from surefoot.errors import InputError, listing, suggest, warn
 from surefoot.files.cells import TEXT, is_number
-from surefoot.files.table import Table
+from surefoot.files.frames import as_table, is_frame
+from surefoot.files.table import INDEX, Table
+from surefoot.files.tables import read_table
 from surefoot.names import Names, folded
+from surefoot.paths import user_path
 
 _ASKING = (ASK, "abstain")
+_TRUE = "true class"
 _DECISION_HEADINGS = ("decision", "predicted", "prediction", "predicted_class", "action")
+
+
+def cost_table(costs: Any, classes: Sequence[str], encoding: str | None) -> Table:
+    """From a path, a frame, a dict of each true class's costs, or a matrix in class order."""
+    if isinstance(costs, str | Path):
+        return read_table(user_path(costs), encoding)
+    if isinstance(costs, Mapping) and all(isinstance(own, Mapping) for own in costs.values()):
+        return as_table([{_TRUE: true, **own} for true, own in costs.items()])
+    if not is_frame(costs):
+        size, matrix = len(classes), as_array(costs, "costs")
+        if matrix.shape not in ((size, size), (size, size + 1)):
+            raise InputError(f"`costs` is no path, frame or matrix of costs. {_form(classes)}")
+        rows = (dict(zip([*classes, ASK], row, strict=False)) for row in matrix.tolist())
+        return cost_table(dict(zip(classes, rows, strict=True)), classes, None)
+    table = as_table(costs)
+    if Names([*classes, *_ASKING]).find(table.columns[0]) is None:
+        return table
+    return replace(
+        table, by_name={_TRUE: table.about[INDEX].astype(str).astype(object)} | table.by_name
+    )
 
 
 def read_costs(table: Table, classes: Sequence[str]) -> tuple[list[str], Floats]:

@@ -71,6 +71,10 @@ class Encoder:
         """How many inputs, from the first on, are the codes of categories."""
         return 0
 
+    def sources(self, width: int) -> Array | None:
+        """For each of a row's inputs, the name of the column that it comes from."""
+        return np.array([f"x{place}" for place in range(width)]) if type(self) is Encoder else None
+
     def spread(self, values: Array) -> Floats:
         """By what to divide each column of these inputs."""
         return np.asarray(values.std(axis=0, dtype=np.float64))

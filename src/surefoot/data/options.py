@@ -1,11 +1,13 @@
 """The options that say how data is read, what is known of its labels, and how a run splits it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import BeforeValidator, Field
 
+from surefoot.files.frames import table_of
+from surefoot.files.table import Table
 from surefoot.options.declaring import (
     CALIBRATION,
     DATA,
@@ -17,6 +19,20 @@ from surefoot.options.declaring import (
 )
 
 DataSource: TypeAlias = Path | tuple[Any, Any]
+TableSource: TypeAlias = Path | Table
+
+
+def _filled_table(given: Any, column: str = "label") -> Table:
+    if not len(table := table_of(given, column)):
+        raise ValueError("it has no rows. Give some, or drop it.")
+    return table
+
+
+def _table_of_classes(given: Any) -> Table:
+    """From names, a dict of each name's description, or a frame."""
+    if isinstance(given, Mapping):
+        given = {"name": [*given], "description": [*given.values()]}
+    return _filled_table(given, "name")
 
 
 def _as_words(given: Any) -> list[str] | None:
@@ -98,8 +114,8 @@ class ReadingOptions(OptionGroup):
         ),
     ] = None
     classes: Annotated[
-        Path | None,
-        Accepts(path=True),
+        TableSource | None,
+        Accepts(path=True, convert=_table_of_classes),
         Doc(
             DATA,
             "The classes: a name a line, or a table of name and description. Any other label or "
@@ -133,18 +149,22 @@ class ReadingOptions(OptionGroup):
 
 class DataOptions(Seeded, ReadingOptions):
     label_file: Annotated[
-        Path | None,
-        Accepts(path=True),
+        TableSource | None,
+        Accepts(path=True, convert=_filled_table),
         Doc(DATA, "A table of id and label that replaces training and validation labels."),
     ] = None
     checked: Annotated[
-        Path | None,
-        Accepts(path=True),
-        Doc(DATA, "A table of id, label and drawn: labels that a person has checked."),
+        TableSource | list[TableSource] | None,
+        Accepts(path=True, convert=_filled_table, several=True),
+        Doc(
+            DATA,
+            "A table of id, label and drawn: labels that a person has checked. Repeatable.",
+            is_repeatable=True,
+        ),
     ] = None
     votes: Annotated[
-        Path | None,
-        Accepts(path=True),
+        TableSource | None,
+        Accepts(path=True, convert=_filled_table),
         Doc(DATA, "Several sources' labels, long or wide. Their consensus replaces the labels."),
     ] = None
     unlabelled: Annotated[

@@ -13,8 +13,6 @@ from surefoot.data.raw import Raw
 from surefoot.files.array_cache import scratch_array
 from surefoot.files.cache import digest
 
-_ODD_FACTOR = 0x2545F4914F6CDD1D
-
 
 @dataclass(frozen=True)
 class Part:
@@ -98,20 +96,7 @@ class Part:
 
     @cached_property
     def sample_hashes(self) -> Integers:
-        """Equal for samples with equal inputs, within one process."""
-        if self.cells is None:
-            blocks = (block.array for block in Raw(self.inputs).blocks(256))
-            return np.array([hash(x.tobytes()) for xs in blocks if xs is not None for x in xs])
-        hashes = np.zeros(len(self.ids), np.int64)
-        for name in sorted(self.cells):
-            if (values := self.numbers.get(name)) is None:
-                hashes += np.fromiter(map(hash, self.cells[name]), np.int64, len(hashes))
-            else:
-                hashes += np.where(np.isnan(values), np.nan, values).view(np.int64)
-            for _ in range(2):  # so that every bit of a column reaches all bits of the hash
-                hashes ^= (hashes >> 32) & 0xFFFFFFFF
-                hashes *= _ODD_FACTOR
-        return hashes
+        return (Raw(self.inputs) if self.cells is None else self.raw).hashes()
 
 
 def joined_parts(*given: Part | None) -> Part:

@@ -2,15 +2,19 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.special import bdtrc
 
 from surefoot.arrays import Array, Integers
 from surefoot.data.corpus import Corpus
+from surefoot.data.parts import row_ids
+from surefoot.data.readers.tabular import sample_ids
 from surefoot.errors import InputError, listing
 from surefoot.files.cache import digest
-from surefoot.files.table import Table
+from surefoot.files.frames import BY_KEY, index_of
+from surefoot.files.table import INDEX, Table, cell_text
 from surefoot.labels.targets import NO_LABEL
 from surefoot.names import Names
 
@@ -32,6 +36,40 @@ def id_positions(table: Table, ids: list[str], kind: str, fix: str) -> Integers:
             f"{others}. The data's ids look like {listing(ids[:3])}. {fix}"
         )
     return found
+
+
+def identified(table: Table, corpus: Corpus) -> Table:
+    """A table from Python that has no column of ids names its samples by its index.
+
+    Where the data is a frame too, that is the data's index, as in pandas.
+    """
+    if table.find("id") or INDEX not in table.about:
+        return table
+    keys, ids = corpus.keys, _index_as_text(table)
+    if keys and INDEX in keys.about and not (table.unit == BY_KEY and keys.find("id")):
+        theirs = _index_as_text(keys).tolist()
+        if len({*theirs}) < len(theirs):
+            raise InputError(
+                "The data's index has repeats, so another table cannot name rows by it. Call "
+                "reset_index() on the data first, or give both a column 'id'."
+            )
+        fix = "A table without a column 'id' is joined by its index."
+        rows = id_positions(table.with_column("id", ids), theirs, "row of the data", fix)
+        ids = sample_ids(keys, corpus.columns.group, [])[rows].astype(object)
+    return table.with_column("id", ids)
+
+
+def index_for(data: Any, corpus: Corpus, ids: Array) -> Any:
+    """The entries of a pandas frame's index for these samples. None if it has not all of them."""
+    if (index := index_of(data)) is None:
+        return None
+    own = sample_ids(corpus.keys, corpus.columns.group, []) if corpus.keys else row_ids(len(index))
+    rows = Names(own.tolist()).codes(ids)
+    return index[rows] if len(own) == len(index) and (rows >= 0).all() else None
+
+
+def _index_as_text(table: Table) -> Array:
+    return np.array([*map(cell_text, table.about[INDEX].tolist())], object)
 
 
 def refuse_repeats(table: Table, rows: Integers) -> None:

@@ -7,7 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from surefoot.arrays import Array, Integers
-from surefoot.data.check_files import DROPPED, CheckFile, checked_rows, checks_in, read_label_file
+from surefoot.data.check_files import (
+    DROPPED,
+    CheckFile,
+    among_all_files,
+    check_tables,
+    checked_rows,
+    checks_in,
+    read_label_file,
+)
 from surefoot.data.copies import has_been_seen
 from surefoot.data.corpus import Corpus
 from surefoot.data.experiments import long_tailed, thinned, with_noise
@@ -152,9 +160,8 @@ class Rows:
         ids = self.ids.astype(str)
         by_id = np.lexsort((ids, np.char.str_len(ids))).argsort()
         times = [] if self.part.times is None else [self.part.times]
-        return strata_of(
-            self.sources.checks, [np.arange(len(self)), by_id, *times], self.is_drawable
-        )
+        orderings, files = [np.arange(len(self)), by_id, *times], self.corpus.file_numbers
+        return strata_of(self.sources.checks, orderings, self.is_drawable, files[: len(self)])
 
 
 def make_rows(corpus: Corpus, options: DataOptions, *, for_review: bool = False) -> Rows:
@@ -166,7 +173,7 @@ def make_rows(corpus: Corpus, options: DataOptions, *, for_review: bool = False)
         voted = read_votes(corpus, options)
         rows = replace(rows, voted=voted, checked=CheckFile({}, voted.classes))
     if options.checked:
-        rows = _with_checks(rows, read_table(options.checked, options.encoding), not for_review)
+        rows = _with_checks(rows, check_tables(options, corpus.columns.label), not for_review)
     if (
         len({*rows.known_labels.tolist()} - {NO_LABEL}) < 2
         and corpus.descriptions is not None
@@ -229,14 +236,18 @@ def _labelled(corpus: Corpus, part: Part, options: DataOptions) -> Rows:
     )
 
 
-def _with_checks(rows: Rows, table: Table, needs_answers: bool) -> Rows:
-    named = checked_rows(table, rows.corpus)
-    checked = checks_in(table, named, rows.corpus, rows.classes, rows.labels)
-    if needs_answers and not (checked.checks.answered or checked.accepted or len(checked.dropped)):
-        raise InputError(
-            f"{table.name} has no answers. Write each row's true class in it, also where the "
-            "given label is right."
-        )
+def _with_checks(rows: Rows, tables: list[Table], needs_answers: bool) -> Rows:
+    corpus, checked = rows.corpus, rows.checked
+    are_paired = len(tables) == len(corpus.id_prefixes)
+    for place, table in enumerate(tables):
+        table = among_all_files(table, corpus, place if are_paired else None)
+        own = checks_in(table, checked_rows(table, corpus), corpus, checked.classes, rows.labels)
+        if needs_answers and not (own.checks.answered or own.accepted or len(own.dropped)):
+            raise InputError(
+                f"{table.name} has no answers. Write each row's true class in it, also where the "
+                "given label is right."
+            )
+        checked = checked.followed_by(own)
     labels, notes = checked.before_pasting(rows.labels), rows.notes
     if unused := int((~rows.is_kept)[checked.checks.answered.rows].sum()):
         notes += (f"Left out: {counted(unused, 'check')} of samples that this run does not use.",)

@@ -16,10 +16,10 @@ from surefoot.data.readers import exports
 from surefoot.data.readers.annotations import votes_in
 from surefoot.data.readers.answers import IDS, as_votes, confidences
 from surefoot.data.readers.tabular import is_also_votes, sample_ids
-from surefoot.data.row_ids import FINGERPRINT, rows_named
+from surefoot.data.row_ids import FINGERPRINT, identified, rows_named
 from surefoot.errors import InputError, counted, listing
 from surefoot.files.label_cells import abstentions, listed_labels
-from surefoot.files.table import Table
+from surefoot.files.table import INDEX, Table
 from surefoot.files.tables import joined, read_table
 from surefoot.labels.votes import Votes
 from surefoot.names import Names, label_key, one_spelling
@@ -134,6 +134,10 @@ def _sample_ids(table: Table, answers: list[str], corpus: Corpus) -> Array:
         return _by_content(table, ids, keys, contents, own)
     if column:
         return _by_key(table, column, keys, own, is_only_tie=True)
+    if keys and INDEX in keys.about and INDEX in table.about:
+        is_listed = np.array_equal(table.about[INDEX], np.arange(len(own)))
+        if not (is_listed and {*keys.about[INDEX].tolist()} != {*range(len(own))}):
+            return identified(table, corpus).text("id")
     if len(table) != len(own) or not (keys or corpus.ids_count_rows):
         raise InputError(
             f"{table.name} has no column 'id', and {len(table):,} rows for the data's "

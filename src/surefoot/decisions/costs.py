@@ -77,6 +77,20 @@ class Costs(Stage):
         return {"decision": (probs @ probs.new_tensor(self.matrix)).argmin(dim=1)}
 
 
+def thresholds(decisions: list[str], matrix: Floats) -> list[dict[str, Any]]:
+    """Of two classes: each `decision`, and the second's probability `from` which it is cheapest."""
+    at_zero, slopes = matrix[0], matrix[1] - matrix[0]
+    own = int(np.lexsort((slopes, at_zero))[0])
+    found: list[dict[str, Any]] = [{"decision": decisions[own], "from": 0.0}]
+    while len(rivals := np.flatnonzero(slopes < slopes[own])):
+        crossings = (at_zero[rivals] - at_zero[own]) / (slopes[own] - slopes[rivals])
+        if crossings.min() >= 1:
+            break
+        own = int(rivals[np.lexsort((slopes[rivals], crossings))[0]])
+        found.append({"decision": decisions[own], "from": float(crossings.min())})
+    return found
+
+
 def best_constant(decisions: list[str], costs: Floats) -> dict[str, Any]:
     return {"decision": decisions[int(costs.argmin())], "cost": float(costs.min())}
 

@@ -13,7 +13,7 @@ from surefoot.arrays import Array, Floats
 from surefoot.calibration.stage import Stage
 from surefoot.decisions.abstention import Abstention
 from surefoot.decisions.class_mix import ClassMix, estimate_shares
-from surefoot.decisions.costs import Costs, best_constant
+from surefoot.decisions.costs import Costs, best_constant, thresholds
 from surefoot.decisions.drift import same_shares_p_value
 from surefoot.decisions.evidence import Evidence
 from surefoot.decisions.sets import Sets
@@ -166,6 +166,8 @@ class Outcome:
             of_costs["best_constant"] = best_constant(
                 costs.decisions, self.constant_costs / counts["known"]
             )
+        of_two = len(self.classes) == 2
+        cuts = thresholds(costs.decisions, np.array(costs.matrix)) if costs and of_two else None
         flagged = {"rows": counts["unfamiliar"], "false_alarms": self.settings.false_alarm_rate}
         return {
             "out": str(self.out),
@@ -174,7 +176,7 @@ class Outcome:
             "unfamiliar": flagged if "unfamiliar" in counts else None,
             "abstention": described(Abstention, abstained=counts["abstained"]),
             "sets": described(Sets, input=of_sets),
-            "costs": described(Costs, input=of_costs),
+            "costs": described(Costs, input=of_costs, thresholds=cuts),
             "adapt": adapted if self.settings.adapt else None,
             "doubts": list(self.doubts()),
         }

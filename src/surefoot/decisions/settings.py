@@ -1,9 +1,11 @@
 """What a user can ask of a model's decisions, declared once for every command and for Python."""
 
-from dataclasses import dataclass, field, fields
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from surefoot.errors import InputError, suggest
 from surefoot.paths import user_path
@@ -27,12 +29,23 @@ _UNFAMILIAR = _about(
 )
 
 
+class Decisions(TypedDict, total=False):
+    """`DecisionSettings` as keywords, for editors."""
+
+    target_accuracy: float | None
+    coverage: float | None
+    per_class: bool
+    costs: Any
+    adapt: bool
+    false_alarms: float | None
+
+
 @dataclass(frozen=True)
 class DecisionSettings:
     target_accuracy: float | None = field(default=None, metadata=_TARGET)
     coverage: float | None = field(default=None, metadata=_COVERAGE)
     per_class: bool = field(default=False, metadata=_PER_CLASS)
-    costs: str | Path | None = field(default=None, metadata=_COSTS)
+    costs: Any = field(default=None, metadata=_COSTS)
     adapt: bool = field(default=False, metadata=_ADAPT)
     false_alarms: float | None = field(default=None, metadata=_UNFAMILIAR)
 
@@ -49,15 +62,13 @@ class DecisionSettings:
         for name in ("per_class", "adapt"):
             if (value := getattr(self, name)) not in (True, False, None):
                 raise InputError(f"`{name}` is True or False, not {value!r}.")
-        if not isinstance(self.costs, str | Path | None):
-            raise InputError("`costs` is the path of a table. Save the costs as one, such as CSV.")
         if self.per_class and not self.promises:
             raise InputError(
                 "`per_class` has no effect without `target_accuracy` or `coverage`. Give one."
             )
 
     @classmethod
-    def named(cls, given: dict[str, Any]) -> "DecisionSettings":
+    def named(cls, given: Mapping[str, Any]) -> "DecisionSettings":
         names = [setting.name for setting in fields(cls)]
         for name in given.keys() - set(names):
             raise InputError(f"There is no setting {name!r}. {suggest(name, names)}")
@@ -75,7 +86,8 @@ class DecisionSettings:
     def asks_anything(self) -> bool:
         return self.promises or self.adapt or self.costs is not None
 
-    def costs_version(self) -> bytes | None:
-        """Differs once the table of costs has been edited."""
-        path = self.costs and user_path(self.costs)
-        return path.read_bytes() if path and path.is_file() else None
+    def version(self) -> tuple[Any, ...]:
+        """Equal for equal settings, until the table of costs is edited. Nothing is unpickled."""
+        path = user_path(self.costs) if isinstance(self.costs, str | Path) else None
+        costs = path.read_bytes() if path and path.is_file() else pickle.dumps(self.costs)
+        return replace(self, costs=None), costs

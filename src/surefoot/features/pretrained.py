@@ -15,7 +15,7 @@ from PIL import Image
 from surefoot.arrays import Array, Integers
 from surefoot.data.corpus import as_tuples
 from surefoot.data.encoder import Effort, Encoder
-from surefoot.data.raw import Raw
+from surefoot.data.raw import Raw, content
 from surefoot.data.readers.pictures import ValueRange, from_array, in_threads, opened_picture
 from surefoot.errors import InputError, warn
 from surefoot.features import sample_cache
@@ -191,7 +191,7 @@ class Pretrained(Encoder):
         self.probe()
         if raw.files is None:
             return raw
-        return Raw(files=np.array([*map(sample_cache.content, raw.files)], object))
+        return Raw(files=np.array([*map(content, raw.files)], object))
 
     def _batches(self, inputs: Array) -> Iterator[Integers]:
         """Texts of like length go together, the longest first, so that few tokens are padding."""

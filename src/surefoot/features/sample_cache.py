@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.data.raw import Raw
+from surefoot.data.raw import Raw, content
 from surefoot.files.cache import cache_folder, digest
 from surefoot.files.npz import write_npz
 
@@ -78,10 +78,6 @@ class SampleCache:
                 hashes.append(hashlib.sha256(own).digest()[:16])
                 lengths.append(len(own) if self.columns else 0)
         return np.array(hashes, "S16"), np.array(lengths)
-
-
-def content(file: str | bytes) -> bytes:
-    return Path(file).read_bytes() if isinstance(file, str) else file
 
 
 def _stored(folder: Path, keys: Array) -> Iterator[tuple[Integers, Floats, float]]:

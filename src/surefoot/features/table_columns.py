@@ -94,6 +94,19 @@ class TableFeatures(Encoder):
             [_flags(terms.encode(raw), terms.size)] if terms else [],
         )
 
+    def sources(self, width: int) -> Array:
+        return np.array([name for names in self._sources() for name in names])
+
+    def _sources(self) -> tuple[list[str], list[str], list[str]]:
+        """As `blocks`. Several columns of text count as one."""
+        ramps = {n: len(own["edges"]) - 1 + own["flags_empty"] for n, own in self.numbers.items()}
+        terms = self.text_encoder
+        return (
+            [name for name, count in ramps.items() for _ in range(count)],
+            [name for name, levels in self.categories.items() for _ in levels],
+            [" and ".join(terms.columns)] * terms.size if terms else [],
+        )
+
     def spread(self, values: Array) -> Floats:
         """The own spread of flags and ramps would make the rare ones huge."""
         is_flag = (values.min(axis=0) >= 0) & (values.max(axis=0) <= 1)

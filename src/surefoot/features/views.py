@@ -59,6 +59,12 @@ class TableViews(TableFeatures):
     def code_columns(self) -> int:
         return len(self.categories)
 
+    def sources(self, width: int) -> Array:
+        (ramps, flags, terms), numbers = self._sources(), self.numbers
+        return np.array(
+            [*self.categories, *numbers, *terms, *flags, *ramps * self.has_ramps, *numbers]
+        )
+
     def examples(self, rows: int, width: int) -> dict[str, Array]:
         return {"features": self.encode(self.made_up_rows(rows))}
 

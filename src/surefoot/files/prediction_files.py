@@ -82,13 +82,26 @@ class PredictionFile:
 
 
 def read_predictions(
-    path: Path,
+    given: Path | Table | dict[str, Array],
     layout: Layout,
     *,
     labelled: bool = True,
     usual_classes: tuple[str, ...] | None = None,
 ) -> PredictionFile:
     """With `labelled` off, labels are neither needed nor checked, and `usual_classes` stand in."""
+    path = given if isinstance(given, Path) else getattr(given, "path", Path("The arrays"))
+    file = PredictionFile(path, _read(path, layout) if isinstance(given, Path) else given)
+    file.usual_classes = usual_classes or ()
+    with _located(file):
+        if isinstance(file.source, Table):
+            file.source = conventions.with_lists_spread(file.source)
+            _from_table(file, file.source, layout, labelled)
+        else:
+            _from_arrays(file, file.source, layout, labelled)
+    return file
+
+
+def _read(path: Path, layout: Layout) -> Table | dict[str, Array]:
     if not path.is_file():
         inside = sorted(path.glob("*.npz"), key=lambda npz: npz.stem != "test")
         fix = f", such as {inside[0]}" if inside else ""
@@ -98,16 +111,7 @@ def read_predictions(
             f"{path}: {path.suffix} is not read. Save it with "
             'numpy.savez("test.npz", labels=labels, logits=logits).'
         )
-    is_npz = path.suffix.lower() == ".npz"
-    file = PredictionFile(path, read_npz(path) if is_npz else read_table(path, layout.encoding))
-    file.usual_classes = usual_classes or ()
-    with _located(file):
-        if isinstance(file.source, Table):
-            file.source = conventions.with_lists_spread(file.source)
-            _from_table(file, file.source, layout, labelled)
-        else:
-            _from_arrays(file, file.source, layout, labelled)
-    return file
+    return read_npz(path) if path.suffix.lower() == ".npz" else read_table(path, layout.encoding)
 
 
 @contextmanager

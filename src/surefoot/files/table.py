@@ -14,10 +14,13 @@ from surefoot.names import folded
 
 IN_MEMORY = Path("The DataFrame")
 """The path of a table that has no file."""
+INDEX, FILE, ID, PREFIX = "index", "file", "id", "prefix"
+"""Keys of `Table.about`: a frame's index; and, of several files, each row's file, its id among them
+all, and what that id has before the file's own."""
 _FIXES = {",": "If that is a decimal comma, write a point.", ".": "If it parts thousands, omit it."}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     path: Path
     by_name: dict[str, Array]
@@ -31,6 +34,8 @@ class Table:
     """What the codes 0, 1, … of a column stand for, where the file says."""
     categories: frozenset[str] = frozenset()
     """The columns that pandas has typed as categories."""
+    about: dict[str, Array] = field(default_factory=dict)
+    """What is known of each row beside its cells."""
 
     def __len__(self) -> int:
         return len(self.places)
@@ -45,7 +50,11 @@ class Table:
 
     def take(self, rows: Array | slice) -> "Table":
         by_name = {name: cells[rows] for name, cells in self.by_name.items()}
-        return replace(self, by_name=by_name, places=self.places[rows])
+        about = {name: own[rows] for name, own in self.about.items()}
+        return replace(self, by_name=by_name, places=self.places[rows], about=about)
+
+    def with_column(self, name: str, cells: Array) -> "Table":
+        return replace(self, by_name=self.by_name | {self.find(name) or name: cells})
 
     def with_text(self, column: str, cells: list[str]) -> "Table":
         """The same rows, with only this column."""
@@ -60,7 +69,10 @@ class Table:
         return None
 
     def where(self, row: int) -> str:
-        return f"{self.path}, {self.unit} {self.places[row]}"
+        if self.path == IN_MEMORY and INDEX in self.about:
+            return f"{self.path}, {self.unit} {self.about[INDEX][row]}"
+        path = self.about[FILE][row] if FILE in self.about else self.path
+        return f"{path}, {self.unit} {self.places[row]}"
 
     def text(self, column: str) -> Array:
         """The column's cells as strings; an empty cell is ""."""

@@ -24,7 +24,9 @@ def is_table(path: Path) -> bool:
     return path.suffix.lower() in (*TEXT_SUFFIXES, ".xlsx", ".parquet") and not path.is_dir()
 
 
-def read_table(path: Path, encoding: str | None = None) -> Table:
+def read_table(path: Path | Table, encoding: str | None = None) -> Table:
+    if isinstance(path, Table):
+        return path
     blocks: list[Table] = []
     for block in _blocks(path, encoding, whole=True):
         blocks.append(block)
@@ -58,10 +60,14 @@ def joined(tables: list[Table]) -> Table:
     by_name = {}
     for name in dict.fromkeys(name for table in tables for name in table.by_name):
         parts = [table.by_name.get(name, np.zeros(len(table), TEXT)) for table in tables]
-        if any(part.dtype == TEXT for part in parts):
-            parts = [part.astype(TEXT, copy=False) for part in parts]
+        if any(part.dtype.kind in "TO" for part in parts):
+            pairs = zip(tables, parts, strict=True)
+            parts = [p if p.dtype == TEXT else t.text(name).astype(TEXT) for t, p in pairs]
         by_name[name] = np.concatenate(parts) if len(parts) > 1 else parts[0]
-    return replace(tables[0], by_name=by_name, places=np.concatenate([t.places for t in tables]))
+    places = np.concatenate([table.places for table in tables])
+    known = (key for key in tables[0].about if all(key in table.about for table in tables))
+    about = {key: np.concatenate([table.about[key] for table in tables]) for key in known}
+    return replace(tables[0], by_name=by_name, places=places, about=about)
 
 
 def _blocks(path: Path, encoding: str | None, *, whole: bool) -> Iterator[Table]:

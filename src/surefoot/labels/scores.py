@@ -1,16 +1,23 @@
 """What `surefoot.score` returns."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.labels.suspects import doubt
+from surefoot.showing import Shown
+
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
+
+    from surefoot.reports.document import Report
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scores:
+class Scores(Shown):
     """What `surefoot.score` found. Each array has the training samples in order, then validation's.
 
     Attributes
@@ -47,9 +54,27 @@ class Scores:
     log_probs: Floats
     notes: tuple[str, ...] = ()
     checks: int = 0
+    index: Any = None
+    """The data's own for these samples, if it is a pandas frame."""
 
     def __repr__(self) -> str:
         return f"<Scores of {self.name}: {self.suspect.sum():,} of {len(self.ids):,} suspect>"
+
+    def to_frame(self) -> "pandas.DataFrame":
+        """A row a sample, with the data's index."""
+        from surefoot.reports.suspects import scores_frame
+
+        return scores_frame(self)
+
+    def figures(self) -> "dict[str, Figure]":
+        from surefoot.reports.suspects import scores_figures
+
+        return scores_figures(self)
+
+    def _report(self) -> "Report":
+        from surefoot.reports.suspects import suspects_report
+
+        return suspects_report(self)
 
     def worst_first(self) -> Integers:
         """The samples' positions, from the most doubtful label to the least."""

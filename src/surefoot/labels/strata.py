@@ -13,15 +13,18 @@ _UNEVEN = 9.0
 """A log likelihood ratio that checks drawn evenly exceed less than once in a hundred times."""
 
 
-def strata_of(checks: Checks, orderings: Sequence[Array], population: Array) -> Integers:
+def strata_of(
+    checks: Checks, orderings: Sequence[Array], population: Array, files: Integers | None = None
+) -> Integers:
     """A number for each row, equal where random checks were drawn at one rate.
 
     Rows that were added after checking had no chance of being drawn, or a smaller one. No file says
     which those are, but they lie together in one of the `orderings`: by place, by id or by time.
+    The rows of different `files` are known to have been drawn apart.
     """
-    strata = np.zeros(len(population), np.int64)
+    strata = np.zeros(len(population), np.int64) if files is None else files.copy()
     is_drawn = np.isin(np.arange(len(strata)), _evenly_drawn(checks))
-    open_ = [np.flatnonzero(population)]
+    open_ = [np.flatnonzero(population & (strata == own)) for own in np.unique(strata)]
     while open_:
         if len(rows := open_.pop()) < 2:
             continue

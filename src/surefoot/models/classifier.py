@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from scipy.special import softmax
 
 from surefoot.arrays import Array, Floats
+from surefoot.calibration.audit import Audit, audit_predictions
 from surefoot.calibration.inputs import ROWS_FOR_A_PATTERN
 from surefoot.calibration.stage import Stage
 from surefoot.data.readers.new_samples import Reader
 from surefoot.decisions.class_mix import ClassMix
 from surefoot.decisions.evidence import Evidence
 from surefoot.decisions.outcome import Outcome
-from surefoot.decisions.settings import DecisionSettings
+from surefoot.decisions.settings import Decisions, DecisionSettings
 from surefoot.decisions.shortfalls import limits_of
 from surefoot.decisions.stages import decided, passed_through, stage_from_dict
 from surefoot.errors import InputError, shown, warn
@@ -32,6 +34,9 @@ from surefoot.models.reference import NO_REFERENCE, Reference
 
 if TYPE_CHECKING:
     import pandas
+    from matplotlib.figure import Figure
+
+    from surefoot.reports.document import Report
 
 IF_DAMAGED = "Copy it again, or train into a new folder."
 _FEWEST_TO_DOUBT = 30
@@ -57,7 +62,7 @@ class Classifier(Predictor):
     fitted: dict[Any, tuple[Stage, ...]] = field(default_factory=dict, init=False)
     """The decisions by their settings, so that a service fits them once."""
 
-    def decide(self, samples: Any, **settings: Any) -> "pandas.DataFrame":
+    def decide(self, samples: Any, **settings: Unpack[Decisions]) -> "pandas.DataFrame":
         """The table that `surefoot predict` writes.
 
         Parameters
@@ -66,13 +71,14 @@ class Classifier(Predictor):
             As for `predict`.
         **settings
             The decision flags of `surefoot predict`: `target_accuracy`, `coverage`, `per_class`,
-            `costs` (a table's path), `adapt` and `false_alarms`.
+            `costs` (a table, or its path), `adapt` and `false_alarms`.
 
         Returns
         -------
         DataFrame
             The columns `id`, `prediction`, `confidence`, those that the settings add, `prob_` and
-            each class, `label` if the samples have labels, `unfamiliar` and `unfamiliarity`.
+            each class, `label` if the samples have labels, `unfamiliar` and `unfamiliarity`. It has
+            the samples' index, and `attrs["promise"]` says what is promised.
 
         Examples
         --------
@@ -93,7 +99,24 @@ class Classifier(Predictor):
             cautions += outcome.doubts()
         for caution in cautions:
             warn(caution)
-        return as_frame(chunks, samples)
+        return as_frame(chunks, samples, stages)
+
+    def figures(self) -> "dict[str, Figure]":
+        from surefoot.reports.audit_figures import all_figures
+
+        return all_figures(self._audit())
+
+    def _report(self) -> "Report":
+        from surefoot.reports.model_report import model_report
+
+        return model_report(self.reader, self._audit())
+
+    def _audit(self) -> Audit:
+        return audit_predictions(evidence_of(self, DecisionSettings()).predictions)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker need not see the run's folder."""
+        return vars(self) | {"evidence": self.evidence and partial(copy, self.evidence())}
 
     def outputs(self, inputs: Array) -> Columns:
         model, inputs = self.model, conformed(self.model.sample_shape, inputs)
@@ -152,7 +175,7 @@ def decision_stages(
     fit = partial(fit_decisions, settings, batch=batch, encoding=classifier.reader.encoding)
     if settings.adapt:
         return fit(evidence_of(classifier, settings))
-    key = settings, settings.costs_version()
+    key = settings.version()
     if key not in classifier.fitted:
         classifier.fitted[key] = fit(evidence_of(classifier, settings))
     return classifier.fitted[key]

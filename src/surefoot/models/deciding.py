@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from surefoot.arrays import Floats
 from surefoot.calibration.stage import Stage
-from surefoot.data.cost_files import read_costs
+from surefoot.data.cost_files import cost_table, read_costs
 from surefoot.decisions.abstention import Abstention
 from surefoot.decisions.class_mix import ClassMix, changed_mix
 from surefoot.decisions.costs import Costs
@@ -15,8 +15,6 @@ from surefoot.decisions.evidence import Evidence
 from surefoot.decisions.sets import SEPARATOR, Sets
 from surefoot.decisions.settings import DecisionSettings
 from surefoot.errors import InputError, listing, warn
-from surefoot.files.tables import read_table
-from surefoot.paths import user_path
 
 
 def fit_decisions(
@@ -37,7 +35,7 @@ def fit_decisions(
             warn(f"{SEPARATOR!r} parts the classes of a set, and is also in {listing(parted)}.")
         stages.append(Sets.shown_by(evidence, settings.coverage, per_class=per_class))
     if settings.costs is not None:
-        table = read_table(user_path(settings.costs), encoding)
+        table = cost_table(settings.costs, classes, encoding)
         stages.append(Costs.shown_by(evidence, *read_costs(table, classes)))
     return tuple(stages)
 

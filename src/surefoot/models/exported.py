@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,12 +12,14 @@ import numpy as np
 from PIL import Image
 
 from surefoot.arrays import Array
+from surefoot.calibration.stage import Stage
 from surefoot.data.corpus import as_tuples
 from surefoot.data.encoder import Encoder
 from surefoot.data.raw import Raw
 from surefoot.data.readers.new_samples import Reader
 from surefoot.data.readers.pictures import ValueRange, from_array, in_threads, read_picture
 from surefoot.decisions.sets import SEPARATOR
+from surefoot.decisions.stages import stage_from_dict
 from surefoot.errors import InputError, check_format_version, shown
 from surefoot.features.encoding import encoder_from_dict
 from surefoot.features.terms import PADDING
@@ -70,10 +72,11 @@ def load_onnx(path: str | Path, *, threads: int | None = None) -> "Exported":
             "from an earlier version: export the run again."
         )
     check_format_version(json.loads(stored["format_version"]), FORMAT_VERSION, shown(path))
-    names = ("reading", "classes", "preprocessing", "decisions")
-    reading, classes, preprocessing, decisions = (json.loads(stored[name]) for name in names)
-    reader = Reader.from_stored(reading, classes)
-    return Exported(reader, _encoder(preprocessing, reading["pretrained"]), session, decisions)
+    names = ("reading", "classes", "preprocessing", "decisions", "stages")
+    reading, classes, preprocessing, decisions, stages = (json.loads(stored[n]) for n in names)
+    reader, stages = Reader.from_stored(reading, classes), tuple(map(stage_from_dict, stages))
+    encoder = _encoder(preprocessing, reading["pretrained"])
+    return Exported(reader, encoder, session, decisions, stages, path.absolute(), threads)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,6 +90,13 @@ class Exported(Predictor):
 
     session: Any
     decisions: list[str]
+    stages: tuple[Stage, ...]
+    file: Path
+    threads: int | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """onnxruntime's session cannot be pickled, so a worker reads the file."""
+        return partial(load_onnx, threads=self.threads), (self.file,)
 
     def decide(self, samples: Any) -> "pandas.DataFrame":
         """The table that `surefoot predict` writes, under the flags that `export` was given.
@@ -105,7 +115,7 @@ class Exported(Predictor):
         for block, outputs in self.blocks(samples):
             others = decision_columns(outputs, self.classes, self.decisions)
             chunks.append(answer_columns(block.ids, outputs["probabilities"], self.classes, others))
-        return as_frame(chunks, samples)
+        return as_frame(chunks, samples, self.stages)
 
     def outputs(self, inputs: Array) -> dict[str, Array]:
         names, parts = [output.name for output in self.session.get_outputs()], []

@@ -8,20 +8,25 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from surefoot.arrays import Array, Floats
+from surefoot.calibration.stage import Stage
 from surefoot.data.encoder import Encoder
 from surefoot.data.readers.new_samples import Block, Reader
-from surefoot.errors import InputError, warn
+from surefoot.errors import InputError, listing, warn
 from surefoot.features.table_columns import StrangeCells
+from surefoot.files.frames import index_of
+from surefoot.showing import Shown
 
 if TYPE_CHECKING:
     import pandas
+
+    from surefoot.reports.document import Report
 
 Columns: TypeAlias = dict[str, Array]
 """Arrays by name, each with an entry a row."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Predictor:
+class Predictor(Shown):
     reader: Reader
     encoder: Encoder
 
@@ -30,14 +35,23 @@ class Predictor:
         """The class of each column of `predict`'s answer."""
         return self.reader.classes
 
+    def __repr__(self) -> str:
+        inputs = listing(self.reader.columns.inputs, 3) or self.reader.kind
+        return f"<{type(self).__name__} from {inputs} to {listing(self.classes, 3)}>"
+
+    def _report(self) -> "Report":
+        from surefoot.reports.model_report import model_report
+
+        return model_report(self.reader)
+
     def predict(self, samples: Any) -> Floats:
         """Calibrated probabilities for samples like those trained on.
 
         Parameters
         ----------
         samples
-            An array, a DataFrame, a list of texts, of paths or of Pillow images; or the path of a
-            table, an image or a folder of images.
+            An array, a DataFrame, or a list of dicts, texts, paths or Pillow images; or the path of
+            a table, an image or a folder of images.
 
         Returns
         -------
@@ -110,11 +124,17 @@ def answer_columns(
     }
 
 
-def as_frame(chunks: Iterable[Columns], samples: Any) -> "pandas.DataFrame":
-    """With the index of the `samples`, by which pandas joins it to them."""
+def as_frame(
+    chunks: Iterable[Columns], samples: Any, stages: Sequence[Stage]
+) -> "pandas.DataFrame":
+    """With the index of the `samples`, by which pandas joins it to them, and the promise."""
     import pandas
+
+    from surefoot.reports.decision_report import promise_of
 
     tables = [pandas.DataFrame(chunk) for chunk in chunks]
     frame = pandas.concat(tables, ignore_index=True) if len(tables) > 1 else tables[0]
-    has_index = isinstance(samples, pandas.DataFrame | pandas.Series) and len(samples) == len(frame)
-    return frame.set_axis(samples.index) if has_index else frame
+    if (index := index_of(samples)) is not None and len(index) == len(frame):
+        frame.index = index
+    frame.attrs["promise"] = promise_of(stages)
+    return frame

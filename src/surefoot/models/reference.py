@@ -51,6 +51,10 @@ class Reference:
     """The detector's marks of those of `sampled` training rows that are like no other."""
     sampled: int
 
+    def share_trained_on(self, marks: Integers) -> float:
+        """An estimate, for samples with these marks."""
+        return min(1.0, float(np.isin(marks, self.seen).mean()) * self.trained_on / self.sampled)
+
     @classmethod
     def from_stored(cls, parts: dict[str, Any]) -> "Reference":
         parts = parts | {"histograms": tuple(Histogram(**own) for own in parts["histograms"])}

@@ -135,12 +135,21 @@ class Accepts:
     estimator: bool = False
     check: Callable[[Any], None] | None = None
     """Raises a ValueError for a user's object that will not do."""
+    convert: Callable[[Any], Any] | None = None
+    """Makes the value from an object that is no path, such as a DataFrame."""
+    several: bool = False
+    """Whether it also takes a list of paths or frames."""
 
     def __get_pydantic_core_schema__(self, _: Any, __: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.with_info_plain_validator_function(self._check)
 
     def _check(self, value: Any, info: ValidationInfo) -> Any:
         base: Path = (info.context or {}).get("base", Path())
+        if self.several and are_several(value):
+            each = [self._check(own, info) for own in value]
+            return each if len(each) > 1 else each[0]
+        if self.convert and not isinstance(value, str | Path):
+            return self.convert(value)
         text = str(value) if self.pattern else value  # such as a torch.device
         if isinstance(text, str) and self._is_name(text):
             return text
@@ -191,6 +200,18 @@ class Accepts:
         if self.function and fix.startswith("Choose"):
             fix += f" Your own {'class' if self.check else 'function'} goes in as file.py:name."
         return f"{value!r} is not known. {fix}"
+
+
+def are_several(value: Any) -> bool:
+    """Whether this is a list of paths and tables."""
+    if not (isinstance(value, list | tuple) and value):
+        return False
+    return all(isinstance(own, str | Path) or hasattr(own, "columns") for own in value)
+
+
+def each_of(value: Any) -> list[Any]:
+    """Of an option that takes one value or several."""
+    return [] if value is None else value if isinstance(value, list) else [value]
 
 
 def _pretrained(name: str, base: Path) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 from surefoot.calibration.options import CalibrationOptions
 from surefoot.data.options import DataOptions
 from surefoot.decisions.options import DecisionOptions
+from surefoot.files.table import Table
 from surefoot.learners.options import LearnerOptions
 from surefoot.options.declaring import (
     CALIBRATION,
@@ -15,6 +16,7 @@ from surefoot.options.declaring import (
     NUMBERS,
     SELECTION,
     Accepts,
+    each_of,
 )
 from surefoot.options.plugins import Plugin
 from surefoot.selection.options import TeacherOptions
@@ -50,7 +52,14 @@ def plain(value: Any) -> Any:
     """An option's value as TOML and JSON can hold it."""
     if isinstance(value, Path | Plugin):
         return str(value)
-    return "arrays" if isinstance(value, tuple) else value
+    if isinstance(value, list):
+        return [*map(plain, value)]
+    return "arrays" if is_in_memory(value) else value
+
+
+def is_in_memory(value: Any) -> bool:
+    """Whether no recipe file could name it."""
+    return any(isinstance(own, tuple | Table) for own in each_of(value))
 
 
 def is_numeric(name: str) -> bool:

@@ -23,7 +23,7 @@ def describe(name: str) -> Description:
         choices, placeholder = f"One of: {', '.join([*takes.names, *others])}.", "NAME"
     elif takes:
         placeholder = "PATH"
-    elif kind == str | None:
+    elif kind == str | None or Options.doc(name).is_repeatable:
         placeholder = "NAME"
     about = Options.doc(name)
     text = " ".join(filter(None, (about.text, choices, _default(name), _default_of_auto(name))))

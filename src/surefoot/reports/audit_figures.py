@@ -31,7 +31,7 @@ _MOST_NAMED_CLASSES, _MOST_NUMBERED_CLASSES = 40, 20
 
 
 def all_figures(audit: Audit) -> dict[str, Figure]:
-    """Of a detailed audit, by the names of their files."""
+    """By the names of their files."""
     figures = {}
     for (suffix, title), stage in zip(
         STAGES.items(), (audit, audit.recalibrated, audit.against), strict=True
@@ -41,7 +41,7 @@ def all_figures(audit: Audit) -> dict[str, Figure]:
         if stage and stage.binary:
             figures[f"events{suffix}"] = event_diagram(stage, title)
     figures["risk-coverage"] = risk_coverage(audit)
-    if audit.binary:
+    if audit.binary and "decision_curve" in audit.binary:
         figures["decision-curve"] = decision_curve(audit)
         if audit.binary["roc_curve"]:
             figures |= {"roc": roc(audit), "precision-recall": precision_recall(audit)}

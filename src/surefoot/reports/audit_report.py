@@ -8,10 +8,11 @@ import numpy as np
 
 from surefoot.calibration.audit import Audit
 from surefoot.calibration.auditor import group_cautions
+from surefoot.calibration.result import figure_of
 from surefoot.errors import counted
 from surefoot.reports.audit_opening import audit_opening
 from surefoot.reports.document import Grid, Report, Section
-from surefoot.reports.findings import METRIC_NAMES, leading_view, method_name, points
+from surefoot.reports.findings import DETAILS, METRIC_NAMES, leading_view, method_name, points
 from surefoot.reports.key_figures import count_text, figure_text, interval_text
 
 EVENT_NAMES = {
@@ -23,6 +24,7 @@ EVENT_NAMES = {
     "ece": "ECE",
     "auroc": "AUROC",
     "average_precision": "average precision",
+    "lift": "lift in the top tenth",
     "brier": "Brier",
     "brier_skill": "Brier skill",
 }
@@ -34,25 +36,26 @@ THRESHOLD_NAMES = {
     "npv": "NPV",
     "net_benefit": "net benefit",
 }
+COMPARED = METRIC_NAMES | {"binary_ece": "event ECE", "auroc": "AUROC"}
 _MOST_CLASSES = 200
 _MOST_CONFUSIONS = 10
 
 
 def audit_report(
     audit: Audit,
-    file: Path,
-    recalibrate_command: str | None,
-    against: Path | None,
-    assumptions: Sequence[str],
-    cautions: Sequence[str],
+    file: Path | str = "Predictions",
+    recalibrate_command: str | None = None,
+    against: Path | None = None,
+    assumptions: Sequence[str] = (),
+    cautions: Sequence[str] = (),
 ) -> Report:
     of_groups = group_cautions(audit.groups or {})  # they stand beside the groups
     sections = [Section(cautions=[own for own in cautions if own not in of_groups])]
     sections += [_events(audit) or _top_class(audit), *_groups(audit), *_decisions(audit)]
-    sections += _comparison(audit, str(against))
+    sections += _comparison(audit, str(against or "the other model"))
     if audit.binary:
         sections.append(_top_class(audit))
-    sections += [_abstention(audit), _classes(audit), *_confusions(audit)]
+    sections += [abstention_section(audit), _classes(audit), *_confusions(audit)]
     if assumptions:
         sections.append(Section(findings=[f"Assumed: {' '.join(assumptions)}"], in_terminal=True))
     size, sampling = counted(audit.n, "row"), audit.sampling or {}
@@ -82,7 +85,7 @@ def _table(
         [label, figure_text(name, before[name]), interval_text(name, before["intervals"].get(name))]
         + ([figure_text(name, after[name])] if after else [])
         for name, label in names.items()
-        if before[name] is not None
+        if before.get(name) is not None
     ]
 
 
@@ -166,6 +169,7 @@ def _top_class(audit: Audit) -> Section:
             "event's probability is far off. This Brier score sums over both classes, so it is "
             f"twice scikit-learn's. {note}"
         )
+    names = METRIC_NAMES | {"cece": "CECE (ideal is not 0)"}
     return Section(
         "The most probable class",
         findings=[] if audit.binary else _recalibration(audit),
@@ -173,10 +177,11 @@ def _top_class(audit: Audit) -> Section:
         grid=Grid(
             _header(audit, ""),
             _table(
-                METRIC_NAMES | {"cece": "CECE (ideal is not 0)"},
+                names,
                 vars(audit),
                 vars(audit.recalibrated) if audit.recalibrated else None,
             ),
+            details=[names[metric] for metric in DETAILS],
         ),
         note=f"A calibrated model's bars end in the band 19 times in 20. {note}",
         in_terminal=not audit.binary,
@@ -205,14 +210,9 @@ def _comparison(audit: Audit, name: str) -> Iterator[Section]:
     if not (other := audit.against) or not audit.differences:
         return
 
-    def value(model: Audit, metric: str) -> Any:
-        if model.binary and metric in ("binary_ece", "auroc"):
-            return model.binary[metric.removeprefix("binary_")]
-        return getattr(model, metric)
-
-    names, rows = METRIC_NAMES | {"binary_ece": "event ECE", "auroc": "AUROC"}, []
+    names, rows = COMPARED, []
     for metric, found in audit.differences.items():
-        both = (figure_text(metric, value(model, metric)) for model in (audit, other))
+        both = (figure_text(metric, figure_of(model, metric)) for model in (audit, other))
         gap = (
             figure_text(metric, found["difference"], "+"),
             interval_text(metric, found["interval"], "+"),
@@ -222,7 +222,11 @@ def _comparison(audit: Audit, name: str) -> Iterator[Section]:
         "Against the other model",
         findings=[f"Against {name}, on the same rows:"],
         figures=["events-other" if audit.binary else "reliability-other"],
-        grid=Grid(["", "this", "other", "difference", "95% interval", "better"], rows),
+        grid=Grid(
+            ["", "this", "other", "difference", "95% interval", "better"],
+            rows,
+            details=[names[metric] for metric in DETAILS],
+        ),
         note="'Unclear' means that the interval holds 0, not that the models are equal.",
         in_terminal=True,
     )
@@ -273,7 +277,7 @@ def _groups(audit: Audit) -> Iterator[Section]:
         )
 
 
-def _abstention(audit: Audit) -> Section:
+def abstention_section(audit: Audit) -> Section:
     rows = {
         row["count"]: [
             f"{row['threshold'] * 100:g}%" if row["threshold"] else "never",

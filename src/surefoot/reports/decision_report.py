@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from surefoot.calibration.stage import Stage
 from surefoot.decisions.evidence import RISK, TRUE_CLASSES
 from surefoot.decisions.shortfalls import neglected_class
 from surefoot.errors import listing
@@ -24,8 +25,8 @@ def decision_report(result: Result, figures: Sequence[str] = ()) -> Report:
             "Cost against threshold",
             figures=figures,
             grid=costs and decision_table(costs),
-            note="On the held-out rows. The decisions made weigh every cost, so they need no "
-            "threshold. One that is clearly cheaper here means that the probabilities are not "
+            note="On the held-out rows. The decisions made follow from the costs alone. A "
+            "threshold that is clearly cheaper here means that the probabilities are not "
             "calibrated.",
             in_terminal=True,
         ),
@@ -63,6 +64,11 @@ def _key_figures(result: Result) -> Iterator[KeyFigure]:
         constant, where = measured["best_constant"], "held out" if interval else "on this input"
         rival = f"{where}; always {constant['decision']!r}: {amount(constant['cost'])}"
         yield KeyFigure("Cost a row", amount(measured["cost"]), interval, rival)
+        for cut in (costs["thresholds"] or [])[1:]:
+            meaning = (
+                f"decide {cut['decision']!r} from this probability of {costs['decisions'][1]!r}"
+            )
+            yield KeyFigure("Threshold", f"{cut['from']:.3g}", meaning=meaning)
 
 
 def findings(result: Result) -> Iterator[str]:
@@ -76,6 +82,12 @@ def findings(result: Result) -> Iterator[str]:
         yield _of_sets(sets["input"])
     if costs := result["costs"]:
         yield from _of_costs(costs)
+        if cuts := (costs["thresholds"] or [])[1:]:
+            steps = ", and ".join(f"{own['decision']!r} from {own['from']:.3g}" for own in cuts)
+            yield (
+                f"By the probability of {costs['decisions'][1]!r}, the cheapest decision is "
+                f"{costs['thresholds'][0]['decision']!r} below {cuts[0]['from']:.3g}, {steps}."
+            )
     if adapt := result["adapt"]:
         yield _of_shares(adapt)
     if (flagged := result["unfamiliar"]) and (rows := flagged["rows"]):
@@ -87,6 +99,15 @@ def findings(result: Result) -> Iterator[str]:
     if result["accuracy"] is not None:
         which = "the answered rows'" if abstention else "the input's"
         yield f"Accuracy against {which} labels: {result['accuracy']:.1%}."
+
+
+def promise_of(stages: Sequence[Stage]) -> Result | None:
+    """The promise in `words`, and each stage's figures under its name."""
+    if not (stages := [stage for stage in stages if "basis" in vars(stage)]):
+        return None
+    described = {own.method: vars(own) | {"shortfall": own.shortfall()} for own in stages}
+    words = [line for stage in described.values() for line in promised(stage)]
+    return {"words": [*words, " ".join(grounds_of(vars(stages[0])["basis"]))], **described}
 
 
 def promised(stage: Result) -> Iterator[str]:

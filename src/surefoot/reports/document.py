@@ -3,7 +3,7 @@
 In any sentence, code and options are in backticks.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -48,6 +48,8 @@ class Grid:
     """Whether the terminal shows every line whole, however wide."""
     needs_intervals: bool = False
     """Whether its figures would mislead without them, so that even a wide table keeps them."""
+    details: Collection[str] = ()
+    """The rows and columns, by name, that the terminal leaves out."""
 
 
 @dataclass(frozen=True)

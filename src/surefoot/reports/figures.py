@@ -6,7 +6,7 @@ Nothing here touches pyplot or leaves a global setting changed.
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -16,6 +16,8 @@ from markupsafe import Markup, escape
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
+
+from surefoot.errors import shortened
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -54,8 +56,14 @@ def styled() -> Iterator[None]:
         yield
 
 
+class _ShownFigure(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows a plain figure only once pyplot has been used."""
+        return figure_file(self, "png", dpi=100)
+
+
 def new_figure(width: float = 4.6, height: float = 3.0) -> Figure:
-    return Figure(figsize=(width, height), layout="constrained")
+    return _ShownFigure(figsize=(width, height), layout="constrained")
 
 
 @styled()
@@ -70,11 +78,24 @@ def inline_svg(figure: Figure, description: str) -> Markup:
 
 
 @styled()
-def figure_file(figure: Figure, suffix: str) -> bytes:
+def figure_file(figure: Figure, suffix: str, dpi: int = 150) -> bytes:
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix)
     with matplotlib.rc_context({"pdf.fonttype": 42}):  # journals ask for TrueType fonts
-        figure.savefig(stream := io.BytesIO(), format=suffix, dpi=150, metadata=undated)
+        figure.savefig(stream := io.BytesIO(), format=suffix, dpi=dpi, metadata=undated)
     return stream.getvalue()
+
+
+@styled()
+def interval_plot(title: str, found: Mapping[str, Mapping[str, Any]], label: str = "") -> Figure:
+    """A line for each name, with its `value` and its `interval`."""
+    figure, places = new_figure(6, 1.3 + 0.26 * len(found)), range(len(found))
+    axes = figure.subplots()
+    axes.hlines(places, *zip(*(own["interval"] for own in found.values()), strict=True), color=BLUE)
+    axes.plot([own["value"] for own in found.values()], places, "o", color=BLUE, label=label)
+    axes.set_yticks(places, [shortened(name, 30) for name in found])
+    axes.set(title=title, ylim=(len(found) - 0.5, -0.5))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    return figure
 
 
 @styled()

@@ -7,6 +7,8 @@ from surefoot.calibration.tolerance import UNDECIDED
 from surefoot.calibration.verdict import NO_EVIDENCE
 from surefoot.errors import counted
 
+DETAILS = ("mce", "ks", "cece")
+"""The metrics that only researchers ask for."""
 METRIC_NAMES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",

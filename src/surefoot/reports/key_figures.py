@@ -10,6 +10,7 @@ from surefoot.shares import Interval
 
 _SHARES = ("accuracy", "precision", "recall", "sensitivity", "specificity", "ppv", "npv", "flagged")
 _DECIMALS = {"observed_expected": 2, "slope": 2, "intercept": 2, "auroc": 3, "average_precision": 3}
+_DECIMALS["lift"] = 2
 
 
 def figure_text(name: str, value: float | None, sign: str = "") -> str:

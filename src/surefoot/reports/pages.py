@@ -17,13 +17,19 @@ _WIDEST_BESIDE_ANOTHER = 6
 
 
 def write_page(path: Path, report: Report, figures: Mapping[str, Figure] | None = None) -> None:
+    write_text(path, as_html(report, figures))
+
+
+def as_html(
+    report: Report, figures: Mapping[str, Figure] | None, *, in_notebook: bool = False
+) -> str:
     """The figures' names are their descriptions for screen readers."""
     figures, drawn = figures or {}, dict[str, Markup]()
     for name, figure in figures.items():
         drawn[name] = inline_svg(figure, name.replace("-", " "))
         figure.set_layout_engine(None)  # it is laid out now, which is most of saving it again
     wide = {name for name, own in figures.items() if own.get_figwidth() > _WIDEST_BESIDE_ANOTHER}
-    write_text(path, _template().render(report=report, drawn=drawn, wide=wide))
+    return _template().render(report=report, drawn=drawn, wide=wide, in_notebook=in_notebook)
 
 
 @functools.cache

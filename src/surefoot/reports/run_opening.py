@@ -57,10 +57,24 @@ def run_opening(
         meaning = f"on true classes, by {counted(checked['random'], 'random check')}"
         figure = _share_figure("True accuracy", accuracy["value"], accuracy["interval"], meaning)
         figures = [figure, *figures[1:]] if is_on_checks else [figures[0], figure, *figures[1:]]
+    if saved.binary and saved.binary["auroc"] is not None:
+        figures = _with_the_event_first(figures, saved)
     if noise.get("interval"):
         meaning = "of the votes' consensus" if noise.get("votes") else "as given"
         figures.append(_share_figure("Wrong labels", noise["wrong"], noise["interval"], meaning))
     return Opening(figures, verdict, verdict_tone(judging), reasons, steps)
+
+
+def _with_the_event_first(figures: list[KeyFigure], saved: Audit) -> list[KeyFigure]:
+    """Each beside what giving every row the event's usual rate would reach."""
+    assert saved.binary
+    (accuracy, *others, error), rate = figures, saved.binary["event_rate"]
+    leading = [key_figure(saved, "auroc", "AUROC", "the base rate alone gives 0.5", event=True)]
+    if saved.binary.get("lift") is not None:
+        meaning = f"times the base rate of {saved.binary['positive']!r}, {rate:.1%}"
+        leading.append(key_figure(saved, "lift", "Lift, top tenth", meaning, event=True))
+    constant = f"{accuracy.meaning}; always the commoner class: {max(rate, 1 - rate):.1%}"
+    return [*leading, error, replace(accuracy, meaning=constant), *others]
 
 
 def loop_opening(audit: Audit, split: str, after_round: int) -> Opening:
@@ -134,8 +148,9 @@ def _reasons(saved: Audit, judging: Audit) -> Iterator[str]:
 
 def _next_steps(run: "Run", saved: Audit, judging: Audit, split: str) -> Iterator[Step]:
     noise, folder = run.noise, shlex.quote(shown(run.out))
-    review = f"surefoot review {folder}" if run.to_dict()["data"].get("source") else ""
-    how = ":" if review else ", with `surefoot.review`."
+    source = run.to_dict()["data"].get("source")
+    review = f"surefoot review {folder}" if isinstance(source, str) else ""
+    how = ":" if review else ", file by file." if source else ", with `surefoot.review`."
     if not noise.get("checked"):
         yield Step(f"If the labels may be wrong, check some{how}", review)
     elif not has_random_checks(noise):

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from surefoot.calibration.audit import Audit
 from surefoot.reports.document import Grid, Report, Section
+from surefoot.reports.driver_figures import driver_figures
 from surefoot.reports.figures import (
     BLUE,
     ORANGE,
@@ -38,13 +39,17 @@ _NO_PREDICTIONS = (
 
 
 def write_run_report(run: "Run", path: Path) -> None:
+    write_page(path, run_report(run), run_figures(run))
+
+
+def run_figures(run: "Run") -> dict[str, Figure]:
     result, figures = run.to_dict(), _diagrams(diagrams_of(run))
     if "checkpoint" in result["options"]:
         data = result["data"]
         figures |= _by_round(run.history, data["train"], data["classes"], run.best_round)
     if (checked := run.noise.get("checked") or {}).get("curve"):
         figures[CURVE] = _curve(checked["curve"], checked["accuracy"])
-    write_page(path, run_report(run), figures)
+    return figures | driver_figures(result.get("drivers") or {})
 
 
 def write_loop_report(

@@ -8,7 +8,9 @@ from surefoot.calibration.verdict import NO_EVIDENCE
 from surefoot.errors import counted, listing
 from surefoot.recipe.resolve import builtin, orders_of
 from surefoot.reports.document import Grid, Report, Section
+from surefoot.reports.drivers import driver_sections
 from surefoot.reports.findings import (
+    DETAILS,
     METRIC_NAMES,
     leading_view,
     method_name,
@@ -47,6 +49,7 @@ def run_report(run: "Run") -> Report:
             note=f"On the {split} data. {_how_to_read(audit)}",
         ),
         Section(grid=_stages(run), note=_on_the_figures(run, audit), in_terminal=True),
+        *driver_sections(result.get("drivers") or {}),
         Section(
             "Class by class",
             findings=[" ".join(_accuracy(split, saved, is_on_true_classes(run.noise, split)))],
@@ -81,7 +84,8 @@ def _stages(run: "Run") -> Grid:
     if noisy := with_test_noise(run):
         stages.append(("  with noise", noisy))
     rows = [[name, *_figures(audit).values()] for name, audit in stages]
-    return Grid(["", *_figures(run.validation)], rows)
+    details = [METRIC_NAMES[metric] for metric in DETAILS]
+    return Grid(["", *_figures(run.validation)], rows, details=details)
 
 
 def _how_to_read(audit: Audit) -> str:
@@ -129,7 +133,6 @@ def run_title(described: dict[str, Any]) -> str:
 def _figures(audit: Audit) -> dict[str, str]:
     values = {METRIC_NAMES[metric]: getattr(audit, metric) for metric in _METRICS}
     if audit.binary:
-        del values["MCE"]  # for the room on a terminal
         values = {"event ECE": audit.binary["ece"], **values}
     return {
         "accuracy": percent(audit.accuracy),

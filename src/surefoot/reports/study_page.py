@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from surefoot.files.atomic import write_bytes
 from surefoot.reports import study_figures, study_summary
+from surefoot.reports.document import Report
 from surefoot.reports.figures import class_shares_by_round, figure_file
 from surefoot.reports.pages import write_page
 from surefoot.reports.reliability import reliability_diagram
@@ -28,9 +29,22 @@ _OURS = re.compile(r"q\d+-[a-z0-9-]+\.pdf")
 
 def write_study_report(out: Path, summary: Record, course: Callable[[str], Course | None]) -> None:
     write_study_files(out, summary)
+    (out / "figures").mkdir(exist_ok=True)
+    report, figures, paths = study_page(out, summary, course)
+    write_page(out / "report.html", report, figures)
+    for name, figure in figures.items():
+        write_bytes(paths[name], figure_file(figure, "pdf"))
+    for path in {*(out / "figures").iterdir()} - {*paths.values()}:
+        if _OURS.fullmatch(path.name):
+            path.unlink()
+
+
+def study_page(
+    out: Path, summary: Record, course: Callable[[str], Course | None]
+) -> tuple[Report, dict[str, Figure], dict[str, Path]]:
+    """The report, its figures, and each figure's own file."""
     course = functools.cache(course)
     questions = study_summary.questions(summary)
-    (out / "figures").mkdir(exist_ok=True)
     exhibits = [exhibit for exhibit in exhibits_of(summary) if exhibit.has_results]
     drawings = [exhibit for exhibit in exhibits if exhibit.kind != "table"]
     figures = {exhibit.name: draw_exhibit(exhibit, course) for exhibit in drawings}
@@ -42,12 +56,7 @@ def write_study_report(out: Path, summary: Record, course: Callable[[str], Cours
             figures[name], paths[name] = figure, out / "figures" / f"q{place}-{file}.pdf"
             by_kind[kind].append(name)
     reported = {page.parent.name for page in out.glob("runs/*/report.html")}
-    write_page(out / "report.html", study_report(summary, names, reported), figures)
-    for name, figure in figures.items():
-        write_bytes(paths[name], figure_file(figure, "pdf"))
-    for path in {*(out / "figures").iterdir()} - {*paths.values()}:
-        if _OURS.fullmatch(path.name):
-            path.unlink()
+    return study_report(summary, names, reported), figures, paths
 
 
 def _figures(

@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -15,10 +15,15 @@ from surefoot.errors import counted, shortened
 from surefoot.labels.scores import Scores
 from surefoot.reports.document import Grid, KeyFigure, Opening, Report, Section, Step
 
+if TYPE_CHECKING:
+    import pandas
+    from matplotlib.figure import Figure
+
 Shown: TypeAlias = Array | Mapping[str, str]
 """A sample as people read it: an image, a row of numbers, or a table's cells by column."""
 
 THUMBNAIL = 224
+_DIFFICULTY = "Difficulty"
 _MOST_SAMPLES, _FEWEST_SAMPLES = 120, 24
 _MOST_COLUMNS, _MOST_CHARACTERS = 20, 400
 
@@ -28,7 +33,7 @@ def page_path(table: Path) -> Path:
 
 
 def suspects_report(
-    scores: Scores, table: Path, sample: Callable[[int], Shown] | None = None
+    scores: Scores, table: Path | None = None, sample: Callable[[int], Shown] | None = None
 ) -> Report:
     """`sample` gives each of the worst samples, for the page."""
     about = scores.to_dict()
@@ -50,6 +55,8 @@ def suspects_report(
             Step(
                 f"To correct a sample, open `{table.name}` and change its `label`, or write `drop` "
                 "there. Then train with that file as `--label-file`."
+                if table
+                else "`to_frame()` lists the samples. Train with corrections as `label_file`."
             )
         ],
     )
@@ -64,6 +71,7 @@ def suspects_report(
     ]
     by_class = Section(
         "Flags by class",
+        figures=[_DIFFICULTY],
         grid=Grid(("class", "samples", "suspect", "share", "mostly taken for"), rows),
         note="A class with many flags, mostly taken for one other class, may overlap with it "
         "rather than be mislabelled.",
@@ -72,6 +80,33 @@ def suspects_report(
     worst = [_worst(scores, sample)] if sample else []
     sections = [Section(cautions=scores.notes), *worst, by_class]
     return Report(f"Suspect labels in {scores.name}", opening, sections)
+
+
+def scores_frame(scores: Scores) -> "pandas.DataFrame":
+    import pandas
+
+    columns = {"id": scores.ids, "label": scores.labels, "difficulty": scores.difficulty}
+    columns |= {"suggested_label": scores.suggested_labels, "suspect": scores.suspect}
+    return pandas.DataFrame(columns, scores.index)
+
+
+def scores_figures(scores: Scores) -> "dict[str, Figure]":
+    from surefoot.reports.figures import BLUE, ORANGE, new_figure, styled
+
+    with styled():
+        axes = (figure := new_figure()).subplots()
+        kinds = [scores.difficulty[~scores.suspect], scores.difficulty[scores.suspect]]
+        axes.hist(
+            kinds,
+            30,
+            histtype="stepfilled",
+            color=[BLUE, ORANGE],
+            alpha=0.6,
+            label=["other", "suspect"],
+        )
+        axes.legend()
+        axes.set(title=_DIFFICULTY, xlabel="The label's loss", ylabel="Samples")
+    return {_DIFFICULTY: figure}
 
 
 def _worst(scores: Scores, sample: Callable[[int], Shown]) -> Section:

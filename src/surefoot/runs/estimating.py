@@ -1,9 +1,9 @@
 """`surefoot.estimate`: the true classes' shares and the labels' accuracy, with no final model."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -20,19 +20,26 @@ from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.targets import NO_LABEL
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
+from surefoot.recipe.keywords import ReviewOptions
+from surefoot.reports.document import Report
+from surefoot.reports.estimate_report import estimate_report
 from surefoot.runs import layout
 from surefoot.runs.aims import checked_target
 from surefoot.runs.folder import holds_training
 from surefoot.runs.label_files import write_labels
 from surefoot.runs.label_findings import describe_repeats
-from surefoot.runs.subject import Subject, has_rows, opened
+from surefoot.runs.subject import Subject, opened
+from surefoot.showing import Shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION, RESULT = 1, "estimate.json"
 _MOST_SOURCES = 30
 
 
-@dataclass(frozen=True)
-class Estimate:
+@dataclass(frozen=True, repr=False)
+class Estimate(Shown):
     """What `surefoot.estimate` found. Each share is a dict of its `value` and its 95% `interval`.
 
     Attributes
@@ -61,28 +68,40 @@ class Estimate:
     worth: int
     class_shares: dict[str, dict[str, Any]]
     label_accuracy: dict[str, Any] | None
-    label_shares: dict[str, float] = field(repr=False)
-    mended_accuracy: dict[str, Any] = field(repr=False)
-    sources: list[dict[str, Any]] = field(repr=False)
-    groups: dict[str, dict[str, Any]] = field(repr=False)
-    differences: dict[str, list[dict[str, Any]]] = field(repr=False)
-    guarantee: dict[str, Any] | None = field(repr=False)
-    notes: list[str] = field(repr=False)
+    label_shares: dict[str, float]
+    mended_accuracy: dict[str, Any]
+    sources: list[dict[str, Any]]
+    groups: dict[str, dict[str, Any]]
+    differences: dict[str, list[dict[str, Any]]]
+    guarantee: dict[str, Any] | None
+    notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists and dicts, as `surefoot estimate --json` prints them."""
         return {"format_version": FORMAT_VERSION, **asdict(self)}
 
+    def __repr__(self) -> str:
+        right = self.label_accuracy and f", {self.label_accuracy['value']:.1%} of labels right"
+        return f"<Estimate of {self.name}: {counted(self.checks['rows'], 'check')}{right or ''}>"
+
+    def figures(self) -> "dict[str, Figure]":
+        from surefoot.reports.estimate_page import estimate_figures
+
+        return estimate_figures(self.to_dict())
+
+    def _report(self) -> Report:
+        return estimate_report(self.to_dict())
+
 
 def estimate(
     data: Any,
     *,
-    checked: str | Path,
+    checked: Any,
     by: str | Sequence[str] = (),
     target_accuracy: float | None = None,
     out: str | Path | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[ReviewOptions],
 ) -> Estimate:
     """Estimate the true classes' shares and each source's accuracy, from a few checks.
 
@@ -90,7 +109,7 @@ def estimate(
     ----------
     data
         As for `review`; or a table of labels, votes or probabilities without the samples.
-    checked : str or Path
+    checked : str, Path or DataFrame
         The checks. Those that `review` draws with `aim="estimate"` give the narrowest intervals.
     by : str or list of str, optional
         Columns of the table. Each one's groups get estimates, and so do their differences.
@@ -110,8 +129,8 @@ def estimate(
     Examples
     --------
     >>> rows = surefoot.review("digits", aim="estimate", model="linear", progress=False)
-    >>> rows.assign(label=rows.given_label).to_csv("checks.csv", index=False)
-    >>> found = surefoot.estimate("digits", checked="checks.csv", model="linear", progress=False)
+    >>> checks = rows.assign(label=rows.given_label)
+    >>> found = surefoot.estimate("digits", checked=checks, model="linear", progress=False)
     >>> round(found.class_shares["3"]["value"], 2)
     0.1
     """
@@ -121,9 +140,10 @@ def estimate(
         raise InputError(f"{shown(folder)} is a run or a file. Give another folder as `out`.")
     subject = Subject.of(data, checked, options)
     reporter = ConsoleProgress() if progress else Progress()
-    if not (subject.checked and has_rows(subject.checked)):
+    if not subject.has_checks:
         raise InputError(
-            f"{checked} holds no checks. Make some with surefoot review `aim=estimate`."
+            f"{subject.checks_file or '`checked`'} holds no checks. Make some with surefoot "
+            "review `aim=estimate`."
         )
     with opened(subject, options, reporter, by) as (rows, labeller, split):
         _refuse_too_few(rows)
@@ -211,11 +231,11 @@ def _notes(sample: CheckSample) -> list[str]:
 def _write(
     folder: Path, result: Estimate, rows: Rows, found: LabelEstimate, marks: dict[str, Array]
 ) -> None:
-    from surefoot.reports.estimate_page import write_estimate_page  # it imports matplotlib
+    from surefoot.reports.pages import write_page  # it imports matplotlib
 
     folder.mkdir(parents=True, exist_ok=True)
     write_labels(folder, rows, found, **marks)
     with keeping(folder / RESULT):
         write_json(folder / RESULT, result.to_dict())
     with keeping(folder / layout.REPORT):
-        write_estimate_page(folder / layout.REPORT, result.to_dict())
+        write_page(folder / layout.REPORT, estimate_report(result.to_dict()), result.figures())

@@ -12,8 +12,8 @@ import tomli_w
 
 from surefoot.errors import DivergedError, InputError, listing, shown
 from surefoot.files.atomic import PARTIAL_FILES, write_json, write_json_lines, write_text
-from surefoot.options.declaring import MACHINE
-from surefoot.recipe.options import Options, plain, under
+from surefoot.options.declaring import MACHINE, each_of
+from surefoot.recipe.options import Options, is_in_memory, plain, under
 from surefoot.recipe.resolve import NO_ENCODER, read_toml
 from surefoot.runs import layout
 from surefoot.runs.identity import differences, run_key, stored_identity
@@ -33,6 +33,14 @@ class RunFolder:
         """Whether this very run is done there. A folder that holds anything else is refused."""
         self._refuse_other_content()
         return (self.path / layout.RESULT).is_file()
+
+    def suits(self) -> bool:
+        """Whether it is free, or holds this very run."""
+        try:
+            self._refuse_other_content()
+        except InputError:
+            return False
+        return True
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -101,8 +109,8 @@ class RunFolder:
         layout.check_format_version(stored.get("format_version"), recipe)
         changes = differences(stored_identity(self.path), self.identity)
         if changes and holds_training(self.path):
-            checks = self.options.checked
-            has_checks = checks is not None and self.path.resolve() in checks.resolve().parents
+            files = (own for own in each_of(self.options.checked) if isinstance(own, Path))
+            has_checks = any(self.path.resolve() in file.resolve().parents for file in files)
             raise InputError(
                 f"{shown(self.path)} holds a different run:\n"
                 + "".join(f"  {change}\n" for change in changes)
@@ -114,7 +122,7 @@ class RunFolder:
         """It can be given as a recipe, so it names only what another run could be given too."""
         values = {name: plain(value) for name, value in self.options.active.items()}
         machine = {name: values.pop(name) for name in under(MACHINE) if name in values}
-        arrays = {name for name, value in self.options if isinstance(value, tuple)}
+        arrays = {name for name, value in self.options if is_in_memory(value)}
         record = {
             "format_version": layout.FORMAT_VERSION,
             "key": run_key(self.identity),

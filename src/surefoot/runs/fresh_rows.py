@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.arrays import Array
+from surefoot.arrays import Array, Integers
 from surefoot.calibration.predictions import Predictions
 from surefoot.decisions.evidence import FEWEST_TO_RECALIBRATE, GIVEN_LABELS, Basis
 from surefoot.errors import InputError, counted, listing, warn
@@ -22,23 +22,27 @@ _MOST_SEEN = 0.25
 
 def read_fresh_rows(
     classifier: Classifier, samples: Any, group_column: str | None
-) -> tuple[HeldOut, Reference | None]:
-    """The rows with their logits before any stage; and the reference, for which they are usual."""
-    new = read_new_rows(classifier, samples, lambda _: {"group": group_column}, only_labelled=True)
+) -> tuple[HeldOut, Reference | None, dict[str, Integers]]:
+    """The rows with their logits before any stage; the reference, for which they are usual; and
+    their marks, as of trained rows.
+    """
+    new = read_new_rows(
+        classifier, samples, lambda _: {"group": group_column}, only_labelled=True, with_marks=True
+    )
     found, classes = new.found, tuple(classifier.classes)
     basis = _basis(found["label"], found["row"], classifier)
     codes, logits = Names(classes).codes(found["label"]), found["logits"]
     ties = clusters_of(found["group"], None, codes, logits)
     predictions = Predictions(codes, logits, True, classes, clusters=ties)
     reference = classifier.reference and _usual_for(classifier.reference, new)
-    return HeldOut.of(predictions, found["id"].astype(str), basis), reference
+    marks = {"samples": found["hash"], "groups": np.zeros(0, np.int64)}
+    return HeldOut.of(predictions, found["id"].astype(str), basis), reference, marks
 
 
 def _usual_for(reference: Reference, new: NewRows) -> Reference:
-    share = np.isin(new.found["mark"], reference.seen).mean()
-    if (seen := share * reference.trained_on / reference.sampled) > _MOST_SEEN:
+    if (seen := reference.share_trained_on(new.found["mark"])) > _MOST_SEEN:
         raise InputError(
-            f"About {min(seen, 1):.0%} of these rows are in the training data, so they would "
+            f"About {seen:.0%} of these rows are in the training data, so they would "
             "flatter the model. Give only rows that it did not train on."
         )
     histograms = zip(reference.histograms, new.counts, strict=True)

@@ -210,13 +210,21 @@ def _on_checks(
     basis = _with_dropped(basis, int(weights.sum()))
     weights[sample.checks.rows] = sample.weights
     basis = with_unanswered(basis, sample.checks)
-    if len(sample.unreached):
-        is_new = np.isin(held, sample.unreached)
-        others = f"The checks were not drawn from {counted(len(sample.unreached), 'row')}"
+    # Of several files, the later ones are the ones that new rows are like.
+    files, unreached = rows.corpus.file_numbers, sample.unreached
+    checked_files = files[sample.checks.rows]
+    is_past = np.isin(
+        files[unreached], np.setdiff1d(range(checked_files.max(initial=0)), checked_files)
+    )
+    if is_past.any():
+        basis = basis.assuming("New rows must be like the files that were checked, not the others.")
+    if len(unreached := unreached[~is_past]):
+        is_new = np.isin(held, unreached)
+        others = f"The checks were not drawn from {counted(len(unreached), 'row')}"
         if _look_alike(logits[is_new], logits[sample.is_reached[held]]):
             basis = basis.assuming(f"{others}, which look to the model like the checked ones.")
         else:
-            weights[held[is_new]] = len(sample.unreached) / is_new.sum()
+            weights[held[is_new]] = len(unreached) / is_new.sum()
             basis = basis.assuming(
                 f"{others}, which are unlike the checked ones and count as wrong. Check more at "
                 "random, with surefoot review."

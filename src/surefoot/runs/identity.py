@@ -6,6 +6,7 @@ from typing import Any
 
 from surefoot.features.hub import model_folder_digest
 from surefoot.files.cache import digest, file_digest
+from surefoot.files.table import Table
 from surefoot.options.declaring import PRETRAINED
 from surefoot.options.plugins import Plugin
 from surefoot.recipe.options import Options
@@ -30,12 +31,21 @@ def identity(options: Options, data: str, teacher_key: str | None = None) -> dic
             and (folder := Path(options.pretrained or "")).is_absolute()
         ):
             value = f"folder {model_folder_digest(folder)}"
-        elif isinstance(value, Path):
-            value = f"file {file_digest(value)}"
-        elif isinstance(value, Plugin):
-            value = f"function {value.digest}"
-        identifying[name] = value
+        identifying[name] = _by_content(value)
     return identifying
+
+
+def _by_content(value: Any) -> Any:
+    if isinstance(value, list):
+        return [*map(_by_content, value)]
+    if isinstance(value, Table):
+        cells = [[name, *value.text(name)] for name in value.columns]
+        return (
+            f"table {digest(cells, value.unit, [[*map(str, own)] for own in value.about.values()])}"
+        )
+    if isinstance(value, Path):
+        return f"file {file_digest(value)}"
+    return f"function {value.digest}" if isinstance(value, Plugin) else value
 
 
 def at_seed(identifying: Mapping[str, Any], seed: int, teacher_key: str | None) -> dict[str, Any]:

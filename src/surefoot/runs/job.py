@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -20,11 +20,14 @@ from surefoot.decisions.class_mix import class_shares
 from surefoot.errors import InputError, listing, warn
 from surefoot.extras import install_hint, require_extra
 from surefoot.features.encoding import EncodedPart, Encoding
+from surefoot.files.cache import digest
+from surefoot.files.table import INDEX, Table
 from surefoot.learners.learner import Context, Learner, learner_for
 from surefoot.learners.options import CONVOLUTIONAL, is_network
-from surefoot.options.declaring import MACHINE
+from surefoot.options.declaring import MACHINE, each_of
 from surefoot.options.plugins import Estimator
 from surefoot.progress import Progress
+from surefoot.recipe.keywords import TrainOptions
 from surefoot.recipe.options import Options, declared_default, plain, under
 from surefoot.recipe.resolve import OF_BLEND, Request, defaults_for, request
 from surefoot.runs.identity import identity
@@ -50,7 +53,7 @@ class Job:
     read: Corpus
     """The data before unlabelled rows were added."""
     for_review: bool = False
-    source: str | None = None
+    source: str | list[str] | None = None
     """The data's name or absolute path, where it has one."""
     workers: Workers | None = None
 
@@ -110,7 +113,9 @@ class Job:
         }
 
 
-def plan(data: Any, *, recipe: str | Path | None = None, **options: Any) -> dict[str, Any]:
+def plan(
+    data: Any, *, recipe: str | Path | None = None, **options: Unpack[TrainOptions]
+) -> dict[str, Any]:
     """Show what `train` would do, and train nothing.
 
     Parameters
@@ -175,6 +180,8 @@ def prepare_on(corpus: Corpus, asked: Request, *, for_review: bool = False) -> J
         int8=options.int8,
     )
     encoding, identifying = Encoding(rows, wanted), identity(options, rows.corpus.fingerprint)
+    if corpus.keys and any(isinstance(own, Table) for _, v in options for own in each_of(v)):
+        identifying["index"] = digest([*map(str, corpus.keys.about.get(INDEX, ()))])  # joins them
     return Job(
         asked.recipe,
         options,

@@ -1,21 +1,19 @@
 """`surefoot.monitor`: whether a finished run's model still holds on a batch of new samples."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.check_files import CHOSEN, DRAWN, RANDOM
 from surefoot.data.readers.new_samples import Block
-from surefoot.data.readers.set_aside import stated_column
 from surefoot.data.readers.times import find_date_column, read_days
 from surefoot.decisions.monitoring import Batch, Drift, judge
-from surefoot.decisions.settings import DecisionSettings
-from surefoot.errors import InputError, listing, shown, warn, warnings_as_notes
+from surefoot.decisions.settings import Decisions, DecisionSettings
+from surefoot.errors import InputError, listing, warn, warnings_as_notes
 from surefoot.files.atomic import write_json
 from surefoot.files.own_outputs import keeping, remove_own
 from surefoot.files.table_writer import write_table
@@ -25,16 +23,15 @@ from surefoot.models.reference import NO_REFERENCE
 from surefoot.names import folded
 from surefoot.paths import user_path
 from surefoot.runs import layout
-from surefoot.runs.new_rows import read_new_rows
+from surefoot.runs.new_rows import cells_of_rows, check_out, group_column_in, read_new_rows
 from surefoot.runs.predicting import load_classifier
-from surefoot.runs.run import Run, read_run
+from surefoot.runs.run import Run, folder_of, read_run
 from surefoot.seeds import Stream, generator
 from surefoot.shares import group_numbers, rows_a_draw
 
 FORMAT_VERSION = 1
 RESULT = "monitor.json"
 _RANDOM_ROWS, _ROWS_A_REASON = 100, 25
-_Cells = dict[int, dict[str, str]]
 
 
 def monitor(
@@ -45,7 +42,7 @@ def monitor(
     date_column: str | None = None,
     group_column: str | None = None,
     model: str | Callable[..., Any] | None = None,
-    **settings: Any,
+    **settings: Unpack[Decisions],
 ) -> dict[str, Any]:
     """Tell whether a run's model still holds on a batch of new samples.
 
@@ -79,29 +76,12 @@ def monitor(
     >>> result["alarm"], result["unfamiliar_share"]
     (True, 1.0)
     """
-    folder = run.out if isinstance(run, Run) else user_path(run)
+    folder = folder_of(run)
     asked, out = DecisionSettings.named(settings), None if out is None else user_path(out)
-    check_out(out, samples)
+    check_out(out, samples, RESULT)
     return monitor_batch(
         folder, load_classifier(folder, model), samples, asked, out, date_column, group_column
     )
-
-
-def check_out(out: Path | None, samples: Any) -> None:
-    if out is None:
-        return
-    if any(place.is_file() for place in (out, *out.parents)):
-        raise InputError(f"{shown(out)} is a file, or lies in one. Give `out` a folder.")
-    if (out / layout.REPORT).exists() and not (out / RESULT).exists():
-        raise InputError(
-            f"{shown(out)} has a {layout.REPORT} that `surefoot monitor` did not write. Give `out` "
-            "another folder."
-        )
-    with suppress(OSError, TypeError):  # either may not exist, and the samples may be no path
-        if (out / layout.CHECK).samefile(user_path(samples)):
-            raise InputError(
-                f"The input is in {shown(out)}, and would be lost. Give another `out`."
-            )
 
 
 def monitor_batch(
@@ -114,7 +94,7 @@ def monitor_batch(
     group_column: str | None,
 ) -> dict[str, Any]:
     for name in ("costs", "adapt"):
-        if getattr(settings, name):
+        if getattr(settings, name) is not None and getattr(settings, name) is not False:
             raise InputError(f"`{name}` has no effect on what is monitored. Drop it.")
     roles = read_run(folder).to_dict()["data"]["columns"]
     notes = [] if classifier.reference else [f"{NO_REFERENCE} Nor are its columns checked."]
@@ -162,7 +142,7 @@ def _read(
     def columns_in(block: Block) -> dict[str, str | None]:
         return {
             "date": find_date_column(block.table, date_column, classifier.reader.columns.time),
-            "group": _group_column(block, group_column) if group_column else runs_group,
+            "group": group_column_in(block, group_column) if group_column else runs_group,
         }
 
     new, reference = read_new_rows(classifier, samples, columns_in), classifier.reference
@@ -188,12 +168,6 @@ def _read(
     return _Seen(
         batch, classifier.classes, found["row"], found["id"], found.get("score"), date_column
     )
-
-
-def _group_column(block: Block, named: str) -> str | None:
-    if block.table is None:
-        raise InputError("`group_column` has no effect on an input that is no table. Drop it.")
-    return stated_column(block.table, "group_column", named, None)
 
 
 def _codes(labels: Array, classes: list[str]) -> Integers:
@@ -236,7 +210,7 @@ def _write(out: Path, result: dict[str, Any], classifier: Classifier, samples: A
     out.mkdir(parents=True, exist_ok=True)
     to_check, columns = result["to_check"], classifier.reader.columns
     with warnings_as_notes([], ""):  # the first reading has said it all
-        inputs, others = _cells_of_rows(classifier, samples, {entry["row"] for entry in to_check})
+        inputs, others = cells_of_rows(classifier, samples, {entry["row"] for entry in to_check})
     with keeping(out / RESULT):
         write_json(out / RESULT, result)
     with keeping(out / layout.REPORT):
@@ -258,22 +232,3 @@ def _write(out: Path, result: dict[str, Any], classifier: Classifier, samples: A
     names = dict.fromkeys(name for row in rows for name in row)
     with keeping(out / layout.CHECK):
         write_table(out / layout.CHECK, [{n: [row.get(n, "") for row in rows] for n in names}])
-
-
-def _cells_of_rows(classifier: Classifier, samples: Any, rows: set[int]) -> tuple[_Cells, _Cells]:
-    """What the model reads; and a table's other cells, such as a customer's number, by which a
-    person can look the label up. This reads the input anew.
-    """
-    columns, done, inputs, others = classifier.reader.columns, 0, _Cells(), _Cells()
-    taken = {*map(folded, ("id", DRAWN, columns.label or "label", *columns.inputs))}
-    for block in classifier.reader.blocks(samples) if rows else ():
-        files, cells = block.raw.files, block.raw.cells
-        if files is not None and isinstance(files[0], str):
-            cells = {columns.paths or "path": files}
-        names = block.table.columns if block.table is not None and files is None else []
-        rest = {n: block.column(n) for n in names if folded(n) not in taken}
-        for row in rows.intersection(range(done, done + len(block.ids))):
-            inputs[row] = {name: str(column[row - done]) for name, column in cells.items()}
-            others[row] = {name: str(column[row - done]) for name, column in rest.items()}
-        done += len(block.ids)
-    return inputs, others

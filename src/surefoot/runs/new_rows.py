@@ -1,7 +1,9 @@
-"""What a run's model makes of new samples that chance picked, for `monitor` and `recalibrate`."""
+"""What a run's model makes of new samples that chance picked, for the commands that judge it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,16 +11,25 @@ import numpy as np
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.check_files import CHOSEN, DRAWN, RANDOM
 from surefoot.data.readers.new_samples import Block
-from surefoot.errors import InputError, counted, warn
+from surefoot.data.readers.set_aside import stated_column
+from surefoot.errors import InputError, counted, shown, warn
 from surefoot.models.classifier import Classifier, unfamiliarity
 from surefoot.models.predictor import Columns, stacked
 from surefoot.models.reference import cell_counts
+from surefoot.names import folded
+from surefoot.paths import user_path
+from surefoot.runs import layout
+
+_Cells = dict[int, dict[str, str]]
 
 
 @dataclass(frozen=True)
 class NewRows:
     found: Columns
-    """Each one's `row` in the input, `id` and `label`, the model's outputs, and the named cells."""
+    """Each one's `row` in the input, `id` and `label`, the model's outputs, and the named cells.
+
+    On request, also its `hash` and the unfamiliar flag's `mark`.
+    """
     counts: list[Integers]
     """For each of the reference's histograms."""
     names: dict[str, str | None]
@@ -31,6 +42,7 @@ def read_new_rows(
     columns_in: Callable[[Block], dict[str, str | None]],
     *,
     only_labelled: bool = False,
+    with_marks: bool = False,
 ) -> NewRows:
     """`columns_in` looks at the first rows, and names the further columns to keep."""
     reference, parts, done, chosen = classifier.reference, list[Columns](), 0, 0
@@ -38,7 +50,7 @@ def read_new_rows(
     counts: list[Integers] = [np.zeros(len(own.counts), np.int64) for own in histograms]
 
     def more(inputs: Array, logits: Floats) -> Columns:
-        marks = {"mark": reference.detector.marks(inputs)} if reference and only_labelled else {}
+        marks = {"mark": reference.detector.marks(inputs)} if reference and with_marks else {}
         return unfamiliarity(classifier, inputs, logits) | marks
 
     for block, outputs in classifier.blocks(samples, more):
@@ -47,6 +59,7 @@ def read_new_rows(
         is_wanted, is_random = (labels != "") | (not only_labelled), _is_drawn_at_random(block)
         part = {"row": done + np.arange(size), "id": block.ids, "label": labels, **outputs}
         part |= {kind: block.column(name) for kind, name in names.items()}
+        part |= {"hash": block.raw.hashes()} if with_marks else {}
         rows = np.flatnonzero(is_wanted & is_random)
         parts.append({name: cells[rows] for name, cells in part.items()})
         done, chosen = done + size, chosen + int((is_wanted & ~is_random).sum())
@@ -68,3 +81,50 @@ def _is_drawn_at_random(block: Block) -> Array:
     """All rows, unless the table says of some that they were chosen, as a file of checks does."""
     cells = np.array([cell.strip().lower() for cell in block.column(DRAWN)])
     return np.asarray((cells == RANDOM) | ~np.isin(cells, (RANDOM, CHOSEN)).any())
+
+
+def cells_of_rows(classifier: Classifier, samples: Any, rows: set[int]) -> tuple[_Cells, _Cells]:
+    """What the model reads; and a table's other cells, such as a customer's number, by which a
+    person can look the label up. This reads the input anew.
+    """
+    columns, done, inputs, others = classifier.reader.columns, 0, _Cells(), _Cells()
+    taken = {*map(folded, ("id", DRAWN, columns.label or "label", *columns.inputs))}
+    for block in classifier.reader.blocks(samples) if rows else ():
+        files, cells = block.raw.files, block.raw.cells
+        if files is not None and isinstance(files[0], str):
+            cells = {columns.paths or "path": files}
+        names = block.table.columns if block.table is not None and files is None else []
+        rest = {n: block.column(n) for n in names if folded(n) not in taken}
+        for row in rows.intersection(range(done, done + len(block.ids))):
+            inputs[row] = {name: str(column[row - done]) for name, column in cells.items()}
+            others[row] = {name: str(column[row - done]) for name, column in rest.items()}
+        done += len(block.ids)
+    return inputs, others
+
+
+def check_out(out: Path | None, samples: Any, result: str) -> None:
+    """For a command that writes a page, the file `result`, and rows to check."""
+    if out is None:
+        return
+    if any(place.is_file() for place in (out, *out.parents)):
+        raise InputError(f"{shown(out)} is a file, or lies in one. Give `out` a folder.")
+    if (out / layout.REPORT).exists() and not (out / result).exists():
+        raise InputError(
+            f"{shown(out)} has a {layout.REPORT} that `surefoot {Path(result).stem}` did not "
+            "write. Give `out` another folder."
+        )
+    with suppress(OSError, TypeError):  # either may not exist, and the samples may be no path
+        if any(
+            own.samefile(user_path(samples))
+            for own in (out / layout.CHECK, out / layout.CHANGED)
+            if own.exists()
+        ):
+            raise InputError(
+                f"The input is in {shown(out)}, and would be lost. Give another `out`."
+            )
+
+
+def group_column_in(block: Block, named: str) -> str | None:
+    if block.table is None:
+        raise InputError("`group_column` has no effect on an input that is no table. Drop it.")
+    return stated_column(block.table, "group_column", named, None)

@@ -18,7 +18,7 @@ from surefoot.files.table_writer import write_table
 from surefoot.models.classifier import Classifier, answers, evidence_of, read_classifier
 from surefoot.paths import user_path
 from surefoot.runs import layout
-from surefoot.runs.run import Run, finished_file, read_evidence, read_reference
+from surefoot.runs.run import Run, finished_file, folder_of, read_evidence, read_reference
 
 
 def load(run: str | Path | Run, *, model: str | Callable[..., Any] | None = None) -> Classifier:
@@ -43,7 +43,7 @@ def load(run: str | Path | Run, *, model: str | Callable[..., Any] | None = None
     >>> surefoot.load(run).classes[:3]
     ['0', '1', '2']
     """
-    return load_classifier(run.out if isinstance(run, Run) else user_path(run), model)
+    return load_classifier(folder_of(run), model)
 
 
 def load_classifier(out: Path, model: Any = None, device: str = "cpu") -> Classifier:

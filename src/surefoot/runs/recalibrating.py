@@ -35,6 +35,7 @@ from surefoot.runs.predicting import load_classifier, reading
 from surefoot.runs.run import (
     Run,
     finished_file,
+    folder_of,
     read_evidence,
     read_predictions,
     read_reference,
@@ -42,6 +43,7 @@ from surefoot.runs.run import (
     write_evidence,
     write_predictions,
 )
+from surefoot.runs.trained_rows import read_trained_rows, write_trained_rows
 
 
 def recalibrate(
@@ -89,7 +91,7 @@ def recalibrate(
     >>> surefoot.recalibrate(run, "checked.csv", out="runs/checked").noise["checked"]
     {'rows': 300, 'wrong': 0.0}
     """
-    source = read_run(run.out if isinstance(run, Run) else user_path(run))
+    source = read_run(folder_of(run))
     out, notes = user_path(out), list[str]()
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{shown(out)} exists already. Give a new folder as `out`.")
@@ -103,7 +105,7 @@ def recalibrate(
             root = None if image_root is None else Path(image_root)
             classifier = reading(load_classifier(source.out, model), encoding, root)
             group = source.to_dict()["data"]["columns"].get("group")
-            held, reference = read_fresh_rows(classifier, checked, group)
+            held, reference, fresh = read_fresh_rows(classifier, checked, group)
             noise, usual_mix = _hint_of_fresh_rows(held.predictions), None
         elif image_root or model:
             name = "image_root" if image_root else "model"
@@ -137,6 +139,8 @@ def recalibrate(
         write_evidence(folder, held.evidence(recalibrator))
         if reference:
             write_reference(folder / layout.REFERENCE, reference)
+        if marks := read_trained_rows(source.out):
+            write_trained_rows(folder, marks, fresh if is_fresh else marks)
         copy_with_stages(finished_file(source.out, layout.MODEL), folder / layout.MODEL, stages)
         write_run_report(Run(out, result, source.history), folder / layout.REPORT)
         write_json(folder / layout.RESULT, result)

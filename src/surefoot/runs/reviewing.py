@@ -1,7 +1,7 @@
 """`surefoot.review`: which labels to check next."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from surefoot.data.check_files import (
     NEW_CLASS,
     RANDOM,
 )
-from surefoot.data.row_ids import row_fingerprints
+from surefoot.data.row_ids import index_for, row_fingerprints
 from surefoot.data.rows import Rows
 from surefoot.errors import InputError, shown, warn
 from surefoot.files.atomic import replacing
@@ -27,6 +27,7 @@ from surefoot.files.tables import read_table
 from surefoot.names import folded
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
+from surefoot.recipe.keywords import ReviewOptions
 from surefoot.reports.suspects import as_picture
 from surefoot.runs.aims import ESTIMATE, Aim, Asker, Batch
 from surefoot.runs.inspecting import shown_sample
@@ -36,14 +37,14 @@ from surefoot.runs.subject import Subject, has_rows, opened
 def review(
     data: Any,
     *,
-    checked: str | Path | None = None,
+    checked: Any = None,
     next: int = 100,
     aim: str | None = None,
     target_accuracy: float | None = None,
     checker: str | None = None,
     out: str | Path | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[ReviewOptions],
 ) -> pd.DataFrame:
     """Choose the rows that a person should check next.
 
@@ -56,8 +57,9 @@ def review(
         As for `train`; or a run's folder, which stands for its data, options and checks.
     progress : bool
         As for `train`.
-    checked : str or Path, optional
-        The checks so far. A file that does not exist yet holds none. It is never written to.
+    checked : str, Path or DataFrame, optional
+        The checks so far, such as an earlier result with its `label` filled in.
+        A file that does not exist yet holds none. It is never written to.
     next : int
         How many rows to choose.
     aim : {"model", "estimate"}, optional
@@ -77,7 +79,7 @@ def review(
         `id`, `drawn` ("random", "chosen" or "again"), an empty `label` to fill in, `given_label`,
         each row's `chance` if the aim needs that, and the sample's own columns. Filled in, its rows
         go below those of the checks file, so that file's columns come first, in its order.
-        `attrs["outlook"]` says what more checks would give.
+        Its index is the data's, and `attrs["outlook"]` says what more checks would give.
 
     Examples
     --------
@@ -89,7 +91,8 @@ def review(
         raise InputError(f"`next` takes a whole number from 1 up, not {next!r}.")
     table, wanted = None if out is None else user_path(out), Aim.of(aim, target_accuracy)
     subject = Subject.of(data, checked, options)
-    if table and subject.checked and table.resolve() == subject.checked.resolve():
+    checks_file = subject.checks_file
+    if table and checks_file and table.resolve() == checks_file.resolve():
         raise InputError(
             "`out` is the checks file, which is never overwritten. Give another name, and add "
             "those rows to the checks once they are answered."
@@ -109,8 +112,8 @@ def review(
             **dict([*columns.items()][:3]),
             CHECKER: np.full(len(batch.rows), checker),
         } | columns
-    if subject.checked and (above := columns_of(subject.checked)):
-        _check_room(subject.checked, [*map(folded, above)], columns)
+    if checks_file and (above := columns_of(checks_file)):
+        _check_room(checks_file, [*map(folded, above)], columns)
         columns = _fitting_below(above, columns)
     if table is not None:
         check_replaceable(table, "review")  # again, because choosing took time
@@ -118,7 +121,7 @@ def review(
         mark_written(table)
     for note in rows.notes:
         warn(note)
-    frame = pd.DataFrame(columns)
+    frame = pd.DataFrame(columns, index_for(data, rows.corpus, columns["id"]))
     frame.attrs["outlook"] = outlook
     return frame
 

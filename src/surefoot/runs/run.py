@@ -4,7 +4,7 @@ import copy
 import json
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,14 @@ from surefoot.errors import InputError, listing, shown
 from surefoot.files.npz import read_npz, write_npz
 from surefoot.files.tensor_files import read_tensors
 from surefoot.models.reference import Reference
+from surefoot.paths import user_path
+from surefoot.reports.document import Report
+from surefoot.reports.run_report import run_report
 from surefoot.runs import layout, migration
+from surefoot.showing import Shown
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Cost:
     """The part of `seconds` that went into a frozen model's features, cached or not."""
 
 
-class Run:
+class Run(Shown):
     """A finished run, as `surefoot.train` returns it. `surefoot.load(run)` gives its model.
 
     Attributes
@@ -77,7 +84,20 @@ class Run:
 
     def __repr__(self) -> str:
         name, audit = ("test", self.test) if self.test else ("validation", self.validation)
+        audit = audit.recalibrated or audit
         return f"<Run {self.out}: {name} accuracy {audit.accuracy:.4f}, ECE {audit.ece:.4f}>"
+
+    def figures(self) -> "dict[str, Figure]":
+        from surefoot.reports.run_pages import run_figures
+
+        return run_figures(self)
+
+    def _report(self) -> Report:
+        return run_report(self)
+
+
+def folder_of(run: str | Path | Run) -> Path:
+    return run.out if isinstance(run, Run) else user_path(run)
 
 
 def finished_file(out: Path, name: str) -> Path:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from surefoot.arrays import Array, Integers
 from surefoot.calibration.predictions import pick
 from surefoot.data.check_files import DROP
-from surefoot.data.row_ids import row_fingerprints
+from surefoot.data.row_ids import index_for, row_fingerprints
 from surefoot.errors import listing, warn
 from surefoot.files.own_outputs import check_replaceable, mark_written
 from surefoot.files.table_writer import check_table_path, write_table
@@ -19,6 +19,7 @@ from surefoot.labels.targets import NO_LABEL
 from surefoot.learners.learner import learner_class
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
+from surefoot.recipe.keywords import ScoreOptions
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import score_request
 from surefoot.reports.pages import write_page
@@ -37,7 +38,7 @@ def score(
     progress: bool = True,
     executor: Any = None,
     scheduler: str | None = None,
-    **options: Any,
+    **options: Unpack[ScoreOptions],
 ) -> Scores:
     """Score every training and validation sample with models that did not train on it.
 
@@ -91,6 +92,7 @@ def score(
         log_probs=found.log_probs[scored],
         notes=(*job.notes, *cautions),
         checks=len(estimate.checks),
+        index=index_for(data, rows.corpus, rows.ids[scored]),
     )
     if table is not None:
         with reporter.stage("Writing the table and the page"):
@@ -136,7 +138,7 @@ def _write(table: Path, scores: Scores, job: Job, positions: Integers) -> None:
     mark_written(table)
 
     report = suspects_report(scores, table, lambda at: shown_sample(data.corpus, positions[at]))
-    write_page(page_path(table), report)
+    write_page(page_path(table), report, scores.figures())
     mark_written(page_path(table))
 
 

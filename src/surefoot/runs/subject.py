@@ -11,11 +11,12 @@ import numpy as np
 from surefoot.arrays import Integers
 from surefoot.calibration.groups import Grouping, column_and_cut, groupings
 from surefoot.data.labels_alone import labels_alone
-from surefoot.data.readers.in_memory import as_table, is_frame
 from surefoot.data.readers.published import NAMES
+from surefoot.data.readers.several import are_several_tables, pooled
 from surefoot.data.readers.tabular import open_table, sample_ids
 from surefoot.data.rows import Rows, make_rows
-from surefoot.errors import InputError, shown
+from surefoot.errors import InputError, quietly, shown
+from surefoot.files.frames import are_records, as_table, is_frame
 from surefoot.files.table import Table
 from surefoot.files.tables import is_table
 from surefoot.labels.targets import one_hot
@@ -29,7 +30,7 @@ from surefoot.runs.encoder_choice import with_best_encoder
 from surefoot.runs.folder import holds_training
 from surefoot.runs.job import Job, prepare
 from surefoot.runs.labelling import Labeller, StatedLabeller
-from surefoot.runs.run import read_run
+from surefoot.runs.run import Run, read_run
 
 _MOST_GROUPS_AS_CLUES = 50
 
@@ -41,26 +42,41 @@ class Subject:
     data: Any
     asked: Request
     """Without the checks."""
-    checked: Path | None
+    checked: Any
+    """As that option; but a single path need not exist yet."""
     recipe: Path | None
     """That of the run which was given in place of data."""
 
     @classmethod
-    def of(cls, data: Any, checked: str | Path | None, options: dict[str, Any]) -> "Subject":
+    def of(cls, data: Any, checked: Any, options: Mapping[str, Any]) -> "Subject":
         if idle := [name for name in Options.parse(options) if name not in REVIEW_OPTIONS]:
             raise InputError(f"`{idle[0]}` has no effect on which rows are chosen. Drop it.")
+        data = data.out if isinstance(data, Run) else data
         recipe, is_path = None, isinstance(data, str | Path) and data not in NAMES
         if is_path and holds_training(user_path(data)):
             recipe, data = user_path(data) / layout.RECIPE, _data_of_run(user_path(data))
         asked = request(recipe, options) if recipe else judging_request(options)
         from_file = dict(asked.from_file)
         of_run = from_file.pop("checked", None)
-        path = of_run if checked is None else user_path(checked)
-        return cls(data, replace(asked, from_file=from_file), path, recipe)
+        if isinstance(checked, str | Path):
+            checked = user_path(checked)
+        elif checked is None:
+            checked = of_run
+        else:  # in a loop, the first checks are an empty frame
+            checked = Options.parse({"checked": checked})["checked"] if len(checked) else None
+        return cls(data, replace(asked, from_file=from_file), checked, recipe)
+
+    @property
+    def checks_file(self) -> Path | None:
+        return self.checked if isinstance(self.checked, Path) else None
+
+    @property
+    def has_checks(self) -> bool:
+        return has_rows(self.checks_file) if self.checks_file else self.checked is not None
 
     @property
     def with_checks(self) -> Request:
-        if not (self.checked and has_rows(self.checked)):
+        if not self.has_checks:
             return self.asked
         return replace(self.asked, given={**self.asked.given, "checked": self.checked})
 
@@ -70,7 +86,12 @@ class Subject:
 
 
 def _data_of_run(run: Path) -> str:
-    source: str | None = read_run(run).to_dict()["data"].get("source")
+    source: str | list[str] | None = read_run(run).to_dict()["data"].get("source")
+    if isinstance(source, list):
+        raise InputError(
+            f"The run in {shown(run)} was trained on several files, and each has its own checks. "
+            f"Give one of them in the run's place, such as {shown(Path(source[-1]))}."
+        )
     if source is None:
         raise InputError(
             f"The run in {shown(run)} does not say where its data is. Give the data in its place."
@@ -124,8 +145,11 @@ def opened(
 
 def _table_of(subject: Subject) -> Table | None:
     data = subject.data
-    if is_frame(data):
+    if is_frame(data) or are_records(data):
         return as_table(data)
+    if are_several_tables(data):
+        with quietly():  # reading the samples says it all
+            return pooled(data, subject.asked.resolve())
     if isinstance(data, str | Path) and is_table(path := user_path(data)) and path.is_file():
         return open_table([path], subject.asked.resolve())
     return None

@@ -1,12 +1,15 @@
 """`surefoot.train`, and the line that a run goes down."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from surefoot.arrays import Floats
+from surefoot.data.corpus import Corpus
 from surefoot.data.readers.published import NAMES
+from surefoot.data.readers.several import are_several_tables
 from surefoot.data.readers.sources import read_corpus
 from surefoot.data.samples import Samples
 from surefoot.decisions.stages import recalibrator_among
@@ -18,9 +21,12 @@ from surefoot.models.classifier import IF_DAMAGED, write_classifier
 from surefoot.models.reference import make_reference, write_reference
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
-from surefoot.recipe.resolve import request
+from surefoot.recipe.keywords import TrainOptions
+from surefoot.recipe.options import is_in_memory
+from surefoot.recipe.resolve import Request, request
 from surefoot.reports.run_pages import write_run_report
 from surefoot.runs import layout
+from surefoot.runs.drivers import drivers_of
 from surefoot.runs.encoder_choice import with_best_encoder
 from surefoot.runs.folder import (
     RunFolder,
@@ -40,6 +46,7 @@ from surefoot.runs.learning import Learnt, learn
 from surefoot.runs.run import Run, finished_file, read_run, write_evidence, write_predictions
 from surefoot.runs.score_sources import gather_rounds, record_round, upfront_cost
 from surefoot.runs.tracking import Callback, Tracking
+from surefoot.runs.trained_rows import marks_of_rows, write_trained_rows
 from surefoot.runs.upfront_scores import upfront_scores
 from surefoot.workers import workers_of
 
@@ -55,7 +62,7 @@ def train(
     mlflow: str | None = None,
     executor: Any = None,
     scheduler: str | None = None,
-    **options: Any,
+    **options: Unpack[TrainOptions],
 ) -> Run:
     """Train a classifier, and leave its model, predictions and report in a folder.
 
@@ -64,11 +71,13 @@ def train(
     Parameters
     ----------
     data
-        The name of a data set, a path, a DataFrame, or a pair (x, y).
+        The name of a data set, a path, a DataFrame, or a pair (x, y). Or a list of tables, such as
+        one a month.
     recipe : str or Path, optional
         A built-in recipe or a TOML file. Default: "auto".
     out : str or Path, optional
-        The run's folder. Default: runs/ and the data's name.
+        The run's folder. Default: runs/ and the data's name. For data in memory, a number is
+        added where that folder holds another run.
     progress : bool
         Whether to show progress on standard error.
     callback : callable, optional
@@ -98,9 +107,7 @@ def train(
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Reading the data"):
         corpus = read_corpus(data, asked.resolve())
-        folder = Path("runs", corpus.name) if out is None else user_path(out)
-        asked = replace(asked, default_encoder=encoder_of_run(folder))
-        job = prepare_on(corpus, asked)
+        folder, job = _folder_and_job(corpus, asked, out, is_named=bool(_source(data)))
         if not holds_training(folder):
             job = with_best_encoder(job, asked, reporter)
     for line in job.description():
@@ -108,8 +115,10 @@ def train(
     for note in job.notes:
         warn(note)
     tracking = tracking.in_experiment(corpus.name)
+    tables = (getattr(job.options, name) for name in ("checked", "votes", "label_file", "classes"))
+    source = None if any(map(is_in_memory, tables)) else _source(data)
     with workers_of(executor, scheduler) as workers:
-        check_uses_workers(job := replace(job, source=_source(data), workers=workers))
+        check_uses_workers(job := replace(job, source=source, workers=workers))
         run = make_run(job, folder, reporter, tracking=tracking)
     for note in run.to_dict()["notes"]:
         if note not in job.notes:
@@ -117,10 +126,25 @@ def train(
     return run
 
 
-def _source(data: Any) -> str | None:
-    if not isinstance(data, str | Path):
+def _folder_and_job(
+    corpus: Corpus, asked: Request, out: str | Path | None, *, is_named: bool
+) -> tuple[Path, Job]:
+    """Data from memory has no name to find its run by, so it takes the first folder that suits."""
+    first = Path("runs", corpus.name) if out is None else user_path(out)
+    prepared = cache(lambda encoder: prepare_on(corpus, replace(asked, default_encoder=encoder)))
+    for folder in chain([first], (Path(f"{first}-{number}") for number in count(2))):
+        job = prepared(encoder_of_run(folder))
+        if out is not None or is_named or RunFolder(folder, job.options, job.identity).suits():
+            break
+    return folder, job
+
+
+def _source(data: Any) -> str | list[str] | None:
+    files = [*data] if are_several_tables(data) else [data]
+    if not all(isinstance(own, str | Path) for own in files):
         return None
-    return str(data if data in NAMES else user_path(data).absolute())
+    names = [str(own if own in NAMES else user_path(own).absolute()) for own in files]
+    return names if names[1:] else names[0]
 
 
 def make_run(
@@ -159,9 +183,13 @@ def _run(
     """rows → features → `learn` → run folder → report"""
     job.encode(progress, versions=folder.path / layout.VERSIONS)
     learnt = learn(job, partial(_context, job, folder, machine, progress, on_round), progress)
+    drivers = drivers_of(learnt, progress) if keeps_reference else None
     with progress.stage("Writing the model and the report"):
         _write_files(learnt, folder, keeps_reference)
-        result, history = _result(learnt, machine), learnt.trained.fit.history
+        result, history = (
+            _result(learnt, machine) | {"drivers": drivers},
+            learnt.trained.fit.history,
+        )
         write_run_report(Run(folder.path, result, history), folder.path / layout.REPORT)
         mark_written(folder.path / layout.REPORT)
         folder.finish(result)
@@ -206,6 +234,8 @@ def _write_files(learnt: Learnt, folder: RunFolder, keeps_reference: bool) -> No
         write_predictions(out / layout.TEST, learnt.test, rows.test.ids)
     if trained.estimate and rows.has_checks_or_votes:
         write_labels(out, rows, trained.estimate)
+    if keeps_reference:
+        write_trained_rows(out, marks_of_rows(rows))
     write_check_files(out, rows, held, job.options.seed)
     if job.options.record_scores:
         gather_rounds(out, [entry["progress"] for entry in history], trained.train.ids)

@@ -22,6 +22,7 @@ from surefoot.data.samples import Samples
 from surefoot.decisions.class_mix import class_shares
 from surefoot.decisions.options import DecisionOptions
 from surefoot.errors import InputError, warn
+from surefoot.files.frames import in_pandas
 from surefoot.learners.learner import Context
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import request
@@ -160,6 +161,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return np.asarray(self.classes_[likeliest])
 
     def _samples(self, X: Any, reset: bool) -> Any:
+        X = in_pandas(X)
         is_flat = isinstance(X, list | tuple) or getattr(X, "ndim", 0) == 1
         if is_flat and any(isinstance(text, str) for text in X):
             return ["" if pandas.isna(text) else str(text) for text in X]

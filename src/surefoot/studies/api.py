@@ -8,12 +8,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from surefoot.errors import InputError, counted, warn
 from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress
+from surefoot.recipe.keywords import TrainOptions
+from surefoot.reports.document import Report
 from surefoot.runs.tracking import Callback, Tracking
+from surefoot.showing import Shown
 from surefoot.studies import clusters
 from surefoot.studies.analysis import Analysis
 from surefoot.studies.folder import DONE, StudyFolder
@@ -24,11 +27,14 @@ from surefoot.studies.records import Records
 from surefoot.studies.spec import data_source, read_spec
 from surefoot.studies.tasks import Inline, Task, dispatch, make_tasks
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 # How many tasks wait in an executor whose number of workers is not known.
 _IN_FLIGHT = 1000
 
 
-class Study:
+class Study(Shown):
     """A study's results, as `surefoot.study` returns them. docs/studies.md lists their keys.
 
     Attributes
@@ -60,6 +66,18 @@ class Study:
         counts = ", ".join(f"{n} {state}" for state, n in self._summary["counts"].items() if n)
         return f"<Study {self.out}: {len(self.arms)} arms; runs: {counts}>"
 
+    def figures(self) -> "dict[str, Figure]":
+        return self._page[1]
+
+    def _report(self) -> Report:
+        return self._page[0]
+
+    @functools.cached_property
+    def _page(self) -> "tuple[Report, dict[str, Figure], Any]":
+        from surefoot.reports.study_page import study_page
+
+        return study_page(self.out, self._summary, Analysis(StudyFolder(self.out)).course)
+
 
 def study(
     spec: str | Path | Mapping[str, Any],
@@ -77,7 +95,8 @@ def study(
     callback: Callback | str | None = None,
     tensorboard: str | Path | None = None,
     mlflow: str | None = None,
-    **options: Any,
+    seeds: int | Sequence[int] | None = None,
+    **options: Unpack[TrainOptions],
 ) -> Study:
     """Train every arm of a study at every seed, compare the arms, and write a report.
 
@@ -116,9 +135,10 @@ def study(
         A folder in which to log each round for TensorBoard.
     mlflow : str, optional
         The tracking URI under which to log each round to MLflow, such as "sqlite:///mlflow.db".
+    seeds : int or list of int, optional
+        How many seeds, or which ones.
     **options
-        `seeds`, and any of the options. One that is on the grid narrows it; the others override
-        the study's own.
+        Any of the options. One on the grid narrows it; the others override the study's own.
 
     Returns
     -------
@@ -143,7 +163,8 @@ def study(
     tracking = Tracking.checked(callback, tensorboard, mlflow)
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Planning"):
-        plan, folder = prepare(spec, data, out, options, only)
+        given = {**options} if seeds is None else {**options, "seeds": seeds}
+        plan, folder = prepare(spec, data, out, given, only)
         kept = records_of(records, plan, folder)
     slots = slots_for(plan, workers)
     tracking = tracking.in_experiment(folder.path.name)

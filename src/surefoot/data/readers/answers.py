@@ -185,7 +185,7 @@ def as_votes(table: Table, answers: list[Answer], ids: Array) -> Table:
         "label": np.array([answer.label for answer in answers], object),
         "confidence": np.array([answer.confidence for answer in answers], object),
     }
-    return replace(table, by_name=columns, places=table.places[rows])
+    return replace(replace(table, by_name={}).take(rows), by_name=columns)
 
 
 def confidences(table: Table, column: str, *, is_stated: bool = False) -> Floats | None:

@@ -6,27 +6,25 @@ from pathlib import Path
 from surefoot.errors import InputError, listing, shown
 from surefoot.files.delimited import text_lines
 from surefoot.files.formats import check_format
+from surefoot.files.table import Table
 from surefoot.files.tables import is_table, read_table
 
 _NAMES = ("name", "class", "label", "category", "class_name", "classes")
 
 
-def read_classes(path: Path, encoding: str | None) -> dict[str, str]:
+def read_classes(source: Path | Table, encoding: str | None) -> dict[str, str]:
     """Each class's description, or "", in the file's order."""
-    if not path.is_file():
-        raise InputError(f"`classes`: {shown(path)} is not a file. Give one with a name a line.")
-    check_format(path)
-    is_list = path.suffix.lower() == ".txt" or not is_table(path)
-    names = [*filter(None, map(str.strip, text_lines(path, encoding)))] if is_list else []
-    descriptions = [""] * len(names)
-    if not is_list or (names and "description" in names[0].lower()[4:]):
-        table = read_table(path, encoding)
+    path = source.path if isinstance(source, Table) else source
+    names = _listed(source, encoding) if isinstance(source, Path) else None
+    descriptions = [""] * len(names or ())
+    if names is None:
+        table = read_table(source, encoding)
         if len(table) == 1 and path.suffix.lower() == ".json":  # each name with its description
             return {name: str(table.text(name)[0]) for name in table.columns}
         if column := table.find(*_NAMES):
             names = table.text(column).tolist()
-        elif len(table.columns) == 1:  # no header
-            names = [*table.columns, *table.text(table.columns[0])]
+        elif len(table.columns) == 1:  # a file of one column has no header
+            names = [*table.columns * isinstance(source, Path), *table.text(table.columns[0])]
         else:
             raise InputError(
                 f"`classes`: {table.name} has no column 'name', only {listing(table.columns)}. "
@@ -39,3 +37,14 @@ def read_classes(path: Path, encoding: str | None) -> dict[str, str]:
         cause = "an empty name" if "" in names else f"{twice[0]!r} twice" if twice else "too few"
         raise InputError(f"`classes`: {shown(path)} has {cause}. Name two or more, each once.")
     return dict(zip(names, descriptions, strict=True))
+
+
+def _listed(path: Path, encoding: str | None) -> list[str] | None:
+    """The names in a file that has one a line. None for a table."""
+    if not path.is_file():
+        raise InputError(f"`classes`: {shown(path)} is not a file. Give one with a name a line.")
+    check_format(path)
+    if path.suffix.lower() != ".txt" and is_table(path):
+        return None
+    names = [*filter(None, map(str.strip, text_lines(path, encoding)))]
+    return None if names and "description" in names[0].lower()[4:] else names

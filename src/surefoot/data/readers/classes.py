@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from surefoot.arrays import Array
+from surefoot.data.check_files import ANSWER, check_tables
 from surefoot.data.corpus import Corpus
 from surefoot.data.options import ReadingOptions
 from surefoot.data.parts import Part
@@ -17,7 +18,7 @@ from surefoot.data.vote_files import named_classes, vote_tables
 from surefoot.errors import InputError, counted, listing, shortened
 from surefoot.files.cells import MISSING
 from surefoot.files.label_cells import WITHHELD, missing_labels
-from surefoot.files.tables import joined, read_table
+from surefoot.files.tables import joined
 from surefoot.names import Names, label_key, one_spelling, spelling_key
 
 
@@ -76,7 +77,7 @@ def with_classes_settled(
             raise InputError(f"`val` has no labels ({marks}). Give labelled data, or drop it.")
         if is_blank.all():
             notes.append(f"The {title} data has no labels ({marks}), and is left out.")
-        else:
+        elif marks != "empty" or split != "train" or not getattr(options, "checked", None):
             notes.append(
                 f"Left out of the {title} data: {counted(int(is_blank.sum()), 'row')} with no "
                 f"label ({marks}; ids {listing(part.ids[is_blank], 4)})."
@@ -97,9 +98,8 @@ def with_checked_classes(corpus: Corpus, options: ReadingOptions) -> Corpus:
     """Validation and test data may have a class that only checks or votes give to training."""
     held = {name for part in (corpus.val, corpus.test) if part for name in part.labels.tolist()}
     lacking, named = held - {*corpus.classes}, set[str]()
-    if lacking and (path := getattr(options, "checked", None)):
-        table = read_table(path, options.encoding)
-        named |= {*table.text(table.find("true_label") or "label")}
+    for table in check_tables(options, corpus.columns.label) if lacking else ():
+        named |= {*table.text(table.find(ANSWER) or "label")}
     if lacking and (corpus.answers or getattr(options, "votes", None)):
         tables, _ = vote_tables(corpus, options, corpus.classes)
         named |= {name for table in tables for name in table.text("label")}

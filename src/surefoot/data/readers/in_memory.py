@@ -1,6 +1,5 @@
 """Samples from Python: an (x, y) pair, a DataFrame or a list of strings; and npz files."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ from surefoot.data.parts import Part, row_ids
 from surefoot.errors import InputError
 from surefoot.files.cache import digest
 from surefoot.files.npz import read_npz
-from surefoot.files.table import IN_MEMORY, Table, cell_text
 
 _CHANNELS = (1, 3, 4)
 
@@ -104,31 +102,7 @@ def label_names(y: Any) -> Array:
     return labels.astype(str)
 
 
-def is_frame(value: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.DataFrame)
-
-
 def is_strings(value: Any) -> bool:
     """Whether this is a list, array or Series of texts or paths."""
-    is_flat = isinstance(value, list | tuple) or getattr(value, "ndim", None) == 1
+    is_flat = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) == 1
     return is_flat and any(isinstance(item, str | Path) for item in value)
-
-
-def as_table(samples: Any, column: str = "") -> Table:
-    """A DataFrame's columns; or strings, as one column of that name."""
-    import pandas as pd
-
-    frame = samples if is_frame(samples) else pd.DataFrame({column: list(samples)})
-    by_name: dict[str, Array] = {}
-    for name, values in frame.items():
-        if str(name) in by_name:
-            raise InputError(f"The DataFrame has two columns named {name!r}. Rename one.")
-        if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
-            by_name[str(name)] = values.to_numpy()
-        else:
-            cells = zip(values.tolist(), values.isna().tolist(), strict=True)
-            texts = ("" if is_empty else cell_text(value).strip() for value, is_empty in cells)
-            by_name[str(name)] = np.fromiter(texts, object, len(values))
-    categories = frozenset(str(name) for name, kind in frame.dtypes.items() if kind == "category")
-    return Table(IN_MEMORY, by_name, np.arange(len(frame)), "row", categories=categories)

@@ -17,7 +17,7 @@ from surefoot.data.readers import exports
 from surefoot.data.readers import published as named
 from surefoot.data.readers.image_paths import ImageFinder, path_column
 from surefoot.data.readers.images import as_text, files_below, ids_within, part_from_files
-from surefoot.data.readers.in_memory import as_inputs, as_table, is_frame, is_strings, label_names
+from surefoot.data.readers.in_memory import as_inputs, is_strings, label_names
 from surefoot.data.readers.parquet import holds_images, parquet_files, read_parquet_images
 from surefoot.data.readers.pictures import as_file, is_picture
 from surefoot.data.readers.published import find_cifar, holds_idx
@@ -26,6 +26,7 @@ from surefoot.data.readers.tabular import as_part, raw_rows
 from surefoot.errors import InputError, counted, listing, shown, warn
 from surefoot.files.cache import digest
 from surefoot.files.cells import MISSING
+from surefoot.files.frames import are_records, as_table, is_frame
 from surefoot.files.label_cells import WITHHELD
 from surefoot.files.npz import read_npz
 from surefoot.files.table import Table
@@ -96,7 +97,8 @@ class Reader:
             return self._of_source(samples)
         if isinstance(samples, Image.Image):
             samples = [samples]
-        if self.kind in ("table", "text") or (self.kind == "images" and is_frame(samples)):
+        samples = [samples] if isinstance(samples, Mapping) and _is_one_row(samples) else samples
+        if self.kind in ("table", "text") or (self.kind == "images" and _has_columns(samples)):
             return iter([self._of_table(self._as_table(samples), 0, ImageFinder(None))])
         if self.kind == "images" and (is_strings(samples) or _are_pictures(samples)):
             return _split(Raw(files=np.fromiter(map(as_file, samples), object)))
@@ -104,10 +106,10 @@ class Reader:
 
     def _as_table(self, samples: Any) -> Table:
         inputs = self.columns.inputs
-        if not (is_frame(samples) or (is_strings(samples) and len(inputs) == 1)):
+        if not (_has_columns(samples) or (is_strings(samples) and len(inputs) == 1)):
             raise InputError(
-                f"The model reads the columns {listing(inputs)}. Give a DataFrame or a table's "
-                "path" + (", or a list of strings." if self.kind == "text" else ".")
+                f"The model reads the columns {listing(inputs)}. Give a DataFrame, a list of dicts "
+                "or a table's path" + (", or a list of strings." if self.kind == "text" else ".")
             )
         if not len(samples):
             raise InputError("There are no samples. Give one at least.")
@@ -260,6 +262,14 @@ def _split(raw: Raw, ids: Array | None = None, labels: Array | None = None) -> I
     for start in range(0, len(raw), _ROWS):
         rows = np.arange(start, min(start + _ROWS, len(raw)))
         yield Block(raw.take(rows), ids[rows], None if labels is None else labels[rows])
+
+
+def _has_columns(samples: Any) -> bool:
+    return is_frame(samples) or are_records(samples)
+
+
+def _is_one_row(cells: Mapping[str, Any]) -> bool:
+    return not any(np.ndim(cell) for cell in cells.values())
 
 
 def _are_pictures(samples: Any) -> bool:

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from surefoot.data.check_files import classes_named
+from surefoot.data.check_files import check_tables, classes_named
 from surefoot.data.corpus import Corpus
 from surefoot.data.options import ReadingOptions
 from surefoot.data.parts import Part
@@ -16,8 +16,6 @@ from surefoot.data.readers.classes import with_checked_classes, with_classes_set
 from surefoot.data.readers.groups import NONE
 from surefoot.data.readers.images import entries, holds_pictures, read_image_folder
 from surefoot.data.readers.in_memory import (
-    as_table,
-    is_frame,
     is_strings,
     label_names,
     part_from_arrays,
@@ -32,11 +30,14 @@ from surefoot.data.readers.published import (
     read_cifar_corpus,
     read_idx_corpus,
 )
+from surefoot.data.readers.several import are_several_tables, pooled
 from surefoot.data.readers.tabular import open_table, read_split_tables, read_table_corpus
 from surefoot.errors import InputError, shown, suggest
+from surefoot.files.frames import are_records, as_table, is_frame
 from surefoot.files.table import Table
-from surefoot.files.tables import is_table, read_table
+from surefoot.files.tables import is_table
 from surefoot.names import folded
+from surefoot.options.declaring import each_of
 from surefoot.paths import user_path
 
 _READABLE = (
@@ -79,8 +80,8 @@ def _classes_given(options: ReadingOptions) -> dict[str, str] | None:
         return read_classes(options.classes, options.encoding)
     if options.label_column != NONE:
         return None
-    checks = getattr(options, "checked", None)
-    return classes_named(read_table(checks, options.encoding)) if checks else {}
+    named = (classes_named(table).items() for table in check_tables(options))
+    return dict(sorted(pair for pairs in named for pair in pairs))
 
 
 def _refuse_idle(options: ReadingOptions, corpus: Corpus, data: Any) -> None:
@@ -94,8 +95,8 @@ def _refuse_idle(options: ReadingOptions, corpus: Corpus, data: Any) -> None:
     if options.image_root and not corpus.columns.paths:
         raise InputError("`image_root` has no effect without a table that names images. Drop it.")
     read = ("checked", "votes", "label_file", "score", "classes")
-    others = (getattr(options, name, None) for name in read)
-    tables = [data, options.val, options.test] if corpus.is_table else []
+    others = (own for name in read for own in each_of(getattr(options, name, None)))
+    tables = [*each_of(data), options.val, options.test] if corpus.is_table else []
     files = [Path(s) for s in tables if isinstance(s, str | Path)]
     files += [file for file in others if isinstance(file, Path)]
     if options.encoding and all(f.suffix.lower() in (".xlsx", ".parquet", ".npz") for f in files):
@@ -116,9 +117,11 @@ def _with_split(corpus: Corpus, split: str, options: ReadingOptions) -> Corpus:
 def _read(data: Any, options: ReadingOptions, like: Corpus | None) -> Corpus:
     if isinstance(data, Table):
         return read_table_corpus(data, options, like)
-    if is_frame(data):
+    if is_frame(data) or are_records(data):
         return read_table_corpus(by_sample(as_table(data), options.label_column), options, like)
-    if isinstance(data, tuple | list) and len(data) == 2:
+    if are_several_tables(data):
+        return _read(pooled(data, options) if data[1:] else data[0], options, like)
+    if isinstance(data, tuple | list) and len(data) == 2 and not are_records(data):
         x, y = data
         if is_frame(x) and y is None:
             return _read(x, options, like)

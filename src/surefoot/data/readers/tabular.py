@@ -31,7 +31,7 @@ from surefoot.data.readers.set_aside import set_aside, stated_column
 from surefoot.data.readers.times import times_in
 from surefoot.errors import InputError, listing, suggest
 from surefoot.files.cache import digest
-from surefoot.files.table import IN_MEMORY, Table
+from surefoot.files.table import ID, IN_MEMORY, Table
 from surefoot.files.tables import SHARD, joined, read_table
 from surefoot.names import folded
 
@@ -315,6 +315,8 @@ def _labels(table: Table, column: str, *, are_known: bool) -> Array:
 
 def sample_ids(table: Table, group: str | None, notes: list[str]) -> Array:
     column = table.find("id")
+    if ID in table.about:
+        return _names(table, "id", table.about[ID])
     if column is not None and column != group:
         ids = table.text(column)
         if len(set(ids) - {""}) == len(ids):
