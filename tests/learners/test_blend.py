@@ -80,7 +80,7 @@ def test_a_broken_run_repeats_no_finished_fold(empty_cache, monkeypatch):
         lambda self, rows, context: fits.append(len(rows)) or fit(self, rows, context),
     )
     train(blobs(), model="linear")
-    assert fits == [240, 192, 192]
+    assert fits == [240, 192, 192, 192]  # the last weighs the columns
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import typer
 from surefoot.cli.console import complain, print_json, say
 from surefoot.cli.flags import Callback, Json, Mlflow, Scheduler, Tensorboard, given, with_options
 from surefoot.cli.printing import print_report
-from surefoot.errors import counted
+from surefoot.errors import InputError, counted
 from surefoot.recipe.options import ALL_OPTIONS
 from surefoot.recipe.resolve import DEFAULT_RECIPE, builtin, request
 
@@ -20,6 +20,7 @@ _DATA = (
     "A folder of images with a folder a class; a table of numbers, categories, text or image "
     "paths; or digits, cifar10, cifar100, mnist or fashion-mnist. Several tables are joined."
 )
+_MINUTES = "Train the best model that so much time buys on this machine."
 _RECIPE = f"{', '.join(builtin()['recipes'])}, or a TOML file. Default: {DEFAULT_RECIPE}."
 
 
@@ -30,6 +31,7 @@ def train(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The run folder. Default: runs/<DATA>.")
     ] = None,
+    minutes: Annotated[float | None, typer.Option(metavar="N", help=_MINUTES)] = None,
     plan: Annotated[
         bool, typer.Option("--plan", help="Show the steps, pools and cost. Train nothing.")
     ] = False,
@@ -48,6 +50,10 @@ def train(
 
     data, options = files if files[1:] else files[0], given(options)
     asked = request(recipe, options)  # a mistake should not wait for torch to load
+    if plan and minutes is not None:
+        raise InputError(
+            "`minutes` plans by timing real fits, and `plan` trains nothing. Drop one."
+        )
     if plan:
         from surefoot.runs.tracking import Tracking
 
@@ -58,6 +64,7 @@ def train(
         (print_json if json else _print_plan)(planned)
         return
     others: dict[str, Any] = {"callback": callback, "tensorboard": tensorboard, "mlflow": mlflow}
+    others["minutes"] = minutes
     try:
         with _making_the_run(asked.stated.get("device", "auto")) as makes_it:
             if makes_it:

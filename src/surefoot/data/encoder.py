@@ -33,6 +33,10 @@ class Encoder:
         assert raw.array is not None
         return raw.array
 
+    def encode_unless(self, raw: Raw, skips: Callable[[Array], Array]) -> Array:
+        """With zeros for the costly inputs of samples that `skips` marks by their cheap ones."""
+        return self.encode(raw)
+
     def encode_all(self, raw: Raw, key: str, effort: Effort) -> Array:
         """In a file. What depends on no split may be kept in the cache, under the `key`."""
         return scratch_array(self._encoded_blocks(raw, effort))
@@ -70,6 +74,11 @@ class Encoder:
     def code_columns(self) -> int:
         """How many inputs, from the first on, are the codes of categories."""
         return 0
+
+    @property
+    def trailing_codes(self) -> tuple[int, ...]:
+        """For each of the last inputs that is the code of a level, from 1: how many there are."""
+        return ()
 
     def sources(self, width: int) -> Array | None:
         """For each of a row's inputs, the name of the column that it comes from."""

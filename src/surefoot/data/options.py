@@ -193,6 +193,11 @@ class DataOptions(Seeded, ReadingOptions):
     train_size: Annotated[
         int | None, Field(ge=2), Doc(DATA, "Train on a stratified sample of this many.")
     ] = None
+    max_rows: Annotated[
+        int | None,
+        Field(ge=50),
+        Doc(DATA, "Use only the checked rows and so many others; of test rows, a fifth as many."),
+    ] = None
     image_size: Annotated[
         int | None,
         Field(ge=4, le=4096),

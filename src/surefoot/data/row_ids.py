@@ -14,7 +14,7 @@ from surefoot.data.readers.tabular import sample_ids
 from surefoot.errors import InputError, listing
 from surefoot.files.cache import digest
 from surefoot.files.frames import BY_KEY, index_of
-from surefoot.files.table import INDEX, Table, cell_text
+from surefoot.files.table import IN_MEMORY, INDEX, Table, cell_text
 from surefoot.labels.targets import NO_LABEL
 from surefoot.names import Names
 
@@ -43,8 +43,11 @@ def identified(table: Table, corpus: Corpus) -> Table:
 
     Where the data is a frame too, that is the data's index, as in pandas.
     """
-    if table.find("id") or INDEX not in table.about:
+    if table.find("id") or table.path != IN_MEMORY:
         return table
+    if INDEX not in table.about:  # a list, in the data's order
+        own = sample_ids(corpus.keys, corpus.columns.group, []) if corpus.keys else corpus.train.ids
+        return table.with_column("id", own.astype(object)) if len(own) == len(table) else table
     keys, ids = corpus.keys, _index_as_text(table)
     if keys and INDEX in keys.about and not (table.unit == BY_KEY and keys.find("id")):
         theirs = _index_as_text(keys).tolist()

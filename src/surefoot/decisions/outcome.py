@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -52,7 +53,7 @@ class Outcome:
         labels, answered = chunk.get("label", np.full(rows, "")), np.ones(rows, bool)
         answered &= ~chunk.get("abstain", ~answered)
         code_of = {name: code for code, name in enumerate(self.classes)}
-        codes = np.array([code_of.get(label, -1) for label in labels.tolist()])
+        codes = np.fromiter(map(code_of.get, labels.tolist(), repeat(-1)), int, rows)
         is_labelled, is_known = labels != "", codes >= 0
         self.unknown_labels.update(labels[is_labelled & ~is_known].tolist())
         self.predictions.update(chunk["prediction"].tolist())

@@ -23,7 +23,7 @@ FURTHEST = 10.0
 """A standardized value is cut off here, so that one wild cell cannot set the scale for all."""
 _MOST_OTHERS = 5_000
 """`unlikeness` seeks neighbours among so many rows, so that time grows linearly."""
-_CELLS_A_BLOCK = 1 << 22
+_CELLS_A_BLOCK = 1 << 20
 _LEAST_ENTROPY_SPREAD = 0.1
 
 
@@ -48,15 +48,15 @@ class Space:
         rows, inputs = len(inputs), inputs[..., self.start :]
         if len(self.mean):
             values = (inputs.reshape(rows, -1).astype(np.float32) - self.mean) * self.scale
-            padded = np.zeros((rows, math.ceil(len(self.mean) / self.width) * self.width), "f4")
-            padded[:, : len(self.mean)] = values.clip(-FURTHEST, FURTHEST)
-            points = padded.reshape(rows, -1, self.width).sum(axis=1)
+            points = values.clip(-FURTHEST, FURTHEST, out=values)[:, : self.width]
+            for start in range(self.width, len(self.mean), self.width):
+                points[:, : len(self.mean) - start] += values[:, start : start + self.width]
         else:
             terms = inputs.clip(0, len(self.scale) - 1)
             cells = np.arange(rows)[:, None] * self.width + terms % self.width
             weights = self.scale[terms] * (inputs >= 0)
-            points = np.bincount(cells.ravel(), weights.ravel(), rows * self.width)
-            points = points.reshape(rows, -1).astype(np.float32)
+            sums = np.bincount(cells.ravel(), weights.ravel(), rows * self.width)
+            points = sums.reshape(rows, -1).astype(np.float32)
         if self.by_angle:
             points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
         return np.asarray(points)
@@ -100,7 +100,13 @@ class Detector:
         step = float(np.abs(means).max()) / 127 or 1.0
         return cls(space, np.round(means / step).astype(np.int8), step)
 
-    def fitted(self, distances: Floats, held_out: Predictions, entropy_worth: float) -> "Detector":
+    def fitted(
+        self,
+        distances: Floats,
+        held_out: Predictions,
+        entropy_worth: float,
+        is_skipped: Any = False,
+    ) -> "Detector":
         """The entropy is scaled to vary `entropy_worth` times as much as the distances."""
         with quietly():
             scaled = replace(self, temperature=Temperature.fit(held_out).temperature)
@@ -108,6 +114,7 @@ class Detector:
         spread = max(float(scaled._entropy(held_out.logits()).std()), _LEAST_ENTROPY_SPREAD)
         weight = entropy_worth * (float(distances.std()) or 1.0) / spread
         scaled = replace(scaled, entropy_weight=weight)
+        distances = np.where(is_skipped, 0, distances)
         return replace(scaled, held_out=scaled.scores(distances, held_out.logits()))
 
     def distances(self, inputs: Array) -> Floats:
@@ -211,20 +218,28 @@ def _mean_distances(
     by_angle: bool,
     groups: tuple[Integers, Integers] | None,
 ) -> Floats:
-    """`among` is features × rows, with their squared lengths. Both sides are dense, or sparse.
-
-    `surefoot.neighbours` prepares its references at each call, which one row cannot wait for.
-    """
+    """`among` is features × rows, with their squared lengths. Both sides are dense, or sparse."""
     nearest, size, found = min(neighbours, len(squares)), 1 + _CELLS_A_BLOCK // len(squares), []
     for start in range(0, points.shape[0], size):
         block = points[start : start + size]
-        products = block @ among
-        gaps = squares - 2 * (products if isinstance(products, np.ndarray) else products.toarray())
+        products = (-2 * block) @ among
+        gaps = products if isinstance(products, np.ndarray) else products.toarray()
+        gaps += squares
         if groups:
             gaps[groups[0][start : start + size, None] == groups[1]] = np.inf
-        gaps.partition(nearest - 1, axis=1)
-        distances = np.sqrt(np.maximum(gaps[:, :nearest] + _squares(block, by_angle)[:, None], 0))
+        distances = np.sqrt(
+            np.maximum(_least(gaps, nearest) + _squares(block, by_angle)[:, None], 0)
+        )
         is_found = np.isfinite(distances)
         total = distances.sum(axis=1, where=is_found, dtype=np.float64)
         found.append(total / np.maximum(is_found.sum(axis=1), 1))
     return np.asarray(np.concatenate(found))
+
+
+def _least(values: Floats, count: int) -> Floats:
+    """Of each row, which is spoilt. For a few, this is several times as fast as a partition."""
+    rows, found = np.arange(len(values)), []
+    for _ in range(count):
+        found.append(values[cells := (rows, values.argmin(axis=1))])
+        values[cells] = np.inf
+    return np.stack(found, axis=1)

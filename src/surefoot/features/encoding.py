@@ -42,6 +42,10 @@ class Wanted:
     image_size: int | None = None
     device: str = "auto"
     int8: bool = False
+    codes: bool = False
+    """Whether it takes `trailing_codes`, as a learner with views does."""
+    tokens: bool = False
+    """Whether a text's views include its tokens, for fine-tuning."""
 
 
 class Encoding:
@@ -64,7 +68,8 @@ class Encoding:
             pretrained = Pretrained.for_training(
                 pinned, frozen, texts, wanted.image_size, scale, wanted.int8
             )
-            return TextViews(self._terms(), pretrained) if wanted.views and texts else pretrained
+            has_views = wanted.views and texts
+            return TextViews(self._terms(), pretrained, wanted.tokens) if has_views else pretrained
         if corpus.kind == "images":
             resizes = wanted.image_size is not None or corpus.train.files is not None
             return Pixels(self._image_shape, resizes, corpus.train.value_range)
@@ -74,7 +79,8 @@ class Encoding:
             return self._terms()
         kind = TableViews if wanted.views else TableFeatures
         raw, groups = self._training_rows()
-        return kind.fit(raw, corpus.columns, groups)
+        fitted = kind.fit(raw, corpus.columns, groups)
+        return fitted.with_codes() if wanted.views or wanted.codes else fitted
 
     def _terms(self) -> Terms:
         raw, groups = self._training_rows()
@@ -169,7 +175,7 @@ def encoder_from_dict(stored: Mapping[str, Any] | None) -> Encoder:
         return Encoder()
     if stored["kind"] == "TextViews":
         own: list[Any] = [encoder_from_dict(stored[name]) for name in ("terms", "pretrained")]
-        return TextViews(*own)
+        return TextViews(own[0], own[1], stored.get("has_tokens", False))
     settings = as_tuples(stored)
     kinds: dict[str, Any] = {
         kind.__name__: kind for kind in (TableFeatures, TableViews, Terms, Pixels)

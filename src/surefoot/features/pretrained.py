@@ -158,7 +158,7 @@ class Pretrained(Encoder):
         if not self.frozen:
             return self.preprocess(raw)
         backbone, inputs = self.load(), self.preprocess(raw)
-        batches = list(self._batches(inputs))
+        batches = list(batches_by_size(inputs, self.device))
         # Features are cached for runs of any precision.
         with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
             on_device = (torch.from_numpy(inputs[rows]).to(self.device) for rows in batches)
@@ -175,10 +175,20 @@ class Pretrained(Encoder):
             encode = partial(_on_worker, json.dumps(asdict(self)), effort.device)
             return effort.workers.map(encode, map(self._for_sending, blocks))
 
-        cache = sample_cache.SampleCache(digest(asdict(self)), self.columns, self.block)
-        features, seconds = cache.features(raw, computed, effort.on_block)
+        features, seconds = self._cache.features(raw, computed, effort.on_block)
         self.seconds += seconds
         return scratch_array(np.array_split(features, 1 + len(features) // self.block))
+
+    def share_to_encode(self, raw: Raw) -> float:
+        return self._cache.share_missing(raw)
+
+    @property
+    def gains_by_int8(self) -> bool:
+        return self.device.type == "cpu" and has_int8_products()
+
+    @property
+    def _cache(self) -> sample_cache.SampleCache:
+        return sample_cache.SampleCache(digest(asdict(self)), self.columns, self.block)
 
     def timed(self, device: str, raw: Raw) -> tuple[Array, float]:
         self.use_device(device)
@@ -192,17 +202,6 @@ class Pretrained(Encoder):
         if raw.files is None:
             return raw
         return Raw(files=np.array([*map(content, raw.files)], object))
-
-    def _batches(self, inputs: Array) -> Iterator[Integers]:
-        """Texts of like length go together, the longest first, so that few tokens are padding."""
-        sizes, budgets = np.full(len(inputs), inputs.shape[1] ** 2), _PIXELS_A_PASS
-        if self.columns:
-            sizes, budgets = (inputs != PADDING).sum(axis=1).clip(1), _TOKENS_A_PASS
-        rest = np.argsort(-sizes, kind="stable")
-        while len(rest):
-            count = budgets["cpu" if self.device.type == "cpu" else "cuda"] // sizes[rest[0]]
-            batch, rest = np.split(rest, [max(1, count)])
-            yield batch
 
     def preprocess(self, raw: Raw) -> Array:
         """Token ids or pixels, as `Backbone` takes them."""
@@ -315,6 +314,18 @@ class Pretrained(Encoder):
     @cached_property
     def _tokenizer(self) -> Any:
         return load(self.pinned, "AutoTokenizer")
+
+
+def batches_by_size(inputs: Array, device: torch.device) -> Iterator[Integers]:
+    """Texts of like length go together, the longest first, so that few tokens are padding."""
+    sizes, budgets = np.full(len(inputs), inputs.shape[1] ** 2), _PIXELS_A_PASS
+    if inputs.ndim == 2:
+        sizes, budgets = (inputs != PADDING).sum(axis=1).clip(1), _TOKENS_A_PASS
+    rest = np.argsort(-sizes, kind="stable")
+    while len(rest):
+        count = budgets["cpu" if device.type == "cpu" else "cuda"] // sizes[rest[0]]
+        batch, rest = np.split(rest, [max(1, count)])
+        yield batch
 
 
 def _on_worker(settings: str, device: str, raw: Raw) -> tuple[Array, float]:

@@ -61,6 +61,11 @@ class SampleCache:
             on_block()
         return features[inverse], float(seconds.sum())
 
+    def share_missing(self, raw: Raw) -> float:
+        keys = np.unique(self._hashes_and_lengths(raw)[0])
+        stored = _stored(cache_folder(f"features/{self.model}"), keys)
+        return 1 - len({place for places, *_ in stored for place in places.tolist()}) / len(keys)
+
     def _hashes_and_lengths(self, raw: Raw) -> tuple[Array, Integers]:
         """Only texts have a length."""
         hashes, lengths = [], []

@@ -4,8 +4,8 @@ import functools
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,6 +26,7 @@ _MOST_RAMP_VALUES = 1 << 28
 USUAL_LEVELS, _MOST_LEVELS = 256, 4096
 """A category keeps the first number of levels, and up to the second where memory allows."""
 _TERMS = 2048
+_FLAGS_BESIDE_A_CODE = 32
 _UNKNOWN = "The model ignores categories that it has not learned"
 _MISSING = "Numbers that training never lacked are missing, and count as its median"
 _BEYOND = "Many numbers or dates lie outside the range of training, and count as its nearest end"
@@ -51,6 +52,8 @@ class TableFeatures(Encoder):
     numbers: dict[str, dict[str, Any]]
     categories: dict[str, list[str]]
     terms: dict[str, Any] | None
+    coded: tuple[str, ...] = field(default=(), kw_only=True)
+    """Categories with very many levels. Only their first have flags, and a code follows last."""
 
     @classmethod
     def fit(cls, train: Raw, columns: Columns, groups: Array | None = None) -> "TableFeatures":
@@ -76,26 +79,58 @@ class TableFeatures(Encoder):
             )
         return fitted
 
+    def with_codes(self) -> Self:
+        """For learners that take `trailing_codes`, and so need no dense flag for each level."""
+        wide = (name for name, levels in self.categories.items() if len(levels) > USUAL_LEVELS)
+        return replace(self, coded=(*wide,))
+
+    @property
+    def trailing_codes(self) -> tuple[int, ...]:
+        return tuple(len(self.categories[name]) - _FLAGS_BESIDE_A_CODE for name in self.coded)
+
+    @functools.cached_property
+    def flag_counts(self) -> dict[str, int]:
+        coded = dict.fromkeys(self.coded, _FLAGS_BESIDE_A_CODE)
+        return {name: len(levels) for name, levels in self.categories.items()} | coded
+
     def encode(self, raw: Raw) -> Array:
-        ramps, flags, terms = self.blocks(raw)
-        return np.concatenate([*ramps, *flags, *terms], axis=1, dtype=np.float32)
+        positions = self.positions(raw)
+        ramps, flags, terms = self.blocks(raw, positions)
+        columns = [*ramps, *flags, *terms, *self.codes(positions)]
+        return np.concatenate(columns, axis=1, dtype=np.float32, casting="unsafe")
+
+    def positions(self, raw: Raw) -> dict[str, Array]:
+        return {
+            n: level_positions(raw.cells[n], own)[:, None] for n, own in self.categories.items()
+        }
+
+    def codes(self, positions: dict[str, Array]) -> list[Array]:
+        """From 1 for the first level that has no flag; 0 for the others."""
+        return [(positions[name] + 1 - _FLAGS_BESIDE_A_CODE).clip(0) for name in self.coded]
+
+    def examples(self, rows: int, width: int) -> dict[str, Array]:
+        """Within the ranges of training."""
+        random = np.random.default_rng(rows)
+        numbers = {n: random.choice(about["edges"], rows) for n, about in self.numbers.items()}
+        cells = {n: random.choice([*levels, ""], rows) for n, levels in self.categories.items()}
+        for name in self.terms["columns"] if self.terms else ():
+            cells[name] = random.choice([*(self.terms or {})["vocabulary"], ""], rows)
+        cells |= {name: values.astype(str) for name, values in numbers.items()}
+        return {"features": self.encode(Raw(cells=cells, numbers=numbers))}
 
     def blocks(
-        self, raw: Raw, with_ramps: bool = True
+        self, raw: Raw, positions: dict[str, Array], with_ramps: bool = True
     ) -> tuple[list[Array], list[Array], list[Array]]:
         """Those of the numbers, the categories and the text."""
         numbers, terms = self.numbers.items() if with_ramps else (), self.text_encoder
         return (
             [_ramps(raw.numbers[name], **about) for name, about in numbers],
-            [
-                _flags(level_positions(raw.cells[name], levels)[:, None], len(levels))
-                for name, levels in self.categories.items()
-            ],
+            [_flags(positions[name], count) for name, count in self.flag_counts.items()],
             [_flags(terms.encode(raw), terms.size)] if terms else [],
         )
 
     def sources(self, width: int) -> Array:
-        return np.array([name for names in self._sources() for name in names])
+        return np.array([name for names in (*self._sources(), self.coded) for name in names])
 
     def _sources(self) -> tuple[list[str], list[str], list[str]]:
         """As `blocks`. Several columns of text count as one."""
@@ -103,7 +138,7 @@ class TableFeatures(Encoder):
         terms = self.text_encoder
         return (
             [name for name, count in ramps.items() for _ in range(count)],
-            [name for name, levels in self.categories.items() for _ in levels],
+            [name for name, count in self.flag_counts.items() for _ in range(count)],
             [" and ".join(terms.columns)] * terms.size if terms else [],
         )
 
@@ -128,8 +163,7 @@ class TableFeatures(Encoder):
 
 def level_positions(cells: Array, levels: list[str]) -> Array:
     """A cell that is no level takes the first that differs only in case or in Unicode form."""
-    exact = {level: index for index, level in enumerate(levels)}
-    loose = {_folded(level): index for level, index in reversed(exact.items())}
+    exact, loose = _positions(tuple(levels))
 
     def position(cell: str) -> int:
         for found in (exact.get(cell), exact.get(_level(cell)), loose.get(_folded(cell))):
@@ -137,8 +171,15 @@ def level_positions(cells: Array, levels: list[str]) -> Array:
                 return found
         return exact.get(masked(_folded(cell)), PADDING)
 
-    found = {cell: position(cell) for cell in set(cells)}
-    return np.array([found[cell] for cell in cells])
+    texts = cells.tolist()
+    found = {cell: position(cell) for cell in set(texts)}
+    return np.fromiter(map(found.__getitem__, texts), np.int64, len(texts))
+
+
+@functools.lru_cache(256)
+def _positions(levels: tuple[str, ...]) -> tuple[dict[str, int], dict[str, int]]:
+    exact = {level: index for index, level in enumerate(levels)}
+    return exact, {_folded(level): index for level, index in reversed(exact.items())}
 
 
 def _describe(values: Floats, steps: int) -> dict[str, Any]:
@@ -191,7 +232,7 @@ def _folded(cell: str) -> str:
 def _flags(positions: Array, count: int) -> Array:
     flags = np.zeros((len(positions), count + 1), bool)
     # Padding and unknown terms land in the spare last column.
-    np.put_along_axis(flags, positions.clip(PADDING), True, axis=1)
+    np.put_along_axis(flags, positions.clip(PADDING, count), True, axis=1)
     return flags[:, :count]
 
 

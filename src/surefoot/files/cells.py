@@ -51,6 +51,8 @@ def numbers(cells: list[str], mark: str) -> list[float]:
     # A short cut. Python reads 1_2 as 12, and knows only the point.
     if "_" not in joined and (mark == "." or "." not in joined):
         with suppress(ValueError):
+            if mark == "." and all(cells):
+                return [*map(float, cells)]
             return [float(cell.replace(mark, ".") or "nan") for cell in cells]
     return list(iter((number(cell, mark) for cell in cells).__next__, None))
 

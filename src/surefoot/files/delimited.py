@@ -5,11 +5,12 @@ import csv
 import io
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice, takewhile, zip_longest
 from pathlib import Path
+from typing import Any
 
 import chardet
 import numpy as np
@@ -178,34 +179,44 @@ class Header:
             del cells[len(self.cells) :]
         columns = zip_longest(self.cells, *(cells for _, cells in rows), fillvalue="")
         return self._named(
-            np.strings.strip(np.array([*columns], TEXT))[:, 1:], [p for p, _ in rows]
+            [*np.strings.strip(np.array([*columns], TEXT))[:, 1:]], [p for p, _ in rows]
         )
 
     def parsed(self, lines: deque[Line]) -> Table | None:
         """By pyarrow; None where quotes or rows of another length need a closer look."""
         from pyarrow import compute, csv
 
-        text, names = "".join(line for _, line in lines), [*map(str, range(len(self.cells)))]
+        text, names = "".join([line for _, line in lines]), [*map(str, range(len(self.cells)))]
         with suppress(ValueError):
             if '"' not in text:
                 read = csv.ReadOptions(column_names=names, use_threads=False)
                 parse = csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False)
                 convert = csv.ConvertOptions(column_types=dict.fromkeys(names, "string"))
                 table = csv.read_csv(io.BytesIO(text.encode()), read, parse, convert)
-                columns = [compute.utf8_trim_whitespace(c).to_pylist() for c in table.columns]
-                return self._named(np.array(columns, TEXT), [place for place, _ in lines])
+                columns = [_cells(compute.utf8_trim_whitespace(c)) for c in table.columns]
+                return self._named(columns, range(lines[0][0], lines[-1][0] + 1))
         return None
 
-    def _named(self, grid: Array, places: list[int]) -> Table:
-        filled, names = grid != "", self.names
+    def _named(self, grid: list[Array], places: Sequence[int]) -> Table:
+        filled, names = np.array([cells != "" for cells in grid]), self.names
         kept = (i for i, cells in enumerate(filled) if i in names or (i and cells.any()))
         by_name = {names.get(i, f"column {i + 1}"): grid[i] for i in kept}
         table = Table(self.path, by_name, np.array(places), self.unit, self.mark, self.separator)
         # Files that were joined repeat their header.
         may_repeat = len(names) > 1 and not all(map(is_number, names.values()))
-        repeats = np.all([grid[i] == name for i, name in names.items()], axis=0) & may_repeat
+        repeats = np.full(len(places), may_repeat)
+        for index, name in names.items():
+            repeats[repeats] = grid[index][repeats] == name
         is_data = filled.any(axis=0) & ~repeats
         return table if is_data.all() else table.take(is_data)
+
+
+def _cells(column: Any) -> Array:
+    """Where values repeat, cells share one string. That is quicker to make, and to look up."""
+    coded = column.combine_chunks().dictionary_encode()
+    if len(coded.dictionary) > len(column) / 2:
+        return np.asarray(column.to_numpy().astype(TEXT))
+    return np.asarray(coded.dictionary.to_numpy(zero_copy_only=False)[coded.indices.to_numpy()])
 
 
 def _header_position(sample: list[list[str]]) -> int:

@@ -92,4 +92,7 @@ def table_of(given: Any, column: str = "label") -> Table:
             f"it takes a path, a DataFrame, a dict or a list. This {type(given).__name__} makes "
             f"no table ({error})"
         ) from None
-    return as_table(frame[0] if [*frame] == [0] else frame, column)
+    table = as_table(frame[0] if [*frame] == [0] else frame, column)
+    parts = given.values() if isinstance(given, Mapping) else ()
+    has_index = any(isinstance(own, Mapping | pd.Series) for own in parts)
+    return table if has_index else replace(table, about={})

@@ -79,7 +79,9 @@ class Table:
         cells = self._column(column)
         texts = [*map(cell_text, cells.tolist())] if _is_typed(cells) else cells.tolist()
         is_plain = (joined := "".join(texts)).isascii() and "'" not in joined
-        return np.array(texts if is_plain else [*map(self.plain, texts)], dtype=object)
+        if is_plain and cells.dtype == object:
+            return cells.copy()
+        return np.fromiter(texts if is_plain else map(self.plain, texts), object, len(texts))
 
     def cells(self, column: str) -> Array:
         """For copying: numbers where the file's format has typed them, else `text`."""

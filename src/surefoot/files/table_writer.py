@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain
@@ -17,6 +18,7 @@ from surefoot.files.cells import FORMULA, NUMBER
 
 Chunks: TypeAlias = Iterable[Mapping[str, Any]]
 
+_NEEDS_CARE = re.compile(rf"\0{FORMULA.pattern}|\r")
 _SHEET_ROWS, _SHEET_COLUMNS, _SHEET_CELL = 1_048_576, 16_384, 32_767
 
 
@@ -67,14 +69,25 @@ def _delimited(separator: str, stream: BinaryIO, names: list[str], chunks: Chunk
     try:
         writer = csv.writer(text, delimiter=separator, lineterminator="\n")
         writer.writerow(map(escaped, names))
-        # Before Python 3.13 a lone carriage return is written without quotes, and ends the row.
-        writer.writerows(_rows(names, chunks, lambda cell: escaped(_without_lone_returns(cell))))
+        for chunk in chunks:
+            writer.writerows(zip(*(_printed(chunk[name]) for name in names), strict=True))
     finally:
         text.detach()
 
 
-def _without_lone_returns(text: str) -> str:
-    return text if "\n" in text else text.replace("\r", "\n")
+def _printed(column: Any) -> list[Any]:
+    """Printing floats and escaping each text is most of the work, so both are done in bulk."""
+    values = np.asarray(column)
+    if values.dtype == np.float64 and len(values) > 1000:
+        import pyarrow as pa
+
+        return [*pa.array(values, from_pandas=True).cast("string").to_numpy(zero_copy_only=False)]
+    if values.dtype.kind == "U" and not _NEEDS_CARE.search(
+        "\0" + "\0".join(texts := values.tolist())
+    ):
+        return [*texts]
+    # Before Python 3.13 a lone carriage return is written without quotes, and ends the row.
+    return _cells(values, lambda cell: escaped(cell if "\n" in cell else cell.replace("\r", "\n")))
 
 
 def _json_lines(stream: BinaryIO, names: list[str], chunks: Chunks) -> None:

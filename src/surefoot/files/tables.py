@@ -61,8 +61,13 @@ def joined(tables: list[Table]) -> Table:
     for name in dict.fromkeys(name for table in tables for name in table.by_name):
         parts = [table.by_name.get(name, np.zeros(len(table), TEXT)) for table in tables]
         if any(part.dtype.kind in "TO" for part in parts):
-            pairs = zip(tables, parts, strict=True)
-            parts = [p if p.dtype == TEXT else t.text(name).astype(TEXT) for t, p in pairs]
+            # Shared strings take less room than NumPy's own, and distinct ones far more.
+            is_shared = 2 * sum(len(p) for p in parts if p.dtype == object) > sum(map(len, parts))
+            texts = (
+                p if p.dtype.kind in "TO" else t.text(name)
+                for t, p in zip(tables, parts, strict=True)
+            )
+            parts = [own.astype(object if is_shared else TEXT, copy=False) for own in texts]
         by_name[name] = np.concatenate(parts) if len(parts) > 1 else parts[0]
     places = np.concatenate([table.places for table in tables])
     known = (key for key in tables[0].about if all(key in table.about for table in tables))

@@ -45,6 +45,12 @@ class MemberWeights:
             "accuracy": float(is_right.mean()),
         }
 
+    def needs_the_last(self) -> bool:
+        """Whether the last member lowers the loss by half of what it takes to stay in the end."""
+        with_it = _fit_factors(self.log_probs, self.targets, self.scales)[1]
+        without = _fit_factors(self.log_probs[:-1], self.targets, self.scales[:-1])[1]
+        return without > with_it * (1 + _SMALLEST_GAIN / 2)
+
     def cross_fitted(self, seed: int, groups: Array | None = None) -> Floats:
         """The blend's logits for each sample, from factors that were fitted without its group."""
         is_kept, targets = self.factors > 0, self.targets

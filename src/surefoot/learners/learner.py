@@ -86,6 +86,8 @@ class Fit:
     """What the learner chose by itself, such as a penalty."""
     held_out: list[Floats] | None = None
     """Logits for the held samples of the context's splits, if the fit made them anyway."""
+    skipped: list[Array] | None = None
+    """Beside those: which of the samples the model `skips`."""
 
 
 @dataclass(frozen=True)
@@ -134,8 +136,12 @@ class Learner:
         return {}
 
     def is_quick(self, corpus: Corpus) -> bool:
-        """Whether it can be fitted again for each fold of the checks."""
+        """Whether it reads inputs on which a linear model can judge the labels."""
         return True
+
+    def can_be_cross_fitted(self, corpus: Corpus) -> bool:
+        """Whether it can be fitted again for each fold of the checks."""
+        return self.is_quick(corpus)
 
     def judge(self, corpus: Corpus) -> "Learner":
         """The learner whose cross-predictions the label estimate starts from."""
@@ -191,6 +197,12 @@ def learner_class(model: object) -> type[Learner]:
 
 def learner_for(options: LearnerOptions) -> Learner:
     return learner_class(options.model)(options)
+
+
+def skips(model: Model, inputs: Array) -> Array:
+    """The samples whose pretrained features the model never reads, as in a cascade."""
+    own = getattr(model, "skips", None)
+    return np.asarray(own(inputs)) if own else np.zeros(len(inputs), bool)
 
 
 def logits_of(model: Model, samples: Samples, *, mirrored: bool = False) -> Floats:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -10,13 +10,13 @@ from scipy import sparse
 from scipy.special import log_softmax
 from threadpoolctl import ThreadpoolController
 
-from surefoot.arrays import Array, Floats
+from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.scaling import Temperature
 from surefoot.data.samples import Samples
 from surefoot.data.splits import Fold
 from surefoot.errors import quietly
-from surefoot.features.encoding import in_view
+from surefoot.features.encoding import Wanted, in_view
 from surefoot.files.array_cache import gather
 from surefoot.labels.targets import Targets
 from surefoot.learners.cross_prediction import tuning_folds
@@ -30,8 +30,8 @@ PENALTIES = tuple(10 ** (1 - half / 2) for half in range(11))
 _SMALLEST_GAIN = 0.003
 """A weaker penalty takes longer to fit, so it must lower the held-out loss by this share."""
 _BLAS = ThreadpoolController()
-_ARRAYS = ("weights", "mean", "spread", "rarity", "is_piece")
-_MOST_WHITENED = 4096
+_ARRAYS = ("weights", "mean", "spread", "rarity", "is_piece", "levels")
+_MOST_WHITENED, _SPREAD_OF_A_FLAG = 4096, 0.5
 _TOLERANCE, _TOLERANCE_OF_TRIALS = 1e-4, 3e-3
 
 
@@ -48,6 +48,8 @@ class LinearModel:
     """Each term's inverse document frequency; empty for other inputs."""
     is_piece: Array
     """Words and their pieces are scaled apart, or the many pieces would drown the words."""
+    levels: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
+    """How many each of the encoder's `trailing_codes` has. Each level has a weight of its own."""
     block: ClassVar[int] = 4096
 
     @classmethod
@@ -59,7 +61,11 @@ class LinearModel:
             if train.part.encoder.pretrained_part:
                 # Its features share a scale, and some are all but constant.
                 spread = np.full_like(spread, np.sqrt(np.mean(spread**2)))
-            return cls(inputs.shape[1:], none, mean, spread, none, none)
+            levels = np.array(train.part.encoder.trailing_codes, np.int64)
+            if len(levels):  # the rows will be sparse, and centring rare flags would fill them
+                spread[-len(levels) :] = _SPREAD_OF_A_FLAG
+                mean[(spread == _SPREAD_OF_A_FLAG) & (mean < 0.5)] = 0
+            return cls(inputs.shape[1:], none, mean, spread, none, none, levels)
         terms = gather(inputs, train.rows)
         counts = np.bincount(terms[terms >= 0], minlength=1)
         is_piece = np.append(pieces, False)[: len(counts)]
@@ -70,7 +76,8 @@ class LinearModel:
         """Rows of about unit length, each followed by a 1 for the bias."""
         if not len(self.rarity):
             scaled = ((inputs - self.mean) / self._divisor).reshape(len(inputs), -1)
-            return np.concatenate([scaled, np.ones((len(inputs), 1))], axis=1, dtype=np.float32)
+            scaled = np.concatenate([scaled, np.ones((len(inputs), 1))], axis=1, dtype=np.float32)
+            return self._with_levels(scaled, inputs) if len(self.levels) else scaled
         bias = len(self.rarity)
         is_known = (inputs >= 0) & (inputs < bias)
         terms = np.where(is_known, inputs, 0)
@@ -82,6 +89,22 @@ class LinearModel:
         return sparse.csr_array(
             (values[present], columns[present], starts), (len(inputs), bias + 1)
         )
+
+    def _with_levels(self, scaled: Floats, inputs: Array) -> Matrix:
+        """With a flag for each level in place of the codes."""
+        codes = inputs[:, -len(self.levels) :].astype(np.int64)
+        rows, columns = np.nonzero(codes)
+        values = np.full(len(rows), 1 / self._divisor[-1], np.float32)
+        cells = rows, self._first_levels[columns] + codes[rows, columns] - 1
+        flags = sparse.csr_array((values, cells), (len(codes), self.levels.sum()))
+        dense, ones = (
+            sparse.csr_array(own) for own in (scaled[:, : -len(self.levels) - 1], scaled[:, -1:])
+        )
+        return sparse.hstack([dense, flags, ones], format="csr")
+
+    @property
+    def _first_levels(self) -> Integers:
+        return np.asarray(self.levels.cumsum() - self.levels)
 
     def logits(self, inputs: Array) -> Floats:
         return np.asarray(self.features(inputs) @ self.weights)
@@ -109,8 +132,16 @@ class LinearModel:
             assert isinstance(values, torch.Tensor)
             return (weights[terms] * values[..., None]).sum(dim=1) + weights[-1]
 
-        if len(self.rarity):
-            return of_terms
+        dense, firsts = len(self.mean) - len(self.levels), torch.tensor(self._first_levels)
+
+        def with_levels(inputs: torch.Tensor) -> torch.Tensor:
+            codes = inputs[:, dense:].long()
+            of_levels = weights[dense + firsts + (codes - 1).clamp_min(0)] * (codes > 0)[..., None]
+            of_others = ((inputs - mean) / divisor)[:, :dense] @ weights[:dense]
+            return of_others + of_levels.sum(dim=1) / divisor[-1] + weights[-1]
+
+        if len(self.rarity) or len(self.levels):
+            return of_terms if len(self.rarity) else with_levels
         return lambda inputs: ((inputs - mean) / divisor).flatten(1) @ weights[:-1] + weights[-1]
 
     @property
@@ -124,6 +155,11 @@ def _half_of_unit(rows: Floats) -> Floats:
 
 
 class Linear(Learner):
+    tolerance = _TOLERANCE
+
+    def wanted(self, kind: str) -> Wanted:
+        return replace(super().wanted(kind), codes=True)
+
     def tune(self, train: Samples, context: Context) -> dict[str, Any]:
         features = features_of(LinearModel.untrained(train), train)
         targets = train.targets.smoothed(self.options.label_smoothing)
@@ -140,20 +176,28 @@ class Linear(Learner):
             regression = Regression(
                 features_of(blank, train), targets.smoothed(self.options.label_smoothing)
             )
-            weights, passes = regression.fit(chosen["penalty"])
+            weights, passes = regression.fit(chosen["penalty"], self.tolerance)
         history = one_round(train, passes, passes, began)
         return Fit(replace(blank, weights=weights), history, chosen=chosen)
 
     @classmethod
     def load(cls, stored: Stored) -> LinearModel:
-        arrays = {name: stored.arrays[name] for name in _ARRAYS}
+        arrays = {name: stored.arrays[name] for name in _ARRAYS if name in stored.arrays}
         return LinearModel(tuple(stored.about["sample_shape"]), **arrays)
+
+
+class RoughLinear(Linear):
+    """For judging labels, which takes many fits and no last digit."""
+
+    tolerance = _TOLERANCE_OF_TRIALS
 
 
 def features_of(model: LinearModel, samples: Samples) -> Matrix:
     blocks = np.array_split(samples.rows, 1 + len(samples) // model.block)
     parts: list[Any] = [model.features(gather(samples.part.inputs, rows)) for rows in blocks]
-    return sparse.vstack(parts, format="csr") if len(model.rarity) else np.concatenate(parts)
+    return (
+        sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
+    )
 
 
 def matrices(samples: Samples) -> list[Matrix]:

@@ -57,6 +57,11 @@ class ModelOptions(OptionGroup):
             is_switch=True,
         ),
     ] = False
+    finetune_epochs: Annotated[
+        float | None,
+        Field(gt=0, le=100),
+        Doc(MODEL, "For a blend on text: also fine-tune the encoder so long, as a further member."),
+    ] = None
     int8: Annotated[
         bool,
         Doc(
@@ -99,6 +104,10 @@ class ModelOptions(OptionGroup):
     def idle_rules(self) -> Iterator[IdleRule]:
         if "model" not in self.model_fields_set:  # the data has yet to choose it
             return
+        if self.model != "blend":
+            yield ("finetune_epochs",), "on a model that is no blend. Drop it."
+        elif self.finetune_epochs:
+            yield ("folds", "int8"), "with `finetune_epochs`, which trains once in floats. Drop it."
         if not self.is_network:
             others = ModelOptions.model_fields.keys() | Seeded.model_fields.keys()
             yield (

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
+from surefoot.learners.leaf_masks import LeafMasks
 from surefoot.learners.learner import Stored
 
 MOST_DEPTH = 24
+_PATHS_A_BLOCK = 1 << 18
 
 
 @dataclass(frozen=True)
 class Trees:
     """An entry a node in the arrays from `feature` to `values`. A leaf is its own two children."""
 
-    block: ClassVar[int] = 512
+    block: ClassVar[int] = 2048
     sample_shape: tuple[int, ...]
     roots: Integers
     feature: Integers
@@ -39,6 +42,20 @@ class Trees:
 
     def logits(self, inputs: Array) -> Floats:
         rows = inputs.reshape(len(inputs), -1).astype(np.float32)
+        values_of = self._masks.leaf_values if self._masks else self._walked
+        blocks = np.array_split(rows, 1 + len(rows) * len(self.roots) // _PATHS_A_BLOCK)
+        shape = -1, len(self.roots) * self.values.shape[1] // len(self.bias), len(self.bias)
+        sums = self.bias + np.concatenate([values_of(x).reshape(shape).sum(axis=1) for x in blocks])
+        if len(self.bias) == 1:
+            return np.concatenate([np.zeros_like(sums), sums], axis=1)
+        return np.asarray(np.log(sums) if self.are_probabilities else sums)
+
+    @cached_property
+    def _masks(self) -> LeafMasks | None:
+        return LeafMasks.of(self)
+
+    def _walked(self, rows: Floats) -> Floats:
+        """The values of the leaves that the rows reach, tree by tree."""
         nodes = np.tile(self.roots, len(rows))
         starts = np.repeat(np.arange(len(rows)) * rows.shape[1], len(self.roots))
         moving = np.arange(len(nodes))
@@ -54,10 +71,7 @@ class Trees:
             nodes[moving] = following = self.children.take(2 * at + right)
             if not len(moving := moving[following != at]):
                 break
-        sums = self.values[nodes].reshape(len(rows), -1, len(self.bias)).sum(axis=1) + self.bias
-        if len(self.bias) == 1:
-            return np.concatenate([np.zeros_like(sums), sums], axis=1)
-        return np.asarray(np.log(sums) if self.are_probabilities else sums)
+        return np.asarray(self.values[nodes])
 
     def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
         return {field.name: getattr(self, field.name) for field in fields(self)[1:]}, {}

@@ -15,6 +15,7 @@ from surefoot.arrays import Array, Floats
 from surefoot.calibration.audit import Audit, audit_predictions
 from surefoot.calibration.inputs import ROWS_FOR_A_PATTERN
 from surefoot.calibration.stage import Stage
+from surefoot.data.raw import Raw
 from surefoot.data.readers.new_samples import Reader
 from surefoot.decisions.class_mix import ClassMix
 from surefoot.decisions.evidence import Evidence
@@ -26,7 +27,7 @@ from surefoot.errors import InputError, shown, warn
 from surefoot.features.encoding import encoder_from_dict
 from surefoot.features.hub import pin
 from surefoot.files.tensor_files import read_tensors, write_tensors
-from surefoot.learners.learner import Model, Stored, learner_class
+from surefoot.learners.learner import Model, Stored, learner_class, skips
 from surefoot.learners.options import ModelOptions
 from surefoot.models.deciding import corrected, fit_decisions
 from surefoot.models.predictor import Columns, Predictor, answer_columns, as_frame, conformed
@@ -127,6 +128,9 @@ class Classifier(Predictor):
         probs = softmax(passed_through(self.stages, logits), axis=1)
         return {"logits": logits, "probabilities": probs}
 
+    def encoded(self, raw: Raw) -> Array:
+        return self.encoder.encode_unless(raw, partial(skips, self.model))
+
     def doubt_scale(self, inputs: Array) -> None:
         inputs, spread = conformed(self.model.sample_shape, inputs), self.model.statistics()[1]
         if inputs.ndim == 4 and not self.encoder.pretrained_part:
@@ -145,11 +149,11 @@ def unfamiliarity(classifier: Classifier, inputs: Array, logits: Floats) -> Colu
     """Each sample's `score`, if the model can tell."""
     if not classifier.reference:
         return {}
-    detector, inputs = (
-        classifier.reference.detector,
-        conformed(classifier.model.sample_shape, inputs),
-    )
-    return {"score": detector.scores(detector.distances(inputs), logits)}
+    detector, model = classifier.reference.detector, classifier.model
+    inputs, distances = conformed(model.sample_shape, inputs), np.zeros(len(inputs))
+    if (is_read := ~skips(model, inputs)).any():
+        distances[is_read] = detector.distances(inputs if is_read.all() else inputs[is_read])
+    return {"score": detector.scores(distances, logits)}
 
 
 def evidence_of(classifier: Classifier, settings: DecisionSettings) -> Evidence:
@@ -196,7 +200,8 @@ def answers(
     classifier: Classifier, settings: DecisionSettings, samples: Any
 ) -> tuple[tuple[Stage, ...], Iterator[Columns]]:
     """The stages that the settings add; and the table of predictions, a block of rows at a time."""
-    read = classifier.blocks(samples, partial(unfamiliarity, classifier))
+    flags = partial(unfamiliarity, classifier) if settings.false_alarm_rate else None
+    read = classifier.blocks(samples, flags)
     blocks: Iterable[tuple[Array, Array | None, Columns]] = ((b.ids, b.labels, o) for b, o in read)
     batch = None
     if settings.adapt:  # no row can be answered before all are seen
@@ -208,8 +213,10 @@ def answers(
         has_labels = None
         for ids, labels, outputs in blocks:
             probs, others = corrected(added, outputs["probabilities"]), {}
-            if reference:
+            if reference and flags:
                 others = reference.detector.columns(outputs["score"], settings.false_alarm_rate)
+            elif reference:
+                others = {"unfamiliar": np.zeros(len(ids), bool)}
             others |= decided(classifier.stages + added, probs, others.get("unfamiliar"))
             # In JSON lines, a later block may lack the key.
             if has_labels := (labels is not None if has_labels is None else has_labels):

@@ -25,9 +25,10 @@ from surefoot.decisions.settings import DecisionSettings
 from surefoot.decisions.stages import decided, passed_through
 from surefoot.errors import InputError, listing, warn
 from surefoot.features.pretrained import Pretrained
+from surefoot.features.terms import PADDING
 from surefoot.files.atomic import scratch_folder, write_bytes
 from surefoot.files.own_outputs import keeping
-from surefoot.models.classifier import Classifier, decision_stages
+from surefoot.models.classifier import Classifier, decision_stages, unfamiliarity
 from surefoot.models.export_flag import flag
 from surefoot.models.exported import FORMAT_VERSION, Photos, Tokens, decision_columns
 
@@ -40,8 +41,8 @@ class _Whole(nn.Module):
         super().__init__()
         pretrained = classifier.encoder.pretrained_part
         self.backbone = pretrained.backbone if pretrained and pretrained.frozen else nn.Identity()
-        self.model = classifier.model.in_torch()
-        self._stages = classifier.stages
+        self.model: Any = classifier.model.in_torch()
+        self._stages, self._tokens = classifier.stages, classifier.encoder.views.get("tokens")
         self.decisions = decision_stages(classifier, settings)
         self.decision_names = next(
             (s.decisions for s in self.decisions if isinstance(s, Costs)), []
@@ -55,13 +56,20 @@ class _Whole(nn.Module):
         """With `tokens`, the samples are the same texts' terms."""
         if tokens is None:
             return self.backbone(samples)  # type: ignore[no-any-return]
-        return torch.cat([samples.float(), self.backbone(tokens)], dim=1)
+        parts = [samples.float(), self.backbone(tokens)]
+        if self._tokens:
+            width = self._tokens.stop - self._tokens.start
+            parts.insert(1, nn.functional.pad(tokens, (0, width), value=PADDING)[:, :width].float())
+        return torch.cat(parts, dim=1)
 
     def forward(self, samples: Tensor, tokens: Tensor | None = None) -> dict[str, Tensor]:
         inputs = self.encoded(samples, tokens)
-        logits = self.model(inputs)
+        logits = self.model(inputs, tokens) if self._tokens else self.model(inputs)
+        skipped = getattr(self.model, "skips", lambda _: None)(inputs)
         calibrated = reduce(lambda own, stage: stage.apply_in_torch(own), self._stages, logits)
-        flags = flag(self.detector, self.false_alarms, inputs, logits) if self.detector else {}
+        flags = (
+            flag(self.detector, self.false_alarms, inputs, logits, skipped) if self.detector else {}
+        )
         probs, decisions = calibrated.double().softmax(dim=1), dict[str, Tensor]()
         for stage in self.decisions:
             decisions |= stage.decide_in_torch(probs)
@@ -246,7 +254,7 @@ def _differing_decisions(
 ) -> set[str]:
     own = {}
     if detector := whole.detector:
-        scores = detector.scores(detector.distances(inputs), outputs["logits"])
+        scores = unfamiliarity(classifier, inputs, outputs["logits"])["score"]
         own["unfamiliar"] = detector.columns(scores, whole.false_alarms)["unfamiliar"]
     own |= decided(whole.decisions, probs, own.get("unfamiliar"))
     theirs = decision_columns(

@@ -12,7 +12,7 @@ from surefoot.features.terms import PADDING
 
 
 def flag(
-    detector: Detector, false_alarms: float, inputs: Tensor, logits: Tensor
+    detector: Detector, false_alarms: float, inputs: Tensor, logits: Tensor, skipped: Tensor | None
 ) -> dict[str, Tensor]:
     """As `Detector.columns`."""
     points, rows = _points(detector.space, inputs), torch.from_numpy(detector.rows.T.copy())
@@ -21,7 +21,10 @@ def flag(
     nearest = gaps.topk(min(NEIGHBOURS, rows.shape[1]), dim=1, largest=False).values
     logs = (logits / detector.temperature).log_softmax(dim=1)
     entropy = -(logs.exp() * logs).sum(dim=1)
-    scores = (nearest + squares).relu().sqrt().mean(dim=1) + detector.entropy_weight * entropy
+    distances = (nearest + squares).relu().sqrt().mean(dim=1)
+    scores = (
+        distances if skipped is None else distances * ~skipped
+    ) + detector.entropy_weight * entropy
     if not len(detector.space.mean):
         marks = detector.space.is_unknown(inputs), inputs != PADDING
         unknown, terms = (own.float().sum(dim=1) for own in marks)

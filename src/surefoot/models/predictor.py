@@ -10,6 +10,7 @@ import numpy as np
 from surefoot.arrays import Array, Floats
 from surefoot.calibration.stage import Stage
 from surefoot.data.encoder import Encoder
+from surefoot.data.raw import Raw
 from surefoot.data.readers.new_samples import Block, Reader
 from surefoot.errors import InputError, listing, warn
 from surefoot.features.table_columns import StrangeCells
@@ -71,17 +72,27 @@ class Predictor(Shown):
         """For encoded samples: their `probabilities`, and their `logits` before any stage."""
         raise NotImplementedError
 
+    def encoded(self, raw: Raw) -> Array:
+        """As far as the model will read them."""
+        return self.encoder.encode(raw)
+
     def doubt_scale(self, inputs: Array) -> None:
         """Warn if encoded samples seem to be in another unit than those trained on."""
 
     def blocks(
-        self, samples: Any, more: Callable[[Array, Floats], Columns] | None = None
+        self,
+        samples: Any,
+        more: Callable[[Array, Floats], Columns] | None = None,
+        *,
+        in_full: bool = False,
     ) -> Iterator[tuple[Block, Columns]]:
         """Each block of samples with its outputs. `more` makes others from inputs and logits."""
         encoder, strange, is_first = self.encoder, StrangeCells(self.encoder), True
         for block in self.reader.blocks(samples):
             parts = []
-            for inputs in map(encoder.encode, block.raw.blocks(encoder.block)):
+            for inputs in map(
+                encoder.encode if in_full else self.encoded, block.raw.blocks(encoder.block)
+            ):
                 if is_first:
                     self.doubt_scale(inputs[:256])
                 own, is_first = self.outputs(inputs), False

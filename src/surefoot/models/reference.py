@@ -70,10 +70,12 @@ def make_reference(
     held_out: tuple[Integers, Predictions, Array],
     saved: Encoder,
     columns: Columns,
+    skipped: Integers,
 ) -> Reference:
     """`held_out` has rows that the splits hold, their logits, and which of them carry promises.
 
     Each is compared with its own split's training rows. `saved` is the model's encoder.
+    The rows that a cascade `skipped` are at no distance, as they will be in use.
     """
     seen, (held, predictions, is_evidence) = train, held_out
     if not saved.views:  # a blend of text may have kept one member, and so one view
@@ -98,7 +100,7 @@ def make_reference(
     # Pixels and tokens tell far less of meaning than the model does.
     is_raw = not is_frozen and (pretrained or seen.part.inputs.ndim == 4)
     detector = Detector.around(points, cells, space).fitted(
-        distances, predictions, 2.0 if is_raw else 0.5
+        distances, predictions, 2.0 if is_raw else 0.5, np.isin(held, skipped)
     )
     counted, groups = train.take(order[:_MOST_COUNTED]), train.part.groups
     marks = [*map(detector.marks, _blocks(seen.part, rows[counts == 1]))]
@@ -162,6 +164,7 @@ def _space(train: Samples, columns: Columns) -> Space:
     mean, spread = (np.broadcast_to(values, shape).ravel() for values in statistics)
     by_angle = bool(pretrained and pretrained.frozen)
     scale = np.full(len(mean), np.mean(spread**2) ** -0.5) if by_angle else 1 / spread
+    scale[len(scale) - len(encoder.trailing_codes) :] = 0  # codes have no order
     if columns.dates:
         scale[_of_dates(encoder, train, columns)[start:]] = 0
     width = min(len(mean), _PRETRAINED_WIDTH if by_angle else _WIDTH)

@@ -58,6 +58,8 @@ class ScoreOptions(ReviewOptions, total=False):
 class TrainOptions(ScoreOptions, total=False):
     test: Any
     folds: int | None
+    max_rows: int | None
+    finetune_epochs: float | None
     rounds: int | None
     total_cost: float | None
     mirror_average: bool

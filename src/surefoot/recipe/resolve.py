@@ -41,7 +41,7 @@ _OF_FOLDS = ("cscore_folds", "cscore_repeats")
 _INSTEAD = {"cscore_model": "model"} | dict.fromkeys(
     ("rounds", "total_cost", "cscore_epochs"), "epochs"
 )
-_NOT_FOR_SCORES = ("test", "folds", "mirror_average", *_INSTEAD)
+_NOT_FOR_SCORES = ("test", "folds", "max_rows", "finetune_epochs", "mirror_average", *_INSTEAD)
 _OF_RANKING = ("score", "order", "teacher", "record_scores")
 _OF_OWN_POLICY = {"score": "loss", "pacing": "constant"}
 
@@ -51,7 +51,7 @@ SCORE_OPTIONS = [
     *under(MACHINE),
 ]
 REVIEW_OPTIONS = [
-    *(name for name in under(DATA) if name not in ("test", "checked", "folds")),
+    *(name for name in under(DATA) if name not in ("test", "checked", "folds", "max_rows")),
     *("model", "encoder", "seed"),
     *under(MACHINE),
 ]
@@ -135,7 +135,7 @@ class Request:
             defaults.pop("encoder", None)
         elif self.default_encoder in builtin()["rivals"].get(defaults.get("encoder", ""), ()):
             defaults["encoder"] = self.default_encoder
-        keeps_apart = named & {"val", "val_fraction", "train_size"} or (
+        keeps_apart = named & {"val", "val_fraction", "train_size", "finetune_epochs"} or (
             asked.get("label_noise") and not asked.get("noisy_validation")
         )
         if not (is_network((defaults | asked).get("model")) or keeps_apart):

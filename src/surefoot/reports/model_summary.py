@@ -25,6 +25,8 @@ def model_facts(result: Mapping[str, Any]) -> Iterator[str]:
     if "members" in chosen:
         kept = sorted((m for m in chosen["members"] if m["weight"]), key=lambda m: -m["weight"])
         yield f"The blend: {', '.join(_with_weight(member) for member in kept)}."
+    if cascade := chosen.get("cascade"):
+        yield f"Terms answer first, and {cascade['encoded']:.0%} of texts also need the encoder."
     if "penalty" in chosen:
         yield f"Cross-validation chose the penalty {chosen['penalty']:.3g}."
     if "rounds" in chosen:

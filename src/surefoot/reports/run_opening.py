@@ -57,7 +57,7 @@ def run_opening(
         meaning = f"on true classes, by {counted(checked['random'], 'random check')}"
         figure = _share_figure("True accuracy", accuracy["value"], accuracy["interval"], meaning)
         figures = [figure, *figures[1:]] if is_on_checks else [figures[0], figure, *figures[1:]]
-    if saved.binary and saved.binary["auroc"] is not None:
+    if saved.binary and saved.binary.get("lift") is not None:
         figures = _with_the_event_first(figures, saved)
     if noise.get("interval"):
         meaning = "of the votes' consensus" if noise.get("votes") else "as given"
@@ -70,9 +70,8 @@ def _with_the_event_first(figures: list[KeyFigure], saved: Audit) -> list[KeyFig
     assert saved.binary
     (accuracy, *others, error), rate = figures, saved.binary["event_rate"]
     leading = [key_figure(saved, "auroc", "AUROC", "the base rate alone gives 0.5", event=True)]
-    if saved.binary.get("lift") is not None:
-        meaning = f"times the base rate of {saved.binary['positive']!r}, {rate:.1%}"
-        leading.append(key_figure(saved, "lift", "Lift, top tenth", meaning, event=True))
+    meaning = f"times the base rate of {saved.binary['positive']!r}, {rate:.1%}"
+    leading.append(key_figure(saved, "lift", "Lift, top tenth", meaning, event=True))
     constant = f"{accuracy.meaning}; always the commoner class: {max(rate, 1 - rate):.1%}"
     return [*leading, error, replace(accuracy, meaning=constant), *others]
 

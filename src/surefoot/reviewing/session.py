@@ -151,7 +151,7 @@ class Session:
             now = self.file.rows
             answers = {row: a for row, a in self.file.answers.items() if a.kind != "none"}
             is_ready = now.sources.checks.can_estimate and opinion is not None
-            is_quick = self.job.learner.is_quick(self._corpus)
+            is_quick = self.job.learner.can_be_cross_fitted(self._corpus)
             if is_ready and (measure or (is_quick and trial.answers != answers)):
                 trial.start(self.file.path, answers)
         # The checks alone give a wider interval, until the label model has learnt them all.

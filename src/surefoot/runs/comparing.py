@@ -74,7 +74,7 @@ class Comparison(Shown):
 
     def __repr__(self) -> str:
         changed = f"{len(self.changed):,} of {self._result['rows']:,} answers changed"
-        return f"<Comparison: {changed}, verdict {self.verdict!r}>"
+        return f"<Comparison with {changed}, verdict {self.verdict!r}>"
 
     def figures(self) -> "dict[str, Figure]":
         return comparison_figures(self._result)

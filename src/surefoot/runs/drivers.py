@@ -122,8 +122,9 @@ def _effect(
         values = rounded_edges(np.unique(edges), numbers).tolist()
     if len(values) < 2:
         return None
-    donors = np.repeat(np.array(values)[:, None], len(probe.sources), axis=1)
-    if part.cells is not None:
+    if part.cells is None:
+        donors = np.repeat(np.array(values, np.float32)[:, None], len(probe.sources), 1)
+    else:
         raw, own = part.raw.take(samples.rows[[0] * len(values)]), {name: np.array(values)}
         numbers_now = {**raw.numbers, **own} if name in raw.numbers else raw.numbers
         donors = part.encoder.encode(Raw(cells={**raw.cells, **own}, numbers=numbers_now))

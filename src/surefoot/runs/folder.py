@@ -28,6 +28,7 @@ class RunFolder:
     path: Path
     options: Options
     identity: Mapping[str, Any]
+    budget: Mapping[str, Any] | None = None
 
     def is_finished(self) -> bool:
         """Whether this very run is done there. A folder that holds anything else is refused."""
@@ -127,6 +128,7 @@ class RunFolder:
             "format_version": layout.FORMAT_VERSION,
             "key": run_key(self.identity),
             "identity": dict(self.identity),
+            **({"budget": dict(self.budget)} if self.budget else {}),
         }
         options = {name: value for name, value in values.items() if name not in arrays}
         return tomli_w.dumps({**options, "machine": machine, "run": record})

@@ -16,6 +16,7 @@ from surefoot.data.readers.pictures import decoding_threads
 from surefoot.data.readers.sources import read_corpus
 from surefoot.data.rows import Rows, make_rows
 from surefoot.data.samples import Samples
+from surefoot.data.sampling import sampled
 from surefoot.decisions.class_mix import class_shares
 from surefoot.errors import InputError, listing, warn
 from surefoot.extras import install_hint, require_extra
@@ -56,6 +57,8 @@ class Job:
     source: str | list[str] | None = None
     """The data's name or absolute path, where it has one."""
     workers: Workers | None = None
+    budget: Mapping[str, Any] | None = None
+    """The `minutes`, and the `options` that were planned for them."""
 
     @property
     def learner(self) -> Learner:
@@ -63,7 +66,7 @@ class Job:
 
     @cached_property
     def validation(self) -> Validation:
-        is_quick = self.learner.is_quick(self.rows.corpus)
+        is_quick = self.learner.can_be_cross_fitted(self.rows.corpus)
         return plan_validation(self.rows, self.options, is_quick=is_quick)
 
     def context(self, progress: Progress, title: str = "Training") -> Context:
@@ -98,6 +101,7 @@ class Job:
         return {
             "recipe": self.recipe,
             "options": {n: plain(v) for n, v in self.options.active.items() if n not in machine},
+            "budget": self.budget,
             "data": {
                 "name": data.corpus.name,
                 "source": self.source,
@@ -164,6 +168,8 @@ def prepare_on(corpus: Corpus, asked: Request, *, for_review: bool = False) -> J
     if corpus.answers and asked.given.get("relabel"):
         raise InputError("`relabel` has no effect on data that holds votes. Drop it.")
     rows, learner = make_rows(corpus, options, for_review=for_review), learner_for(options)
+    fingerprint = rows.corpus.fingerprint
+    rows = sampled(rows, options.max_rows, options.seed) if options.max_rows else rows
     _check_suits_data(options, rows)
     learner.forecast(rows.train, rows.val, planned_scores(upfront_cost(options, len(rows.train))))
     stored, of_scores = stored_scores(options, rows)
@@ -179,7 +185,7 @@ def prepare_on(corpus: Corpus, asked: Request, *, for_review: bool = False) -> J
         device=options.device,
         int8=options.int8,
     )
-    encoding, identifying = Encoding(rows, wanted), identity(options, rows.corpus.fingerprint)
+    encoding, identifying = Encoding(rows, wanted), identity(options, fingerprint)
     if corpus.keys and any(isinstance(own, Table) for _, v in options for own in each_of(v)):
         identifying["index"] = digest([*map(str, corpus.keys.about.get(INDEX, ()))])  # joins them
     return Job(
@@ -307,6 +313,8 @@ def _check_models(options: Options, corpus: Corpus) -> None:
     kind, default = corpus.kind, defaults_for(corpus)["model"]
     if options.int8 and (options.finetune or not options.pretrained):
         raise InputError("`int8` has no effect without a frozen pretrained model. Drop it.")
+    if options.finetune_epochs and not (options.pretrained and kind == "text"):
+        raise InputError("`finetune_epochs` has no effect without text and an encoder. Drop it.")
     if options.pretrained:
         if kind not in ("images", "text"):
             beside = listing((*corpus.columns.numbers, *corpus.columns.categories))

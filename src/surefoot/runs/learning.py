@@ -14,11 +14,12 @@ from surefoot.calibration.stage import Stage
 from surefoot.data.readers.new_samples import Reader
 from surefoot.data.samples import Samples, Split
 from surefoot.data.splits import Fold
+from surefoot.files.array_cache import gather
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.targets import NO_LABEL, Targets
 from surefoot.labels.unchecked import evident_noise
 from surefoot.learners.cross_prediction import by_row, cross_predict
-from surefoot.learners.learner import Context, Fit, logits_of
+from surefoot.learners.learner import Context, Fit, logits_of, skips
 from surefoot.models.classifier import Classifier
 from surefoot.progress import Progress
 from surefoot.runs.calibrating import calibrate, figures_of
@@ -42,6 +43,8 @@ class Trained:
     rows: Integers
     logits: Floats
     """For the `rows` that the splits hold, from models that knew nothing of them."""
+    is_skipped: Array
+    """Of the same rows: whether a cascade did without their pretrained features."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,9 @@ def _train(
     context = replace(context_for(train), validation=validation or None)
     if own:
         fit = learner.fit(train, context)
-        logits = [logits_of(fit.model, splits[0].held)]
+        logits = [logits_of(fit.model, held := splits[0].held)]
+        if held.part.encoder.views.get("terms"):
+            fit = replace(fit, skipped=[skips(fit.model, gather(held.part.inputs, held.rows))])
     else:
         splits = [
             _for_a_network(s, f, train, context) for s, f in zip(splits, plan.folds, strict=True)
@@ -120,7 +125,10 @@ def _train(
         fit = learner.fit(train, replace(context, splits=splits))
         chosen = context.for_step("Validating", fit.chosen)
         logits = fit.held_out or cross_predict(learner, splits, chosen)
-    return Trained(estimate, train, fit, splits, *by_row(splits, logits))
+    rows, joined = by_row(splits, logits)
+    skipped = [split.held.rows[own] for split, own in zip(splits, fit.skipped or (), strict=False)]
+    is_skipped = np.isin(rows, np.concatenate([[], *skipped]))
+    return Trained(estimate, train, fit, splits, rows, joined, is_skipped)
 
 
 def _with_targets(job: Job, estimate: LabelEstimate | None) -> Samples:

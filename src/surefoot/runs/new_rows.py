@@ -53,7 +53,7 @@ def read_new_rows(
         marks = {"mark": reference.detector.marks(inputs)} if reference and with_marks else {}
         return unfamiliarity(classifier, inputs, logits) | marks
 
-    for block, outputs in classifier.blocks(samples, more):
+    for block, outputs in classifier.blocks(samples, more, in_full=with_marks):
         size, names = len(block.ids), names or columns_in(block)
         labels = np.full(size, "") if block.labels is None else block.labels
         is_wanted, is_random = (labels != "") | (not only_labelled), _is_drawn_at_random(block)

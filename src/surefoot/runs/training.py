@@ -1,7 +1,8 @@
 """`surefoot.train`, and the line that a run goes down."""
 
+import time
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 from typing import Any, Unpack
@@ -13,7 +14,7 @@ from surefoot.data.readers.several import are_several_tables
 from surefoot.data.readers.sources import read_corpus
 from surefoot.data.samples import Samples
 from surefoot.decisions.stages import recalibrator_among
-from surefoot.errors import shown, warn
+from surefoot.errors import InputError, shown, warn
 from surefoot.files.own_outputs import mark_written
 from surefoot.files.tensor_files import read_tensors
 from surefoot.learners.learner import Context
@@ -26,6 +27,7 @@ from surefoot.recipe.options import is_in_memory
 from surefoot.recipe.resolve import Request, request
 from surefoot.reports.run_pages import write_run_report
 from surefoot.runs import layout
+from surefoot.runs.budget import as_planned, check_minutes, planned, stored_budget
 from surefoot.runs.drivers import drivers_of
 from surefoot.runs.encoder_choice import with_best_encoder
 from surefoot.runs.folder import (
@@ -56,6 +58,7 @@ def train(
     *,
     recipe: str | Path | None = None,
     out: str | Path | None = None,
+    minutes: float | None = None,
     progress: bool = True,
     callback: Callback | str | None = None,
     tensorboard: str | Path | None = None,
@@ -78,6 +81,8 @@ def train(
     out : str or Path, optional
         The run's folder. Default: runs/ and the data's name. For data in memory, a number is
         added where that folder holds another run.
+    minutes : float, optional
+        Train the best model that so much time buys on this machine.
     progress : bool
         Whether to show progress on standard error.
     callback : callable, optional
@@ -103,13 +108,18 @@ def train(
     >>> run.test.accuracy > 0.9
     True
     """
+    began = time.perf_counter()
     asked, tracking = request(recipe, options), Tracking.checked(callback, tensorboard, mlflow)
+    if minutes is not None:
+        check_minutes(minutes, asked)
     reporter = ConsoleProgress() if progress else Progress()
     with reporter.stage("Reading the data"):
         corpus = read_corpus(data, asked.resolve())
-        folder, job = _folder_and_job(corpus, asked, out, is_named=bool(_source(data)))
-        if not holds_training(folder):
+        folder, job = _folder_and_job(corpus, asked, out, minutes, is_named=bool(_source(data)))
+        if is_new := not (holds_training(folder) or job.budget):
             job = with_best_encoder(job, asked, reporter)
+    if minutes and is_new:
+        job = planned(job, asked, minutes, began, reporter)
     for line in job.description():
         reporter.say(line)
     for note in job.notes:
@@ -127,15 +137,26 @@ def train(
 
 
 def _folder_and_job(
-    corpus: Corpus, asked: Request, out: str | Path | None, *, is_named: bool
+    corpus: Corpus, asked: Request, out: str | Path | None, minutes: float | None, *, is_named: bool
 ) -> tuple[Path, Job]:
     """Data from memory has no name to find its run by, so it takes the first folder that suits."""
     first = Path("runs", corpus.name) if out is None else user_path(out)
-    prepared = cache(lambda encoder: prepare_on(corpus, replace(asked, default_encoder=encoder)))
     for folder in chain([first], (Path(f"{first}-{number}") for number in count(2))):
-        job = prepared(encoder_of_run(folder))
-        if out is not None or is_named or RunFolder(folder, job.options, job.identity).suits():
-            break
+        own = replace(asked, default_encoder=encoder_of_run(folder))
+        if budget := stored_budget(folder, minutes, corpus, asked):
+            job = as_planned(corpus, asked, budget)
+        else:
+            job = prepare_on(corpus, own)
+        is_replanned = minutes and not budget and holds_training(folder)
+        if out is None and not is_named:
+            if is_replanned or not RunFolder(folder, job.options, job.identity).suits():
+                continue
+        elif is_replanned:
+            raise InputError(
+                f"{shown(folder)} holds a run with other data, options or `minutes`. Give another "
+                "`out`, or delete that folder to start afresh."
+            )
+        break
     return folder, job
 
 
@@ -158,7 +179,7 @@ def make_run(
     """Start, resume or merely read the job's run, as the folder requires."""
     check_can_be_saved(job.options)
     tracking = tracking or Tracking()
-    folder = RunFolder(out, job.options, job.identity)
+    folder = RunFolder(out, job.options, job.identity, job.budget)
     if folder.is_finished():
         read_tensors(finished_file(out, layout.MODEL), IF_DAMAGED)
         unlogged = ", so no round is logged" if tracking.is_on else ""
@@ -227,7 +248,12 @@ def _write_files(learnt: Learnt, folder: RunFolder, keeps_reference: bool) -> No
     if keeps_reference:
         saved, columns = classifier.encoder, rows.corpus.columns
         reference = make_reference(
-            trained.train, trained.splits, held.for_reference(), saved, columns
+            trained.train,
+            trained.splits,
+            held.for_reference(),
+            saved,
+            columns,
+            trained.rows[trained.is_skipped],
         )
         write_reference(out / layout.REFERENCE, reference)
     if learnt.test and rows.test:

@@ -20,6 +20,7 @@ _SUITING = (
     "model",
     "encoder",
     "finetune",
+    "finetune_epochs",
     "class_shares",
     "cscore_model",
     "cscore_folds",

@@ -34,7 +34,7 @@ from surefoot.files.tables import TEXT_SUFFIXES, is_table, read_table, read_tabl
 from surefoot.names import Names
 from surefoot.paths import expanded
 
-_ROWS = 4096
+_ROWS, _ROWS_OF_A_FILE = 4096, 10_000
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ class Reader:
 
     def _of_table_file(self, path: Path) -> Iterator[Block]:
         done, finder = 0, ImageFinder(self.image_root)
-        for table in read_table_chunks(path, _ROWS, self.encoding):
+        for table in read_table_chunks(path, _ROWS_OF_A_FILE, self.encoding):
             yield self._of_table(exports.unwrapped(table, self.columns.label), done, finder)
             done += len(table)
 
@@ -169,7 +169,7 @@ class Reader:
             self.id_column or table.find("id"),
             table.find(self.columns.label or "label"),
         )
-        rows = np.arange(first_row, first_row + len(table)).astype(str)
+        rows = np.array([*map(str, range(first_row, first_row + len(table)))])
         is_label = label and label not in self.columns.inputs
         labels = exports.read_labels(table, label, self.classes) if label and is_label else None
         return table.text(id_column) if id_column else rows, labels

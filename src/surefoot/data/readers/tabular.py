@@ -36,7 +36,7 @@ from surefoot.files.tables import SHARD, joined, read_table
 from surefoot.names import folded
 
 _REASONS = re.compile(r"(.+_)?(reasoning|explanation|rationale|justification)")
-_MOST_ROWS_AS_WRITTEN = 200_000
+_MOST_ROWS_AS_WRITTEN, _FEWEST_TO_SHARE = 200_000, 10_000
 _LONG_NAME, _MOST_LETTERS_OF_NAMES = 1000, 1 << 26
 
 
@@ -211,6 +211,8 @@ def raw_rows(table: Table, columns: Columns, finder: ImageFinder) -> Raw:
         if name in numbers and name not in columns.dates and len(table) > _MOST_ROWS_AS_WRITTEN:
             return numbers[name]
         texts, first = category_cells(table.text(name), name, columns), dict[str, str]()
+        if len(texts) <= _FEWEST_TO_SHARE:
+            return texts
         return np.fromiter(map(first.setdefault, texts, texts), object, len(texts))
 
     return Raw(cells={name: cells(name) for name in in_order}, numbers=numbers)

@@ -226,5 +226,16 @@ class _NewHead(nn.Linear):
         nn.init.zeros_(self.weight)
         nn.init.zeros_(self.bias)
 
+    @torch.no_grad()
+    def imitate(self, features: Tensor, logits: Tensor) -> None:
+        """Give about these logits for these features, by ridge regression."""
+        rows = functional.layer_norm(features.double(), features.shape[1:])
+        centre, usual = rows.mean(dim=0), logits.double().mean(dim=0)
+        squares = (rows - centre).T @ (rows - centre)
+        squares += 1e-3 * squares.diagonal().mean() * torch.eye(len(squares))
+        weights = torch.linalg.solve(squares, (rows - centre).T @ (logits - usual))
+        self.weight.copy_(weights.T / _HEAD_GAIN)
+        self.bias.copy_((usual - centre @ weights) / _HEAD_GAIN)
+
     def forward(self, input: Tensor) -> Tensor:
         return super().forward(functional.layer_norm(input, input.shape[1:])) * _HEAD_GAIN

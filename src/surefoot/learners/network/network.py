@@ -15,6 +15,7 @@ from surefoot.data.samples import Samples
 from surefoot.errors import InputError, shown
 from surefoot.features.backbone import Backbone
 from surefoot.features.hub import Pinned
+from surefoot.features.pretrained import batches_by_size
 from surefoot.files.cache import digest, file_digest, record_folder
 from surefoot.learners.learner import Stored, evenly_sampled, mean_and_spread
 from surefoot.learners.network.architectures import (
@@ -132,13 +133,20 @@ class NetworkModel:
 
     @property
     def block(self) -> int:
-        is_pretrained = isinstance(getattr(self.network.body, "features", None), Backbone)
-        most = 32 if is_pretrained else 128
+        most = 512 if self._is_pretrained else 1024 if len(self.sample_shape) == 1 else 128
         return int(np.clip(_VALUES_A_BATCH // np.prod(self.sample_shape), 8, most))
 
+    @property
+    def _is_pretrained(self) -> bool:
+        return isinstance(getattr(self.network.body, "features", None), Backbone)
+
     def logits(self, inputs: Array) -> Floats:
-        batch = torch.from_numpy(np.require(inputs, requirements=["C", "W"]))
-        return self.network.logits([batch.to(self.network.mean.device)])
+        device, inputs = self.network.mean.device, np.require(inputs, requirements=["C", "W"])
+        if not self._is_pretrained:
+            return self.network.logits([torch.from_numpy(inputs).to(device)])
+        batches = [*batches_by_size(inputs, device)]
+        logits = self.network.logits(torch.from_numpy(inputs[rows]).to(device) for rows in batches)
+        return logits[np.concatenate(batches).argsort()]
 
     def stored(self) -> tuple[dict[str, Array], dict[str, Any]]:
         if mark := _trust_mark(str(self.name)):

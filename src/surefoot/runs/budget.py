@@ -1,0 +1,207 @@
+"""`minutes`: the options that spend this much time best, from a short probe of this machine."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surefoot.data.corpus import Corpus
+from surefoot.data.sampling import rows_to_test
+from surefoot.errors import InputError, quietly
+from surefoot.learners.learner import Context
+from surefoot.options.declaring import BUDGETS
+from surefoot.progress import Progress
+from surefoot.recipe.resolve import NO_ENCODER, Request, read_toml
+from surefoot.runs import layout
+from surefoot.runs.identity import identity, run_key
+from surefoot.runs.job import Job, prepare_on
+from surefoot.runs.learning import learn
+from surefoot.runs.score_sources import upfront_cost
+
+_PLANNED = ("max_rows", "finetune_epochs", *BUDGETS)
+_FEWEST_ROWS, _ROWS_A_CLASS, _GROWTH = 200, 4, 4
+_FOR_PROBES = 0.12
+"""The share of the time left that one more probe may take."""
+_TO_WRITE, _BESIDE_FITTING = 3.0, 1.3
+"""Seconds for the report; and a run's time over that of its fits, with its other files."""
+_PASSES_A_STEP, _BESIDE_STEPS = 3.4, 1.2
+"""A training step costs so many forward passes; and rounds are also evaluated and saved."""
+_FEWEST_TO_TUNE, _LEAST_EPOCHS, _MOST_EPOCHS, _MOST_IMAGE_EPOCHS = 1000, 0.2, 2.0, 200
+_VALIDATION_ROWS = 500
+
+
+def check_minutes(minutes: Any, asked: Request) -> None:
+    if isinstance(minutes, bool) or not (
+        isinstance(minutes, Real) and 0 < float(minutes) < math.inf
+    ):
+        raise InputError(f"`minutes` takes a number above 0, not {minutes!r}.")
+    for name in (name for name in _PLANNED if name in asked.stated):
+        raise InputError(f"`minutes` plans `{name}` itself. Give one of them.")
+
+
+def planned(job: Job, asked: Request, minutes: float, began: float, progress: Progress) -> Job:
+    """`began` is when the command did, by `time.perf_counter`."""
+    encoder = job.options.encoder or NO_ENCODER * (job.options.model == "blend")
+    planner = _Planner(
+        job, replace(asked, default_encoder=encoder or None), minutes, began, progress
+    )
+    options = planner.options()
+    words = " ".join(f"{name}={value}" for name, value in options.items())
+    progress.say(f"The plan for {minutes:g} minutes: {words or 'the usual run, which takes less'}.")
+    budget = {"minutes": minutes, "options": options, "encoder": encoder}
+    return as_planned(job.read, asked, budget | {"of": _request_key(job.read, asked)})
+
+
+def as_planned(corpus: Corpus, asked: Request, budget: Mapping[str, Any]) -> Job:
+    asked = replace(_with_plan(asked, budget["options"]), default_encoder=budget["encoder"] or None)
+    return replace(prepare_on(corpus, asked), budget=budget)
+
+
+def stored_budget(run: Path, minutes: float | None, corpus: Corpus, asked: Request) -> Any:
+    """The plan of the run in that folder, if it was for this request. Timings never repeat."""
+    if not (minutes and (run / layout.RECIPE).is_file()):
+        return None
+    budget = read_toml(run / layout.RECIPE).get("run", {}).get("budget", {})
+    is_same = budget.get("minutes") == minutes and budget["of"] == _request_key(corpus, asked)
+    return budget if is_same else None
+
+
+def _request_key(corpus: Corpus, asked: Request) -> str:
+    return run_key(identity(asked.resolve(), corpus.fingerprint))
+
+
+@dataclass(frozen=True)
+class _Planner:
+    job: Job
+    asked: Request
+    minutes: float
+    began: float
+    progress: Progress
+
+    @property
+    def left(self) -> float:
+        return 60 * self.minutes - (time.perf_counter() - self.began) - _TO_WRITE
+
+    def options(self) -> dict[str, Any]:
+        with self.progress.stage("Timing this machine"), self.job.learner.machine(), quietly():
+            is_frozen = self.job.options.pretrained and not self.job.options.finetune
+            if self.job.learner.trains_in_rounds and not is_frozen:
+                return self._of_network()
+            return self._of_rows()
+
+    def _of_network(self) -> dict[str, Any]:
+        """More epochs than usual repay only on images."""
+        job, rows, usual = self.job, self.job.rows, self.job.options.epochs or 1
+        job.encode(self.progress)
+        cost = job.learner.forecast(rows.train, rows.val).epoch_equivalents or usual
+        cost += upfront_cost(job.options, len(rows.train))
+        seconds = job.learner.seconds_a_sample(rows.train) * len(rows.train) * cost / usual
+        most = _MOST_IMAGE_EPOCHS if rows.corpus.kind == "images" else usual
+        epochs, least = self.left / (_BESIDE_STEPS * seconds), job.options.warmup + 1
+        if epochs < least:
+            raise self._too_little(least * _BESIDE_STEPS * seconds)
+        return {"epochs": round(min(epochs, most), 1)}
+
+    def _of_rows(self) -> dict[str, Any]:
+        """All rows if the time allows, and else a random sample. What is left may fine-tune."""
+        rows, planned = self.job.rows, dict[str, Any]()
+        everyone, tested = int(rows.in_use.sum()), len(rows.test or ())
+        size = min(everyone, max(_FEWEST_ROWS, _ROWS_A_CLASS * len(rows.classes)))
+        a_row, missing = self._encoding(self.job)
+        if missing * a_row * (everyone + tested) > self.left and self._may_round():
+            planned["int8"] = True
+            a_row, missing = self._encoding(self._job(int8=True))
+        if (least := missing * a_row * (size + min(tested, rows_to_test(size)))) > self.left:
+            raise self._too_little(2 * least)
+        timings = [(size, self._fitting(size, planned))]
+
+        def fitting(count: int) -> float:
+            """Along the last two timings. A small fit is mostly overhead, so this errs high."""
+            (before, earlier), (last, seconds) = [(0, 0.0), *timings][-2:]
+            slope = max((seconds - earlier) / (last - before), seconds / last / 4)
+            return _BESIDE_FITTING * (seconds + slope * (count - last))
+
+        def whole(count: int) -> float:
+            to_test = tested if count == everyone else min(tested, rows_to_test(count))
+            return fitting(count) + missing * a_row * (count - size + to_test)
+
+        could_tune = self._may_tune() and not planned
+        while (
+            _GROWTH * size < everyone
+            and (whole(everyone) > self.left * (0.3 if could_tune else 1))
+            and _GROWTH * timings[-1][1] < 2 * _FOR_PROBES * self.left
+            and whole(2 * _GROWTH * size) < self.left
+        ):
+            size *= _GROWTH
+            timings.append((size, self._fitting(size, planned)))
+        if whole(everyone) <= self.left:
+            spare = self.left - whole(everyone)
+            return planned | (self._fine_tuning(spare, a_row) if could_tune else {})
+        counts = np.unique(np.geomspace(size, everyone, 200).astype(int))[:-1].tolist()
+        if not (fitting_in := [n for n in counts if whole(n) <= self.left + 12 * self.minutes]):
+            raise self._too_little(whole(size))
+        return planned | {
+            "max_rows": max([size, *(n for n in fitting_in if whole(n) <= self.left)])
+        }
+
+    def _fine_tuning(self, seconds: float, a_row: float) -> dict[str, Any]:
+        rows = self.job.rows
+        everyone, planned = int(rows.in_use.sum()), dict[str, Any]()
+        held = len(rows.val) or min(everyone // 5, max(_VALIDATION_ROWS, everyone // 20))
+        if not (rows.corpus.val or "val_fraction" in self.asked.stated):
+            planned["val_fraction"] = round(held / everyone, 3)
+        seconds -= a_row * (2 * held + len(rows.test or ()))
+        epochs = seconds / (_PASSES_A_STEP * a_row * (everyone - held))
+        if epochs < _LEAST_EPOCHS:
+            return {}
+        return planned | {"finetune_epochs": round(min(epochs, _MOST_EPOCHS), 2)}
+
+    def _encoding(self, job: Job) -> tuple[float, float]:
+        """The seconds that a pretrained model takes for a row, and the share that is not cached."""
+        if not job.options.pretrained:
+            return 0.0, 0.0
+        encoder, raw = job.encoding.encoder.pretrained_part, job.rows.part.raw
+        some = raw.take(np.random.default_rng(0).permutation(len(raw))[: encoder.block // 2])
+        encoder.timed(job.options.device, some.take(np.arange(2)))  # the first pass is slow
+        seconds = encoder.timed(job.options.device, some)[1]
+        return seconds / len(some), encoder.share_to_encode(some)
+
+    def _fitting(self, size: int, planned: dict[str, Any]) -> float:
+        job = self._job(**planned, max_rows=max(50, size))
+        job = replace(job, rows=replace(job.rows, test=None))
+        if job.options.pretrained:  # which is timed apart
+            job.encode(Progress())
+        began = time.perf_counter()
+        learn(job, lambda _: Context(), Progress())
+        return time.perf_counter() - began
+
+    def _job(self, **planned: Any) -> Job:
+        return prepare_on(self.job.read, _with_plan(self.asked, planned))
+
+    def _may_round(self) -> bool:
+        encoder = self.job.encoding.encoder.pretrained_part
+        return bool("int8" not in self.asked.stated and encoder.gains_by_int8)
+
+    def _may_tune(self) -> bool:
+        options, rows = self.job.options, self.job.rows
+        is_free = not ({"folds", "int8"} & {*self.asked.stated})
+        has_encoder = options.model == "blend" and options.pretrained and rows.corpus.kind == "text"
+        return bool(
+            is_free and has_encoder and (rows.sources.as_given.any(axis=1)).sum() >= _FEWEST_TO_TUNE
+        )
+
+    def _too_little(self, seconds: float) -> InputError:
+        needed = math.ceil(1.2 * (60 * self.minutes - self.left + seconds) / 6) / 10
+        return InputError(
+            f"`minutes={self.minutes:g}` is too little for this data on this machine. The smallest "
+            f"run takes about {needed:g}. Give that, or a quicker `model`, such as linear."
+        )
+
+
+def _with_plan(asked: Request, planned: dict[str, Any]) -> Request:
+    return replace(asked, given={**asked.given, **planned})
