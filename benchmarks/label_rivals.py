@@ -29,7 +29,7 @@ def regression(strength: float = 3) -> LogisticRegression:
 @cache
 def dense_features(real: RealSet):
     """Of the training and the test rows: a table's numbers, or a text's MiniLM features."""
-    corpus = read_corpus(real.train_file, Options(test=real.test_file))
+    corpus = read_corpus(real.train, Options(test=real.test))
     parts = corpus.train, corpus.test
     if corpus.kind != "text":
         return [real.train[[*corpus.columns.numbers]], real.test[[*corpus.columns.numbers]]]

@@ -1,0 +1,99 @@
+"""`minutes` and `max_rows`, on a clock that only the work itself moves."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import TINY_RUN, allowing, blobs, pictures, train
+from own_data import questions, tiny_text_model
+
+import surefoot
+from surefoot.features.pretrained import Pretrained
+from surefoot.runs import budget
+
+pytestmark = [pytest.mark.usefixtures("no_report"), allowing("This run uses a random", *TINY_RUN)]
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A probe's fit takes `a_row` seconds a row."""
+    state, learn = SimpleNamespace(now=0.0, a_row=0.01), budget.learn
+
+    def timed(job, *others):
+        state.now += state.a_row * len(job.rows)
+        return learn(job, *others)
+
+    monkeypatch.setattr(budget, "learn", timed)
+    for module in ("budget", "training"):
+        monkeypatch.setattr(
+            f"surefoot.runs.{module}.time", SimpleNamespace(perf_counter=lambda: state.now)
+        )
+    return state
+
+
+def test_the_sample_fits_the_time_and_a_repeat_is_the_same_run_on_a_slower_machine(clock):
+    data = blobs(20_000)
+    run = train(data, minutes=1, model="linear")
+    rows = run.to_dict()["data"]["train"]
+    assert 0.5 * 60 < clock.now + clock.a_row * rows < 1.2 * 60
+    clock.a_row = 1
+    assert train(data, minutes=1, model="linear").key == run.key
+    (run.out / "result.json").unlink()
+    assert train(data, minutes=1, model="linear").key == run.key
+    assert train(data, "again", recipe=run.out / "recipe.toml").key == run.key
+    with pytest.raises(surefoot.InputError, match="other data, options or `minutes`"):
+        train(data, minutes=2, model="linear")
+
+
+def test_enough_time_gives_the_usual_run_and_too_little_is_said_at_once(clock):
+    assert (
+        train(blobs(), minutes=5, model="linear").key == train(blobs(), "usual", model="linear").key
+    )
+    clock.a_row = 1
+    with pytest.raises(surefoot.InputError, match="too little"):
+        train(blobs(2000), "short", minutes=0.5, model="linear")
+    for wrong in ({"minutes": 0}, {"minutes": 1, "epochs": 3}):
+        with pytest.raises(surefoot.InputError, match="`minutes`"):
+            train(blobs(), "wrong", **wrong)
+
+
+def test_spare_time_goes_into_fine_tuning_and_scarce_time_encodes_fewer_texts(clock, monkeypatch):
+    rows, encoder, timed = pd.DataFrame(questions(3000)), tiny_text_model("tiny"), Pretrained.timed
+    clock.a_row = 0.001
+
+    def slowly(self, device, raw):
+        clock.now += 0.05 * len(raw)
+        return timed(self, device, raw)[0], 0.05 * len(raw)
+
+    monkeypatch.setattr(Pretrained, "timed", slowly)
+    short, long = (train(rows, str(own), minutes=own, encoder=encoder).to_dict() for own in (1, 9))
+    assert 600 < short["data"]["train"] < 1200
+    assert 0.5 < long["options"]["finetune_epochs"] < 1.1
+    assert long["chosen"]["members"][-1]["name"] == "fine-tuned encoder"
+
+
+def test_a_network_gets_the_epochs_that_fit(clock, monkeypatch):
+    learner = "surefoot.learners.network.learner.NetworkLearner"
+    monkeypatch.setattr(f"{learner}.seconds_a_sample", lambda self, rows: 10 / len(rows))
+    assert 4 < train(pictures(), minutes=1, recipe="standard").to_dict()["options"]["epochs"] < 6
+
+
+def test_a_sample_keeps_its_checks_and_votes_with_their_rows():
+    x, y = blobs(3000)
+    frame = pd.DataFrame(x[:, 1:]).add_prefix("x").assign(label=y)
+    votes = pd.DataFrame(dict.fromkeys("abc", frame.label))
+    checked = {row: (y[row] + 1) % 3 for row in (5, 1500, 2999)}
+    run = train(
+        frame,
+        test=frame[:1500].assign(x0=frame.x0 + 0.5),
+        votes=votes,
+        checked=checked,
+        max_rows=600,
+        model="linear",
+    )
+    labels = pd.read_csv(run.out / "labels.csv", index_col="id")
+    assert 600 <= len(labels) <= 603 and run.test.n == 200
+    assert labels.label[labels.source == "checked"].to_dict() == checked
+    assert (labels.label == y[labels.index]).mean() > 0.98
+    assert np.ptp(np.bincount(labels.given_label)) <= 3
