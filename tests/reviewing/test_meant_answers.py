@@ -155,3 +155,14 @@ def test_with_many_classes_a_random_sample_has_a_shortlist_that_tells_nothing(se
     unlisted = next(name for name in names if name not in keys(page))
     answer(page, f"{unlisted}\n")
     assert len(places) > 1 and labels(page, 6) == ["", *true, unlisted]
+
+
+def test_a_misspelled_class_is_no_new_one_unless_that_is_chosen(serve, visit):
+    page = visit(serve(with_classes("Health", "Sport"), CHOSEN))
+    answer(page, "+Helth\n")
+    expect(page.locator(".options li", has_text="did you mean")).to_contain_text("Health")
+    page.keyboard.press("ArrowDown")
+    answer(page, "\n", "+Helth: of the body\n", "+Weather\n")
+    checks = saved(page, 3)[:3]
+    assert [row["label"] for row in checks] == ["Helth", "Helth", "Weather"]
+    assert checks[1]["class_description"] == "of the body"

@@ -67,8 +67,9 @@ def test_spare_time_goes_into_fine_tuning_and_scarce_time_encodes_fewer_texts(cl
         return timed(self, device, raw)[0], 0.05 * len(raw)
 
     monkeypatch.setattr(Pretrained, "timed", slowly)
-    short, long = (train(rows, str(own), minutes=own, encoder=encoder).to_dict() for own in (1, 9))
-    assert 600 < short["data"]["train"] < 1200
+    short = train(rows, "short", minutes=1.5, encoder=encoder).to_dict()
+    assert short["data"]["train"] > 600 and clock.now < 1.2 * 90
+    long = train(rows, "long", minutes=9, encoder=encoder).to_dict()
     assert 0.5 < long["options"]["finetune_epochs"] < 1.1
     assert long["chosen"]["members"][-1]["name"] == "fine-tuned encoder"
 

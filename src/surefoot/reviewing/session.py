@@ -88,6 +88,7 @@ class Session:
             "file": shown(self.file.path),
             "samples": int(self._is_offered.sum()),
             "has_unlabelled": bool((self._browser.given == NO_LABEL)[self._is_offered].any()),
+            "has_labels": bool((self._browser.given != NO_LABEL).any()),
             "has_votes": bool(self._is_voted.any()),
             "classes": file.rows.classes,
             "descriptions": file.descriptions,

@@ -66,7 +66,7 @@ function filteredList(views, settings, remember) {
   }
 
   function caption(sample) {
-    if (sample.blind) return h("span.labels.muted", {}, "Random, so its label stays hidden");
+    if (sample.blind) return h("span.labels.muted", {}, "Random, so it stays blind");
     if (sample.said.length)
       return [h("span.labels", {}, answersSoFar(sample)), h("span.id", {}, `id ${sample.id}`)];
     const { name: guess, sure } = sample.guess ?? {};

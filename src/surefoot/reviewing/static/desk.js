@@ -5,7 +5,7 @@ import { sampleChanged } from "./input.js";
 import { freeKeys } from "./keys.js";
 import { classPicker } from "./picker.js";
 import { answerInWords, answersSoFar, content, enlarge } from "./sample.js";
-import { call } from "./store.js";
+import { call, store } from "./store.js";
 
 const CLASSES_WITH_EXAMPLES = 10;
 
@@ -114,7 +114,8 @@ export function desk(onAnswer, extra) {
 function describe(sample) {
   const zoom = button("Enlarge", () => enlarge(sample), { key: "Space", style: "quiet" });
   if (sample.blind) {
-    const why = "Its label stays hidden, to keep the estimates fair.";
+    const how = store.state.has_labels ? "Its label stays hidden" : "It is drawn by chance";
+    const why = `${how}, to keep the estimates fair.`;
     return [h("span.badge.random", {}, "Random"), h("span.muted", {}, why), zoom];
   }
   const { guess } = sample;

@@ -13,14 +13,24 @@ const plain = (text) =>
     .replace(/[\s_-]+/g, " ")
     .trim();
 
-/** Lower is better: the name itself, its start, the starts of its words, or any part. */
+const A_SLIP = 5;
+
+/** Whether one letter too many, too few, wrong or swapped makes one name of the other. */
+function isSlip(one, other) {
+  const shortened = (name) => [name, ...[...name].map((_, at, all) => all.toSpliced(at, 1).join(""))];
+  const theirs = new Set(shortened(other));
+  return other.length > 3 && shortened(one).some((own) => theirs.has(own));
+}
+
+/** Lower is better: the name itself, its start, the starts of its words, any part, or a slip. */
 function rank(name, typed) {
   const [own, words] = [plain(name), plain(typed).split(" ")];
   if (name === typed) return 0;
   if (own === plain(typed)) return 1;
   if (own.startsWith(plain(typed))) return 2;
   if (words.every((word) => ` ${own}`.includes(` ${word}`))) return 3;
-  return words.every((word) => own.includes(word)) ? 4 : Infinity;
+  if (words.every((word) => own.includes(word))) return 4;
+  return isSlip(own, plain(typed)) ? A_SLIP : Infinity;
 }
 
 export function classPicker(onPick, onChange = () => {}) {
@@ -60,11 +70,12 @@ export function classPicker(onPick, onChange = () => {}) {
     }));
     options = ranked.filter((o) => o.rank < Infinity).sort((a, b) => a.rank - b.rank);
     const unlisted = options.splice(MOST_LISTED).length;
-    active = typed && options.length ? 0 : -1;
+    active = typed && options[0]?.rank < A_SLIP ? 0 : -1;
+    const isDoubtful = options.some((option) => option.rank === A_SLIP);
     // A slip of the keys must not make a class, so Enter does that only when asked to.
     if (typed && !options.some((option) => option.rank <= 1)) {
       options[isNaming ? "unshift" : "push"]({ name: typed, about: description, isNew: true });
-      if (isNaming) active = 0;
+      if (isNaming) active = isDoubtful ? -1 : 0;
     }
     const invitation =
       shortlist.length > 1 ? "None of these? Type to find it" : "Type to find a class";
@@ -98,6 +109,7 @@ export function classPicker(onPick, onChange = () => {}) {
         h("bdi", {}, name),
         about && h("small.muted", { dir: "auto" }, about),
       ),
+      option.rank === A_SLIP && h("span.tag", {}, "did you mean this?"),
       name === sample?.given && h("span.tag", {}, "given"),
       name === sample?.guess?.name && h("span.tag.suggested", {}, "suggested"),
     );
@@ -115,9 +127,10 @@ export function classPicker(onPick, onChange = () => {}) {
     draw();
   }
 
-  function pick({ name, about, isNew }) {
+  function pick({ name }) {
+    const description = typedClass()[1] ?? "";
     reset();
-    onPick(name, (isNew && about) || "");
+    onPick(name, description);
   }
 
   /** Whether the key was the picker's. A held key answers once. */

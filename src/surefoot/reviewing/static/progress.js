@@ -63,7 +63,7 @@ function page(figures, measure) {
     h(
       "div.figures",
       {},
-      box("Wrong labels", wrongShare(figures)),
+      store.state.has_labels && box("Wrong labels", wrongShare(figures)),
       box("Accuracy on true classes", accuracy(figures, measure)),
       box(
         "Checks",
