@@ -91,3 +91,8 @@ def test_what_cannot_be_joined_is_named(months, tmp_path):
         surefoot.plan(["january.csv", "./january.csv"])
     with pytest.raises(surefoot.InputError, match="no table"):
         surefoot.plan(["january.csv", tmp_path])
+
+
+def test_frames_keep_an_index_that_names_their_rows(months):
+    frames = [months["january"], months["february"].set_axis(range(400, 700))]
+    assert checked_labels(train(frames, checked={402: "a"}, model="linear")) == {"2/2": "a"}

@@ -120,5 +120,11 @@ def test_checking_the_changed_rows_gives_what_labelling_all_would(runs, cli):
     whole = expected["metrics"]["accuracy"]["interval"]
     assert found["metrics"]["accuracy"]["interval"] == pytest.approx(whole)
     assert pd.read_csv("compare/check.csv").equals(answered)
+    moved = later.drop(columns="label").sort_values("x1")
+    assert (
+        surefoot.compare(*runs, moved, checked=answered).to_dict()["outcomes"] == found["outcomes"]
+    )
+    with pytest.raises(surefoot.InputError, match="not among the compared rows"):
+        surefoot.compare(*runs, rows(600, 9), checked=answered)
     some = surefoot.compare(*runs, "later.csv", checked=answered[:30]).to_dict()["metrics"]
     assert some["accuracy"]["interval"][0] < whole[0] < whole[1] < some["accuracy"]["interval"][1]

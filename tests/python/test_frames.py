@@ -66,6 +66,10 @@ def test_an_index_that_cannot_name_the_rows_is_refused(frame):
         surefoot.train(frame.set_axis([0] * 300), checked={0: "go"}, **QUICK)
     with pytest.raises(surefoot.InputError, match="key 777"):
         surefoot.train(frame, label_file={777: "go"}, **QUICK)
+    with pytest.raises(surefoot.InputError, match="may count its rows"):
+        surefoot.train(frame, label_file=frame[["label"]].reset_index(), **QUICK)
+    with pytest.raises(surefoot.InputError, match="mixes lists"):
+        surefoot.train(frame, votes={"a": frame.label[::-1], "b": [*frame.label]}, **QUICK)
     with pytest.raises(surefoot.InputError, match="no rows"):
         surefoot.train(frame, checked=pd.DataFrame(), **QUICK)
 
@@ -78,14 +82,24 @@ def test_votes_in_any_form_reach_their_rows(frame):
         .reset_index()
         .melt("id", None, "annotator", "label")
     )
-    for votes in (wide.sort_index(), long, {name: frame.label.tolist() for name in "abc"}):
+    for votes in (
+        wide[::-1],
+        pl.from_pandas(wide),
+        long,
+        {name: frame.label.tolist() for name in "abc"},
+    ):
         run = surefoot.train(frame.drop(columns="label"), votes=votes, **QUICK)
         assert (labels_of(run).label.to_numpy() == frame.label).mean() > 0.97
 
 
 @pytest.mark.parametrize(
     "classes",
-    [["stay", "go"], {"stay": "kept", "go": "left"}, pd.DataFrame({"name": ["stay", "go"]})],
+    [
+        ["stay", "go"],
+        pd.Series({"stay": "kept", "go": "left"}),
+        {"stay": "kept", "go": "left"},
+        pd.DataFrame({"name": ["stay", "go"]}),
+    ],
 )
 def test_classes_in_any_form_keep_their_order(frame, classes):
     assert surefoot.plan(frame, classes=classes)["data"]["classes"] == ["stay", "go"]

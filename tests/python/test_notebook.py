@@ -78,7 +78,10 @@ def test_a_type_checker_finds_a_wrong_option():
     Path("mine.py").write_text(
         "import surefoot\n" + "".join(f"surefoot.train({c})\n" for c in calls)
     )
-    command = [sys.executable, "-m", "mypy", "--cache-dir", ROOT / ".mypy_cache", "mine.py"]
+    files = [
+        ROOT / "src/surefoot" / f"{n}.py" for n in ("__init__", "runs/training", "recipe/keywords")
+    ]
+    command = [sys.executable, "-m", "mypy", "--follow-imports=skip", *files, "mine.py"]
     lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
     assert {
         line.split(":")[1] for line in lines if line.startswith("mine.py") and "error" in line

@@ -65,7 +65,7 @@ def test_a_leak_and_the_events_figures_are_plain_to_see(cli, open_page):
     table["refund"] = (table.label == "yes") + np.random.default_rng(0).normal(0, 0.25, 600)
     table.to_csv("churn.csv", index=False)
     out = cli("train", "churn.csv", "--model", "linear", "--out", "run").out
-    assert "rests on 'refund' almost alone" in out and "CECE" not in out
+    assert "'refund'" in out.partition("Next:")[0] and "CECE" not in out
     page = open_page("run/report.html")
     assert page.locator(".key-figures span").all_inner_texts()[:2] == ["AUROC", "Lift, top tenth"]
     assert "CECE" in page.inner_text("main")

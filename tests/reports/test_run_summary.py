@@ -46,8 +46,8 @@ def test_two_classes_lead_with_the_event_and_notes_show_options_as_code(open_pag
     lead = " ".join(page.locator(".finding").all_inner_texts())
     names, values = (page.locator(f".key-figures {tag}").all_inner_texts() for tag in ("span", "b"))
     spam = run.test.recalibrated.per_class[1]
-    assert names == ["Agreement", "Recall", "Precision", "Event ECE"]
-    assert [float(value.strip("%")) for value in values[1:3]] == pytest.approx(
+    assert names == ["AUROC", "Lift, top tenth", "Event ECE", "Agreement", "Recall", "Precision"]
+    assert [float(value.strip("%")) for value in values[4:]] == pytest.approx(
         [100 * spam["accuracy"], 100 * spam["precision"]], abs=0.05
     )
     assert "surefoot predict" in page.inner_text("ul.next")

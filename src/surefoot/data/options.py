@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeAlias
 
 from pydantic import BeforeValidator, Field
 
-from surefoot.files.frames import table_of
+from surefoot.files.frames import index_of, is_series, table_of
 from surefoot.files.table import Table
 from surefoot.options.declaring import (
     CALIBRATION,
@@ -30,6 +30,8 @@ def _filled_table(given: Any, column: str = "label") -> Table:
 
 def _table_of_classes(given: Any) -> Table:
     """From names, a dict of each name's description, or a frame."""
+    if is_series(given) and index_of(given) is not None and given.index.dtype.kind not in "iu":
+        given = given.to_dict()
     if isinstance(given, Mapping):
         given = {"name": [*given], "description": [*given.values()]}
     return _filled_table(given, "name")

@@ -58,6 +58,12 @@ def identified(table: Table, corpus: Corpus) -> Table:
             )
         fix = "A table without a column 'id' is joined by its index."
         rows = id_positions(table.with_column("id", ids), theirs, "row of the data", fix)
+        counts_rows = table.unit != BY_KEY and ids.tolist() == [*map(str, range(len(ids)))]
+        if counts_rows and (rows != np.arange(len(rows))).any():
+            raise InputError(
+                f"{table.name} has the index 0, 1, …, which may count its rows or name the data's, "
+                "whose index is in another order. Give it the data's index, or a column 'id'."
+            )
         ids = sample_ids(keys, corpus.columns.group, [])[rows].astype(object)
     return table.with_column("id", ids)
 

@@ -60,7 +60,8 @@ def as_table(samples: Any, column: str = "") -> Table:
         is_numeric = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf"
         by_name[str(name)] = values.to_numpy() if is_numeric else _as_text(values)
     categories = frozenset(str(name) for name, kind in frame.dtypes.items() if kind == "category")
-    unit, about = BY_KEY if frame.index.name == "id" else "row", {INDEX: frame.index.to_numpy()}
+    unit = BY_KEY if frame.index.name == "id" else "row"
+    about = {} if index_of(samples) is None else {INDEX: frame.index.to_numpy()}
     places = np.arange(len(frame))
     return Table(IN_MEMORY, by_name, places, unit, categories=categories, about=about)
 
@@ -85,6 +86,10 @@ def table_of(given: Any, column: str = "label") -> Table:
         return replace(as_table(pd.Series(given, dtype=object), column), unit=BY_KEY)
     if is_frame(given) or is_series(given):
         return as_table(given, column)
+    parts = given.values() if isinstance(given, Mapping) else ()
+    have_index = {isinstance(own, Mapping | pd.Series) for own in parts}
+    if len(have_index) > 1:
+        raise InputError("it mixes lists, which go by order, with Series or dicts. Give one kind.")
     try:
         frame = pd.DataFrame(given)
     except (ValueError, TypeError) as error:
@@ -93,6 +98,4 @@ def table_of(given: Any, column: str = "label") -> Table:
             f"no table ({error})"
         ) from None
     table = as_table(frame[0] if [*frame] == [0] else frame, column)
-    parts = given.values() if isinstance(given, Mapping) else ()
-    has_index = any(isinstance(own, Mapping | pd.Series) for own in parts)
-    return table if has_index else replace(table, about={})
+    return table if any(have_index) else replace(table, about={})

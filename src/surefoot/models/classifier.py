@@ -149,11 +149,16 @@ def unfamiliarity(classifier: Classifier, inputs: Array, logits: Floats) -> Colu
     """Each sample's `score`, if the model can tell."""
     if not classifier.reference:
         return {}
-    detector, model = classifier.reference.detector, classifier.model
-    inputs, distances = conformed(model.sample_shape, inputs), np.zeros(len(inputs))
-    if (is_read := ~skips(model, inputs)).any():
+    inputs = conformed(classifier.model.sample_shape, inputs)
+    return {"score": flag_scores(classifier, inputs, logits)}
+
+
+def flag_scores(classifier: Classifier, inputs: Array, logits: Floats) -> Floats:
+    assert classifier.reference
+    detector, distances = classifier.reference.detector, np.zeros(len(inputs))
+    if (is_read := ~skips(classifier.model, inputs)).any():
         distances[is_read] = detector.distances(inputs if is_read.all() else inputs[is_read])
-    return {"score": detector.scores(distances, logits)}
+    return detector.scores(distances, logits)
 
 
 def evidence_of(classifier: Classifier, settings: DecisionSettings) -> Evidence:

@@ -28,7 +28,7 @@ from surefoot.features.pretrained import Pretrained
 from surefoot.features.terms import PADDING
 from surefoot.files.atomic import scratch_folder, write_bytes
 from surefoot.files.own_outputs import keeping
-from surefoot.models.classifier import Classifier, decision_stages, unfamiliarity
+from surefoot.models.classifier import Classifier, decision_stages, flag_scores
 from surefoot.models.export_flag import flag
 from surefoot.models.exported import FORMAT_VERSION, Photos, Tokens, decision_columns
 
@@ -254,7 +254,7 @@ def _differing_decisions(
 ) -> set[str]:
     own = {}
     if detector := whole.detector:
-        scores = unfamiliarity(classifier, inputs, outputs["logits"])["score"]
+        scores = flag_scores(classifier, inputs, outputs["logits"])
         own["unfamiliar"] = detector.columns(scores, whole.false_alarms)["unfamiliar"]
     own |= decided(whole.decisions, probs, own.get("unfamiliar"))
     theirs = decision_columns(

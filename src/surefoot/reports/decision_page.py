@@ -36,7 +36,7 @@ def _cost(curve: Curve, cheapest: float) -> Figure:
     axes.plot(curve.thresholds, curve.cost, color=BLUE, label="this threshold alone")
     axes.axhline(cheapest, color=GREY, linestyle=":", label="the decisions made")
     best = int(curve.cost.argmin())
-    label = f"cheapest here: {curve.thresholds[best]:.3g}"
+    label = f"least on these rows: {curve.thresholds[best]:.3g}"
     axes.plot(curve.thresholds[best], curve.cost[best], "o", color=ORANGE, label=label)
     axes.set(title="Cost a row", xlabel=_rule(curve), xlim=(0, 1))
     # Deciding one class for every row can cost so much that it would flatten the rest.

@@ -32,7 +32,7 @@ def _effect(effect: Mapping[str, Any]) -> Figure:
         axes.set_yticks(range(len(values)), [shortened(own, 22) or "(empty)" for own in values])
         axes.invert_yaxis()
     of_probabilities = axes.xaxis if are_levels else axes.yaxis
-    of_probabilities.set_major_formatter(PercentFormatter(1, decimals=0))
+    of_probabilities.set_major_formatter(PercentFormatter(1))
     of_probabilities.set_label_text("Mean probability")
     axes.set_title(shortened(effect["column"], 36))
     names = [shortened(name, 20) for name in effect["probabilities"]]

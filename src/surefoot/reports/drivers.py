@@ -41,13 +41,15 @@ def driver_sections(drivers: Mapping[str, Any]) -> Iterator[Section]:
             [name, ", ".join(t["term"] for t in own), *map(percent, _shares(own[0]))]
             for name, own in terms.items()
         ]
-        yield Section(cautions=[*_on_giveaways(terms)], in_terminal=True)
         yield Section(
             _HEADING,
             grid=Grid(
-                ("class", "telling terms", "has the first", "others do"), rows, is_prose=True
+                ("class", "telling terms", "first term: in the class", "in others"),
+                rows,
+                is_prose=True,
             ),
-            note="The words that most set apart the held-out texts that the model gives a class.",
+            note="The words that most set apart the held-out texts that the model gives a class. "
+            "The shares are of the texts that hold the first of them.",
         )
 
 
@@ -60,9 +62,15 @@ def _on_columns(columns: list[dict[str, Any]]) -> Iterator[str]:
         yield "No single column is shown to matter."
         return
     yield f"The columns that matter most: {listing(repr(own['column']) for own in telling[:5])}."
-    first, total = telling[0], sum(own["value"] for own in telling)
-    if len(columns) > 2 and first["value"] > _NEARLY_ALL * total:
-        yield (f"The model rests on {first['column']!r} almost alone. {_LEAK}")
+
+
+def signs_of_a_leak(drivers: Mapping[str, Any]) -> Iterator[str]:
+    columns = drivers.get("columns", ())
+    telling = [own for own in columns if own["interval"][0] > 0]
+    total = sum(own["value"] for own in telling)
+    if len(columns) > 2 and telling and telling[0]["value"] > _NEARLY_ALL * total:
+        yield f"The model rests on {telling[0]['column']!r} almost alone. {_LEAK}"
+    yield from _on_giveaways({name: own for name, own in drivers.get("terms", {}).items() if own})
 
 
 def _on_giveaways(terms: Mapping[str, list[dict[str, Any]]]) -> Iterator[str]:
@@ -71,5 +79,5 @@ def _on_giveaways(terms: Mapping[str, list[dict[str, Any]]]) -> Iterator[str]:
         for name, own in terms.items()
         if own[0]["share"] > _NEARLY_ALL and own[0]["elsewhere"] < _NEARLY_NONE
     ]
-    if len(found) >= len(terms) / 2:
+    if found and len(found) >= len(terms) / 2:
         yield f"One term all but names the class: {listing(found, 3)}. {_LEAK}"

@@ -68,7 +68,11 @@ def verdict_sentence(audit: Audit) -> str:
     if audit.verdict != NO_EVIDENCE:
         return f"{_OPENINGS[audit.verdict]}: {_example(audit)}."
     clusters = (audit.sampling or {}).get("clusters")
-    size = counted(clusters, "cluster") if clusters else counted(audit.n, "row")
+    size = (
+        f"{counted(clusters, 'independent cluster')} of rows"
+        if clusters
+        else counted(audit.n, "row")
+    )
     return (
         f"No evidence of miscalibration. That is not proof of calibration: with {size}, the true "
         f"error could be up to {points(leading_view(audit)['intervals']['ece'][1])} points."

@@ -9,6 +9,7 @@ from surefoot.calibration.audit import Audit
 from surefoot.calibration.verdict import NO_EVIDENCE
 from surefoot.errors import counted, listing, shown
 from surefoot.reports.document import KeyFigure, Opening, Step
+from surefoot.reports.drivers import signs_of_a_leak
 from surefoot.reports.findings import is_small, verdict_sentence
 from surefoot.reports.key_figures import (
     error_figure,
@@ -32,7 +33,8 @@ def run_opening(
 ) -> Opening:
     """`saved` is the audit of the model as saved, and `judging` the one that gives the verdict."""
     reasons, noise = [*_reasons(saved, judging)], run.noise
-    reasons += on_strong_column(run.to_dict())
+    result = run.to_dict()
+    reasons += [*on_strong_column(result)] or signs_of_a_leak(result.get("drivers") or {})
     if with_noise:
         reasons.append("That allows for the labels that look wrong, and rests on their estimate.")
     is_true = is_on_true_classes(noise, split)

@@ -64,7 +64,9 @@ def run_report(run: "Run") -> Report:
         Section("Machine", facts=result["machine"]),
     ]
     opening = run_opening(run, saved, judging, split, with_noise=is_noisy)
-    return Report(run_title(result), opening, sections)
+    is_named = result["data"]["name"] not in ("table", "arrays")
+    title = run_title(result) if is_named else f"{run.out.name}: {run_title(result)}"
+    return Report(title, opening, sections)
 
 
 def diagrams_of(run: "Run") -> dict[str, Audit]:

@@ -1,5 +1,6 @@
 """`surefoot.compare`: whether a new run is better than an old one, on rows new to both."""
 
+from itertools import count
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,6 @@ import pandas as pd
 from surefoot.arrays import Array
 from surefoot.data.check_files import CHOSEN, DRAWN, answers_in, with_answers
 from surefoot.data.readers.new_samples import Block
-from surefoot.data.row_ids import id_positions
 from surefoot.decisions.abstention import Abstention
 from surefoot.decisions.rivalry import FEWEST_LABELS, Rivalry, Side, verdict_of
 from surefoot.decisions.settings import DecisionSettings
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION, RESULT = 1, "compare.json"
 _USUAL_TARGETS = (0.95, 0.9, 0.8)
-_ROWS_TO_CHECK = 200
+_ROWS_TO_CHECK, _MOST_GONE, _SAMPLE = 200, 0.1, "sample_hash"
 
 
 class Comparison(Shown):
@@ -196,20 +196,19 @@ def _unseen(
     seen = map(has_trained_on, folders, (model.reference for model in models), read)
     is_same, is_of_group = np.any([*seen], axis=0)
     counts = {"trained": int(is_same.sum()), "groups": int((is_of_group & ~is_same).sum())}
-    causes = [f"{counted(counts['trained'], 'row')} that trained a run"] * bool(is_same.any())
-    if counts["groups"]:
-        causes.append(
-            f"{counted(counts['groups'], 'row')} of a group that a run has seen (if the model is "
-            "for those groups, give `group_column=none`)"
-        )
+    kinds = {"trained": "that trained a run", "groups": "of a group that a run has seen"}
+    causes = " and ".join(f"{counted(n, 'row')} {kinds[kind]}" for kind, n in counts.items() if n)
+    known = " If the model is for those same groups, give `group_column=none`." * bool(
+        counts["groups"]
+    )
     kept = ~(is_same | is_of_group)
     if causes and kept.sum() < FEWEST_LABELS:
         raise InputError(
-            f"The data has {' and '.join(causes)}, which leaves {kept.sum()}. Give rows that "
-            "neither run has seen, such as a later month's."
+            f"The data has {causes}, which leaves {kept.sum()}. Give rows that are new to both."
+            + known
         )
     if causes:
-        warn(f"Left out: {' and '.join(causes)}.")
+        warn(f"Left out: {causes}.{known}")
     return kept, counts
 
 
@@ -221,7 +220,7 @@ def _rivalry(
     encoding: str | None,
 ) -> Rivalry:
     labels = np.where(found[1]["label"] != "", found[1]["label"], found[0]["label"])
-    answers = _answers(checked, found[1]["id"], models[1], encoding)
+    answers = _answers(checked, found[1], models[1], encoding)
     classes = [*models[1].classes]
     for others in (models[0].classes, sorted({*labels.tolist(), *answers.tolist()} - {""})):
         known = Names(tuple(classes))
@@ -242,16 +241,33 @@ def _rivalry(
     return Rivalry(old, new, (*classes,), names.codes(labels), names.codes(answers), clusters)
 
 
-def _answers(checked: Any, ids: Array, model: Classifier, encoding: str | None) -> Array:
+def _answers(
+    checked: Any, found: dict[str, Array], model: Classifier, encoding: str | None
+) -> Array:
     """For each row, the class that a person gave it, or ""."""
-    answers = np.full(len(ids), "", object)
+    answers = np.full(len(found["id"]), "", object)
     if checked is None:
         return answers
     is_path = isinstance(checked, str | Path)
     table = read_table(user_path(checked), encoding) if is_path else table_of(checked)
     table = with_answers(table, model.reader.columns.label)
-    fix = "Give the check.csv that compare wrote for these runs and this data."
-    rows = id_positions(table, ids.tolist(), "compared row", fix)
+    if not table.find(_SAMPLE):
+        raise InputError(
+            f"{table.name} has no column {_SAMPLE!r}. Give the rows that compare wrote."
+        )
+    # Ids may count rows, which a sort moves.
+    keys = [*map(_key, found["hash"].tolist())]
+    by_id, by_key = (
+        dict(zip(own, count(), strict=False)) for own in (zip(keys, found["id"], strict=True), keys)
+    )
+    asked = zip(table.text(_SAMPLE), table.text("id"), strict=True)
+    rows = np.array([by_id.get((key, id_), by_key.get(key, -1)) for key, id_ in asked])
+    if (rows < 0).mean() > _MOST_GONE:
+        raise InputError(
+            f"{table.where(int(rows.argmin()))}: that sample is not among the compared rows. Give "
+            "the data and the runs for which compare wrote this file."
+        )
+    table, rows = table.take(rows >= 0), rows[rows >= 0]
     said = answers_in(table, rows, tuple(model.classes), may_add_classes=True)
     if len(answered := said.checks.answered) < min(FEWEST_LABELS, len(table)):
         raise InputError(
@@ -260,6 +276,11 @@ def _answers(checked: Any, ids: Array, model: Classifier, encoding: str | None) 
         )
     answers[answered.rows] = np.array(said.classes)[answered.answers]
     return answers
+
+
+def _key(sample_hash: int) -> str:
+    """The letter keeps a spreadsheet from taking it for a number."""
+    return f"s{sample_hash & (1 << 48) - 1:012x}"
 
 
 def _class_changes(old: Classifier, new: Classifier) -> dict[str, list[str]]:
@@ -294,8 +315,10 @@ def _tables(
     cells = cells.rename(columns=lambda name: f"{name} (data)" if name in columns else name)
     changed = changed.join(cells).set_axis(places if index is None else index[places])
     order = generator(0, Stream.CHECK).permutation(len(rows))
-    asked = changed.iloc[order[known[rows][order] == NO_LABEL][:_ROWS_TO_CHECK]]
-    return changed, asked.assign(**{DRAWN: CHOSEN})[["id", DRAWN, "label", *cells]]
+    order = order[known[rows][order] == NO_LABEL][:_ROWS_TO_CHECK]
+    keys = [*map(_key, found["hash"][rows[order]].tolist())]
+    asked = changed.iloc[order].assign(**{DRAWN: CHOSEN, _SAMPLE: keys})
+    return changed, asked[["id", DRAWN, "label", *cells, _SAMPLE]]
 
 
 def _write(out: Path, comparison: Comparison, *, keeps_checks: bool) -> None:

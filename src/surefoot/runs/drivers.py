@@ -61,11 +61,11 @@ def drivers_of(learnt: "Learnt", progress: Progress) -> dict[str, Any] | None:
 
 
 def _unseen_rows(learnt: "Learnt", progress: Progress) -> tuple[Model, Samples, Integers]:
-    """A cross-fitted run's saved model knows every row, so the first fold's stands in for it."""
+    """A cross-fitted run's saved model knows every row, so a fold's stands in for it."""
     job, trained, held = learnt.job, learnt.trained, learnt.held_out
     if job.rows.test and len(job.rows.test) >= _FEWEST_ROWS:
         return trained.fit.model, job.rows.test, job.rows.test.labels
-    split, model = trained.splits[0], trained.fit.model
+    split, model = max(trained.splits, key=lambda own: len(own.held)), trained.fit.model
     if not job.validation.own:
         context = replace(job.context(progress, "Weighing the columns"), chosen=trained.fit.chosen)
         model = job.learner.fit(

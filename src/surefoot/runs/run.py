@@ -3,6 +3,7 @@
 import copy
 import json
 from dataclasses import asdict, dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -97,6 +98,10 @@ class Run(Shown):
 
 
 def folder_of(run: str | Path | Run) -> Path:
+    if not isinstance(run, str | PathLike | Run):
+        raise InputError(
+            f"A {type(run).__name__} is no run. Give what `train` returned, or its folder."
+        )
     return run.out if isinstance(run, Run) else user_path(run)
 
 

@@ -48,6 +48,7 @@ def pooled(sources: Sequence[Any], options: ReadingOptions) -> Table:
         file = f"DataFrame {name}" if table.path == IN_MEMORY else table.name
         about = {FILE: np.full(len(table), file, object), PREFIX: np.full(len(ids), prefix, object)}
         about[ID] = about[PREFIX] + np.array(ids, object)
+        about |= table.about
         cells = {column: _cells(table, own or "", tables) for column, own in columns.items()}
         parts.append(replace(table, by_name=cells, about=about))
     if left_out:
