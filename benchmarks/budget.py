@@ -3,7 +3,8 @@
     python benchmarks/budget.py DATA_FOLDER --arms minutes-5 [--sets noisy/trec] [--seeds 0 1 2]
 
 `minutes-N` trains under that budget with an empty cache, and `plain-N` fine-tunes MiniLM in a
-plain loop for as long. `entropy-E` and `random-E` fine-tune for E epochs on such pools.
+plain loop for as long, and `setfit-N` with SetFit.
+`entropy-E` and `random-E` fine-tune for E epochs on such pools.
 `encoded-N` fits on the features of N texts, drawn at random or chosen by a model of their terms.
 """
 
@@ -17,7 +18,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from label_rivals import ENCODER, dense_features, regression
+from label_rivals import ENCODER, dense_features, regression, setfit_accuracy
 from real_sets import Log, RealSet
 from scipy.special import entr
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -95,6 +96,10 @@ def plain(real: RealSet, seed: int, amount: float) -> dict:
     return {"accuracy": float((classes[found.numpy()] == real.test.label).mean())}
 
 
+def setfit(real: RealSet, seed: int, amount: float) -> dict:
+    return {"accuracy": setfit_accuracy(real, slice(None), 60 * amount, seed)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -104,7 +109,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/budget"))
     given = parser.parse_args()
     warnings.simplefilter("ignore", surefoot.SurefootWarning)
-    log, arms = Log(given.out), [default, minutes, entropy, random, encoded, plain]
+    log, arms = Log(given.out), [default, minutes, entropy, random, encoded, plain, setfit]
     for seed in given.seeds:
         for real in (RealSet(given.folder / name) for name in given.sets):
             for arm in given.arms:

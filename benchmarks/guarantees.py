@@ -56,6 +56,14 @@ def judged(evidence, probs, truth, target, per_class=False):
     return broken, share, covers, not per_class and covers < sets.lower_bound
 
 
+def when_first_promised(evidence, target, every):
+    for count in range(every, len(evidence), every):
+        first = Evidence(evidence.predictions.take(np.arange(count)), BASIS)
+        if Abstention.shown_by(first, target, per_class=False).threshold:
+            return first
+    return evidence
+
+
 def report(name, target, trials):
     broken, share, covers, below = np.mean(trials, axis=0)
     print(
@@ -97,6 +105,8 @@ class Population:
         held = replace(held.take(clusters), clusters=clusters if asked.get("tied", True) else None)
         recalibrator = fit_recalibrator(method, held)
         evidence = Evidence(recalibrated_apart(held, recalibrator), BASIS)
+        if every := asked.get("looks_every"):
+            evidence = when_first_promised(evidence, target, every)
         probs, truth, mixes = softmax(recalibrator.apply(self.logits), axis=1), self.truth, ()
         if shares := asked.get("shares"):
             truth = truth * shares / truth.sum(axis=0)
@@ -104,7 +114,7 @@ class Population:
                 batch = probs[random.choice(len(probs), 1000, p=truth.sum(axis=1))]
                 mixes = fit_decisions(DecisionSettings(adapt=True), evidence, batch)
             else:
-                mixes = (ClassMix.fit(evidence.predictions, shares=shares),)
+                mixes = (ClassMix.toward(shares, evidence.predictions),)
         for mix in mixes:
             evidence = evidence.under(mix)
         return judged(
@@ -135,6 +145,12 @@ def stages(data, trials, words):
         "CIFAR-10, 5,000 rows, per class": (cifar, 5000, 0.95, {"per_class": True}),
         "IMDb, 2,000 rows": (imdb, 2000, 0.95, {}),
         "IMDb, 200 rows": (imdb, 200, 0.9, {}),
+        "IMDb, up to 300 rows, stopping at the first promise": (
+            imdb,
+            300,
+            0.95,
+            {"looks_every": 10},
+        ),
     }
     for name, (population, rows, target, asked) in chosen(cases, words):
         report(name, target, [population.trial(s, rows, target, **asked) for s in range(trials)])

@@ -1,5 +1,7 @@
 """What a user would run in Surefoot's place. It needs the extra `benchmarks`."""
 
+import tempfile
+import time
 from functools import cache
 
 import numpy as np
@@ -93,6 +95,38 @@ def activelab(real: RealSet, seed: int) -> dict:
         if (done := done + len(rows)) in LOOKS:
             curve[done] = _accuracy(real, classes[regression().fit(x, labels).predict(test_x)])
     return {"accuracy": curve[300], "curve": curve}
+
+
+def setfit_accuracy(real: RealSet, rows, seconds: float, seed: int) -> float:
+    """SetFit on the true labels of these rows, with as many steps as the time allows."""
+    import datasets
+    import setfit
+    import transformers
+
+    began, texts = time.perf_counter(), real.train.text.iloc[rows].tolist()
+    model, probed = setfit.SetFitModel.from_pretrained(ENCODER), time.perf_counter()
+    model.encode(some := texts[:256])
+    a_row = (time.perf_counter() - probed) / len(some)
+    until = began + seconds - a_row * (len(texts) + len(real.test))
+
+    class InTime(transformers.TrainerCallback):
+        def on_step_end(self, args, state, control, **_):
+            control.should_training_stop |= time.perf_counter() > until
+
+    data = datasets.Dataset.from_dict({"text": texts, "label": real.truth.iloc[rows].tolist()})
+    with tempfile.TemporaryDirectory() as out:
+        steps = int(seconds / (100 * a_row))  # a step passes 32 texts forward and back
+        settings = setfit.TrainingArguments(
+            out, max_steps=steps, seed=seed, report_to="none", save_strategy="no"
+        )
+        setfit.Trainer(model, settings, data, callbacks=[InTime()]).train()
+    return _accuracy(real, np.array(model.predict(real.test.text.tolist())))
+
+
+def setfit(real: RealSet, seed: int) -> dict:
+    """On 100 random answers, for two minutes."""
+    rows = np.random.default_rng(seed).permutation(len(real.train))[:100]
+    return {"accuracy": setfit_accuracy(real, rows, 120, seed)}
 
 
 def majority(real: RealSet, seed: int) -> dict:

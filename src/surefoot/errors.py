@@ -7,7 +7,7 @@ A message gives the cause, then the fix. It writes an option in backticks, as `r
 import difflib
 import errno
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
@@ -59,18 +59,26 @@ def warn(message: str) -> None:
     warnings.warn(message, SurefootWarning, stacklevel=3)
 
 
-def quietly() -> AbstractContextManager[None]:
+Caution = Callable[[str], None]
+"""Where a fit says what needs care: `warn`, a run's notes, or `unsaid`."""
+
+
+def unsaid(message: str) -> None:
     """For a fit that is not the last word, whose cautions would only confuse."""
+
+
+def quietly() -> AbstractContextManager[None]:
+    """For reading a file again, when the first reading has said it all."""
     return warnings.catch_warnings(action="ignore", category=SurefootWarning)
 
 
 @contextmanager
-def warnings_as_notes(notes: list[str], prefix: str) -> Iterator[None]:
-    """A note stays with the run; a warning would be gone when the finished run is read again."""
+def warnings_as_notes(notes: list[str]) -> Iterator[None]:
+    """What the readers say of a file also belongs on the page about that file."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", SurefootWarning)
         yield
-    notes += [prefix + str(w.message) for w in caught if w.category is SurefootWarning]
+    notes += [str(w.message) for w in caught if w.category is SurefootWarning]
 
 
 def is_of_machine(error: BaseException) -> bool:

@@ -1,12 +1,16 @@
-"""The other processes that a run may use: an executor for folds and features, or torchrun's."""
+"""What a run may use beside its own thread: other cores, an executor, or torchrun's processes."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from surefoot.errors import InputError
 from surefoot.extras import require_extra
@@ -40,6 +44,20 @@ class Workers:
         finally:
             for task in waiting:
                 task.cancel()
+
+
+@cache
+def blas() -> Any:
+    """NumPy and SciPy each bring a BLAS, whose idle threads would spin against the other's."""
+    import_module("scipy.linalg")
+    return ThreadpoolController().select(user_api="blas")
+
+
+def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`map`, with an item on each core that BLAS may use. Small fits gain more that way."""
+    cores = max((pool["num_threads"] for pool in blas().info()), default=1)
+    with blas().limit(limits=1), ThreadPoolExecutor(cores) as threads:
+        return [*(threads.map if cores > 1 else map)(function, items)]
 
 
 @contextmanager

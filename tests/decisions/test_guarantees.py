@@ -11,7 +11,7 @@ from scipy.stats import binom, binomtest, norm
 from surefoot.calibration.audit import recalibrated_apart
 from surefoot.calibration.odds_maps import Isotonic
 from surefoot.calibration.predictions import Predictions
-from surefoot.decisions.abstention import Abstention
+from surefoot.decisions.abstention import Abstention, risk_a_threshold
 from surefoot.decisions.class_mix import ClassMix, changed_mix
 from surefoot.decisions.evidence import TRUE_CLASSES, Basis, Evidence
 from surefoot.decisions.sets import Sets
@@ -67,10 +67,27 @@ def test_the_bound_is_clopper_pearsons_and_ties_stay_together():
     confidence = np.repeat([0.9, 0.6], [400, 100])
     correct = np.concatenate([np.arange(400) >= 8, np.arange(100) < 40])
     stage = abstention(of_confidence(confidence, correct), 0.95)
-    interval = binomtest(392, 400, alternative="greater").proportion_ci(0.975)
+    level = 1 - risk_a_threshold(0.05, 25)
+    interval = binomtest(392, 400, alternative="greater").proportion_ci(level)
     expected = {"confidence": 0.9, "coverage": 0.8, "accuracy": 0.98, "lower_bound": interval.low}
     assert stage.threshold == pytest.approx(expected)
-    assert stage.highest_target == 0.96
+    assert stage.highest_target == 0.95
+
+
+@pytest.mark.parametrize("risk", [0.05, 0.025])
+@pytest.mark.parametrize("target", [0.98, 0.9, 0.6])
+@pytest.mark.parametrize("mistakes", [4, 10, 26, 100])
+def test_a_model_that_just_misses_at_every_threshold_passes_any_within_the_risk(
+    risk, target, mistakes
+):
+    """The exact chance, by following the count of mistakes down the rows."""
+    level, counts = risk_a_threshold(risk, mistakes), np.arange(mistakes + 1)
+    unpassed, passed = 1.0 * (counts == 0), 0.0
+    for rows in range(1, round(mistakes / (1 - target)) + 1):
+        unpassed = np.convolve(unpassed, [target, 1 - target])[:-1]
+        passes = binom.cdf(counts, rows, 1 - target) <= level
+        passed, unpassed = passed + unpassed[passes].sum(), unpassed * ~passes
+    assert risk / 2 * (mistakes > 4) <= passed <= 1.01 * risk
 
 
 def test_few_rows_prove_little_and_the_advice_is_enough():
@@ -188,7 +205,7 @@ def test_promises_hold_at_the_class_shares_in_use():
     covered, broken = [], {"weighted": 0, "as they are": 0}
     for _ in range(20):
         held = evidence(*gaussians(random, 5000, trained))
-        moved = held.under(ClassMix.fit(held.predictions, shares=in_use))
+        moved = held.under(ClassMix.toward(in_use, held.predictions))
         least = Sets.shown_by(moved, 0.9, per_class=False).least[0]
         covered.append((probs[np.arange(len(labels)), labels] >= least).mean())
         # Under even shares both classes err alike, so only a lopsided model shows the difference.

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TINY_RUN, CtrlC, allowing, blobs, findings, pictures, train
+from helpers import TINY_RUN, allowing, blobs, findings, pictures, train
 from own_data import customers, questions, tiny_text_model, write_csv
 from scipy.special import log_softmax
 
@@ -17,9 +17,7 @@ from surefoot.features.terms import is_english, terms
 from surefoot.labels.targets import Targets
 from surefoot.learners.blend_weights import _useful_factors
 from surefoot.learners.linear import Linear
-from surefoot.recipe.resolve import builtin, request
-from surefoot.runs.job import prepare
-from surefoot.runs.training import make_run
+from surefoot.recipe.resolve import builtin
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -63,24 +61,28 @@ def test_large_data_holds_out_only_as_many_folds_as_it_needs():
 
 
 def test_a_broken_run_repeats_no_finished_fold(empty_cache, monkeypatch):
-    class AfterThreeFolds(CtrlC):
-        def stage(self, title, *rest, **named):
-            if "fold 4" in title:
-                raise KeyboardInterrupt
-            return super().stage(title)
-
-    with pytest.raises(KeyboardInterrupt):
-        make_run(
-            prepare(blobs(), request(None, {"model": "linear"})), Path("run"), AfterThreeFolds(-1)
-        )
     fits, fit = [], Linear.fit
-    monkeypatch.setattr(
-        Linear,
-        "fit",
-        lambda self, rows, context: fits.append(len(rows)) or fit(self, rows, context),
-    )
-    train(blobs(), model="linear")
-    assert fits == [240, 192, 192, 192]  # the last weighs the columns
+
+    def breaking_once(self, rows, context):
+        fits.append(len(rows))
+        if len(fits) == 5:
+            raise KeyboardInterrupt
+        return fit(self, rows, context)
+
+    monkeypatch.setattr(Linear, "fit", breaking_once)
+    with pytest.raises(KeyboardInterrupt):
+        train(blobs(), model="linear", threads=1)
+    train(blobs(), model="linear", threads=1)
+    assert fits[5:] == [240, 192, 192, 192]  # two folds, and a fit that weighs the columns
+
+
+@pytest.mark.parametrize("model", ["linear", "boosting"])
+def test_folds_side_by_side_predict_as_they_do_in_turn(model, tmp_path, monkeypatch):
+    for threads in (1, 2):
+        monkeypatch.setenv("SUREFOOT_CACHE", str(tmp_path / f"cache-{threads}"))
+        train(blobs(), model=model, threads=threads, out=f"run-{threads}")
+    in_turn, beside = (np.load(f"run-{threads}/validation.npz")["logits"] for threads in (1, 2))
+    assert beside == pytest.approx(in_turn, abs=1e-4)
 
 
 @pytest.mark.parametrize(

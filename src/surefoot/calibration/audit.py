@@ -27,7 +27,7 @@ from surefoot.calibration.recalibrators import (
 from surefoot.calibration.result import Audit as Audit
 from surefoot.calibration.scaling import Vector
 from surefoot.calibration.tolerance import Tolerance
-from surefoot.errors import InputError, quietly, warn
+from surefoot.errors import InputError, warn
 from surefoot.seeds import Stream, generator
 
 FOLDS = 5
@@ -138,7 +138,7 @@ def audit(
                 "Give calibrate_on=(labels, values), with a method or with none named."
             )
         held_out = sampled(alike(*calibrate_on[:2]), *calibrate_on[2:])
-        recalibrator = fit_recalibrator(recalibrate or "auto", held_out)
+        recalibrator = fit_recalibrator(recalibrate or "auto", held_out, warn)
     result = audit_predictions(
         sampled(audited, weights, clusters),
         recalibrator,
@@ -279,8 +279,7 @@ def _cross_fitted(auditor: Auditor, audited: Predictions, fit: Fitter) -> Audit:
         for rows, own in _fitted_apart(whole, fit):
             yield from _mended_parts(own, whole.take(rows))
 
-    with quietly():
-        whole = fit(audited).to_dict()
+    whole = fit(audited).to_dict()
     named = {"method": whole["method"], "temperature": whole.get("temperature")}
     return replace(auditor.of(audited, parts), cross_fitted=True, **named)
 
@@ -303,9 +302,7 @@ def _fitted_apart(whole: Predictions, fit: Fitter) -> Iterator[tuple[Array, Reca
     """Each fold's rows, with a fit that saw neither them nor their clusters."""
     fold = folds(whole)
     for number in range(int(fold.max()) + 1):
-        with quietly():
-            own = fit(whole.take(fold != number))
-        yield fold == number, own
+        yield fold == number, fit(whole.take(fold != number))
 
 
 def folds(audited: Predictions) -> Integers:

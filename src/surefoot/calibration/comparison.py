@@ -58,7 +58,9 @@ def _difference(
     freedom = math.inf if design.is_plain and name != "auroc" else error.freedom
     reach = student(z, freedom) * math.hypot(error.size, unseen)
     low, high = mean - reach - ours.inflation, mean + reach + theirs.inflation
-    higher, lower = ("this", "other") if name in ("accuracy", "auroc") else ("other", "this")
+    higher, lower = "other", "this"
+    if name in ("accuracy", "auroc"):
+        higher, lower, low, high = lower, higher, max(low, -1.0), min(high, 1.0)
     better = higher if low > 1e-7 else lower if high < -1e-7 else None
     return {"difference": mean, "interval": [low, high], "better": better}
 

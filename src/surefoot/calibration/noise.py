@@ -9,7 +9,7 @@ from surefoot.arrays import Floats, as_array
 from surefoot.calibration.predictions import Predictions, predictions
 from surefoot.calibration.scaling import Temperature
 from surefoot.calibration.stage import Stage
-from surefoot.errors import quietly
+from surefoot.errors import Caution, unsaid, warn
 from surefoot.labels.noise import Noise, estimate_noise
 
 
@@ -34,18 +34,14 @@ class NoiseAware(Noise, Stage):
         return (scaled.softmax(dim=1) @ scaled.new_tensor(self.matrix)).log()
 
     @classmethod
-    def fit(cls, fitted_on: Predictions, *, uniform: bool = False) -> "NoiseAware":
+    def fit(
+        cls, fitted_on: Predictions, caution: Caution = unsaid, *, uniform: bool = False
+    ) -> "NoiseAware":
         """Without evidence of noise, this is temperature scaling."""
-        fit = cls(**asdict(estimate_noise(fitted_on.logits(), fitted_on.labels, uniform=uniform)))
-        if fit.found:
+        noise = estimate_noise(fitted_on.logits(), fitted_on.labels, caution, uniform=uniform)
+        if (fit := cls(**asdict(noise))).found:
             return fit
-        return replace(fit, temperature=Temperature.fit(fitted_on).temperature)
-
-
-def quietly_fitted(fitted_on: Predictions, *, uniform: bool = False) -> NoiseAware:
-    """For a fit that is not the run's last word, whose cautions would only confuse."""
-    with quietly():
-        return NoiseAware.fit(fitted_on, uniform=uniform)
+        return replace(fit, temperature=Temperature.fit(fitted_on, caution).temperature)
 
 
 def fit_noise(labels: Any, *, probs: Any = None, logits: Any = None) -> NoiseAware:
@@ -72,4 +68,4 @@ def fit_noise(labels: Any, *, probs: Any = None, logits: Any = None) -> NoiseAwa
     >>> round(fit_noise(labels, logits=logits).wrong, 1)
     0.2
     """
-    return NoiseAware.fit(predictions(labels, probs=probs, logits=logits))
+    return NoiseAware.fit(predictions(labels, probs=probs, logits=logits), warn)

@@ -15,7 +15,7 @@ from surefoot.calibration.bins import GRID_CELLS, grid_cell, grid_odds, without_
 from surefoot.calibration.odds import bounded, fit_logistic, limit_of, log_odds, logit
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.stage import Stage, other_classes_in_torch
-from surefoot.errors import warn
+from surefoot.errors import Caution, unsaid
 
 _SHORTEST_STRETCH = 1e-6
 _TILT = 1e-4
@@ -42,10 +42,10 @@ class Platt(Stage):
         return _mapped_in_torch(logits, lambda odds: self.slope * odds + self.intercept)
 
     @classmethod
-    def fit(cls, fitted_on: Predictions) -> "Platt":
+    def fit(cls, fitted_on: Predictions, caution: Caution = unsaid) -> "Platt":
         odds, count, hits = _points(fitted_on)
         limit = limit_of(odds)
-        if _has_one_outcome(count, hits):
+        if _has_one_outcome(count, hits, caution):
             return cls(1.0, 0.0, limit)
         # Platt's targets stop just short of 0 and 1, which keeps a perfect ranking's slope finite.
         misses = count - hits
@@ -85,13 +85,13 @@ class Isotonic(Stage):
         return _mapped_in_torch(logits, interpolated)
 
     @classmethod
-    def fit(cls, fitted_on: Predictions) -> "Isotonic":
+    def fit(cls, fitted_on: Predictions, caution: Caution = unsaid) -> "Isotonic":
         from scipy.optimize import isotonic_regression
 
         odds, count, hits = _points(fitted_on)
         limit = limit_of(odds)
         reach = limit + 50
-        if _has_one_outcome(count, hits):
+        if _has_one_outcome(count, hits, caution):
             return cls([-reach, reach], [-reach, reach])
         # Half a row of the unexpected outcome at each end, so that nothing becomes certain.
         hits[0] += 0.5
@@ -140,7 +140,7 @@ def _points(fitted_on: Predictions) -> list[Floats]:
     return [grid_odds(sums, count), count[count > 0], hits[count > 0]]
 
 
-def _has_one_outcome(count: Floats, hits: Floats) -> bool:
+def _has_one_outcome(count: Floats, hits: Floats, caution: Caution) -> bool:
     if alike := hits.sum() in (0, count.sum()):
-        warn("Every row has the same outcome, so there is nothing to fit. Nothing is changed.")
+        caution("Every row has the same outcome, so there is nothing to fit. Nothing is changed.")
     return alike

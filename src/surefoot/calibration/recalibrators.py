@@ -10,7 +10,7 @@ from surefoot.calibration.odds_maps import Isotonic, Platt
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.scaling import Temperature, Vector
 from surefoot.calibration.stage import Stage
-from surefoot.errors import InputError, suggest
+from surefoot.errors import Caution, InputError, suggest, unsaid
 
 Recalibrator: TypeAlias = Stage
 """A stage that changes the logits."""
@@ -37,12 +37,14 @@ def chosen_method(method: str, predictions: Predictions) -> str:
     return method
 
 
-def fit_recalibrator(method: str, fitted_on: Predictions) -> Recalibrator:
+def fit_recalibrator(
+    method: str, fitted_on: Predictions, caution: Caution = unsaid
+) -> Recalibrator:
     """Where only the confidence is known, the recalibrator is of that alone."""
     kind = RECALIBRATORS[chosen_method(method, fitted_on)]
     if fitted_on.weights is not None and not fitted_on.weights.all():
         fitted_on = fitted_on.take(fitted_on.weights > 0)
-    return kind.fit(fitted_on if fitted_on.complete else fitted_on.right_or_wrong())
+    return kind.fit(fitted_on if fitted_on.complete else fitted_on.right_or_wrong(), caution)
 
 
 def recalibrated(predictions: Predictions, recalibrator: Recalibrator) -> Predictions:

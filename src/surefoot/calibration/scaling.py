@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from surefoot.arrays import Array, Floats, as_array
+from surefoot.arrays import Floats, as_array
 from surefoot.calibration.odds import log_softmax
 from surefoot.calibration.predictions import Predictions, by_class, predictions
 from surefoot.calibration.stage import Stage
-from surefoot.errors import warn
+from surefoot.errors import Caution, unsaid, warn
 
 _LOWEST, _HIGHEST = 1e-4, 1e6
 _MASKED = -1e30
@@ -41,26 +41,32 @@ class Temperature(Stage):
         return logits / self.temperature
 
     @classmethod
-    def fit(cls, fitted_on: Predictions) -> "Temperature":
+    def fit(cls, fitted_on: Predictions, caution: Caution = unsaid) -> "Temperature":
         loss = _Loss(fitted_on)
-        warn_of_impossible_labels(loss.possible)
+        if impossible := np.count_nonzero(~loss.possible):
+            caution(
+                f"{impossible:,} rows give their label a probability of 0, which no scaling "
+                "changes. The fit leaves them out; isotonic regression would mend them."
+            )
         if not loss.any_wrong:
-            warn(
+            caution(
                 "No prediction is wrong, so nothing bounds the confidence. The temperature stays 1."
             )
             return cls(1.0)
         temperature = loss.minimum()
         if temperature == _HIGHEST:
-            warn("The logits carry no signal about the labels. The fit makes them all but uniform.")
+            caution(
+                "The logits carry no signal about the labels. The fit makes them all but uniform."
+            )
         return cls(temperature)
 
 
-def cautious_temperature(fitted_on: Predictions) -> float:
+def cautious_temperature(fitted_on: Predictions, caution: Caution) -> float:
     """A few errors that happen to be near misses would make a model sure of everything.
 
     So they sharpen it only until its mean confidence is Laplace's estimate of its accuracy.
     """
-    temperature = Temperature.fit(fitted_on).temperature
+    temperature = Temperature.fit(fitted_on, caution).temperature
     rows, right = len(fitted_on.labels), int(fitted_on.rows.correct.sum())
     if temperature >= 1 or rows - right >= _FEWEST_ERRORS or fitted_on.weights is not None:
         return temperature
@@ -75,14 +81,6 @@ def cautious_temperature(fitted_on: Predictions) -> float:
     if excess(temperature) <= 0:
         return temperature
     return 1.0 if excess(1.0) >= 0 else float(brentq(excess, temperature, 1.0))
-
-
-def warn_of_impossible_labels(possible: Array) -> None:
-    if not possible.all():
-        warn(
-            f"{np.count_nonzero(~possible):,} rows give their label a probability of 0, which "
-            "no scaling changes. The fit leaves them out; isotonic regression would mend them."
-        )
 
 
 class _Loss:
@@ -168,7 +166,7 @@ def fit_temperature(labels: Any, *, probs: Any = None, logits: Any = None) -> Te
     >>> round(fit_temperature([1, 1, 1, 0], probs=[0.9] * 4).temperature, 6)
     2.0
     """
-    return Temperature.fit(predictions(labels, probs=probs, logits=logits))
+    return Temperature.fit(predictions(labels, probs=probs, logits=logits), warn)
 
 
 @dataclass(frozen=True)
@@ -195,10 +193,10 @@ class Vector(Stage):
         return logits.log_softmax(dim=1) * scale + bias
 
     @classmethod
-    def fit(cls, fitted_on: Predictions) -> "Vector":
+    def fit(cls, fitted_on: Predictions, caution: Caution = unsaid) -> "Vector":
         from scipy.optimize import minimize
 
-        classes, inverse = fitted_on.classes, 1 / Temperature.fit(fitted_on).temperature
+        classes, inverse = fitted_on.classes, 1 / Temperature.fit(fitted_on, caution).temperature
         if fitted_on.rows.correct.all():
             return cls([inverse] * classes, [0.0] * classes)
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from surefoot.arrays import Array, Floats
 from surefoot.calibration.predictions import Predictions
-from surefoot.errors import InputError
+from surefoot.errors import Caution, InputError, unsaid
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Stage:
     method: ClassVar[str]
 
     @classmethod
-    def fit(cls, fitted_on: Predictions) -> Self:
+    def fit(cls, fitted_on: Predictions, caution: Caution = unsaid) -> Self:
         """`fitted_on` has passed through the stages before this one.
 
         A decision has `shown_by` in its place, which also knows what the rows are.

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +14,6 @@ from surefoot.decisions.evidence import JUST_BELOW, RISK, SPENT, ErrorRate, Evid
 from surefoot.decisions.shortfalls import more_rows, rounded_up, thin_classes
 from surefoot.errors import InputError
 
-_STARTS, _SURE = 5, 1e-6
 _ROUNDING = 1e-4
 """Of a threshold's distance from 1, so that float32 logits cannot drop a row that equals it."""
 _LEAST_ANSWERED = 0.1
@@ -120,6 +118,15 @@ def _has_rival(is_possible: Array, probs: Floats) -> Array:
     return np.asarray(is_possible.any(axis=1))
 
 
+def risk_a_threshold(risk: float, mistakes: float) -> float:
+    """Each threshold's part of the `risk`, where the target would allow so many `mistakes` in all.
+
+    Neighbouring thresholds share most of their rows, so thousands count as a few. The formula
+    follows the exact chance that any passes, for a model that just misses the target at each.
+    """
+    return risk * min(SPENT, 1 / (0.5 + 0.42 * math.log(max(mistakes, 1)) ** 2))
+
+
 def _fewest_rows(target: float, risk: float) -> int:
     """Those that show the target if all are right."""
     return math.ceil(math.log(risk) / math.log(target))
@@ -187,37 +194,15 @@ class _Search:
         return confidence[ends], missed, total, squares
 
     def _lowest_threshold(self, eligible: Array, target: float) -> Threshold | None:
-        """Trying every threshold and keeping the best would find one by luck.
-
-        So this is Learn then Test (Angelopoulos et al.): from each of a few starts, which share
-        the risk, go down until the bound first fails. If every test passes, the unused risk carries
-        over to the next start.
-        """
+        """The lowest that passes a test so strict that luck is unlikely to pass it anywhere."""
         if not eligible.any():
             return None
         confidence, wrong, total, squares = self._sums(eligible, self.is_wrong)
         rates = self.evidence.error_rate(wrong, total, squares)
-        p_values, share = rates.p_value(target), (1 - SPENT) * self.risk / (_STARTS - 1)
-        fewest = _fewest_rows(target, share) * self.evidence.one_more
-        sizes = np.geomspace(min(fewest, total[-1]), total[-1], _STARTS - 1).round()
-        shares = (
-            np.bincount(np.searchsorted(total, sizes.clip(0, total[-1])), minlength=len(total))
-            * share
-        )
-        # Half of the risk goes where the confidences alone say that the test is likeliest to pass.
-        _, expected, _, spread = self._sums(eligible, 1 - self.confidence)
-        hopes = self.evidence.error_rate(expected, total, spread).p_value(target)
-        shares[np.flatnonzero(hopes <= max(hopes.min(), _SURE))[0]] += SPENT * self.risk
-        found, risk = None, 0.0
-        for start, stop in pairwise([*np.flatnonzero(shares), len(total)]):
-            risk = min(risk + shares[start], SPENT * self.risk)
-            failures = start + np.flatnonzero(p_values[start:stop] > risk)
-            end = failures[0] if len(failures) else stop
-            found = (end - 1, risk) if end > start else found
-            risk *= not len(failures)
-        if found is None:
+        risk = risk_a_threshold(self.risk, (1 - target) * total[-1] / self.evidence.one_more)
+        if not len(passed := np.flatnonzero(rates.p_value(target) <= risk)):
             return None
-        at, risk = found
+        at = passed[-1]
         return Threshold(
             float(confidence[at]),
             float(total[at] / self.evidence.weights.sum()),
@@ -239,6 +224,6 @@ class _Search:
         sums = sums[:, :: 1 + sums.shape[1] // 200]
         for times in np.geomspace(1.25, 1000, 60):
             p_values = self.evidence.error_rate(*(sums * times)).p_value(target)
-            if p_values.min() <= self.risk / _STARTS / 10:  # a margin for bad luck
+            if p_values.min() <= self.risk / 50:  # a margin for bad luck
                 return rounded_up((times - 1) * len(self.evidence))
         return None

@@ -30,10 +30,10 @@ class ClassMix(Stage):
     shares_before: list[float]
 
     @classmethod
-    def fit(cls, fitted_on: Predictions, *, shares: Sequence[float] | None = None) -> "ClassMix":
+    def toward(cls, shares: Sequence[float], fitted_on: Predictions) -> "ClassMix":
         """The shares before are the mean probabilities, which is the mix that the model assumes."""
         before = np.maximum(fitted_on.probs().mean(axis=0), 1e-9)
-        return cls(list(shares or [1 / len(before)] * len(before)), before.tolist())
+        return cls(list(shares), before.tolist())
 
     def apply(self, logits: Floats) -> Floats:
         return np.asarray(log_softmax(logits.astype(np.float64)) + self._log_factors)

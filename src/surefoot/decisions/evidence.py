@@ -37,7 +37,7 @@ class Basis:
     assumes: tuple[str, ...] = ()
     """Sentences on what could make these rows unlike new ones."""
     folds_effect: float = 1.0
-    """A promise allows for so much more variance, where the rows trained each other's models."""
+    """The accuracy has so much more variance, where the rows trained each other's models."""
 
     def assuming(self, sentence: str) -> "Basis":
         return replace(self, assumes=(*self.assumes, sentence))

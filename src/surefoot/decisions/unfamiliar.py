@@ -13,7 +13,6 @@ from scipy.special import entr, softmax
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.scaling import Temperature
-from surefoot.errors import quietly
 
 NEIGHBOURS = 3
 _CELL = 5
@@ -108,8 +107,7 @@ class Detector:
         is_skipped: Any = False,
     ) -> "Detector":
         """The entropy is scaled to vary `entropy_worth` times as much as the distances."""
-        with quietly():
-            scaled = replace(self, temperature=Temperature.fit(held_out).temperature)
+        scaled = replace(self, temperature=Temperature.fit(held_out).temperature)
         # Where every held-out row is plain, a trace of doubt must not outweigh any distance.
         spread = max(float(scaled._entropy(held_out.logits()).std()), _LEAST_ENTROPY_SPREAD)
         weight = entropy_worth * (float(distances.std()) or 1.0) / spread

@@ -18,7 +18,7 @@ from surefoot.calibration.recalibrators import (
     recalibrated,
     recalibrator_from_dict,
 )
-from surefoot.errors import InputError, check_format_version, listing
+from surefoot.errors import InputError, check_format_version, listing, warn
 from surefoot.files.atomic import write_json
 from surefoot.files.matching import with_classes
 from surefoot.files.npz import write_npz
@@ -55,7 +55,7 @@ class Calibrator:
     @classmethod
     def fit(cls, method: str, fitted_on: Predictions, source: Path | str) -> "Calibrator":
         classes = fitted_on.class_names if fitted_on.complete else None
-        return cls(recalibrators.fit_recalibrator(method, fitted_on), classes, source)
+        return cls(recalibrators.fit_recalibrator(method, fitted_on, warn), classes, source)
 
     @classmethod
     def read(cls, path: Path) -> "Calibrator":

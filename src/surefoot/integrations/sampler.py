@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from surefoot.arrays import Integers, as_array
-from surefoot.calibration.noise import quietly_fitted
+from surefoot.calibration.noise import NoiseAware
 from surefoot.calibration.predictions import predictions
 from surefoot.errors import InputError, warn
 from surefoot.integrations import history
@@ -331,7 +331,7 @@ class Sampler(torch.utils.data.Sampler[list[int]]):
         if all(np.array_equal(theirs, parts[0][0]) for theirs, _ in parts):  # no shares, then
             parts = parts[:1]
         labels, logits = map(np.concatenate, zip(*parts, strict=True))
-        own = quietly_fitted(predictions(labels, logits=logits), uniform=True)
+        own = NoiseAware.fit(predictions(labels, logits=logits), uniform=True)
         noise: Noise = tracker.layout.gather(own)[0]
         tracker.selector.expect(noise)
         tracker.was_estimated = True

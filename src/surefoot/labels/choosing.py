@@ -1,6 +1,7 @@
 """Which rows a person should check next."""
 
 import numpy as np
+from scipy.linalg.blas import dger
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.labels.checks import LATER_RANDOM_SHARE
@@ -38,7 +39,8 @@ def most_useful(
         picked.append(
             best := int((worth * np.einsum("ij,ij->i", unknown, unknown) / spread).argmax())
         )
-        unknown -= np.outer(unknown[best], unknown[best] / spread[best])
+        taught = unknown[best].copy()
+        unknown = dger(-1 / spread[best], taught, taught, a=unknown.T, overwrite_a=True).T
         worth[best] = 0
     return choosable[[*dict.fromkeys([*candidates[picked], *order])][:count]]
 

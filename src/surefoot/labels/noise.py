@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from surefoot.arrays import Floats, Integers
-from surefoot.errors import warn
+from surefoot.errors import Caution, unsaid
 from surefoot.seeds import Stream, generator
 
 _LEVEL = 0.01
@@ -78,7 +78,9 @@ class Noise:
         return np.asarray(joint / joint.sum(axis=1, keepdims=True))
 
 
-def estimate_noise(logits: Floats, labels: Integers, *, uniform: bool = False) -> Noise:
+def estimate_noise(
+    logits: Floats, labels: Integers, caution: Caution = unsaid, *, uniform: bool = False
+) -> Noise:
     """From held-out logits. Without evidence of noise, only the p-value is set."""
     from scipy.special import chdtrc, ndtr
 
@@ -91,7 +93,7 @@ def estimate_noise(logits: Floats, labels: Integers, *, uniform: bool = False) -
     noise, classes = Noise(temperature, rate, p_value=p_value), logits.shape[1]
     sharpest = likelihood.uniform(_NEGLIGIBLE_RATE, _HIGHEST_RATE, _LOG_SHARPNESS[1])[2]
     if sharpest > best - _WITHIN_CHANCE:
-        warn(
+        caution(
             "Wrong labels alone could explain every miss, so nothing bounds the confidence. "
             "The fit takes the lowest that the labels allow."
         )

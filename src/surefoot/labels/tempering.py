@@ -8,8 +8,14 @@ from scipy.special import log_softmax
 
 from surefoot.arrays import Floats
 
+_MOST_ROWS = 12_000
+
 
 def temperature_for(logits: Floats, true: Floats) -> float:
+    """One number needs no more than some thousands of rows."""
+    step = 1 + len(logits) // _MOST_ROWS
+    logits, true = logits[::step], true[::step]
+
     def loss(log: float) -> float:
         return float(-(true * log_softmax(logits / math.exp(log), axis=1)).sum())
 

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from surefoot.arrays import Array, Floats, Integers
-from surefoot.errors import quietly
 from surefoot.labels.noise import Noise, estimate_noise
 from surefoot.labels.targets import NO_LABEL
 from surefoot.seeds import Stream, generator
@@ -50,8 +49,7 @@ def are_mistakes(noise: Noise, logits: Floats, labels: Integers) -> bool:
 
 def evident_noise(labels: Integers, logits: Floats) -> Noise | None:
     """The noise that held-out logits show, if it is more than uncertain outcomes."""
-    with quietly():
-        noise = estimate_noise(logits, labels)
+    noise = estimate_noise(logits, labels)
     return noise if are_mistakes(noise, logits, labels) else None
 
 

@@ -250,8 +250,9 @@ class Blend(Learner):
             return FineTuning(self.options, in_view(train, "features"))
         if member.kind == "network":
             epochs = float(np.clip(round(60_000 / len(train)), 4, 40))
-            own = {"model": _NETWORK, "epochs": epochs, "batch_size": 64 if epochs > 4 else 256}
-            own |= {"optimizer": "adamw", "lr": 2e-3, "weight_decay": 0.01}
+            batch, rate = (128, 4e-3) if epochs > 4 else (256, 2e-3)
+            own = {"model": _NETWORK, "epochs": epochs, "batch_size": batch, "lr": rate}
+            own |= {"optimizer": "adamw", "weight_decay": 0.01}
             own |= {"device": "cpu", "precision": "fp32"}
             own |= {"threads": 1} if len(train) < _FEWEST_FOR_THREADS else {}
         return self._kinds[member.kind](LearnerOptions.model_construct(**shared | own))
@@ -263,6 +264,7 @@ class Blend(Learner):
 class QuickBlend(Blend):
     """The members that fit fastest: a quick model of any learner's inputs."""
 
+    is_thread_safe = True
     _kinds = _KINDS | {"linear": RoughLinear}
 
     def _members(self, train: Samples) -> list[Member]:

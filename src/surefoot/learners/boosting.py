@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from scipy.special import entr, log_softmax
+from scipy.special import entr, expit, log_softmax, softmax
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.samples import Samples
@@ -30,6 +30,8 @@ _LEAST_PROBABILITY = 0.01
 
 class Boosting(Learner):
     """The loss is computed here, because LightGBM's own takes no soft targets for many classes."""
+
+    is_thread_safe = True
 
     def wanted(self, kind: str) -> Wanted:
         return Wanted(self.options.pretrained, views=not self.options.pretrained)
@@ -110,6 +112,7 @@ class _Loss:
     def __init__(self, targets: Targets) -> None:
         self._targets = targets.distributions().astype(np.float32)
         self._weights = targets.loss_weights
+        self._of_data = dict[Any, tuple[Floats, Floats]]()
         log_shares = np.log(self._weights @ self._targets + 0.5)
         self.bias = (np.diff(log_shares) if targets.classes == 2 else log_shares).astype(np.float32)
 
@@ -120,24 +123,26 @@ class _Loss:
         return 1e-4 + 0.02 * float(entropy)
 
     def slopes(self, scores: Floats, data: Any) -> tuple[Floats, Floats]:
-        log_probs, targets, weights = self._of(scores, data)
-        probs, outputs = np.exp(log_probs), slice(-len(self.bias), None)
-        first, second = (probs - targets) * weights[:, None], probs * (1 - probs) * weights[:, None]
-        return first[:, outputs].reshape(scores.shape), second[:, outputs].reshape(scores.shape)
+        logits, targets, weights = self._of(scores, data)
+        probs = expit(logits) if len(self.bias) == 1 else softmax(logits, axis=1)
+        first, second = (probs - targets) * weights, probs * (1 - probs) * weights
+        return first.reshape(scores.shape), second.reshape(scores.shape)
 
     def mean(self, scores: Floats, data: Any) -> tuple[str, float, bool]:
-        log_probs, targets, weights = self._of(scores, data)
-        total = -(log_probs * targets).sum(axis=1) @ weights
-        return "loss", float(total / max(weights.sum(), 1e-12)), False
+        logits, targets, weights = self._of(scores, data)
+        if len(self.bias) == 1:
+            losses = np.logaddexp(0, logits) - targets * logits
+        else:
+            losses = -targets * log_softmax(logits, axis=1)
+        return "loss", float((losses * weights).sum() / max(weights.sum(), 1e-12)), False
 
     def _of(self, scores: Floats, data: Any) -> tuple[Floats, Floats, Floats]:
-        rows = as_positions(data.get_label())
-        logits = scores.reshape(len(rows), -1) + self.bias
-        if len(self.bias) == 1:
-            log_probs = -np.logaddexp(0, logits * [1, -1])
-        else:
-            log_probs = log_softmax(logits, axis=1)
-        return log_probs, self._targets[rows], self._weights[rows]
+        """Two classes have one logit and one target."""
+        if data not in self._of_data:
+            rows = as_positions(data.get_label())
+            self._of_data[data] = self._targets[rows, -len(self.bias) :], self._weights[rows, None]
+        targets, weights = self._of_data[data]
+        return scores.reshape(targets.shape) + self.bias, targets, weights
 
 
 def as_labels(positions: Integers) -> Floats:
@@ -218,6 +223,8 @@ def _of_booster(trees: list[dict[str, Any]], bias: Floats, train: Samples) -> Tr
 
 class ExtraTrees(Learner):
     """Regression on the targets, which for hard labels splits as the Gini index does."""
+
+    is_thread_safe = True
 
     def fit(self, train: Samples, context: Context) -> Fit:
         from sklearn.ensemble import ExtraTreesRegressor

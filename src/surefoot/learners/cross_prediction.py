@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,11 @@ from surefoot.files.npz import read_npz, write_npz
 from surefoot.learners.learner import Context, Learner, learner_for, logits_of
 from surefoot.learners.options import LearnerOptions
 from surefoot.progress import Progress
+from surefoot.workers import side_by_side
 
 _ENOUGH_TO_TUNE = 1500
+_MOST_CELLS = 20_000_000
+"""Folds of larger inputs take turns, since each holds a copy."""
 _ONE_AT_A_TIME = threading.RLock()
 """A worker's threads share torch's generators and the limits on threads."""
 
@@ -36,23 +40,22 @@ def cross_predict(
     split is cached as it ends, so broken work resumes. Workers, if there are any, train the others.
     """
     tasks = [_Task(learner, split, context.chosen, mirror) for split in splits]
-    paths, progress, found = [task.path() for task in tasks], context.progress, list[Floats]()
-    missing = {p: task for p, task in zip(paths, tasks, strict=True) if not p.exists()}
+    progress, title = context.progress, context.title
+    missing = [task for task in tasks if not task.path.exists()]
     if missing and context.workers:
-        with progress.stage(f"{context.title} on workers", len(missing), unit="folds"):
-            results = context.workers.map(_Task.on_worker, missing.values())
-            for path, logits in zip(missing, results, strict=True):
-                write_npz(path, logits=logits)
+        with progress.stage(f"{title} on workers", len(missing), unit="folds"):
+            results = context.workers.map(_Task.on_worker, missing)
+            for task, logits in zip(missing, results, strict=True):
+                write_npz(task.path, logits=logits)
                 progress.step()
-    for number, (task, path) in enumerate(zip(tasks, paths, strict=True), 1):
-        with locked(path):
-            try:
-                logits = read_npz(path, ["logits"])["logits"]
-            except InputError:  # absent or damaged
-                logits = task.logits(progress, f"{context.title}, fold {number} of {len(tasks)}")
-                write_npz(path, logits=logits)
-        found.append(log_softmax(logits.astype(np.float64), axis=1))
-    return found
+    elif missing and learner.is_thread_safe and splits[0].train.part.inputs.size <= _MOST_CELLS:
+        with progress.stage(title, len(missing), unit="folds"):
+            side_by_side(partial(_Task.on_one_core, progress=progress), missing)
+    found = (
+        task.logits(progress, f"{title}, fold {number} of {len(tasks)}")
+        for number, task in enumerate(tasks, 1)
+    )
+    return [log_softmax(logits.astype(np.float64), axis=1) for logits in found]
 
 
 def by_row(splits: list[Split], values: Iterable[Floats]) -> tuple[Integers, Floats]:
@@ -98,9 +101,21 @@ class _Task:
     chosen: Mapping[str, Any]
     mirror: bool
 
-    def logits(self, progress: Progress, title: str) -> Floats:
+    def logits(self, progress: Progress, title: str, **changed: Any) -> Floats:
+        with locked(self.path):
+            try:
+                return read_npz(self.path, ["logits"])["logits"]
+            except InputError:  # absent or damaged
+                write_npz(self.path, logits=(logits := self._fitted(progress, title, **changed)))
+                return logits
+
+    def on_one_core(self, progress: Progress) -> None:
+        self.logits(Progress(), "", threads=1)
+        progress.step()
+
+    def _fitted(self, progress: Progress, title: str, **changed: Any) -> Floats:
         split, options = self.split, self.learner.options
-        learner = type(self.learner)(options.model_copy(update={"seed": split.seed}))
+        learner = type(self.learner)(options.model_copy(update={"seed": split.seed} | changed))
         context = Context(
             progress, title, split.validation, scores=split.scores, chosen=self.chosen
         )
@@ -110,8 +125,9 @@ class _Task:
 
     def on_worker(self) -> Floats:
         with _ONE_AT_A_TIME, self.learner.machine():
-            return self.logits(Progress(), "")
+            return self._fitted(Progress(), "")
 
+    @cached_property
     def path(self) -> Path:
         split, scores = self.split, self.split.scores
         about = [split.held.rows, split.seed, dict(self.chosen), self.mirror]

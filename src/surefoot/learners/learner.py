@@ -119,6 +119,7 @@ class Learner:
     """Fits samples to their targets. A subclass needs `fit`, `load`, and a line in `LEARNERS`."""
 
     trains_in_rounds = False
+    is_thread_safe = False
     how_to_improve = "Try another `model`."
 
     def __init__(self, options: LearnerOptions) -> None:

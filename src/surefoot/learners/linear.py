@@ -3,25 +3,25 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from scipy.special import log_softmax
-from threadpoolctl import ThreadpoolController
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.scaling import Temperature
 from surefoot.data.samples import Samples
 from surefoot.data.splits import Fold
-from surefoot.errors import quietly
 from surefoot.features.encoding import Wanted, in_view
 from surefoot.files.array_cache import gather
 from surefoot.labels.targets import Targets
 from surefoot.learners.cross_prediction import tuning_folds
 from surefoot.learners.lbfgs import minimize
 from surefoot.learners.learner import Context, Fit, Learner, Stored, mean_and_spread, one_round
+from surefoot.workers import blas, side_by_side
 
 Matrix: TypeAlias = Floats | sparse.csr_array
 
@@ -29,7 +29,6 @@ PENALTIES = tuple(10 ** (1 - half / 2) for half in range(11))
 """λ in Σ loss + λ/2·‖weights‖², for rows of about unit length; so 1/C in scikit-learn's terms."""
 _SMALLEST_GAIN = 0.003
 """A weaker penalty takes longer to fit, so it must lower the held-out loss by this share."""
-_BLAS = ThreadpoolController()
 _ARRAYS = ("weights", "mean", "spread", "rarity", "is_piece", "levels")
 _MOST_WHITENED, _SPREAD_OF_A_FLAG = 4096, 0.5
 _TOLERANCE, _TOLERANCE_OF_TRIALS = 1e-4, 3e-3
@@ -155,7 +154,7 @@ def _half_of_unit(rows: Floats) -> Floats:
 
 
 class Linear(Learner):
-    tolerance = _TOLERANCE
+    tolerance, is_thread_safe = _TOLERANCE, True
 
     def wanted(self, kind: str) -> Wanted:
         return replace(super().wanted(kind), codes=True)
@@ -221,10 +220,9 @@ def choose_penalty(
     regressions = [Regression(features[rows], targets.take(rows)) for rows in kept]
     judging, best, lowest = targets.take(np.concatenate(held)), PENALTIES[0], np.inf
     for penalty in PENALTIES:
-        logits = [
-            features[rows] @ regression.fit(penalty, _TOLERANCE_OF_TRIALS)[0]
-            for regression, rows in zip(regressions, held, strict=True)
-        ]
+        fit = partial(Regression.fit, penalty=penalty, tolerance=_TOLERANCE_OF_TRIALS)
+        fits = side_by_side(fit, regressions)
+        logits = [features[rows] @ weights for rows, (weights, _) in zip(held, fits, strict=True)]
         on_trial()
         loss = _recalibrated_loss(np.concatenate(logits), judging)
         if loss > lowest * (1 - _SMALLEST_GAIN):
@@ -234,8 +232,7 @@ def choose_penalty(
 
 
 def _recalibrated_loss(logits: Floats, targets: Targets) -> float:
-    with quietly():
-        scaled = Temperature.fit(Predictions(targets.labels, logits, True)).apply(logits)
+    scaled = Temperature.fit(Predictions(targets.labels, logits, True)).apply(logits)
     losses = -(targets.distributions() * log_softmax(scaled, axis=1)).sum(axis=1)
     return float(losses @ targets.loss_weights)
 
@@ -271,8 +268,7 @@ class Regression:
                 return np.asarray(gradient / curvature)
             return np.asarray(self._axes @ (self._axes.T @ gradient / curvature))
 
-        # NumPy and SciPy each bring a BLAS, whose idle threads would spin against the other's.
-        with _BLAS.limit(limits=1, user_api="blas"):
+        with blas().limit(limits=1):
             self._weights, passes = minimize(
                 lambda weights: self._loss(weights, penalty), self._weights, precondition, tolerance
             )

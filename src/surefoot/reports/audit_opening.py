@@ -102,7 +102,7 @@ def _next_steps(audit: Audit, groups: dict[str, Audit], command: str | None) -> 
             "not mend that."
         )
     if not tolerance:
-        yield Step("To learn if the error is small enough, give a limit: `--tolerance 0.02`.")
+        yield Step("To learn if the error is small enough, give a limit: `tolerance=0.02`.")
     elif tolerance["answer"] == UNDECIDED:
         where = " in those groups, or merge them" if whole == WITHIN else ""
         yield Step(f"Gather more {'events' if binary else 'rows'}{where}, and audit again.")
@@ -135,7 +135,7 @@ def _differs(group: Audit, whole: Audit) -> bool:
 
 def _recalibration_step(audit: Audit, command: str | None) -> Step:
     if not (after := audit.recalibrated):
-        return Step("To see what recalibration would gain, add `--recalibrate auto`.")
+        return Step("To see what recalibration would gain, add `recalibrate=auto`.")
     before, now = leading_view(audit)["ece"], leading_view(after)["ece"]
     if now < before and (audit.nll is None or after.nll is None or after.nll < audit.nll):
         gain = (
@@ -144,6 +144,7 @@ def _recalibration_step(audit: Audit, command: str | None) -> Step:
         )
         if command:
             return Step(f"{gain} New predictions can take this file's place in:", command)
-        return Step(f"{gain} To save the recalibrator, add `--out audit/`.")
-    other = "try `--recalibrate isotonic`, or " * (after.method != "isotonic")
+        ways = "add `--out audit/` to the command, or call `surefoot.fit_recalibrator`"
+        return Step(f"{gain} To save the recalibrator, {ways}.")
+    other = "try `recalibrate=isotonic`, or " * (after.method != "isotonic")
     return Step(f"Recalibration by {method_name(after)} does not mend this: {other}train again.")

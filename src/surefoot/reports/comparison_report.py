@@ -89,7 +89,7 @@ def _cells(name: str, found: Record) -> list[str]:
         *(figure_text(name, found[side]) for side in ("old", "new")),
         figure_text(name, found["difference"], "+"),
         interval_text(name, found["interval"], "+"),
-        found["verdict"],
+        found["verdict"] if found["interval"] else "",
     ]
 
 

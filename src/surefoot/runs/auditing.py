@@ -43,7 +43,7 @@ class FileAudit:
     def run(self, **settings: Any) -> tuple[Audit, dict[str, Any], Report]:
         """The audit with the `settings` of `audit_predictions`, its JSON, and its report."""
         self._check()
-        with warnings_as_notes(cautions := list[str](), ""):
+        with warnings_as_notes(cautions := list[str]()):
             read = read_predictions(self.file, self.layout)
             audited, other, calibrator, others = read.predictions, None, None, []
             positive = self.layout.positive

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from surefoot.calibration.audit import FEWEST_TO_CROSS_FIT, Audit, audit_predictions
-from surefoot.calibration.noise import NoiseAware, quietly_fitted
+from surefoot.calibration.noise import NoiseAware
 from surefoot.calibration.predictions import Predictions
 from surefoot.calibration.recalibrators import Recalibrator, fit_recalibrator
 from surefoot.calibration.scaling import Temperature, cautious_temperature
 from surefoot.calibration.stage import Stage
 from surefoot.decisions.class_mix import ClassMix, class_shares
 from surefoot.decisions.stages import passed_through
-from surefoot.errors import warnings_as_notes
+from surefoot.errors import Caution, unsaid
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.noise import Noise
 from surefoot.labels.tempering import temperature_for
@@ -52,7 +52,7 @@ def calibrate(held: HeldOut, estimate: LabelEstimate | None, options: Options) -
         true = estimate.probabilities[held.rows[held.is_judged]]
         noise, is_plain = NoiseAware(**asdict(noise_between(true, sample.labels))), True
     elif not has_checks:
-        noise = quietly_fitted(sample)
+        noise = NoiseAware.fit(sample)
         is_plain = are_mistakes(noise, sample.logits(), sample.labels)
 
     fitted = Fitted(None)
@@ -72,8 +72,8 @@ def calibrate(held: HeldOut, estimate: LabelEstimate | None, options: Options) -
             )
         fitted = Fitted(scaling, is_of_labels=False)
     elif method != "none":
-        with warnings_as_notes(notes, "Recalibration on the validation data: "):
-            fitted = Fitted(fitted_for_run(method, sample, is_plain and not has_checks))
+        fitted = Fitted(fitted_for_run(method, sample, is_plain and not has_checks, notes.append))
+        notes = [f"Recalibration on the validation data: {note}" for note in notes]
     if options.probabilities == "given-label":
         fitted = replace(fitted, recalibrator=_for_given_labels(fitted.recalibrator))
 
@@ -96,12 +96,14 @@ def _temperature_for_true_classes(held: HeldOut, estimate: LabelEstimate) -> flo
     return temperature_for(held.logits[is_used], true[is_used[is_known]])
 
 
-def fitted_for_run(method: str, sample: Predictions, is_plain: bool) -> Recalibrator:
+def fitted_for_run(
+    method: str, sample: Predictions, is_plain: bool, caution: Caution = unsaid
+) -> Recalibrator:
     if method == "temperature":
-        return Temperature(cautious_temperature(sample))
+        return Temperature(cautious_temperature(sample, caution))
     if method == "noise-aware" and not is_plain:
-        return NoiseAware(cautious_temperature(sample))
-    return fit_recalibrator(method, sample)
+        return NoiseAware(cautious_temperature(sample, caution))
+    return fit_recalibrator(method, sample, caution)
 
 
 def figures_of(
@@ -122,7 +124,7 @@ def figures_of(
     if stated_shares is not None:
         usual = usual_mix or held.predictions
         usual = replace(usual, values=passed_through(stages, usual.logits()))
-        stages = (*stages, ClassMix.fit(usual, shares=class_shares(stated_shares, held.classes)))
+        stages = (*stages, ClassMix.toward(class_shares(stated_shares, held.classes), usual))
         if test and on_test:
             saved = audit_predictions(replace(test, values=passed_through(stages, test.logits())))
             before = on_test.recalibrated or replace(saved, method=ClassMix.method)
@@ -138,13 +140,14 @@ def _validation_audit(held: HeldOut, fitted: Fitted) -> Audit:
     if own is None or not fitted.is_of_labels or len(sample.labels) < FEWEST_TO_CROSS_FIT:
         audit = audit_predictions(sample, _for_given_labels(own))
     else:
-        method, is_plain = own.method, isinstance(own, NoiseAware) and own.found
+        method, has_noise = own.method, isinstance(own, NoiseAware) and own.found
 
         def fit(others: Predictions) -> Any:
-            return _for_given_labels(fitted_for_run(method, others, is_plain))
+            return _for_given_labels(fitted_for_run(method, others, has_noise))
 
         audit = audit_predictions(sample, cross_fit=fit)
-    if np.array_equal(sample.labels, held.strict_labels[held.in_sample]):
+    is_plain = np.array_equal(sample.labels, held.strict_labels[held.in_sample])
+    if is_plain and held.basis.folds_effect == 1:
         return audit
     share = held.accuracy()
 

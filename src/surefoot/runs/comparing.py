@@ -134,7 +134,7 @@ def compare(
     root = None if image_root is None else Path(image_root)
     models = [reading(load_classifier(folder), encoding, root) for folder in folders]
     settings = _promise(models, target_accuracy)
-    with warnings_as_notes(notes := list[str](), ""):
+    with warnings_as_notes(notes := list[str]()):
         read = [_read(model, models, samples, group_column) for model in models]
         kept, left_out = _unseen(folders, models, read)
         found = [{name: cells[kept] for name, cells in own.found.items()} for own in read]
@@ -307,7 +307,7 @@ def _tables(
         "label": names[known],
         "outcome": np.select(kinds, ["", "mended", "broken"], "both wrong"),
     }
-    with quietly():  # the first reading has said it all
+    with quietly():
         inputs, others = cells_of_rows(model, samples, {*found["row"][rows].tolist()})
     index, places = index_of(samples), found["row"][rows]
     cells = pd.DataFrame([others[place] | inputs[place] for place in places.tolist()])

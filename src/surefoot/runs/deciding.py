@@ -154,7 +154,7 @@ def decide_on(
     basis = Basis(source, GIVEN_LABELS, (_UNTOUCHED,))
     if rows.complete:
         if method != "none":
-            recalibrator = fit_recalibrator(method or "auto", rows)
+            recalibrator = fit_recalibrator(method or "auto", rows, warn)
             rows, new = recalibrated_apart(rows, recalibrator), recalibrated(new, recalibrator)
         evidence, probs = Evidence(rows, basis), probs_of(new)
         stages = fit_decisions(settings, evidence, probs, layout.encoding)

@@ -75,7 +75,9 @@ class HeldOut:
         return self._with(self.labels).take(self.is_judged)
 
     def accuracy(self) -> Share:
-        """The interval allows for all that rows without an answer, and corrections, could be."""
+        """The interval allows for all that rows without an answer, and corrections, could be, and
+        for folds that trained on each other's rows.
+        """
         sample, guesses = self.in_sample, self.logits.argmax(axis=1)
         rows = self._with(self.labels).take(sample)
         design = Design.of(len(rows.labels), rows.weights, rows.clusters)
@@ -84,9 +86,9 @@ class HeldOut:
             design.share_interval(hits, np.ones(len(hits), bool))
             for hits in (is_right, is_right | is_open, (self.strict_labels == guesses)[sample])
         ]
-        return Share(
-            design.mean(is_right + is_open / 2), [np.min(ends).item(), np.max(ends).item()]
-        )
+        value = design.mean(is_right + is_open / 2)
+        reaches = (np.array([np.min(ends), np.max(ends)]) - value) * self.basis.folds_effect**0.5
+        return Share(value, (value + reaches).clip(0, 1).tolist())
 
     def true_accuracy(self, rows: Rows, estimate: LabelEstimate) -> Share:
         """The estimate narrows the accuracy if every row is held out, and was drawn on its own."""

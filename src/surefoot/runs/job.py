@@ -84,7 +84,7 @@ class Job:
                     decoding_threads(self.options.threads),
                 ):
                     part.encode(Effort(self.options.device, self.workers, progress.step))
-                if pretrained := part.encoder.pretrained_part:
+                if (pretrained := part.encoder.pretrained_part) and not self.for_review:
                     for note in pretrained.notes_on_cut_texts(part.raw):
                         warn(f"In the {name} data, {note}")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from surefoot.arrays import Integers
 from surefoot.calibration.audit import audit_predictions
-from surefoot.calibration.noise import quietly_fitted
+from surefoot.calibration.noise import NoiseAware
 from surefoot.calibration.predictions import Predictions, pick
 from surefoot.calibration.recalibrators import Recalibrator, recalibrated
 from surefoot.data.rows import Rows
@@ -154,7 +154,7 @@ def describe_test_noise(
     test: Predictions, recalibrator: Recalibrator | None, of_true_class: bool
 ) -> dict[str, Any] | None:
     """This fit decides nothing but how the test figures are explained."""
-    noise = quietly_fitted(test)
+    noise = NoiseAware.fit(test)
     if not are_mistakes(noise, test.logits(), test.labels):
         return None
     posterior = noise.posterior(test.logits() / noise.temperature, test.labels)

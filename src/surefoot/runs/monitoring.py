@@ -13,7 +13,7 @@ from surefoot.data.readers.new_samples import Block
 from surefoot.data.readers.times import find_date_column, read_days
 from surefoot.decisions.monitoring import Batch, Drift, judge
 from surefoot.decisions.settings import Decisions, DecisionSettings
-from surefoot.errors import InputError, listing, warn, warnings_as_notes
+from surefoot.errors import InputError, listing, quietly, warn, warnings_as_notes
 from surefoot.files.atomic import write_json
 from surefoot.files.own_outputs import keeping, remove_own
 from surefoot.files.table_writer import write_table
@@ -98,7 +98,7 @@ def monitor_batch(
             raise InputError(f"`{name}` has no effect on what is monitored. Drop it.")
     roles = read_run(folder).to_dict()["data"]["columns"]
     notes = [] if classifier.reference else [f"{NO_REFERENCE} Nor are its columns checked."]
-    with warnings_as_notes(notes, ""):
+    with warnings_as_notes(notes):
         stages = decision_stages(classifier, settings)
         notes += filter(None, (stage.shortfall() for stage in stages))
         seen = _read(classifier, samples, settings, date_column, group_column, roles.get("group"))
@@ -209,7 +209,7 @@ def _write(out: Path, result: dict[str, Any], classifier: Classifier, samples: A
 
     out.mkdir(parents=True, exist_ok=True)
     to_check, columns = result["to_check"], classifier.reader.columns
-    with warnings_as_notes([], ""):  # the first reading has said it all
+    with quietly():
         inputs, others = cells_of_rows(classifier, samples, {entry["row"] for entry in to_check})
     with keeping(out / RESULT):
         write_json(out / RESULT, result)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from surefoot.arrays import Array, Integers
-from surefoot.calibration.noise import quietly_fitted
+from surefoot.calibration.noise import NoiseAware
 from surefoot.calibration.predictions import Predictions
 from surefoot.data.check_files import ANSWER, answers_in
 from surefoot.data.row_ids import id_positions
@@ -98,9 +98,7 @@ def recalibrate(
     if method == "noise-aware":
         raise InputError("`method=noise-aware` is for labels that are not checked. Drop it.")
     is_fresh = not _is_check_file(checked, source, encoding)
-    with warnings_as_notes(
-        notes, f"Recalibration on the {'fresh' if is_fresh else 'checked'} rows: "
-    ):
+    with warnings_as_notes(notes):
         if is_fresh:
             root = None if image_root is None else Path(image_root)
             classifier = reading(load_classifier(source.out, model), encoding, root)
@@ -113,7 +111,8 @@ def recalibrate(
         else:
             held, reference, noise = _on_check_file(source, user_path(checked), encoding)
             usual_mix = read_predictions(source.out, layout.VALIDATION)[0]
-        recalibrator = fitted_for_run(method, held.predictions, is_plain=True)
+    recalibrator = fitted_for_run(method, held.predictions, True, notes.append)
+    notes = [f"Recalibration on the {'fresh' if is_fresh else 'checked'} rows: {n}" for n in notes]
     # The test data is of the time of training, and says nothing of a fit on later rows.
     test = read_predictions(source.out, layout.TEST)[0] if source.test and not is_fresh else None
     old = {name: value for name, value in source.to_dict().items() if name != "out"}
@@ -162,7 +161,7 @@ def _is_check_file(given: Any, source: Run, encoding: str | None) -> bool:
 
 
 def _hint_of_fresh_rows(rows: Predictions) -> dict[str, Any]:
-    hint = quietly_fitted(rows)
+    hint = NoiseAware.fit(rows)
     about = describe_hint(hint, are_mistakes(hint, rows.logits(), rows.labels))
     return about | {"probabilities": "given-label", "fresh": len(rows.labels)}
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.metrics import point_metrics
-from surefoot.calibration.noise import NoiseAware, quietly_fitted
+from surefoot.calibration.noise import NoiseAware
 from surefoot.calibration.predictions import Predictions
 from surefoot.data.samples import Samples
 from surefoot.files.tensor_files import read_tensors, write_tensors
@@ -40,7 +40,7 @@ def train_round(
     pool, loss, logits = (_train_by_step if by_step else _train_on_pool)(trainer, selector, on_step)
     if held_out and selector.wants_noise:
         predicted = Predictions(held_out.labels, trainer.logits(held_out), are_logits=True)
-        selector.expect(quietly_fitted(predicted, uniform=True))
+        selector.expect(NoiseAware.fit(predicted, uniform=True))
         scored += len(held_out)
     if logits is not None:
         for rows in _blocks(logits):
