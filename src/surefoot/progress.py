@@ -28,6 +28,10 @@ class Progress:
         pass
 
 
+def reporter_for(progress: bool) -> Progress:
+    return ConsoleProgress() if progress else Progress()
+
+
 class ConsoleProgress(Progress):
     """A bar with the time left on a terminal; plain lines in a log."""
 

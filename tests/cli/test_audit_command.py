@@ -250,7 +250,7 @@ def test_the_report_keeps_names_as_text(cli, open_page):
     assert (page.locator("script").count(), page.locator("svg").count()) == (0, 4)
     assert Path("o/reliability.png").read_bytes().startswith(b"\x89PNG")
     Path("o/audit.json").unlink()
-    assert "no audit wrote" in cli("audit", "p.csv", "--out", "o").err
+    assert "did not write" in cli("audit", "p.csv", "--out", "o").err
 
 
 def test_an_empty_bin_has_no_bar():

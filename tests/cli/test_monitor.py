@@ -166,7 +166,7 @@ def test_bad_flags_get_a_message(run, cli):
     assert "may begin with the day or the month" in cli("monitor", run, "new.csv").err
     assert "holds no dates" in cli("monitor", run, "new.csv", "--date-column", "plan").err
     assert "Did you mean 'day'" in cli("monitor", run, "new.csv", "--date-column", "dy").err
-    assert "did not write" in cli("monitor", run, "new.csv", "--out", run).err
+    assert "holds a run" in cli("monitor", run, "new.csv", "--out", run).err
     with pytest.raises(InputError, match="`adapt` has no effect"):
         surefoot.monitor(run, "new.csv", adapt=True)
 

@@ -2,6 +2,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import blobs, options, spy_on
 
@@ -133,3 +134,13 @@ def test_dropped_rows_never_reach_the_model_and_the_run_says_so(no_report):
         spied = spy_on(pets(), label_file="labels.csv", epochs=1)
     assert spied.pools[0].min() >= 20
     assert "dropped 20" in spied.run.to_dict()["notes"][0]
+
+
+@pytest.mark.parametrize("order", [np.sort, np.asarray])
+def test_corrections_are_no_sign_of_moved_rows_in_data_that_is_ordered_by_true_class(order):
+    random, true = np.random.default_rng(0), order(np.arange(900) % 3)
+    given = np.where(random.random(900) < 0.15, (true + 1) % 3, true)
+    frame = pd.DataFrame({"x": random.normal(true), "z": random.normal(size=900), "label": given})
+    wrong = np.flatnonzero(given != true)
+    planned = surefoot.plan(frame, label_file=pd.DataFrame({"id": wrong, "label": true[wrong]}))
+    assert any(f"changed the label of {len(wrong)} " in note for note in planned["notes"])

@@ -65,7 +65,7 @@ def test_the_command_says_what_more_checks_would_give(cli):
     [
         ({"aim": "speed"}, "model or estimate"),
         ({"aim": "estimate", "target_accuracy": 0.9}, "an aim of its own"),
-        ({"target_accuracy": 1.0}, "a share below 1"),
+        ({"target_accuracy": 1.0}, "between 0 and 1"),
     ],
 )
 def test_an_unclear_aim_is_refused(given, message):

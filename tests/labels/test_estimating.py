@@ -133,7 +133,7 @@ def test_rows_added_after_the_checks_widen_the_intervals():
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"target_accuracy": 90}, "a share below 1"),
+        ({"target_accuracy": 90}, "between 0 and 1"),
         ({"model": "linear"}, "no effect on a table without samples"),
         ({"by": "town"}, "town"),
         ({"checked": "none.csv"}, "holds no checks"),

@@ -98,3 +98,16 @@ def test_a_sample_keeps_its_checks_and_votes_with_their_rows():
     assert labels.label[labels.source == "checked"].to_dict() == checked
     assert (labels.label == y[labels.index]).mean() > 0.98
     assert np.ptp(np.bincount(labels.given_label)) <= 3
+
+
+def test_chosen_checks_do_not_make_a_sample_look_worse_than_the_data():
+    x, y = blobs(6000)
+    random = np.random.default_rng(0)
+    given = np.where(random.random(len(y)) < 0.2, (y + 1) % 3, y)
+    drawn, others = np.split(random.permutation(len(y)), [150])
+    rows = np.r_[drawn, others[given[others] != y[others]][:300]]
+    checked = pd.DataFrame({"id": rows, "label": y[rows], "drawn": "chosen"})
+    checked.loc[:149, "drawn"] = "random"
+    frame = pd.DataFrame(x[:, 1:]).add_prefix("x").assign(label=given)
+    low, high = train(frame, checked=checked, max_rows=500, model="linear").noise["interval"]
+    assert low < (given != y).mean() < high < 0.35

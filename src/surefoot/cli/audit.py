@@ -58,8 +58,8 @@ def audit(
 ) -> None:
     """Tell whether any model's confidence can be trusted, and what recalibration would gain."""
     from surefoot.calibration.tolerance import WITHIN
-    from surefoot.reports.audit_folder import REPORT
     from surefoot.runs.auditing import FileAudit
+    from surefoot.runs.layout import REPORT
 
     if gate and tolerance is None and relative_tolerance is None:
         raise InputError("`gate` needs a limit to hold the model to. Give `tolerance=0.02`, say.")

@@ -40,12 +40,10 @@ def monitor(
     """Tell whether a run's model, and what was promised of it, still holds on a batch."""
     from surefoot.reports.monitor_report import monitor_report
     from surefoot.runs.layout import REPORT
-    from surefoot.runs.monitoring import RESULT, monitor_batch
-    from surefoot.runs.new_rows import check_out
+    from surefoot.runs.monitoring import monitor_batch
     from surefoot.runs.predicting import reading
 
     settings, run, out = DecisionSettings(**decisions), user_path(run), out and user_path(out)
-    check_out(out, input, RESULT)
     with loaded_run(run, model, device, threads, "Monitoring") as classifier:
         classifier = reading(classifier, encoding, image_root)
         result = monitor_batch(run, classifier, input, settings, out, date_column, group_column)

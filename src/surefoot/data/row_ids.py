@@ -177,6 +177,10 @@ def _fits_other_rows(said: Integers, rows: Integers, own: Integers) -> int | Non
         directions = np.bincount(said[stretch][gained], minlength=2)
         if not size or gained.sum() - directions.max() < gained.sum() / 4:
             continue
+        # In data that is ordered by the true class, corrections fit the rows on either side.
+        fits_other_side = changed & (said == own[(rows - shift).clip(0, len(own) - 1)])
+        if fits_other_side[stretch].sum() > 0.75 * gained.sum():
+            continue
         counts = (np.bincount(c[stretch] + 1, minlength=own.max() + 2) for c in (said, theirs))
         by_chance = np.dot(*counts) / size**2
         # Where neighbours share their label, a shift fits well, but no better than none.

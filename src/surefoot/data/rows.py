@@ -56,6 +56,8 @@ class Rows:
     notes: tuple[str, ...]
     voted: VoteFile | None = None
     test: Samples | None = None
+    only_teaches: Array | np.bool_ = np.False_
+    """Rows that were added to a sample of the data for their checks. No estimate counts them."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -139,7 +141,7 @@ class Rows:
     def is_drawable(self) -> Array:
         """The rows of which the checks are a sample: all but those that were dropped by choice."""
         is_checked = np.isin(np.arange(len(self)), self.sources.checks.rows)
-        return np.asarray(self.is_kept | is_checked)
+        return np.asarray((self.is_kept | is_checked) & ~self.only_teaches)
 
     def open_to_checks(self) -> tuple[Integers, Integers]:
         """The rows that chance may draw next, and those that may be chosen.

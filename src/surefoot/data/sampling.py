@@ -23,8 +23,10 @@ def sampled(rows: Rows, count: int, seed: int) -> Rows:
     used, random = np.flatnonzero(rows.in_use), generator(seed, Stream.SUBSET)
     if count >= len(used):
         return rows
-    is_kept = np.isin(np.arange(len(rows)), [*rows.checked.lines])
-    is_kept[used[stratified_sample(rows.labels[used] + 1, count, random.random(len(used)))]] = True
+    checks, numbers = rows.checked.checks, np.arange(len(rows))
+    drawn = used[stratified_sample(rows.labels[used] + 1, count, random.random(len(used)))]
+    is_by_chance = np.isin(numbers, [*drawn, *checks.rows[checks.random]])
+    is_kept = is_by_chance | np.isin(numbers, [*rows.checked.lines])
     corpus, kept, place = rows.corpus, np.flatnonzero(is_kept), is_kept.cumsum() - 1
     parts, start = dict[str, Part | None](), 0
     for name in ("train", "val", "unlabelled"):
@@ -60,6 +62,7 @@ def sampled(rows: Rows, count: int, seed: int) -> Rows:
             then_given={int(place[row]): own for row, own in checked.then_given.items()},
             repeats=tuple((int(place[row]), line) for row, line in checked.repeats),
         ),
+        only_teaches=~is_by_chance[kept],
         voted=voted,
         test=test,
         notes=(*rows.notes, note),

@@ -1,7 +1,6 @@
-"""The page of `surefoot monitor`."""
+"""The plots of `surefoot monitor`."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -15,22 +14,20 @@ from surefoot.reports.monitor_report import (
     OVER_TIME,
     Result,
     class_changes,
-    monitor_report,
 )
-from surefoot.reports.pages import write_page
 from surefoot.shares import share_interval
 
 _MOST_COLUMNS = 4
 
 
-def write_monitor_page(path: Path, result: Result, cells: Mapping[int, dict[str, str]]) -> None:
+def monitor_figures(result: Result) -> dict[str, Figure]:
     drifted = [column for column in result["columns"] if column["drifted"]][:_MOST_COLUMNS]
     figures = {f"Column {column['column']}": _histogram(column) for column in drifted}
     figures["Class shares"] = _bars(class_changes(result)[:MOST_BARS], "Class shares", "held out")
     for key, title in OVER_TIME.items():
         if len(result["periods"]) > 1 and result["expected"][key] is not None:
             figures[title] = _by_period(result["periods"], key, title, result["expected"][key])
-    write_page(path, monitor_report(result, cells), figures)
+    return figures
 
 
 def _histogram(column: Result) -> Figure:

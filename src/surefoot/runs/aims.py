@@ -10,6 +10,7 @@ import numpy as np
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.check_files import AGAIN, CHOSEN, RANDOM
 from surefoot.data.rows import Rows
+from surefoot.decisions.settings import DecisionSettings
 from surefoot.errors import InputError
 from surefoot.labels import choosing, outlook
 from surefoot.labels.checks import FIRST_RANDOM
@@ -37,13 +38,7 @@ class Aim:
             return cls(aim or MODEL)
         if aim == ESTIMATE:
             raise InputError("`target_accuracy` is an aim of its own. Drop it, or drop `aim`.")
-        return cls(PROMISE, checked_target(target_accuracy))
-
-
-def checked_target(accuracy: Any) -> float:
-    if not (isinstance(accuracy, float) and 0 < accuracy < 1):
-        raise InputError(f"`target_accuracy` is {accuracy}. Give a share below 1, such as 0.9.")
-    return accuracy
+        return cls(PROMISE, DecisionSettings(target_accuracy).target_accuracy)
 
 
 def seed_of(checker: str, seed: int) -> int:

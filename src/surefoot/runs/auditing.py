@@ -20,9 +20,9 @@ from surefoot.files.calibrator_files import Calibrator
 from surefoot.files.matching import paired, with_classes
 from surefoot.files.prediction_columns import Layout
 from surefoot.files.prediction_files import PredictionFile, read_predictions
-from surefoot.reports import audit_folder
 from surefoot.reports.audit_report import audit_report
 from surefoot.reports.document import Report
+from surefoot.runs import audit_folder
 
 
 @dataclass(frozen=True)

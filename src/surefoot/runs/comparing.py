@@ -16,10 +16,7 @@ from surefoot.decisions.rivalry import FEWEST_LABELS, Rivalry, Side, verdict_of
 from surefoot.decisions.settings import DecisionSettings
 from surefoot.decisions.stages import decided
 from surefoot.errors import InputError, counted, listing, quietly, shown, warn, warnings_as_notes
-from surefoot.files.atomic import write_json
 from surefoot.files.frames import index_of, table_of
-from surefoot.files.own_outputs import keeping, remove_own
-from surefoot.files.table_writer import write_table
 from surefoot.files.tables import read_table
 from surefoot.labels.targets import NO_LABEL
 from surefoot.models.classifier import Classifier, decision_stages
@@ -28,8 +25,9 @@ from surefoot.paths import user_path
 from surefoot.reports.comparison_report import comparison_figures, comparison_report
 from surefoot.reports.document import Report
 from surefoot.runs import layout
-from surefoot.runs.new_rows import NewRows, cells_of_rows, check_out, group_column_in, read_new_rows
+from surefoot.runs.new_rows import NewRows, cells_of_rows, group_column_in, read_new_rows
 from surefoot.runs.predicting import load_classifier, reading
+from surefoot.runs.result_folder import result_file, write_results
 from surefoot.runs.run import Run, folder_of
 from surefoot.runs.trained_rows import has_trained_on
 from surefoot.seeds import Stream, generator
@@ -39,7 +37,7 @@ from surefoot.showing import Shown
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT_VERSION, RESULT = 1, "compare.json"
+FORMAT_VERSION = 1
 _USUAL_TARGETS = (0.95, 0.9, 0.8)
 _ROWS_TO_CHECK, _MOST_GONE, _SAMPLE = 200, 0.1, "sample_hash"
 
@@ -129,8 +127,7 @@ def compare(
     """
     if not (isinstance(margin, Real) and 0 <= margin < 1):
         raise InputError(f"`margin` is a share of the rows, such as 0.01, not {margin!r}.")
-    folders, out = [folder_of(old), folder_of(new)], None if out is None else user_path(out)
-    check_out(out, samples, RESULT)
+    folders, file = [folder_of(old), folder_of(new)], result_file(out, "compare", samples)
     root = None if image_root is None else Path(image_root)
     models = [reading(load_classifier(folder), encoding, root) for folder in folders]
     settings = _promise(models, target_accuracy)
@@ -162,13 +159,15 @@ def compare(
         "outcomes": changed.outcome[changed.outcome != ""].value_counts().to_dict(),
         "to_check": len(to_check),
         "notes": [*dict.fromkeys(notes)],
-        "out": out and shown(out),
+        "out": file and shown(file.parent),
     }
     comparison = Comparison(result, changed, to_check)
     for note in dict.fromkeys(notes):
         warn(note)
-    if out:
-        _write(out, comparison, keeps_checks=checked is not None)
+    if file:
+        frames = {layout.CHANGED: changed} | ({layout.CHECK: to_check} if checked is None else {})
+        tables = {name: {str(n): own[n].to_numpy() for n in own} for name, own in frames.items()}
+        write_results(file, result, comparison._report(), comparison.figures(), tables)
     return comparison
 
 
@@ -319,22 +318,3 @@ def _tables(
     keys = [*map(_key, found["hash"][rows[order]].tolist())]
     asked = changed.iloc[order].assign(**{DRAWN: CHOSEN, _SAMPLE: keys})
     return changed, asked[["id", DRAWN, "label", *cells, _SAMPLE]]
-
-
-def _write(out: Path, comparison: Comparison, *, keeps_checks: bool) -> None:
-    from surefoot.reports.pages import write_page  # it imports matplotlib
-
-    out.mkdir(parents=True, exist_ok=True)
-    with keeping(out / RESULT):
-        write_json(out / RESULT, comparison.to_dict())
-    with keeping(out / layout.REPORT):
-        write_page(out / layout.REPORT, comparison._report(), comparison.figures())
-    tables = {layout.CHANGED: comparison.changed, layout.CHECK: comparison.to_check}
-    for name, table in tables.items():
-        if name == layout.CHECK and keeps_checks:
-            continue
-        if table.empty:
-            remove_own(out / name)
-            continue
-        with keeping(out / name):
-            write_table(out / name, [{str(n): own.to_numpy() for n, own in table.items()}])

@@ -7,34 +7,30 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from surefoot.arrays import Array
 from surefoot.calibration.groups import Grouping
 from surefoot.data.rows import Rows
-from surefoot.errors import InputError, counted, shown, warn
-from surefoot.files.atomic import write_json
-from surefoot.files.own_outputs import keeping
+from surefoot.decisions.settings import DecisionSettings
+from surefoot.errors import InputError, counted, warn
 from surefoot.labels import population
 from surefoot.labels.check_sample import CheckSample
 from surefoot.labels.checks import FEWEST_RANDOM
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.targets import NO_LABEL
-from surefoot.paths import user_path
-from surefoot.progress import ConsoleProgress, Progress
+from surefoot.progress import reporter_for
 from surefoot.recipe.keywords import ReviewOptions
 from surefoot.reports.document import Report
 from surefoot.reports.estimate_report import estimate_report
 from surefoot.runs import layout
-from surefoot.runs.aims import checked_target
-from surefoot.runs.folder import holds_training
-from surefoot.runs.label_files import write_labels
+from surefoot.runs.label_files import mended_labels
 from surefoot.runs.label_findings import describe_repeats
+from surefoot.runs.result_folder import result_file, write_results
 from surefoot.runs.subject import Subject, opened
 from surefoot.showing import Shown
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FORMAT_VERSION, RESULT = 1, "estimate.json"
+FORMAT_VERSION = 1
 _MOST_SOURCES = 30
 
 
@@ -134,12 +130,10 @@ def estimate(
     >>> round(found.class_shares["3"]["value"], 2)
     0.1
     """
-    by, folder = [by] if isinstance(by, str) else [*by], None if out is None else user_path(out)
-    target = None if target_accuracy is None else checked_target(target_accuracy)
-    if folder and (holds_training(folder) or folder.is_file()):
-        raise InputError(f"{shown(folder)} is a run or a file. Give another folder as `out`.")
+    by, file = [by] if isinstance(by, str) else [*by], result_file(out, "estimate", data)
+    target = DecisionSettings(target_accuracy).target_accuracy
     subject = Subject.of(data, checked, options)
-    reporter = ConsoleProgress() if progress else Progress()
+    reporter = reporter_for(progress)
     if not subject.has_checks:
         raise InputError(
             f"{subject.checks_file or '`checked`'} holds no checks. Make some with surefoot "
@@ -172,9 +166,10 @@ def estimate(
         else {"target_accuracy": target, "ids": rows.ids[to_check].tolist()},
         notes=[*rows.notes, *_notes(sample)],
     )
-    if folder:
+    if file:
         marks = {} if to_check is None else {"to_check": np.where(to_check, "yes", "")}
-        _write(folder, result, rows, found, marks)
+        tables = {layout.LABELS: mended_labels(rows, found, **marks)}
+        write_results(file, result.to_dict(), result._report(), result.figures(), tables)
     for note in result.notes:
         warn(note)
     return result
@@ -226,16 +221,3 @@ def _notes(sample: CheckSample) -> list[str]:
         for what, count in counts.items()
         if count
     ]
-
-
-def _write(
-    folder: Path, result: Estimate, rows: Rows, found: LabelEstimate, marks: dict[str, Array]
-) -> None:
-    from surefoot.reports.pages import write_page  # it imports matplotlib
-
-    folder.mkdir(parents=True, exist_ok=True)
-    write_labels(folder, rows, found, **marks)
-    with keeping(folder / RESULT):
-        write_json(folder / RESULT, result.to_dict())
-    with keeping(folder / layout.REPORT):
-        write_page(folder / layout.REPORT, estimate_report(result.to_dict()), result.figures())

@@ -207,7 +207,7 @@ def _on_checks(
     rows: Rows, sample: CheckSample, is_testable: Array, held: Integers, logits: Floats
 ) -> tuple[Floats, Basis]:
     """How many rows each row stands for, and what that assumes."""
-    weights = (is_testable & rows.in_use & ~rows.is_drawable) * 1.0
+    weights = (is_testable & rows.in_use & ~rows.is_drawable & ~rows.only_teaches) * 1.0
     basis = Basis("random checks", TRUE_CLASSES, (LIKE_THE_DATA,))
     basis = _with_dropped(basis, int(weights.sum()))
     weights[sample.checks.rows] = sample.weights

@@ -19,7 +19,12 @@ from surefoot.seeds import Stream, generator
 _ROWS_TO_CHECK = 300
 
 
-def write_labels(out: Path, rows: Rows, estimate: LabelEstimate, **more: Array) -> None:
+def write_labels(out: Path, rows: Rows, estimate: LabelEstimate) -> None:
+    with keeping(out / layout.LABELS):
+        write_table(out / layout.LABELS, [mended_labels(rows, estimate)])
+
+
+def mended_labels(rows: Rows, estimate: LabelEstimate, **more: Array) -> dict[str, Array]:
     """Every sample's likeliest class. It is a label file for other runs."""
     beliefs, names = estimate.beliefs, np.array([*rows.classes, ""])
     labels, source = beliefs.argmax(axis=1), np.full(len(rows), "given", object)
@@ -36,8 +41,7 @@ def write_labels(out: Path, rows: Rows, estimate: LabelEstimate, **more: Array) 
         **more,
     }
     is_listed = rows.is_kept & (estimate.targets().loss_weights > 0)
-    with keeping(out / layout.LABELS):
-        write_table(out / layout.LABELS, [{n: cells[is_listed] for n, cells in columns.items()}])
+    return {name: cells[is_listed] for name, cells in columns.items()}
 
 
 def write_check_files(out: Path, rows: Rows, held: HeldOut, seed: int) -> None:

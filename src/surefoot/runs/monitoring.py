@@ -14,23 +14,20 @@ from surefoot.data.readers.times import find_date_column, read_days
 from surefoot.decisions.monitoring import Batch, Drift, judge
 from surefoot.decisions.settings import Decisions, DecisionSettings
 from surefoot.errors import InputError, listing, quietly, warn, warnings_as_notes
-from surefoot.files.atomic import write_json
-from surefoot.files.own_outputs import keeping, remove_own
-from surefoot.files.table_writer import write_table
 from surefoot.labels.targets import NO_LABEL
 from surefoot.models.classifier import Classifier, decision_stages, evidence_of
 from surefoot.models.reference import NO_REFERENCE
 from surefoot.names import folded
-from surefoot.paths import user_path
+from surefoot.reports.monitor_report import monitor_report
 from surefoot.runs import layout
-from surefoot.runs.new_rows import cells_of_rows, check_out, group_column_in, read_new_rows
+from surefoot.runs.new_rows import cells_of_rows, group_column_in, read_new_rows
 from surefoot.runs.predicting import load_classifier
+from surefoot.runs.result_folder import by_column, result_file, write_results
 from surefoot.runs.run import Run, folder_of, read_run
 from surefoot.seeds import Stream, generator
 from surefoot.shares import group_numbers, rows_a_draw
 
 FORMAT_VERSION = 1
-RESULT = "monitor.json"
 _RANDOM_ROWS, _ROWS_A_REASON = 100, 25
 
 
@@ -76,12 +73,9 @@ def monitor(
     >>> result["alarm"], result["unfamiliar_share"]
     (True, 1.0)
     """
-    folder = folder_of(run)
-    asked, out = DecisionSettings.named(settings), None if out is None else user_path(out)
-    check_out(out, samples, RESULT)
-    return monitor_batch(
-        folder, load_classifier(folder, model), samples, asked, out, date_column, group_column
-    )
+    folder, asked = folder_of(run), DecisionSettings.named(settings)
+    classifier = load_classifier(folder, model)
+    return monitor_batch(folder, classifier, samples, asked, out, date_column, group_column)
 
 
 def monitor_batch(
@@ -89,13 +83,14 @@ def monitor_batch(
     classifier: Classifier,
     samples: Any,
     settings: DecisionSettings,
-    out: Path | None,
+    out: str | Path | None,
     date_column: str | None,
     group_column: str | None,
 ) -> dict[str, Any]:
     for name in ("costs", "adapt"):
         if getattr(settings, name) is not None and getattr(settings, name) is not False:
             raise InputError(f"`{name}` has no effect on what is monitored. Drop it.")
+    file = result_file(out, "monitor", samples)
     roles = read_run(folder).to_dict()["data"]["columns"]
     notes = [] if classifier.reference else [f"{NO_REFERENCE} Nor are its columns checked."]
     with warnings_as_notes(notes):
@@ -113,10 +108,10 @@ def monitor_batch(
         "date_column": seen.date_column,
         "to_check": _worth_checking(seen),
         "notes": notes,
-        "out": out and str(out),
+        "out": file and str(file.parent),
     }
-    if out:
-        _write(out, result, classifier, samples)
+    if file:
+        _write(file, result, classifier, samples)
     return result
 
 
@@ -204,20 +199,12 @@ def _worth_checking(seen: _Seen) -> list[dict[str, Any]]:
     return found
 
 
-def _write(out: Path, result: dict[str, Any], classifier: Classifier, samples: Any) -> None:
-    from surefoot.reports.monitor_page import write_monitor_page
+def _write(file: Path, result: dict[str, Any], classifier: Classifier, samples: Any) -> None:
+    from surefoot.reports.monitor_page import monitor_figures  # it imports matplotlib
 
-    out.mkdir(parents=True, exist_ok=True)
     to_check, columns = result["to_check"], classifier.reader.columns
     with quietly():
         inputs, others = cells_of_rows(classifier, samples, {entry["row"] for entry in to_check})
-    with keeping(out / RESULT):
-        write_json(out / RESULT, result)
-    with keeping(out / layout.REPORT):
-        write_monitor_page(out / layout.REPORT, result, inputs)
-    if not to_check:
-        remove_own(out / layout.CHECK)
-        return
     rows = [
         {
             "id": entry["id"],
@@ -229,6 +216,5 @@ def _write(out: Path, result: dict[str, Any], classifier: Classifier, samples: A
         | inputs[entry["row"]]
         for entry in to_check
     ]
-    names = dict.fromkeys(name for row in rows for name in row)
-    with keeping(out / layout.CHECK):
-        write_table(out / layout.CHECK, [{n: [row.get(n, "") for row in rows] for n in names}])
+    tables = {layout.CHECK: by_column(rows)}
+    write_results(file, result, monitor_report(result, inputs), monitor_figures(result), tables)

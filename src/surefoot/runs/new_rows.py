@@ -1,9 +1,7 @@
 """What a run's model makes of new samples that chance picked, for the commands that judge it."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +10,11 @@ from surefoot.arrays import Array, Floats, Integers
 from surefoot.data.check_files import CHOSEN, DRAWN, RANDOM
 from surefoot.data.readers.new_samples import Block
 from surefoot.data.readers.set_aside import stated_column
-from surefoot.errors import InputError, counted, shown, warn
+from surefoot.errors import InputError, counted, warn
 from surefoot.models.classifier import Classifier, unfamiliarity
 from surefoot.models.predictor import Columns, stacked
 from surefoot.models.reference import cell_counts
 from surefoot.names import folded
-from surefoot.paths import user_path
-from surefoot.runs import layout
 
 _Cells = dict[int, dict[str, str]]
 
@@ -100,28 +96,6 @@ def cells_of_rows(classifier: Classifier, samples: Any, rows: set[int]) -> tuple
             others[row] = {name: str(column[row - done]) for name, column in rest.items()}
         done += len(block.ids)
     return inputs, others
-
-
-def check_out(out: Path | None, samples: Any, result: str) -> None:
-    """For a command that writes a page, the file `result`, and rows to check."""
-    if out is None:
-        return
-    if any(place.is_file() for place in (out, *out.parents)):
-        raise InputError(f"{shown(out)} is a file, or lies in one. Give `out` a folder.")
-    if (out / layout.REPORT).exists() and not (out / result).exists():
-        raise InputError(
-            f"{shown(out)} has a {layout.REPORT} that `surefoot {Path(result).stem}` did not "
-            "write. Give `out` another folder."
-        )
-    with suppress(OSError, TypeError):  # either may not exist, and the samples may be no path
-        if any(
-            own.samefile(user_path(samples))
-            for own in (out / layout.CHECK, out / layout.CHANGED)
-            if own.exists()
-        ):
-            raise InputError(
-                f"The input is in {shown(out)}, and would be lost. Give another `out`."
-            )
 
 
 def group_column_in(block: Block, named: str) -> str | None:

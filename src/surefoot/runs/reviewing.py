@@ -26,7 +26,7 @@ from surefoot.files.table_writer import check_table_path, write_table
 from surefoot.files.tables import read_table
 from surefoot.names import folded
 from surefoot.paths import user_path
-from surefoot.progress import ConsoleProgress, Progress
+from surefoot.progress import reporter_for
 from surefoot.recipe.keywords import ReviewOptions
 from surefoot.reports.suspects import as_picture
 from surefoot.runs.aims import ESTIMATE, Aim, Asker, Batch
@@ -100,7 +100,7 @@ def review(
     if table is not None:
         check_table_path(table)
         check_replaceable(table, "review")
-    reporter = ConsoleProgress() if progress else Progress()
+    reporter = reporter_for(progress)
     with opened(subject, options, reporter) as (rows, labeller, _):
         asker = Asker(wanted, rows, labeller, subject.asked.resolve().seed, checker or "")
         batch, outlook = asker.next(int(next)), asker.outlook()

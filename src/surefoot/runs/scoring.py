@@ -18,7 +18,7 @@ from surefoot.labels.scores import Scores
 from surefoot.labels.targets import NO_LABEL
 from surefoot.learners.learner import learner_class
 from surefoot.paths import user_path
-from surefoot.progress import ConsoleProgress, Progress
+from surefoot.progress import reporter_for
 from surefoot.recipe.keywords import ScoreOptions
 from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import score_request
@@ -66,7 +66,7 @@ def score(
     table = None if out is None else user_path(out)
     if table is not None:
         _check_writable(table)
-    reporter = ConsoleProgress() if progress else Progress()
+    reporter = reporter_for(progress)
     with reporter.stage("Reading the data"):
         job = with_best_encoder(prepare(data, asked, for_review=True), asked, reporter)
     for line in job.description():

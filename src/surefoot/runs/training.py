@@ -21,7 +21,7 @@ from surefoot.learners.learner import Context
 from surefoot.models.classifier import IF_DAMAGED, write_classifier
 from surefoot.models.reference import make_reference, write_reference
 from surefoot.paths import user_path
-from surefoot.progress import ConsoleProgress, Progress
+from surefoot.progress import Progress, reporter_for
 from surefoot.recipe.keywords import TrainOptions
 from surefoot.recipe.options import is_in_memory
 from surefoot.recipe.resolve import Request, request
@@ -112,7 +112,7 @@ def train(
     asked, tracking = request(recipe, options), Tracking.checked(callback, tensorboard, mlflow)
     if minutes is not None:
         check_minutes(minutes, asked)
-    reporter = ConsoleProgress() if progress else Progress()
+    reporter = reporter_for(progress)
     with reporter.stage("Reading the data"):
         corpus = read_corpus(data, asked.resolve())
         folder, job = _folder_and_job(corpus, asked, out, minutes, is_named=bool(_source(data)))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from surefoot.errors import InputError, counted, warn
 from surefoot.paths import user_path
-from surefoot.progress import ConsoleProgress, Progress
+from surefoot.progress import ConsoleProgress, Progress, reporter_for
 from surefoot.recipe.keywords import TrainOptions
 from surefoot.reports.document import Report
 from surefoot.runs.tracking import Callback, Tracking
@@ -161,7 +161,7 @@ def study(
     if slurm and records is not None:
         raise InputError("SLURM's jobs keep no `records`. Give that option once they have ended.")
     tracking = Tracking.checked(callback, tensorboard, mlflow)
-    reporter = ConsoleProgress() if progress else Progress()
+    reporter = reporter_for(progress)
     with reporter.stage("Planning"):
         given = {**options} if seeds is None else {**options, "seeds": seeds}
         plan, folder = prepare(spec, data, out, given, only)

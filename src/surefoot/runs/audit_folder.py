@@ -9,24 +9,17 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from surefoot.calibration.audit import Audit
 from surefoot.errors import InputError, suggest
-from surefoot.files.atomic import write_bytes, write_json
+from surefoot.files.atomic import write_bytes
 from surefoot.files.calibrator_files import Calibrator
 from surefoot.files.own_outputs import keeping, remove_own
-from surefoot.files.table_writer import write_table
 from surefoot.reports.audit_tables import TABLES, all_tables
 from surefoot.reports.document import Report, Section
+from surefoot.runs.result_folder import by_column, result_file, write_results
 
 FORMAT_VERSION = 1
-REPORT, RESULT, CALIBRATOR, TABLE_FOLDER = (
-    "report.html",
-    "audit.json",
-    "recalibrator.json",
-    "tables",
-)
+RESULT, CALIBRATOR, TABLE_FOLDER = "audit.json", "recalibrator.json", "tables"
 FIGURE_FORMATS = ("png", "svg", "pdf")
 
 _FIGURE_FILE = re.compile(
@@ -36,10 +29,9 @@ _FIGURE_FILE = re.compile(
 
 
 def check(folder: Path, formats: Sequence[str]) -> None:
-    if any(place.is_file() for place in (folder, *folder.parents, folder / TABLE_FOLDER)):
-        raise InputError(f"{folder} is a file, or lies in one. Give `out` a folder.")
-    if (folder / REPORT).exists() and not (folder / RESULT).exists():
-        raise InputError(f"{folder} has a {REPORT} that no audit wrote. Give `out` another folder.")
+    result_file(folder, "audit", None)
+    if (folder / TABLE_FOLDER).is_file():
+        raise InputError(f"{folder / TABLE_FOLDER} is a file. Move it, or give another `out`.")
     for name in formats:
         if name not in FIGURE_FORMATS:
             raise InputError(f"`figure_format` is {name!r}. {suggest(name, FIGURE_FORMATS)}")
@@ -57,27 +49,15 @@ def write(
     # Imported here, so that an audit with no report does not wait for matplotlib.
     from surefoot.reports.audit_figures import all_figures
     from surefoot.reports.figures import figure_file
-    from surefoot.reports.pages import write_page
 
     (folder / TABLE_FOLDER).mkdir(parents=True, exist_ok=True)
     if calibrator:
         with keeping(folder / CALIBRATOR, always=not _is_the_last_audits(folder)):
             calibrator.save(folder / CALIBRATOR)
-    with keeping(folder / RESULT):
-        write_json(folder / RESULT, stored)
-
-    tables = all_tables(audit)
-    for name in TABLES:
-        path, records = folder / TABLE_FOLDER / f"{name}.csv", tables.get(name)
-        if not records:
-            remove_own(path)
-            continue
-        with keeping(path):
-            write_table(path, [{k: np.array([r[k] for r in records], object) for k in records[0]}])
-
-    figures = all_figures(audit)
-    with keeping(folder / REPORT):
-        write_page(folder / REPORT, report, figures)
+    found, figures = all_tables(audit), all_figures(audit)
+    tables = {f"{TABLE_FOLDER}/{name}.csv": found.get(name, []) for name in TABLES}
+    columns = {name: by_column(records) for name, records in tables.items()}
+    write_results(folder / RESULT, stored, report, figures, columns)
     files = {f"{name}.{suffix}" for name in figures for suffix in formats}
     for path in folder.iterdir():
         if _FIGURE_FILE.fullmatch(path.name) and path.name not in files:
