@@ -97,7 +97,7 @@ class CheckSample:
         >>> checks = Checks(np.arange(100), np.arange(100) % 5, np.ones(100, bool))
         >>> share = CheckSample.of(checks, np.zeros(1000, int), np.ones(1000, bool)).share(0)
         >>> [round(x, 2) for x in (share.value, *share.interval)]
-        [0.2, 0.12, 0.32]
+        [0.2, 0.11, 0.32]
         """
         among = np.broadcast_to(among, len(self.is_reached))
         found = self._ratio(codes, among, among, of_class=False, of_new=of_new)
@@ -199,7 +199,9 @@ def _around(value: float, terms: Floats, variance: float, unit: float, z: float)
     shift = z**2 * float((centred**3).sum()) / (2 * variance + 1e-300)
     unseen = (_UNSEEN * unit) ** 2 / (1 + variance / unit**2)
     reach = math.sqrt(z**2 * variance + shift**2 + unseen)
-    return Share(value, [value + shift - reach, value + shift + reach])
+    # One or two rare terms may be mere luck, so the other side reaches half a term further.
+    low, high = value + shift - reach, value + shift + reach
+    return Share(value, [low - max(shift, 0) / z**2, high - min(shift, 0) / z**2])
 
 
 def _weights(checks: Checks, population: int) -> tuple[Floats, Floats]:
