@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _YEAR_LAST = re.compile(
     r"(?!\d\.\d\d?\.\d\d\b|\d\d\.\d\.\d\d\b)(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b"
 )
 _DAYS = (
-    r"[12]\d{3}(?:[-/.]\d\d?[-/.]\d\d?|[-/M][01]\d|[ -]?Q[1-4])",
+    r"[12]\d{3}(?:[-/.]\d\d?[-/.]\d\d?|[-/M][01]\d|[ -]?Q[1-4]|-?W[0-5]\d(?:-[1-7])?)",
     _YEAR_LAST.pattern,
     rf"\d\d?[ /-]?{_MONTH}[ ,/-]*\d{{2,4}}",
     rf"{_MONTH}(?:[ -](?:\d\d?,? )?\d{{4}}|-\d\d| \d\d?, \d\d)",
@@ -33,10 +33,12 @@ _MONTHS = (
     (r"(\d{4}).([Qq]\d)", r"\1\2"),
 )
 """Months and quarters, and how pandas takes them."""
+_WEEK = re.compile(r"(?i)(\d{4})-?W(\d\d)(?:-(\d))?.*")
+_AS_IN_A_LOG = re.compile(r"([ /-]\d{4}):(?=\d\d:)")
 _USUAL_LAST_YEAR = 2068
 SERIAL_OF_1970 = 25_569
 _DATE = re.compile(
-    rf"(?i)(?:[a-z]{{3,9}}, )?(?:{'|'.join(_DAYS)})(?:,?[ T]\d\d?:[\d:.+\-apmzutcg ]+)?"
+    rf"(?i)(?:[a-z]{{3,9}}, )?(?:{'|'.join(_DAYS)})(?:(?:,?[ T]|:)\d\d?:[\d:.+\-apmzutcg ]+)?"
     rf"|[a-z]{{3}} {_MONTH} +\d\d? [\d:]{{8}} (?:[+-]\d{{4}} |UTC |GMT )?\d{{4}}"
 )
 CELLS_TO_TELL = 100
@@ -105,6 +107,10 @@ def days(cells: Array, day_first: bool, latest: int | None = None) -> Floats:
     def plain(cell: str) -> str:
         if not looks_like_date(cell):
             return ""
+        if week := _WEEK.fullmatch(cell):
+            year_began = date.fromisocalendar(int(week[1]), 1, int(week[3] or 1))
+            return str(year_began + timedelta(weeks=int(week[2]) - 1))
+        cell = _AS_IN_A_LOG.sub(r"\1 ", cell)
         if (short := _SHORT_YEAR.match(cell)) and (latest or _YEAR_LAST.match(cell)):
             last = latest or _USUAL_LAST_YEAR
             year = last - (last - int(short[1])) % 100

@@ -9,6 +9,7 @@ from helpers import allowing, train
 from scipy.special import expit
 
 import surefoot
+from surefoot import dates
 
 pytestmark = [
     pytest.mark.usefixtures("no_report"),
@@ -249,3 +250,77 @@ def test_a_clock_whose_order_depends_on_reading_the_day_first_is_refused():
         surefoot.plan(rows.assign(date=unclear))
     months = [f"01/{month:02}/2024" for month in random.integers(1, 13, len(rows))]
     assert surefoot.plan(rows.assign(date=months))["data"]["columns"]["time"] == "date"
+
+
+@pytest.mark.parametrize(
+    ("column", "form", "is_group"),
+    [
+        ("loyalty_card", "LC{}", True),
+        ("Kundennummer", "{}", True),
+        ("policy_no", "{}", True),
+        ("hhid", "{}", True),
+        ("salary", "{}", False),
+        ("post_code", "AB {}", False),
+    ],
+)
+def test_serial_numbers_group_rows_that_are_not_alike(column, form, is_group):
+    serials = np.random.default_rng(0).integers(100_000, 999_999, 100).repeat(10)
+    table = tickets().assign(**{column: [*map(form.format, serials)]})
+    assert columns_of(table).get("group") == (column if is_group else None)
+
+
+@pytest.mark.parametrize("form", ["%G-W%V", "%G-W%V-%u", "%d/%b/%Y:%H:%M:%S +0000"])
+def test_weeks_and_the_times_of_a_log_are_a_clock(form):
+    table = days(0, 200, 0)
+    spelled = pd.to_datetime(table.date).dt.strftime(form)
+    found = dates.days(spelled.to_numpy(object), day_first=False)
+    early = (pd.to_datetime(table.date) - pd.Timestamp(0)).dt.days - found
+    assert early.between(0, 6 * (form == "%G-W%V")).all()
+    assert columns_of(table.assign(date=spelled))["time"] == "date"
+
+
+def test_an_amount_that_is_zero_throughout_one_class_is_a_leak():
+    table, random = tickets(), np.random.default_rng(1)
+    refund = random.uniform(5, 90, 1000) * (table.label == "leaves") * (random.random(1000) < 0.6)
+    assert columns_of(table.assign(refund=refund.round(2)))["leaks"] == ["refund"]
+
+
+@pytest.mark.parametrize("kind", ["rounded", "noisy", "gaps", "footer", "header"])
+def test_random_labels_are_not_learnt_from_changed_copies(kind):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(150, 30))).add_prefix("x")
+    words = ["".join(own) for own in random.choice([*"abcdefghiklmn"], (2000, 6))]
+    texts = pd.DataFrame({"text": [" ".join(random.choice(words, 12)) for _ in range(150)]})
+    added = " Sent from my phone, so please excuse how short this is "
+    first, copy = {
+        "rounded": (rows, lambda n: rows.round(n + 1)),
+        "noisy": (rows, lambda _: rows + random.normal(0, 0.05, rows.shape)),
+        "gaps": (rows, lambda _: rows.mask(random.random(rows.shape) < 0.1)),
+        "footer": (texts, lambda n: texts + added * (n + 1)),
+        "header": (texts, lambda n: added * (n + 1) + texts),
+    }[kind]
+    labels = random.choice(["no", "yes"], 150)
+    table = pd.concat([own.assign(label=labels) for own in (first, *map(copy, range(3)))])
+    run = train(table.reset_index(drop=True), model="boosting" if first is rows else "linear")
+    assert run.validation.accuracy < 0.64
+
+
+def test_predictions_carry_the_group_for_an_audit(cli):
+    train(visits(60, 0), model="linear")
+    visits(40, 1).to_csv("new.csv", index=False)
+    cli("predict", "run", "new.csv", "--out", "p.csv")
+    assert json.loads(cli("audit", "p.csv", "--json").out)["sampling"]["clusters"] == 40
+
+
+def test_rows_that_no_rule_votes_on_are_not_taken_to_be_as_easy_as_the_others():
+    table, new = tickets(1500), tickets(3000, seed=1)
+    total = table.a + table.b
+    votes = pd.DataFrame(
+        {
+            "high": np.where((total > 2.5) & (table.label == "leaves"), "leaves", ""),
+            "low": np.where((total < -1) & (table.label == "stays"), "stays", ""),
+        }
+    )
+    run = train(table.assign(label=""), votes=votes, model="linear")
+    assert holds(run.validation.intervals["accuracy"], accuracy_on(run, new))
+    assert run.noise["unlike"] == (votes == "").all(axis=1).sum()

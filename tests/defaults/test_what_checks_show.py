@@ -254,3 +254,14 @@ def test_without_checks_the_headline_speaks_of_agreement(cli):
     ended = cli("train", "data.csv", "--model", "linear", "--out", "run")
     assert "agreement with the given labels" in " ".join(ended.out.lower().split())
     assert json.loads(cli("report", "run", "--json").out)["noise"]["interval"] is None
+
+
+def test_checks_that_answer_only_the_wrong_labels_are_refused():
+    random = np.random.default_rng(0)
+    true = random.integers(2, size=600)
+    given = np.where(random.random(600) < 0.2, 1 - true, true)
+    table = pd.DataFrame({"x": random.normal(true), "label": given})
+    answers = np.where(given == true, "", true.astype(str))[:100]
+    checks = pd.DataFrame({"id": range(100), "label": answers, "drawn": "random"})
+    with pytest.raises(InputError, match="also where the given label is right"):
+        surefoot.plan(table, checked=checks)

@@ -62,7 +62,7 @@ def _print_opening(opening: Opening) -> None:
     for reason in opening.reasons:
         say(with_flags(reason))
     for step in opening.next_steps:
-        say(f"Next: {step.words.replace('`', '')}")
+        say(f"Next: {with_flags(step.words).replace('`', '')}")
         if step.command:
             say(f"  {step.command}", wrap=False)
 

@@ -18,8 +18,12 @@ Pairs = tuple[Integers, Integers]
 _BANDS = 8
 _TEXT_OVERLAP = 0.75
 """The share of their five-letter pieces that two texts must have in common."""
-_PHOTO_DISTANCE, _ROW_DISTANCE = 0.12, 0.01
+_SHORTEST_QUOTED = 50
+"""A text of so many letters does not begin or end another by chance."""
+_NEAR, _ALL_BUT_EQUAL = 0.12, 0.01
 """As shares of a typical sample's length, once standardized."""
+_CLOSER, _USUAL_NEIGHBOUR, _REFERENCES = 0.15, 12, 2000
+"""Near rows are copies if their distance is under this share of that to a usual neighbour."""
 _SMALLEST_PHOTO = 48
 """In smaller images, two likenesses of one thing can be as close as a copy is."""
 _FEWEST_MEASURES = 5
@@ -121,11 +125,15 @@ def is_no_chance(part: Part, rows: Integers) -> Array:
 def _near(*parts: Part) -> Iterator[Pairs]:
     """Among the samples of these parts, one below the other."""
     if texts := _text_columns(parts[0]):
-        yield from _near_texts(np.concatenate([_sketches(p.raw.texts(texts)) for p in parts]))
+        every = (text for part in parts for text in part.raw.texts(texts))
+        plain = [_NOT_LETTERS.sub(" ", text[:4000].casefold()).strip() for text in every]
+        yield from _near_texts(_sketches(plain))
+        yield from map(_continued, (plain, [text[::-1] for text in plain]))
     elif parts[0].original_side >= _SMALLEST_PHOTO:
-        yield from _close(np.concatenate([_thumbnails(p.inputs) for p in parts]), _PHOTO_DISTANCE)
+        yield from _close(np.concatenate([_thumbnails(p.inputs) for p in parts]), _NEAR)
     elif (rows := _measures(parts)) is not None:
-        yield from _close(rows, _ROW_DISTANCE)
+        yield from _near_rows(rows)
+        yield from _sharing_values(rows)
 
 
 def _near_texts(sketches: Array) -> Iterator[Pairs]:
@@ -134,6 +142,44 @@ def _near_texts(sketches: Array) -> Iterator[Pairs]:
 
     bands = sketches.reshape(len(sketches), _BANDS, -1).sum(axis=2).T
     return _neighbours(bands, sketches.sum(axis=1), is_near)
+
+
+def _continued(texts: list[str]) -> Pairs:
+    """Each text that begins with a whole other one, as a copy with a footer does."""
+    long = (row for row, text in enumerate(texts) if len(text) >= _SHORTEST_QUOTED)
+    first, pairs = -1, []
+    for row in sorted(long, key=texts.__getitem__):
+        if first >= 0 and texts[row].startswith(texts[first]):
+            pairs.append((first, row))
+        else:
+            first = row
+    one, other = np.array(pairs, np.int64).reshape(-1, 2).T
+    return one, other
+
+
+def _near_rows(rows: Floats) -> Iterator[Pairs]:
+    """Where a table's rows crowd together, only those that stand out from the crowd count."""
+    from scipy.spatial.distance import cdist
+
+    references = rows[:: 1 + len(rows) // _REFERENCES]
+    share = _CLOSER * (len(references) / len(rows)) ** (1 / 3)
+    one, other = np.unique(np.hstack([*map(np.stack, _close(rows, _NEAR))]), axis=1)
+    distances = np.linalg.norm(rows[one] - rows[other], axis=1)
+    is_copy, usual = distances < _ALL_BUT_EQUAL, min(_USUAL_NEIGHBOUR, len(references) - 1)
+    for some in np.array_split(np.flatnonzero(~is_copy), 1 + len(one) // _REFERENCES):
+        crowd = np.partition(cdist(rows[one[some]], references), usual, axis=1)[:, usual]
+        is_copy[some] = distances[some] < share * crowd
+    yield one[is_copy], other[is_copy]
+
+
+def _sharing_values(rows: Floats) -> Iterator[Pairs]:
+    """Rows with a few cells emptied or edited. Empty cells and the usual value are 0 here."""
+
+    def is_near(one: Integers, other: Integers) -> Array:
+        shared = ((rows[one] == rows[other]) & (rows[one] != 0)).sum(axis=1)
+        return np.asarray(shared >= max(_FEWEST_MEASURES, 2 * rows.shape[1] / 3))
+
+    return _neighbours(rows.T[:_BANDS], rows[:, -1], is_near)
 
 
 def _neighbours(
@@ -180,11 +226,7 @@ def _sketches(texts: list[str], size: int = 4 * _BANDS) -> Array:
     factors = np.random.default_rng(0).integers(1 << 62, size=size, dtype=np.uint64) * 2 + 1
     sketches = np.empty((len(texts), size), np.uint64)
     for start in range(0, len(texts), 2048):
-        plain = (
-            _NOT_LETTERS.sub(" ", text[:4000].casefold()).strip()
-            for text in texts[start : start + 2048]
-        )
-        encoded = [f" {text}    ".encode(errors="replace") for text in plain]
+        encoded = [f" {text}    ".encode(errors="replace") for text in texts[start : start + 2048]]
         letters = np.frombuffer(b"".join(encoded), np.uint8).astype(np.uint64)
         ends = np.cumsum(list(map(len, encoded)))
         pieces = sum(np.roll(letters, -place) << np.uint64(8 * place) for place in range(5))

@@ -34,6 +34,8 @@ from surefoot.labels.strata import strata_of
 from surefoot.labels.targets import NO_LABEL, Targets
 from surefoot.seeds import Stream
 
+_MANY_SKIPPED = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -249,12 +251,28 @@ def _with_checks(rows: Rows, tables: list[Table], needs_answers: bool) -> Rows:
                 f"{table.name} has no answers. Write each row's true class in it, also where the "
                 "given label is right."
             )
+        _refuse_corrections_alone(table, own, rows.labels)
         checked = checked.followed_by(own)
     labels, notes = checked.before_pasting(rows.labels), rows.notes
     if unused := int((~rows.is_kept)[checked.checks.answered.rows].sum()):
         notes += (f"Left out: {counted(unused, 'check')} of samples that this run does not use.",)
     uncorrected = np.where(rows.uncorrected == rows.labels, labels, rows.uncorrected)
     return replace(rows, checked=checked, labels=labels, uncorrected=uncorrected, notes=notes)
+
+
+def _refuse_corrections_alone(table: Table, checked: CheckFile, labels: Integers) -> None:
+    """If confirmations are left blank, the answers would teach that every label is wrong."""
+    drawn = checked.checks.take(checked.checks.random).among(labels != NO_LABEL)
+    given = checked.before_pasting(labels)[drawn.answered.rows]
+    skipped = sum(
+        checked.lines[row].answer == NO_LABEL and not checked.lines[row].is_unsure
+        for row in drawn.rows.tolist()
+    )
+    if skipped >= _MANY_SKIPPED and len(given) and not (drawn.answered.answers == given).any():
+        raise InputError(
+            f"In {table.name}, {skipped:,} random rows are left empty, and every other one changes "
+            "its label. Write each row's true class, also where the given label is right."
+        )
 
 
 def _notes_on_corrections(

@@ -90,7 +90,10 @@ class Abstention(Stage):
         )
         if self.threshold:
             return thin or None
-        fix = "The model is too often wrong even where it is sure, so more rows would not do."
+        fix = " ".join(own for own in self.basis["assumes"] if "count as wrong" in own)
+        fix = (
+            fix or "The model is too often wrong even where it is sure, so more rows would not do."
+        )
         return (
             f"An accuracy of {100 * target:g}% is out of reach: the {self.validation:,} "
             f"{self.basis['source']} show it at no threshold, so every row would abstain. "

@@ -33,7 +33,7 @@ def of_promise(
 ) -> list[dict[str, Any]]:
     """The share of rows that could be answered. The next `spent` checks will carry no promise.
 
-    Until enough checks can tell, the labels are taken to be right, so it is `at_most` that.
+    Until enough checks can tell, the labels are taken to be right: it `is_early`.
     """
     drawn, counts = int(sample.checks.random.sum()), np.arange(1, len(wrong) + 1)
     errors = wrong[np.argsort(-confidence, kind="stable")].cumsum() / counts
@@ -43,5 +43,5 @@ def of_promise(
         left = 1 if is_early else (1 + more / len(sample.checks)) ** -_LEARNING
         is_shown = left * errors + Z * np.sqrt(target * (1 - target) / checks) <= 1 - target
         answered = float(counts[is_shown].max(initial=0) / len(counts))
-        found.append({"more": more, "answered": answered, "at_most": is_early})
+        found.append({"more": more, "answered": answered, "is_early": is_early})
     return found

@@ -206,8 +206,10 @@ def answers(
 ) -> tuple[tuple[Stage, ...], Iterator[Columns]]:
     """The stages that the settings add; and the table of predictions, a block of rows at a time."""
     flags = partial(unfamiliarity, classifier) if settings.false_alarm_rate else None
-    read = classifier.blocks(samples, flags)
-    blocks: Iterable[tuple[Array, Array | None, Columns]] = ((b.ids, b.labels, o) for b, o in read)
+    read, group = classifier.blocks(samples, flags), classifier.reader.columns.group
+    blocks: Iterable[tuple[Array, Columns, Columns]] = (
+        (block.ids, block.carried(group), outputs) for block, outputs in read
+    )
     batch = None
     if settings.adapt:  # no row can be answered before all are seen
         blocks = list(blocks)
@@ -215,8 +217,8 @@ def answers(
     added, reference = decision_stages(classifier, settings, batch), classifier.reference
 
     def chunks() -> Iterator[Columns]:
-        has_labels = None
-        for ids, labels, outputs in blocks:
+        names = None
+        for ids, carried, outputs in blocks:
             probs, others = corrected(added, outputs["probabilities"]), {}
             if reference and flags:
                 others = reference.detector.columns(outputs["score"], settings.false_alarm_rate)
@@ -224,8 +226,8 @@ def answers(
                 others = {"unfamiliar": np.zeros(len(ids), bool)}
             others |= decided(classifier.stages + added, probs, others.get("unfamiliar"))
             # In JSON lines, a later block may lack the key.
-            if has_labels := (labels is not None if has_labels is None else has_labels):
-                others["label"] = np.full(len(probs), "") if labels is None else labels
+            names = [*carried] if names is None else names
+            others |= {name: carried.get(name, np.full(len(ids), "")) for name in names}
             yield answer_columns(ids, probs, classifier.classes, others)
 
     return added, chunks()

@@ -9,7 +9,7 @@ from surefoot.reports.key_figures import figure_text, interval_text, percent
 
 IMPORTANCE, MOST_COLUMNS = "What each column is worth", 15
 _HEADING = "What drives the model"
-_NEARLY_ALL, _NEARLY_NONE = 0.9, 0.02
+_NEARLY_ALL, _NEARLY_NONE, _MUCH_NLL = 0.9, 0.02, 0.3
 _LEAK = "If new rows will come without it, that is a leak, and the figures are too high."
 
 
@@ -68,7 +68,7 @@ def signs_of_a_leak(drivers: Mapping[str, Any]) -> Iterator[str]:
     columns = drivers.get("columns", ())
     telling = [own for own in columns if own["interval"][0] > 0]
     total = sum(own["value"] for own in telling)
-    if len(columns) > 2 and telling and telling[0]["value"] > _NEARLY_ALL * total:
+    if len(columns) > 2 and telling and telling[0]["value"] > max(_NEARLY_ALL * total, _MUCH_NLL):
         yield f"The model rests on {telling[0]['column']!r} almost alone. {_LEAK}"
     yield from _on_giveaways({name: own for name, own in drivers.get("terms", {}).items() if own})
 

@@ -167,8 +167,10 @@ def outlook_sentence(outlook: Sequence[Mapping[str, Any]]) -> str:
     if not outlook[-1]["answered"]:
         return f"Even {outlook[-1]['more']:,} more checks will hardly show that. Aim lower."
     gives = ", ".join(f"{own['answered']:.0%}" for own in outlook)
-    how = "at most" if outlook[0]["at_most"] else "roughly"
-    return f"With {counts} more checks, the promise could answer {how} {gives} of the rows."
+    early = " That takes the labels to be right, until checks can tell." * outlook[0]["is_early"]
+    return (
+        f"With {counts} more checks, the promise could answer roughly {gives} of the rows.{early}"
+    )
 
 
 def _interval(ends: Sequence[float]) -> str:

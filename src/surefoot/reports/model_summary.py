@@ -11,10 +11,13 @@ from surefoot.reports.document import Grid, Section
 
 def on_strong_column(result: Mapping[str, Any]) -> Iterator[str]:
     if strong := result.get("strong_column"):
+        name = shlex.quote(strong["column"])
         yield (
             f"The column {strong['column']!r} tells most labels by itself. Without it, a quick "
             f"model has an accuracy of {strong['accuracy_without']:.1%}. If it will not be known "
-            f"when you predict, give --ignore-column {shlex.quote(strong['column'])}."
+            f"when you predict, give --ignore-column {name}."
+            + f" If new rows will have other values in it, give --group-column {name}."
+            * (strong["column"] in result["data"]["columns"]["categories"])
         )
 
 

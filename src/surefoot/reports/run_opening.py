@@ -35,6 +35,11 @@ def run_opening(
     reasons, noise = [*_reasons(saved, judging)], run.noise
     result = run.to_dict()
     reasons += [*on_strong_column(result)] or signs_of_a_leak(result.get("drivers") or {})
+    if unlike := noise.get("unlike"):
+        reasons.append(
+            f"{counted(unlike, 'row')} got no label or vote, and are unlike the others. Until some "
+            "are checked, the agreement could be anywhere in its interval."
+        )
     if with_noise:
         reasons.append("That allows for the labels that look wrong, and rests on their estimate.")
     is_true = is_on_true_classes(noise, split)

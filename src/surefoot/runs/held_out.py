@@ -145,6 +145,13 @@ def hold_out(rows: Rows, plan: Validation, held: Integers, logits: Floats) -> He
         labels[checks.answered.rows] = checks.answered.answers
         strict = np.where(strict == NO_LABEL, labels, strict)
         weights, basis = (labels != NO_LABEL) & ~is_gone, _basis_of_labels(rows, plan, held)
+        is_open = (labels == NO_LABEL)[held] & rows.is_kept[held]
+        if not _look_alike(logits[is_open], logits[weights[held]]):
+            weights[held[is_open]] = True
+            basis = basis.assuming(
+                f"{counted(int(is_open.sum()), 'row')} without a label or vote are unlike the "
+                "others, and count as wrong. Check some at random, with surefoot review."
+            )
     weights = _evened(weights[held].astype(np.float64), labels[held] == logits.argmax(axis=1))
     in_sample, clusters = weights > 0, np.zeros(len(held), np.int64)
     found = clusters_of(
@@ -264,7 +271,7 @@ def clusters_of(
     is_wrong, candidates = logits.argmax(axis=1) != labels, []
     if groups is not None:
         candidates.append(np.unique(group_numbers(groups), return_inverse=True)[1])
-    if times is not None and len(np.unique(times)) >= _PERIODS:
+    if times is not None and len(np.unique(times)) > 2:
         cuts = np.nanquantile(times, np.arange(1, _PERIODS) / _PERIODS)
         periods = np.unique(np.searchsorted(cuts, times), return_inverse=True)[1]
         is_commonest = labels == np.bincount(labels + 1).argmax() - 1

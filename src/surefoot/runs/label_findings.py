@@ -43,6 +43,8 @@ def describe_labels(
     has_label = (estimate.given != NO_LABEL) & rows.is_kept
     given, beliefs = estimate.given[has_label], estimate.beliefs[has_label]
     about["relabelled"] = int((beliefs.argmax(axis=1) != given).sum())
+    if held.basis.about != TRUE_CLASSES:
+        about["unlike"] = int((held.in_sample & ~held.is_judged).sum())
     if not estimate.checks:
         return about
     checked, wrong = describe_checks(rows, estimate.given, estimate)

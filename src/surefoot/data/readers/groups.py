@@ -30,6 +30,9 @@ _PERHAPS_AN_INDIVIDUAL = re.compile(
     rf"{_INDIVIDUALS}|login|handle|phone|ip|(?:screen |full |nick ?)?name|(?:posted|written) by"
 )
 _SOMETHING = re.compile(r".+ (?:id|uuid|guid)|id .+")
+_A_NUMBER = re.compile(r".+ (?:no|nr|nbr|num|number)|.*(?:nummer|numero)|[^aeiou]{2,}id")
+_A_SERIAL = re.compile(r"(?=(?:\D*\d){4})[\w /-]+")
+_A_CODE = re.compile(r"code|\b(?:plz|sku|icd|naics|fips|version|year|postal)")
 _A_KIND = re.compile(
     r"\b(?:category|type|class|status|label|region|country|state|city|zip|brand|model|plan|level)\b"
 )
@@ -104,14 +107,12 @@ def _candidate(
     labels: Array | None,
 ) -> _Candidate | None:
     """`own` has the column's numbers, if it is one of the measures."""
-    fewest = fewest_groups(name)
     others = [values for other, values in ranks.items() if other != name]
-    if not (fewest or others) or (
-        own is not None and (own != np.round(own))[np.isfinite(own)].any()
-    ):
+    if own is not None and (own != np.round(own))[np.isfinite(own)].any():
         return None
     cells = [*map(str, cells_of(name).tolist())]
     different = {cell for cell in set(cells) if cell.lower() not in MISSING}
+    fewest = fewest_groups(name) or _FEWEST_IF_VAGUE * _are_serial_numbers(name, different)
     cells = [cell if cell in different else "" for cell in cells]
     count, rows = len(different), len(cells) - cells.count("")
     odd = sum(bool(_NO_NAME.fullmatch(cell)) for cell in different)
@@ -131,6 +132,20 @@ def _candidate(
         codes = np.unique(labels[:MOST_ROWS], return_inverse=True)[1]
         likeness = max(likeness, explained_by(groups, (codes == np.bincount(codes).argmax()) * 1.0))
     return _Candidate(name, groups, len(np.unique(groups)), likeness)
+
+
+def _are_serial_numbers(name: str, cells: set[str]) -> bool:
+    """
+    >>> cases = ("card", "LC4821"), ("policy_no", "48213"), ("salary", "48213"), ("zip", "A1B 234")
+    >>> [_are_serial_numbers(name, {cell}) for name, cell in cases]
+    [True, True, False, False]
+    """
+    words = words_of(name)
+    if _A_KIND.search(words) or _A_CODE.search(words):
+        return False
+    is_named = _A_NUMBER.fullmatch(words)
+    serials = [cell for cell in cells if _A_SERIAL.fullmatch(cell)]
+    return sum(bool(is_named or re.search("[A-Za-z]", c)) for c in serials) > 0.9 * len(cells)
 
 
 def explained_by(groups: Array, values: Floats) -> float:

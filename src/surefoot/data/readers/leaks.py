@@ -13,7 +13,7 @@ from surefoot.files.cells import MISSING
 
 _FEWEST_ROWS, _MOST_QUOTED, _MOST_ROWS = 40, 500, 20_000
 _RESTATES, _DETERMINES = 0.97, 0.995
-_NEVER, _SELDOM, _OFTEN, _MOSTLY, _ALWAYS = 0.02, 0.06, 0.3, 0.75, 0.9
+_NEVER, _SELDOM, _OFTEN, _HALF, _MOSTLY, _ALWAYS = 0.02, 0.06, 0.3, 0.5, 0.75, 0.9
 """Shares of a class's rows for which a column is filled."""
 _CHANCE = 1e-6
 _STRONG = 0.6
@@ -58,14 +58,15 @@ def _fillings(values: Array) -> Iterator[tuple[Array, float]]:
     """Ways in which a cell may be filled, each with the share of a class that then shows a leak.
 
     The commonest value, such as 0 or "not applicable", can stand for an empty cell. But a count
-    that is 0 in one class is often a fair input.
+    that is nearly always 0 in one class is often a fair input.
     """
     is_blank = np.isnan(values) if values.dtype.kind == "f" else _is_blank(values)
     yield ~is_blank, _OFTEN
     yield is_blank, _MOSTLY
     levels, counts = np.unique(values[~is_blank], return_counts=True)
     if len(levels) > 2:
-        yield ~is_blank & (values != levels[counts.argmax()]), _MOSTLY
+        is_unusual = ~is_blank & (values != levels[counts.argmax()])
+        yield from ((is_unusual, _MOSTLY), (is_unusual, _HALF))
 
 
 def _marks_classes(is_marked: Array, codes: Integers, share: float) -> bool:
@@ -78,7 +79,7 @@ def _marks_classes(is_marked: Array, codes: Integers, share: float) -> bool:
     # Among many small classes, chance alone would put the marks in few.
     chance = bdtr(strays, int(marks.sum()), others / len(codes)) * 2.0 ** min(len(sizes), 500)
     is_always = marks[is_frequent].sum() >= _ALWAYS * sizes[is_frequent].sum()
-    never = _SELDOM if is_always and share == _OFTEN else _NEVER
+    never = {_OFTEN: _SELDOM if is_always else _NEVER, _HALF: 0, _MOSTLY: _NEVER}[share]
     is_absent = strays <= never * min(others, marks.sum())
     return bool(is_absent and chance < _CHANCE)
 

@@ -31,7 +31,7 @@ from surefoot.files.label_cells import WITHHELD
 from surefoot.files.npz import read_npz
 from surefoot.files.table import Table
 from surefoot.files.tables import TEXT_SUFFIXES, is_table, read_table, read_table_chunks
-from surefoot.names import Names
+from surefoot.names import Names, folded
 from surefoot.paths import expanded
 
 _ROWS, _ROWS_OF_A_FILE = 4096, 10_000
@@ -50,6 +50,13 @@ class Block:
         if self.table is None or name is None or not self.table.find(name):
             return np.full(len(self.ids), "")
         return self.table.text(name)
+
+    def carried(self, group: str | None) -> dict[str, Array]:
+        """What an audit of its predictions needs from it."""
+        found = {} if self.labels is None else {"label": self.labels}
+        if group and folded(group) != "id" and self.table is not None and self.table.find(group):
+            found[group] = self.table.text(group)
+        return found
 
 
 @dataclass(frozen=True)
