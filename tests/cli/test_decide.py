@@ -135,7 +135,7 @@ def test_the_confidence_alone_is_enough_for_a_target_accuracy(decide):
         pd.DataFrame(columns).to_csv(name, index=False)
     result = json.loads(decide("--target-accuracy", 0.7, "--json").out)
     answered = written().query("not abstain")
-    assert answered.confidence.min() == pytest.approx(0.42, abs=0.04)
+    assert 0.4 < answered.confidence.min() < 0.48  # above 0.4, the accuracy is 0.7
     assert result["accuracy"] == answered.eval("label == prediction").mean()
     assert "--coverage needs every class's probability" in decide("--coverage", 0.9).err
 

@@ -60,7 +60,7 @@ def test_samples_without_a_group_are_free():
 
 def test_groups_that_are_the_classes_are_refused():
     labels = np.arange(60) % 3
-    with pytest.raises(surefoot.InputError, match="every group holds all of some class"):
+    with pytest.raises(surefoot.InputError, match="holds all of a class"):
         make_rows(grouped(labels, labels), options())
 
 

@@ -30,7 +30,7 @@ def visits(patients, seed, column="patient_id"):
     outcome, own = random.integers(2, size=patients), random.normal(size=(patients, 11))
     own[:, 0] += outcome
     who = np.repeat(np.arange(patients), 8)
-    table = pd.DataFrame(own[who] + random.normal(0, 0.05, (len(who), 11))).add_prefix("x")
+    table = pd.DataFrame(own[who] + random.normal(0, 0.2, (len(who), 11))).add_prefix("x")
     names = [f"P{seed}-{number:04}" for number in who]
     return table.round(3).assign(**{column: names}, label=np.array(["well", "ill"])[outcome[who]])
 

@@ -138,7 +138,7 @@ def test_an_option_for_speed_that_costs_the_blend_says_so(given, is_noted):
         (
             (pd.DataFrame({"x": np.arange(8) / 2, "g": [*"ab" * 4]}), [0, 1] * 4),
             {"group_column": "g"},
-            "every group holds all of some class",
+            "holds all of a class",
         ),
     ],
 )

@@ -250,8 +250,8 @@ def nothing_to_validate_on(corpus: Corpus) -> InputError:
         )
     elif corpus.train.groups is not None:
         cause = (
-            f"every group holds all of some class. If {columns.group!r} names no groups, give "
-            "`group_column=none`"
+            f"a group, with the copies of its rows, holds all of a class. If {columns.group!r} "
+            "names no groups, give `group_column=none`"
         )
     return InputError(f"No sample can be spared for validation, because {cause}, or give `val`.")
 

@@ -17,6 +17,7 @@ from surefoot.recipe.options import Options, is_in_memory, plain, under
 from surefoot.recipe.resolve import NO_ENCODER, read_toml
 from surefoot.runs import layout
 from surefoot.runs.identity import differences, run_key, stored_identity
+from surefoot.runs.layout import holds_training
 
 
 class BusyError(InputError):
@@ -146,10 +147,6 @@ class RunFolder:
                 (self.path / name).unlink()
         with suppress(OSError):
             self.path.rmdir()
-
-
-def holds_training(run: Path) -> bool:
-    return any((run / name).is_file() for name in (layout.CHECKPOINT, layout.RESULT))
 
 
 def encoder_of_run(run: Path) -> str | None:

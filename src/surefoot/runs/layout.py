@@ -31,3 +31,7 @@ LOCK = ".lock"
 
 def check_format_version(version: Any, path: Path) -> None:
     errors.check_format_version(version, FORMAT_VERSION, errors.shown(path))
+
+
+def holds_training(run: Path) -> bool:
+    return any((run / name).is_file() for name in (CHECKPOINT, RESULT))

@@ -15,7 +15,7 @@ from surefoot.files.table_writer import write_table
 from surefoot.paths import user_path
 from surefoot.reports.document import Report
 from surefoot.runs import layout
-from surefoot.runs.folder import holds_training
+from surefoot.runs.layout import holds_training
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

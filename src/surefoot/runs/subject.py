@@ -27,9 +27,9 @@ from surefoot.recipe.options import Options
 from surefoot.recipe.resolve import REVIEW_OPTIONS, Request, judging_request, request
 from surefoot.runs import layout
 from surefoot.runs.encoder_choice import with_best_encoder
-from surefoot.runs.folder import holds_training
 from surefoot.runs.job import Job, prepare
 from surefoot.runs.labelling import Labeller, StatedLabeller
+from surefoot.runs.layout import holds_training
 from surefoot.runs.run import Run, read_run
 
 _MOST_GROUPS_AS_CLUES = 50

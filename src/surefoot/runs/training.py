@@ -30,12 +30,7 @@ from surefoot.runs import layout
 from surefoot.runs.budget import as_planned, check_minutes, planned, stored_budget
 from surefoot.runs.drivers import drivers_of
 from surefoot.runs.encoder_choice import with_best_encoder
-from surefoot.runs.folder import (
-    RunFolder,
-    drop_working_files,
-    encoder_of_run,
-    holds_training,
-)
+from surefoot.runs.folder import RunFolder, drop_working_files, encoder_of_run
 from surefoot.runs.identity import run_key
 from surefoot.runs.job import (
     Job,
@@ -44,6 +39,7 @@ from surefoot.runs.job import (
     prepare_on,
 )
 from surefoot.runs.label_files import write_check_files, write_labels
+from surefoot.runs.layout import holds_training
 from surefoot.runs.learning import Learnt, learn
 from surefoot.runs.run import Run, finished_file, read_run, write_evidence, write_predictions
 from surefoot.runs.score_sources import gather_rounds, record_round, upfront_cost
