@@ -116,6 +116,8 @@ class Trial:
     def _figures(self, run) -> dict:
         audit = run.test.recalibrated
         found = {"accuracy": audit.accuracy, "ece": audit.ece, "verdict": audit.verdict}
+        if not (run.out / "labels.csv").exists():
+            return found
         labels = pd.read_csv(run.out / "labels.csv", index_col="id", dtype={"label": str})
         found |= {
             "right": self.real.share_right(labels.label),

@@ -168,3 +168,12 @@ def test_checks_of_right_labels_leave_an_unsure_model_calibrated():
     (data, truth), (test, _) = blurred(2000, 5), blurred(5000, 6)
     run = train(data, checked=check(data, [50] * 4, truth), model="linear", test=test)
     assert run.test.accuracy < 0.8 and run.test.recalibrated.ece < 0.035
+
+
+def test_rows_in_time_get_enough_random_checks_to_validate_on_the_later_ones():
+    random = np.random.default_rng(0)
+    true = random.integers(2, size=1000)
+    table = pd.DataFrame({"x": random.normal(true), "label": true})
+    dated = table.assign(date=pd.date_range("2024-01-01", periods=1000))
+    asked = (surefoot.review(own, next=225, progress=False) for own in (table, dated))
+    assert [(own.drawn == "random").sum() for own in asked] == [25 + 50, 25 + 100]

@@ -150,7 +150,7 @@ class CheckSample:
             return Share(0.5, [0.0, 1.0])
         totals = expected @ top, expected @ bottom if of_class else (bottom & self.is_reached).sum()
 
-        z = quantile(len(rows))
+        z = quantile(int(self.checks.random.sum()))
 
         def found(redrawn: float, lean: float) -> Share:
             # An open row leans the share up by being of the class in `top`, and not elsewhere.

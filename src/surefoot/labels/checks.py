@@ -8,7 +8,8 @@ from surefoot.arrays import Array, Floats, Integers
 from surefoot.labels.targets import NO_LABEL
 
 FIRST_RANDOM = 25
-LATER_RANDOM_SHARE = 0.25
+LATER_RANDOM_SHARE, RANDOM_SHARE_IN_TIME = 0.25, 0.5
+"""Where rows happen in time, only the random checks of later rows can validate."""
 FEWEST_RANDOM = 30
 """Fewer random checks than this carry no estimate."""
 _FEWEST_TO_TELL, _MOST_COMPARED, _SHUFFLES = 50, 1000, 500

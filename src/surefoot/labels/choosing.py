@@ -83,10 +83,12 @@ def to_ask_again(
     ]
 
 
-def random_among_next(count: int, owed: int, random: np.random.Generator) -> Array:
-    """Which of the next checks are random: as many as are `owed`, and a quarter of the others."""
+def random_among_next(
+    count: int, owed: int, random: np.random.Generator, share: float = LATER_RANDOM_SHARE
+) -> Array:
+    """Which of the next checks are random: as many as are `owed`, and a `share` of the others."""
     first = min(count, owed)
-    return random.permutation(count) < first + int((count - first) * LATER_RANDOM_SHARE + 0.5)
+    return random.permutation(count) < first + int((count - first) * share + 0.5)
 
 
 def in_turn(

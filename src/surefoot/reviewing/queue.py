@@ -40,6 +40,7 @@ class Plan:
     again: Sequence[int] = ()
     """By `repeat_number`."""
     share_again: float = 0.0
+    share_random: float = LATER_RANDOM_SHARE
 
     @classmethod
     def of(cls, asker: Asker) -> "Plan":
@@ -48,7 +49,7 @@ class Plan:
         again = asker.to_ask_again(_DEALT if share else 0).tolist()
         again = [repeat_number(row, repeated[row], len(rows)) for row in again]
         if asker.left_for_the_model:
-            return cls(asker.most_useful(_PLANNED).tolist(), {}, again, share)
+            return cls(asker.most_useful(_PLANNED).tolist(), {}, again, share, asker.share_random)
         if asker.aim.name != ESTIMATE:
             return cls((), {}, again, share)
         drawn, chances = asker.by_need(rows.open_to_checks()[0], _PLANNED)
@@ -120,7 +121,7 @@ class Queue:
         at_random = (r for r in by_chance if r not in taken and held.get(r, CHOSEN) == CHOSEN)
         chosen = (r for r in plan.useful if r not in taken and r not in answers and r not in held)
         while True:
-            is_turn = owed > 0 or len(taken) * LATER_RANDOM_SHARE % 1 < LATER_RANDOM_SHARE
+            is_turn = owed > 0 or len(taken) * plan.share_random % 1 < plan.share_random
             if not is_turn and (pick := next(chosen, None)) is not None:
                 yield pick, CHOSEN
             elif (pick := next(at_random, None)) is not None:

@@ -13,7 +13,7 @@ from surefoot.data.rows import Rows
 from surefoot.decisions.settings import DecisionSettings
 from surefoot.errors import InputError
 from surefoot.labels import choosing, outlook
-from surefoot.labels.checks import FIRST_RANDOM
+from surefoot.labels.checks import FIRST_RANDOM, LATER_RANDOM_SHARE, RANDOM_SHARE_IN_TIME
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.runs.labelling import Labeller, StatedLabeller
 from surefoot.seeds import Stream, generator
@@ -93,7 +93,7 @@ class Asker:
         fresh = count - len(again)
         first = min(self.left_for_the_model, fresh)
         owed = first if self.lacks_classes else self.rows.check_sample().random_owed
-        is_random = choosing.random_among_next(first, owed, random)
+        is_random = choosing.random_among_next(first, owed, random, self.share_random)
         useful = drawable[:0] if is_random.all() else self.most_useful(first)
         rows = choosing.in_turn(is_random, drawable, useful, random)
         more, chances = self.by_need(np.setdiff1d(drawable, rows), fresh - first)
@@ -125,6 +125,10 @@ class Asker:
             return self._random.permutation(among)[:count], np.full(min(count, len(among)), np.nan)
         needs = np.sqrt(choosing.impurity(self.estimate.doubts[among]))
         return choosing.drawn(among, needs, count, self._random)
+
+    @property
+    def share_random(self) -> float:
+        return LATER_RANDOM_SHARE if self.rows.part.times is None else RANDOM_SHARE_IN_TIME
 
     @property
     def share_again(self) -> float:
