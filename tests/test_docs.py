@@ -66,7 +66,7 @@ def renamed(rows, label):
 def month(name):
     rows = pd.DataFrame(questions(300, len(name)))
     rows.loc[::6, "label"] = "lost"
-    rows.loc[::6, "text"] = [f"thief stole {text.split()[-1]} wallet" for text in rows.text[::6]]
+    rows.loc[::6, "text"] = [f"thief stole {len(name)}{row * 7919} wallet" for row in range(50)]
     return rows
 
 

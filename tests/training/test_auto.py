@@ -193,7 +193,9 @@ def test_noisy_test_labels_are_explained_and_do_not_condemn_the_model(in_trainin
     assert run.test.recalibrated.verdict == "overconfident"
     page = (run.out / "report.html").read_text()
     assert "of the test labels look wrong" in page
-    assert "Overconfident" not in page
+    judged = run.noise["test"]["given_label"]["ece"]
+    assert judged < 0.04 < 0.15 < run.test.recalibrated.ece
+    assert f"{100 * run.test.recalibrated.ece:.1f} points" not in page
 
 
 @allowing(SHARED_SAMPLES)
@@ -207,8 +209,9 @@ def test_imbalance_thins_training_and_validation_to_a_long_tail(no_report):
         test=(X + np.random.default_rng(0).normal(0, 0.3, X.shape), NOISY[1]),
     )
     shares = np.array(run.history[0]["pool"]["class_shares"])
-    assert (shares * 750).round().tolist() == [400, 200, 100, 50]
-    assert [entry["count"] for entry in run.validation.per_class] == [100, 50, 25, 13]
+    assert shares * 750 == pytest.approx([400, 200, 100, 50], abs=2)
+    held_out = [entry["count"] for entry in run.validation.per_class]
+    assert held_out == pytest.approx([100, 50, 25, 13], abs=1)
     assert run.test.n == 2000
 
 

@@ -59,6 +59,7 @@ def test_the_run_folder_holds_what_was_reported():
     assert files == {
         "recipe.toml",
         "check.csv",
+        "private-samples",
         "history.jsonl",
         "model.safetensors",
         "reference.safetensors",

@@ -214,9 +214,11 @@ class Header:
 def _cells(column: Any) -> Array:
     """Where values repeat, cells share one string. That is quicker to make, and to look up."""
     coded = column.combine_chunks().dictionary_encode()
+    # Not by `to_numpy`, which imports pandas.
     if len(coded.dictionary) > len(column) / 2:
-        return np.asarray(column.to_numpy().astype(TEXT))
-    return np.asarray(coded.dictionary.to_numpy(zero_copy_only=False)[coded.indices.to_numpy()])
+        return np.array(column.to_pylist(), TEXT)
+    places: Any = np.from_dlpack(coded.indices)
+    return np.asarray(np.array(coded.dictionary.to_pylist(), object)[places])
 
 
 def _header_position(sample: list[list[str]]) -> int:

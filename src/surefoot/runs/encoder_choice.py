@@ -26,7 +26,8 @@ _PENALTIES = (0.3, 1, 3, 10, 30)
 def with_best_encoder(job: Job, asked: Request, progress: Progress) -> Job:
     """The default, a rival that is clearly better on this data, or none if none can be fetched."""
     options, notes = job.options, list[str]()
-    if "encoder" in asked.stated or job.rows.corpus.kind != "text" or not options.encoder:
+    is_default = options.encoder != NO_ENCODER and "encoder" not in asked.stated
+    if not (options.encoder and is_default and job.rows.corpus.kind == "text"):
         return job
     reachable = []
     for name in (options.encoder, *builtin()["rivals"].get(options.encoder, ())):

@@ -22,8 +22,11 @@ from surefoot.paths import user_path
 
 
 def are_several_tables(data: Any) -> bool:
-    """Not a pair (x, y) of frames, whose second has one column."""
-    return are_several(data) and not (is_frame(data[-1]) and len(data[-1].columns) == 1)
+    """Not a pair (x, y) of frames. A later month of one column shares it with the first."""
+    if not are_several(data):
+        return False
+    may_be_pair = len(data) == 2 and all(map(is_frame, data)) and len(data[1].columns) == 1
+    return not may_be_pair or (isinstance(data, list) and data[1].columns[0] in data[0].columns)
 
 
 def pooled(sources: Sequence[Any], options: ReadingOptions) -> Table:
