@@ -60,10 +60,13 @@ def test_many_votes_a_row_are_not_taken_for_rows_that_moved(real_data):
     assert planned["data"]["train"] == 4999
 
 
-@pytest.mark.parametrize(("name", "by_dawid_skene"), [("sentiment", 0.085), ("music", 0.227)])
-def test_real_crowds_are_read_about_as_well_as_by_dawid_skene(real_data, name, by_dawid_skene):
-    cast, truth = (pd.read_csv(real_data / "noisy" / name / f"{f}.csv") for f in ("votes", "truth"))
-    classes = pd.Index(truth.label.unique())
+@pytest.mark.parametrize(
+    ("name", "by_dawid_skene"),
+    [("noisy/sentiment", 0.085), ("noisy/music", 0.227), ("machine/banking_llm", 0.214)],
+)
+def test_real_votes_are_read_about_as_well_as_by_dawid_skene(real_data, name, by_dawid_skene):
+    cast, truth = (pd.read_csv(real_data / name / f"{f}.csv") for f in ("votes", "truth"))
+    classes = pd.Index(pd.concat([truth.label, cast.label]).unique())
     rows, annotators = pd.Index(truth.id).get_indexer(cast.id), pd.factorize(cast.annotator)[0]
     votes = Votes(rows, annotators, classes.get_indexer(cast.label))
     found = consensus(votes, len(truth), len(classes))

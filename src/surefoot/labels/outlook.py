@@ -3,15 +3,19 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from surefoot.arrays import Floats
 from surefoot.labels.check_sample import CheckSample, quantile
 from surefoot.labels.estimate import LabelEstimate
-from surefoot.shares import Z
 
 _MORE = (50, 100, 300, 1000)
 _LEARNING = 0.3
 """Mistakes among the surest rows fall about as this power of the number of checks."""
+_MISJUDGED = 0.3
+"""The label model's count of mistakes is off by about this share."""
+_Z = 2.3
+"""About as strict as a promise's test is, on some hundred rows."""
 
 
 def of_estimates(sample: CheckSample, estimate: LabelEstimate) -> list[dict[str, Any]]:
@@ -31,7 +35,7 @@ def of_estimates(sample: CheckSample, estimate: LabelEstimate) -> list[dict[str,
 def of_promise(
     sample: CheckSample, confidence: Floats, wrong: Floats, target: float, spent: int
 ) -> list[dict[str, Any]]:
-    """The share of rows that could be answered. The next `spent` checks will carry no promise.
+    """The share of rows to be answered, on average. The next `spent` checks will carry no promise.
 
     Until enough checks can tell, the labels are taken to be right: it `is_early`.
     """
@@ -40,8 +44,10 @@ def of_promise(
     found, is_early = [], not sample.checks.can_estimate
     for more in _MORE:
         checks = np.maximum((drawn + more - spent / 2) * counts / len(counts), 1e-9)
-        left = 1 if is_early else (1 + more / len(sample.checks)) ** -_LEARNING
-        is_shown = left * errors + Z * np.sqrt(target * (1 - target) / checks) <= 1 - target
-        answered = float(counts[is_shown].max(initial=0) / len(counts))
+        left = errors * (1 if is_early else (1 + more / len(sample.checks)) ** -_LEARNING)
+        room = 1 - target - _Z * np.sqrt(target * (1 - target) / checks) - left
+        passes = ndtr(room / np.sqrt(left / checks + (_MISJUDGED * left) ** 2 + 1e-12))
+        # A row is answered if the test passes at its confidence, or at any lower one.
+        answered = round(float(np.maximum.accumulate(passes[::-1]).mean()), 2)
         found.append({"more": more, "answered": answered, "is_early": is_early})
     return found

@@ -26,7 +26,7 @@ _RULES_POWER, _TIE = 6, 0.3
 _CLEAR_LEAD = 1.0
 """In standard errors."""
 _RARE_SILENCE = 1e-3
-_DISSENT = 0.5
+_DISSENT = 0.25
 """So many votes, spread over all classes, stand for the sources that were not asked."""
 
 
@@ -103,6 +103,8 @@ class _Panel:
         self._is_voted = np.bincount(votes.rows, minlength=samples) > 0
         self._is_rule = _name_few_classes(self._cast.sum(axis=0).reshape(sources, classes))
         self._worth = np.where(self._is_rule, 1, self._independence())
+        # The classes' shares come from the same votes, so they count for no more than those do.
+        self._usual_worth = float(self._worth[votes.annotators].mean())
         tally = self._tally(self._worth)
         self._shares = tally / np.maximum(tally.sum(axis=1, keepdims=True), 1e-12)
         # Models break ties, without the bias towards some classes that they learnt from the votes.
@@ -144,7 +146,9 @@ class _Panel:
             habits[self._is_rule] = plain
             # The models learnt from a worse consensus than this one, and are too unsure for it.
             prior = (
-                np.log(probs.sum(axis=0) + 1) if log_probs is None else scaled_to(log_probs, known)
+                self._usual_worth * np.log(probs.sum(axis=0) + 1)
+                if log_probs is None
+                else scaled_to(log_probs, known)
             )
             logits = learnt * prior + ties + self._cast @ habits.reshape(-1, classes)
             last, probs = probs, softmax(logits, axis=1) * is_voted

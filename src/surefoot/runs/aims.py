@@ -19,8 +19,10 @@ from surefoot.runs.labelling import Labeller, StatedLabeller
 from surefoot.seeds import Stream, generator
 
 MODEL, ESTIMATE, PROMISE = "model", "estimate", "promise"
-_FOR_THE_MODEL = 50
+_FOR_THE_MODEL = 100
 """So many checks improve the model, before those that carry a promise."""
+_FIRST_LESSON = 22
+"""Doubled, it stays just below round numbers of answers, of which some are second ones."""
 _REMEMBERED = 10
 """A person would only recall so many of their latest answers."""
 
@@ -171,7 +173,7 @@ class Asker:
                 "learn from. To finish the labels themselves, give `aim=estimate`."
             )
         lines, estimate = [*self.rows.checked.lines.items()], self.estimate
-        teaching = _FOR_THE_MODEL * (1 << (len(lines) // _FOR_THE_MODEL).bit_length() >> 1)
+        teaching = _FIRST_LESSON * (1 << (len(lines) // _FIRST_LESSON).bit_length() >> 1)
         earlier = replace(self.rows.checked, lines=dict(lines[:teaching]), repeats=())
         taught = self.labeller.estimate(replace(self.rows, checked=earlier))
         log_probs = self.labeller.cross_predicted(targets=taught.targets())
