@@ -19,9 +19,6 @@ from surefoot.errors import InputError
 from surefoot.labels.noise import Noise
 from surefoot.options.plugins import Plugin
 
-_MANY_CLASSES = 256
-"""Above this, `error` takes a closed form. It rounds otherwise, which would change stored runs."""
-
 Score = Callable[[Floats, Integers], Floats]
 
 
@@ -49,7 +46,7 @@ def error(logits: Floats, labels: Integers, noise: Noise | None = None) -> Float
     """
     if noise is None:
         return np.asarray(-np.expm1(-loss(logits, labels)))
-    if noise.matrix is None and logits.shape[1] > _MANY_CLASSES:
+    if noise.matrix is None:
         losses = loss(logits, labels)
         kept = (1 - noise.rate) * np.exp(-losses)
         return np.asarray(-np.expm1(-losses) * kept / (kept + noise.rate / logits.shape[1]))
