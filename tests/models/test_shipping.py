@@ -4,6 +4,7 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +25,21 @@ pytestmark = [
 ]
 
 WITHOUT_TORCH = """
-import sys, surefoot
+import sys
+sys.modules.update(dict.fromkeys({!r}))
+import surefoot
 for name, source in {!r}.items():
     surefoot.load_onnx(name + ".onnx").decide(source).to_parquet(name + ".parquet")
-assert not {{"torch", "transformers", "lightgbm", "sklearn", "matplotlib"}} & set(sys.modules)
 """
+
+
+def absent_from_a_server():
+    """The modules of our dependencies that the manual's way of serving does not install."""
+    listed = re.search("pip install (onnxruntime .*)", (ROOT / "docs/shipping.md").read_text())
+    ours = {re.match(r"[\w-]+", line)[0] for line in metadata.requires("surefoot")}
+    absent = ours - {*listed[1].split(), "surefoot"}
+    homes = metadata.packages_distributions().items()
+    return [module for module, own in homes if own[0].lower().replace("_", "-") in absent]
 
 
 def flags(settings):
@@ -55,7 +66,7 @@ def test_the_file_decides_as_its_run_does_in_a_process_without_torch(own, cli, p
     sources = {"table": "new.csv", "text": "texts.csv", "images": "new_photos"}
     for name, settings in asked.items():
         assert cli("export", name, "--out", f"{name}.onnx", *flags(settings)).status == 0
-    python(WITHOUT_TORCH.format(sources))
+    python(WITHOUT_TORCH.format(absent_from_a_server(), sources))
     for name, settings in asked.items():
         ours = surefoot.load(name).decide(sources[name], **settings)
         ours = ours.drop(columns="label", errors="ignore")

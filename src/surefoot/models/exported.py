@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -170,9 +171,10 @@ class Tokens(Encoder):
 
     @cached_property
     def _tokenizer(self) -> Any:
-        if not find_spec("tokenizers"):
+        # Version 1 has other methods, and Transformers does not run on it.
+        if not (find_spec("tokenizers") and metadata.version("tokenizers").startswith("0.")):
             raise InputError(
-                "This model needs its tokenizer's library. Run: pip install tokenizers"
+                'This model needs its tokenizer\'s library. Run: pip install "tokenizers<1"'
             )
         from tokenizers import Tokenizer
 
