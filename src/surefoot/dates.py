@@ -56,7 +56,10 @@ def proven_day_first(cells: Iterable[str]) -> bool | None:
     for field, is_day_first in ((1, True), (2, False)):
         if any(int(match[field]) > 12 for match in found):
             return is_day_first
-    return True if found and "." in found[0][0] else None
+    # The first of each month, over several years.
+    firsts, seconds, years = ({match[field] for match in found} for field in (1, 2, 3))
+    is_monthly = firsts <= {"1", "01"} and min(len(seconds), len(years)) > 1
+    return True if is_monthly or (found and "." in found[0][0]) else None
 
 
 def has_year_last(cell: str) -> bool:

@@ -19,7 +19,8 @@ _PLAIN = str.maketrans(
 )
 _WRAPPED = re.compile(
     r"""(?P<mark>[*_`"']{1,3})(?P<inside>.+)(?P=mark)|(?P<sentence>.*[^.])[.。]"""
-    r"|(?:#+ |\**(?i:label|answer|category)\**:(?:\*\* )?)(?P<headed>.+)"
+    r"|<(?P<tag>\w+)>(?P<tagged>.+)</(?P=tag)>|[(\[]?(?P<bracketed>[^\W\d][^()\[\],]*)[)\]]"
+    r"|(?:#+ |- (?=[^\W\d])|\**(?i:label|answer|category)\**:(?:\*\* )?)(?P<headed>.+)"
 )
 
 

@@ -49,6 +49,13 @@ def day(*parts):
         (lambda n: f"0,{n + 300}", "x,k\n1.234,3", 1.234),
         (lambda n: f"0,{n + 300}", "x;k\n0.5;3", 0.5),
         (lambda n: f"1.{n + 300},5", "x;k\n1.250;3", 1250),
+        (lambda n: f"1.{n + 300},5", "x,k\n1.250,3", 1250),
+        (lambda n: f"1.{n + 300},5", "x,k\n1250.5,3", 1250.5),
+        (lambda n: f"{n}.5%", "x,k\n0.054,3", 0.054),
+        (lambda n: n % 3 % 2, "x,k\nTRUE,3", 1),
+        (lambda n: f"01/{n % 12 + 1:02}/{2021 + n // 60}", "x,k\n01/06/2023,3", day(2023, 6, 1)),
+        (lambda n: ["038.9", "250.1", "V58.6"][n % 3], "x,k\n38.9,3", "038.9"),
+        (lambda n: f"0{n % 20 + 10}.9", "x,k\n18.9,3", "018.9"),
         (lambda n: f"1,{n + 300}.5", "x;k\n1,250;3", 1250),
         (lambda n: f"{n},5 €", "x;k\n1,250 €;3", 1.25),
         (lambda n: f"${n + 1300}.19", "x,k\n$1395.19,3", 1395.19),
@@ -126,3 +133,24 @@ def test_a_category_of_a_thousand_levels_decides():
     model = surefoot.load(train(frame, model="boosting", group_column="none", val_fraction=0.05))
     new = pd.DataFrame({"kind": [f"k{n}" for n in range(1001)], "x": 5.0})
     assert (model.predict(new).argmax(axis=1) == np.arange(1001) % 2).mean() > 0.8
+
+
+@pytest.mark.parametrize(
+    ("cell", "new", "cause"),
+    [
+        (lambda n: f"{n}.5%", "x,k\n5.4,3", "had the sign %"),
+        (lambda n: f"{n}.5", "x,k\n5.4%,3", "had no sign %"),
+        (lambda n: f"{n}.5 kg", "x,k\n11.9 lb,3", "its unit was kg"),
+        (lambda n: ["3.1", "3.10", "x"][n % 3], pd.DataFrame({"x": [3.1], "k": 3}), "as text"),
+    ],
+)
+def test_a_cell_that_may_mean_something_else_than_in_training_is_refused(cell, new, cause):
+    with pytest.raises(InputError, match=cause):
+        read_later(trained_on(cell), new)
+
+
+def test_one_and_zero_are_true_and_false():
+    table = pd.DataFrame({"x": np.arange(120) % 3 == 0, "k": np.arange(120) % 7})
+    table["label"] = np.where(table.x ^ (table.index % 11 == 0), "go", "stay")
+    model = surefoot.load(train(table, model="linear", keep_column=["x"]))
+    np.testing.assert_array_equal(model.predict(table.assign(x=1 * table.x)), model.predict(table))

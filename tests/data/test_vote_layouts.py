@@ -298,3 +298,89 @@ def test_the_labellers_confidence_and_reasons_are_no_inputs():
     np.testing.assert_equal(corpus.whole.confidence, [0.8] * 150 + [np.nan] * 150)
     with pytest.raises(InputError, match="'high' in column 'sure' is no confidence"):
         rows_of(table.assign(sure="high"), confidence_column="sure")
+
+
+def request(name, content, **more):
+    choices = [{"message": {"content": own}} for own in content]
+    return {"custom_id": name, "response": {"body": {"model": "m", "choices": choices, **more}}}
+
+
+def labels_by_text(votes, data=DATA[["text"]]):
+    return cast(rows_of(save(data, "data.csv"), votes=votes))
+
+
+EVERY_VOTE = sorted(zip(WITH_TEXT.text, WITH_TEXT.label, strict=True))
+
+
+def test_a_frame_of_votes_joins_a_file_by_its_index():
+    assert labels_by_text(WIDE.sample(frac=1, random_state=0)) == EVERY_VOTE
+
+
+def test_a_saved_index_in_another_order_is_not_passed_over():
+    WIDE.to_csv("votes.csv")
+    assert labels_by_text("votes.csv") == EVERY_VOTE
+    WIDE.sample(frac=1, random_state=0).to_csv("votes.csv")
+    with pytest.raises(InputError, match="name it 'id'"):
+        labels_by_text("votes.csv")
+
+
+def test_an_empty_row_of_a_matrix_is_a_sample_without_votes():
+    found = labels_by_text(save(WIDE.mask(pd.Series(WIDE.index == 7), axis=0)))
+    assert found == [vote for vote in EVERY_VOTE if vote[0] != DATA.text[7]]
+
+
+def test_counts_by_class_are_so_many_votes():
+    counts = pd.crosstab(LONG.id, LONG.label).reset_index()
+    assert labels_by_text(save(counts), DATA) == EVERY_VOTE
+    pairs = pd.crosstab(*LONG[LONG.annotator != "cy"][["id", "label"]].T.values)
+    assert len(labels_by_text(save(pairs.reset_index(names="id")))) == 300
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_each_choice_of_a_request_is_a_vote_and_requests_count_from_0_or_1(first):
+    requests = [request(f"request-{n + first}", own.values()) for n, own in enumerate(SAID)]
+    assert labels_by_text(save(requests)) == EVERY_VOTE
+
+
+def test_requests_that_may_count_from_0_or_1_are_refused():
+    requests = [request(f"request-{n + 1}", own.values()) for n, own in enumerate(SAID[:99])]
+    with pytest.raises(InputError, match="first row or its second"):
+        labels_by_text(save(requests))
+
+
+def test_ids_that_are_off_by_one_are_refused():
+    shuffled = DATA.sample(frac=1, random_state=0).assign(id=range(1, 151))
+    votes = shuffled[["id", "label"]].assign(id=range(150), annotator="ann")[1:]
+    with pytest.raises(InputError, match="no more than chance"):
+        labels_by_text(save(votes), shuffled)
+
+
+def test_the_answer_of_a_tool_call_stands_and_not_the_words_before_it():
+    def result(label):
+        words = {"type": "text", "text": "I will classify this."}
+        return {"message": {"content": [words, {"type": "tool_use", "input": {"label": label}}]}}
+
+    votes = [{"custom_id": f"row_{n}", "result": result(own)} for n, own in enumerate(DATA.label)]
+    assert labels_by_text(save(votes)) == sorted(zip(DATA.text, DATA.label, strict=True))
+
+
+def test_radio_buttons_and_a_column_of_choices_are_data_and_votes():
+    buttons = {f"Answer.{name}.on": WITH_TEXT.label == name for name in CLASSES}
+    tasks = {"HITId": LONG.id, "WorkerId": LONG.annotator, "Input.text": WITH_TEXT.text}
+    for export in (pd.DataFrame(tasks | buttons), WITH_TEXT.rename(columns={"label": "choice"})):
+        assert cast(rows_of(save(export))) == EVERY_VOTE
+
+
+@pytest.mark.parametrize(
+    "form", ["[{}]", "({})", "{})", "- {}", "<label>{}</label>", "<think>a</think>{}", "{}\n\nAs…"]
+)
+def test_a_language_models_wrapping_makes_no_class(form):
+    written = DATA.label.where(DATA.index % 4 > 0, DATA.label.map(form.format))
+    written[:2] = "I'm sorry, but I can't help with that."
+    rows = rows_of(save(DATA.assign(label=written)))
+    assert list(rows.classes) == CLASSES and len(rows) == 148
+
+
+def test_sources_that_nearly_always_name_class_1_are_no_counts():
+    votes = pd.DataFrame({name: 1 * (DATA.index >= 9) for name in PEOPLE})
+    assert {label for _, label in labels_by_text(save(votes))} == {"0", "1"}

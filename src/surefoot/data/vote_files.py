@@ -19,7 +19,7 @@ from surefoot.data.readers.tabular import is_also_votes, sample_ids
 from surefoot.data.row_ids import FINGERPRINT, identified, rows_named
 from surefoot.errors import InputError, counted, listing
 from surefoot.files.label_cells import abstentions, listed_labels
-from surefoot.files.table import INDEX, Table
+from surefoot.files.table import INDEX, SAVED_INDEX, Table
 from surefoot.files.tables import joined, read_table
 from surefoot.labels.votes import Votes
 from surefoot.names import Names, label_key, one_spelling
@@ -44,7 +44,7 @@ def read_votes(corpus: Corpus, options: ReadingOptions) -> VoteFile:
         np.concatenate([rows_named(t, corpus, repeats=True) for t in tables]),
     )
     labels, classes = class_codes(table, table.text("label"), corpus.classes)
-    if corpus.ids_are_made_up:
+    if corpus.ids_are_made_up or all(map(str.isdecimal, {*table.text("id")})):
         _refuse_unrelated(table, labels, corpus.codes(corpus.whole)[rows], len({*rows.tolist()}))
     people = table.text("annotator")
     spellings = one_spelling(counts := Counter[str](people), label_key)
@@ -114,7 +114,10 @@ def _cast(
             f"count as no vote: {listing((repr(n[:40]) for n, _ in left.most_common()), 5)}."
         )
     if not any(labels):
-        raise InputError(f"{table.name} holds no vote. Give rows of id, annotator and label.")
+        raise InputError(
+            f"{table.name} holds no vote: none of {listing(map(repr, counts), 5)} is a class. Give "
+            "rows of id, annotator and label, with the classes' names or their places from 0."
+        )
     return replace(table, by_name=table.by_name | {"label": labels}).take(labels != "")
 
 
@@ -134,10 +137,25 @@ def _sample_ids(table: Table, answers: list[str], corpus: Corpus) -> Array:
         return _by_content(table, ids, keys, contents, own)
     if column:
         return _by_key(table, column, keys, own, is_only_tie=True)
-    if keys and INDEX in keys.about and INDEX in table.about:
-        is_listed = np.array_equal(table.about[INDEX], np.arange(len(own)))
-        if not (is_listed and {*keys.about[INDEX].tolist()} != {*range(len(own))}):
+    if INDEX in table.about:
+        is_listed = np.array_equal(table.about[INDEX], np.arange(len(table)))
+        theirs = keys.about.get(INDEX, np.empty(0)).tolist() if keys else []
+        if not is_listed or {*theirs} == {*range(len(own))}:
             return identified(table, corpus).text("id")
+    return _by_order(table, corpus, own)
+
+
+def _by_order(table: Table, corpus: Corpus, own: Array) -> Array:
+    keys, saved = corpus.keys, table.about.get(SAVED_INDEX, np.empty(0)).tolist()
+    theirs = keys.about.get(SAVED_INDEX, np.empty(0)).tolist() if keys else []
+    if saved != theirs and saved != row_ids(len(saved)).tolist():
+        raise InputError(
+            f"The first column of {table.name} has no name, and does not count its rows. If it "
+            "holds the samples' ids, name it 'id'. If the rows are in the data's order, remove it."
+        )
+    # The reader skips empty rows, which here are samples without a vote.
+    if len(table) < len(own) == np.ptp(table.places) + 1:
+        return np.asarray(own[table.places - table.places[0]])
     if len(table) != len(own) or not (keys or corpus.ids_count_rows):
         raise InputError(
             f"{table.name} has no column 'id', and {len(table):,} rows for the data's "
@@ -172,7 +190,10 @@ def _by_key(
         candidates += [named for named in columns if len({*named}) == len(own)]
     # A batch of requests names the sample 17 as request-17.
     prefix = re.sub(r"(?<=[-_:])[^-_:]*$|\d+$", "", cells[0])
-    for written in cells.tolist(), [cell.removeprefix(prefix) for cell in cells]:
+    numbers = [cell.removeprefix(prefix) for cell in cells]
+    if prefix and is_only_tie and not (keys and keys.find(column, "id")):
+        numbers = _counted_from_zero(table, numbers, len(own))
+    for written in cells.tolist(), numbers:
         for named in candidates:
             if ((rows := Names(named.tolist()).codes(written)) >= 0).all():
                 return np.asarray(own[rows])
@@ -182,6 +203,18 @@ def _by_key(
             "of other data?"
         )
     return cells
+
+
+def _counted_from_zero(table: Table, numbers: list[str], samples: int) -> list[str]:
+    """Requests are numbered from 0 or from 1."""
+    if not all(map(str.isdecimal, numbers)) or min(values := [*map(int, numbers)]) != 1:
+        return numbers
+    if max(values) < samples:
+        raise InputError(
+            f"The requests in {table.name} begin with 1, which may be the data's first row or its "
+            "second. Give the data a column 'id' with the requests' numbers."
+        )
+    return [str(value - 1) for value in values]
 
 
 def _by_content(
@@ -210,7 +243,7 @@ def _by_content(
 
 
 def _refuse_unrelated(table: Table, said: Integers, given: Integers, samples: int) -> None:
-    """Where only row numbers tie votes to samples, the labels show if they are the wrong ones."""
+    """Where only numbers tie votes to samples, the labels show if they are the wrong ones."""
     said, given = said[given >= 0], given[given >= 0]
     if min(samples, len(said)) < _FEWEST_TO_COMPARE or min(len({*said}), len({*given})) < 2:
         return
@@ -226,6 +259,6 @@ def _refuse_unrelated(table: Table, said: Integers, given: Integers, samples: in
     ):
         raise InputError(
             f"The votes in {table.name} agree with the labels no more than chance would "
-            f"({agreed:.0%}), so their row numbers seem to be of other rows. Give the data and the "
-            "votes a column 'id'."
+            f"({agreed:.0%}), so their row numbers or ids seem to be of other rows. Give the data "
+            "and the votes the same column 'id', or leave the labels out with `label_column=none`."
         )

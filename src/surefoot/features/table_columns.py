@@ -26,6 +26,7 @@ _MOST_RAMP_VALUES = 1 << 28
 USUAL_LEVELS, _MOST_LEVELS = 256, 4096
 """A category keeps the first number of levels, and up to the second where memory allows."""
 _TERMS = 2048
+_AS_BOOLEAN = {"0": "false", "1": "true", "0.0": "false", "1.0": "true"}
 _FLAGS_BESIDE_A_CODE = 32
 _UNKNOWN = "The model ignores categories that it has not learned"
 _MISSING = "Numbers that training never lacked are missing, and count as its median"
@@ -169,7 +170,7 @@ def level_positions(cells: Array, levels: list[str]) -> Array:
         for found in (exact.get(cell), exact.get(_level(cell)), loose.get(_folded(cell))):
             if found is not None:
                 return found
-        return exact.get(masked(_folded(cell)), PADDING)
+        return exact.get(masked(_folded(cell)), exact.get(_AS_BOOLEAN.get(cell, "?"), PADDING))
 
     texts = cells.tolist()
     found = {cell: position(cell) for cell in set(texts)}

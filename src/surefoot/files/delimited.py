@@ -7,6 +7,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, takewhile, zip_longest
 from pathlib import Path
@@ -19,7 +20,7 @@ from surefoot.arrays import Array
 from surefoot.errors import InputError, counted, warn
 from surefoot.files.cells import TEXT, decimal_mark, is_number
 from surefoot.files.limits import check_shape
-from surefoot.files.table import Table
+from surefoot.files.table import SAVED_INDEX, Table
 
 Line = tuple[int, str]  # with its place in the file
 Row = tuple[int, list[str]]
@@ -202,6 +203,8 @@ class Header:
         kept = (i for i, cells in enumerate(filled) if i in names or (i and cells.any()))
         by_name = {names.get(i, f"column {i + 1}"): grid[i] for i in kept}
         table = Table(self.path, by_name, np.array(places), self.unit, self.mark, self.separator)
+        if 0 not in names and filled[0].all():
+            table = replace(table, about={SAVED_INDEX: grid[0]})
         # Files that were joined repeat their header.
         may_repeat = len(names) > 1 and not all(map(is_number, names.values()))
         repeats = np.full(len(places), may_repeat)

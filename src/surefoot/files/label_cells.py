@@ -13,12 +13,21 @@ from surefoot.names import Names, label_key, spelling_key
 _WORDS = {"Na", "Nan", "Nat", "null"}
 """Spelled like a missing cell, but also an element, two names and a hypothesis."""
 WITHHELD = "-1"
-_NO_ANSWER = re.compile(
-    r"abst(ain(s|ed)?|ention)|skip(ped)?|unsure|not sure|unclear|uncertain|unknown|undecided|idk"
-    r"|error|failed|timeout|refus(ed|al)|invalid|no (answer|vote|label|response)|\?+"
-    r"|(i am |i'm )?(sorry|unable|not sure)\b.* .*|as an ai\b.*"
+_REFUSAL = re.compile(
+    r"(i am |i'm )?(sorry|unable|not sure)\b.* .*|as an ai\b.*"
     r"|(i )?(do ?n[o']?t|can ?n?[o']?t) (know|tell|say|decide|determine|classify|answer|help)\b.*"
 )
+_NO_ANSWER = re.compile(
+    r"abst(ain(s|ed)?|ention)|skip(ped)?|unsure|not sure|unclear|uncertain|unknown|undecided|idk"
+    r"|error|failed|timeout|refus(ed|al)|invalid|no (answer|vote|label|response)|\?+|"
+    + _REFUSAL.pattern
+)
+_WORDS_OF_A_SENTENCE = 6
+
+
+def answer_proper(cell: str) -> str:
+    """Without a language model's thoughts before it, and its explanation in a later paragraph."""
+    return re.split(r"\n\s*\n", cell.rpartition("</think>")[2].strip())[0].strip()
 
 
 def literal(cell: str) -> Any:
@@ -47,7 +56,7 @@ def listed_labels(cell: str) -> list[str]:
         found = [found["label"]] if "label" in found else found.get("choices")
     if isinstance(found, list) and (len(found) < 2 or all(isinstance(n, str) for n in found)):
         return [str(name).strip() for name in found]
-    return cell.split(" __label__")
+    return answer_proper(cell).split(" __label__")
 
 
 def missing_labels(names: Mapping[str, int]) -> set[str]:
@@ -73,7 +82,8 @@ def missing_labels(names: Mapping[str, int]) -> set[str]:
         return name.lower() == "none" or name in _WORDS - {"null"}
 
     missing = set(names) - set(others) - {name for name in doubtful if is_class(name)}
-    return missing | _withheld(others)
+    sentences = (name for name in others if len(name.split()) >= _WORDS_OF_A_SENTENCE)
+    return missing | _withheld(others) | {n for n in sentences if _REFUSAL.fullmatch(label_key(n))}
 
 
 def abstentions(names: Mapping[str, int], classes: Collection[str] = ()) -> set[str]:
@@ -86,8 +96,9 @@ def abstentions(names: Mapping[str, int], classes: Collection[str] = ()) -> set[
     keys = {name: label_key(name) for name in names if known.find(name) is None}
     found = {name for name, key in keys.items() if _NO_ANSWER.fullmatch(key)}
     marks = {name for name, key in keys.items() if key.lower() in MISSING or key == WITHHELD}
-    if classes:
-        return found | marks
+    if classes:  # rules that vote -1 or 1 write 0 for silence
+        is_signed = {*map(label_key, classes)} == {"-1", "1"}
+        return found | marks | {name for name, key in keys.items() if is_signed and key == "0"}
     rest = {name: count for name, count in names.items() if name not in found}
     others = {keys[name] for name in rest.keys() - marks}
     # Rules write -1 for silence also beside 0 and 1, and Python writes None.

@@ -17,6 +17,8 @@ IN_MEMORY = Path("The DataFrame")
 INDEX, FILE, ID, PREFIX = "index", "file", "id", "prefix"
 """Keys of `Table.about`: a frame's index; and, of several files, each row's file, its id among them
 all, and what that id has before the file's own."""
+SAVED_INDEX = "saved index"
+"""Another: the column without a name, in which pandas saves its index."""
 _FIXES = {",": "If that is a decimal comma, write a point.", ".": "If it parts thousands, omit it."}
 
 

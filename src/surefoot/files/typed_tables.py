@@ -183,7 +183,7 @@ def _as_record(row: Any) -> dict[str, Any]:
 def _record(where: str, line: str) -> dict[str, str]:
     with suppress(ValueError, RecursionError, AttributeError):
         return _flat(json.loads(line))
-    raise InputError(f"{where} is not a JSON object. Give one whole object a line.")
+    raise InputError(f"{where} is not a JSON object. Give one a line, or name the file .json.")
 
 
 def _flat(record: dict[Any, Any], prefix: str = "") -> dict[str, str]:

@@ -34,6 +34,7 @@ _OF_A_REQUEST = re.compile(r"(?:response|result|modeloutput)_(?:.*_)?([a-z]+)")
 _OF_AN_ANNOTATION = re.compile(
     r"(.*_)?(id|at|time|timestamp|date|seconds|duration|status)|" + REMARK.pattern
 )
+_MOST_VOTES = 1000
 
 
 def votes_in(
@@ -53,6 +54,8 @@ def votes_in(
     else:
         skipped = {key, annotator, *exports.bookkeeping(table), *map(table.find, inputs)}
         others = [n for n in table.columns if not (n in skipped or CONFIDENCE.fullmatch(folded(n)))]
+        if counted := _counts_by_class(table, others, classes):
+            return counted, others
         columns = _sharing_labels(table, others, classes, samples)
     if not columns:
         raise InputError(
@@ -70,6 +73,23 @@ def _by_request(table: Table, keys: tuple[str, ...]) -> str | None:
     found = (_OF_A_REQUEST.fullmatch(folded(name)) for name in table.columns)
     ends = {match[1]: match[0] for match in found if match and "error" not in match[0]}
     return table.find(*(ends[key] for key in keys if key in ends))
+
+
+def _counts_by_class(table: Table, names: list[str], classes: Collection[str]) -> list[Answer]:
+    """Where columns are classes, and cells say how many chose them. Such rows have one sum."""
+    columns = [table.numbers_or_none(name) for name in names]
+    if len(names) < 2 or any(column is None for column in columns):
+        return []
+    counts = np.nan_to_num(np.array(columns, float).T)
+    sums, are_classes = counts.sum(axis=1), {*map(label_key, names)} <= {*map(label_key, classes)}
+    # Sources that nearly always name the class 1 have one sum too, but equal cells.
+    is_usual = (sums == np.median(sums)) & (sums > 1)
+    has_one_sum = is_usual.mean() > 0.9 and np.mean(np.ptp(counts, axis=1) > 0) > 0.5
+    are_named = are_classes and not any(map(str.isdecimal, names))
+    if not (np.isin(counts, range(_MOST_VOTES)).all() and (are_named or has_one_sum)):
+        return []
+    cells = (cell for cell in np.argwhere(counts) for _ in range(int(counts[*cell])))
+    return [Answer(int(row), label=names[column]) for row, column in cells]
 
 
 def _sharing_labels(
@@ -132,7 +152,9 @@ def by_sample(table: Table, question: str | None, *, holds_votes: bool = False) 
     kept = {name: own for name, own in table.by_name.items() if name not in dropped}
     if key and folded(key) in IDS and not replace(table, by_name=kept).find("id"):
         kept["id"] = kept.pop(key)
-    label = label if label in table.by_name and not label.endswith("_0") else question or "label"
+    # Tools' own names for the label count only beside the records that are dropped here.
+    if label not in table.by_name or label.endswith("_0") or folded(label) == "choice":
+        label = question or "label"
     return replace(table, by_name=kept | {label: packed(answers, len(table))}, class_names={})
 
 

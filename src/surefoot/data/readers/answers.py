@@ -12,7 +12,7 @@ import numpy as np
 from surefoot.arrays import Array, Floats
 from surefoot.errors import InputError, warn
 from surefoot.files.cells import MISSING, number
-from surefoot.files.label_cells import abstentions, literal
+from surefoot.files.label_cells import abstentions, answer_proper, literal
 from surefoot.files.table import Table, cell_text
 from surefoot.names import Names, folded, label_key
 
@@ -63,9 +63,11 @@ def answers_in(
         source = column if len(columns) > 1 else ""
         for row, cell in enumerate(cells):
             listed = literal(users[row]) or (), literal(states[row]) or ()
-            for own in parsed[cell] if statuses[row].lower() not in _WITHDRAWN else ():
+            for turn, own in enumerate(parsed[cell] * (statuses[row].lower() not in _WITHDRAWN), 1):
                 user, state = (str(v[own.row]) if own.row < len(v) else "" for v in listed)
                 name = people[row] or own.annotator or user or source
+                if people[row] and turn > 1 and not (own.question or own.annotator):
+                    name += f", answer {turn}"  # a language model that was sampled several times
                 if state not in _WITHDRAWN:
                     sure = own.confidence or stated[row]
                     found.append(Answer(row, name, own.label, sure, own.question))
@@ -96,7 +98,7 @@ def by_cell(cells: set[str], classes: Collection[str] = ()) -> dict[str, list[An
             parsed[cell] = [Answer(0, label=cell)]
             continue
         value = literal(cell) or (cell.split(sign) if sign else cell)
-        items = value if isinstance(value, list) else [value]
+        items = _without_preamble(value) if isinstance(value, list) else [value]
         parsed[cell] = [own for at, item in enumerate(items) for own in _walk(item, Answer(at))]
     return parsed
 
@@ -107,12 +109,17 @@ def _walk(value: Any, said: Answer) -> Iterator[Answer]:
     if isinstance(value, dict):
         yield from _walk_object({folded(str(key)): own for key, own in value.items()}, said)
     elif not isinstance(value, list):
-        if label := cell_text(value).strip():
+        if label := answer_proper(cell_text(value)):
             yield said._replace(label=label)
     elif len(value) > 1 and all(isinstance(item, str) for item in value):
         yield said._replace(label=repr(value))  # one answer of several labels
     else:
-        yield from (own for item in value for own in _walk(item, said))
+        yield from (own for item in _without_preamble(value) for own in _walk(item, said))
+
+
+def _without_preamble(items: list[Any]) -> list[Any]:
+    """A language model may say a few words before it calls the tool that takes its answer."""
+    return [i for i in items if isinstance(i, dict) and i.get("type") == "tool_use"] or items
 
 
 def _walk_object(value: dict[str, Any], said: Answer) -> Iterator[Answer]:

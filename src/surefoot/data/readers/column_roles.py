@@ -17,6 +17,7 @@ from surefoot.data.readers.column_values import (
     CURRENCIES,
     DEBIT,
     SERIAL,
+    has_percent,
     plain_number,
 )
 from surefoot.data.readers.groups import words_of
@@ -24,7 +25,7 @@ from surefoot.data.readers.times import names_a_birth, names_a_date
 from surefoot.errors import listing
 from surefoot.files.cells import MISSING, is_number
 from surefoot.files.table import Table
-from surefoot.names import code_widths
+from surefoot.names import code_widths, name_of, padded
 from surefoot.privacy import masked
 
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|uuid)$|^unnamed|^$)|[a-z]I[Dd]$")
@@ -80,7 +81,7 @@ def tell_columns(
         for name in having("identifier")
     ]
     for name in having("category"):
-        told[name].form = {"widths": [*own]} if (own := code_widths({*table.text(name)})) else {}
+        told[name].form = _form_of_codes({*table.text(name)})
     numbers, dated = having("number", "date", "timestamp"), having("date", "timestamp")
     columns = Columns(
         label,
@@ -95,20 +96,28 @@ def tell_columns(
     return columns, notes
 
 
+def _form_of_codes(levels: set[str]) -> dict[str, Any]:
+    if widths := code_widths(levels):
+        return {"widths": [*widths]}
+    # 3 and 3.0 are one value that was written in two ways.
+    plain = {padded(name_of(level), 1, 0) for level in levels}
+    return {"zeros_matter": True} if len(plain) < len({*map(name_of, levels)}) else {}
+
+
 def _tell(table: Table, name: str) -> _Column:
     numbers = table.numbers_or_none(name)
     if numbers is not None and not np.isnan(numbers).all():
         return _of_numbers(table, name, numbers)
     cells = table.text(name)
     counts = Counter[str](cells)
-    if counts.keys() <= {"", "[]"}:
+    if counts.keys() <= {"", "[]", "{}"}:
         return _Column("empty")
     if numbers is not None:
         return _Column("category" if "-" in counts else "number")
     column = _Column(_role_of_text(cells))
     filled = [cell for cell in counts if cell.lower() not in MISSING]
     sample = filled[:200]
-    if names_a_code(name):
+    if names_a_code(name) or _is_padded(table, name, len(counts)):
         return column
     if (
         sum(map(dates.looks_like_date, sample))
@@ -134,23 +143,27 @@ def _of_numbers(table: Table, name: str, numbers: Floats) -> _Column:
         counts_rows = np.ptp(numbers) == len(numbers) - 1
         if counts_rows or _IDENTIFIER_NAME.search(name):
             return _Column("identifier")
-    # Zeros in front also pad amounts, which seldom repeat, and hours.
-    may_be_padded = is_whole and distinct <= len(known) / 2 and not names_a_date(name)
-    if names_a_code(name) or (may_be_padded and _has_leading_zeros(table, name)):
+    if names_a_code(name) or _is_padded(table, name, distinct):
         return _Column(_role_of_text(table.text(name)))
-    column = _Column("number", _mark(table, name))
+    column = _Column("number", _spelling(table, name))
     if names_a_date(name) and len(known) and 10_000 <= np.median(known) < 80_000:
         column.form["is_serial"] = True
     return column
 
 
-def _has_leading_zeros(table: Table, name: str) -> bool:
+def _is_padded(table: Table, name: str, distinct: int) -> bool:
+    """As codes are. Zeros in front also pad amounts, which seldom repeat, and hours."""
+    if distinct > len(table) / 2 or names_a_date(name):
+        return False
     cells = table.cells(name)
-    return cells.dtype == object and any(re.fullmatch(r"0\d{2,}", cell) for cell in set(cells))
+    return cells.dtype == object and any(re.fullmatch(r"0\d\d+(\.\d+)?", c) for c in set(cells))
 
 
-def _mark(table: Table, name: str) -> dict[str, Any]:
-    return {"mark": ","} if table.mark_in(name) == "," else {}
+def _spelling(table: Table, name: str) -> dict[str, Any]:
+    form: dict[str, Any] = {"is_percent": has_percent(table, name)}
+    if table.mark_in(name) == ",":
+        form |= {"mark": ",", "has_points": any("." in cell for cell in table.text(name))}
+    return {key: value for key, value in form.items() if value}
 
 
 def _has_digit(cell: str) -> bool:
@@ -189,7 +202,7 @@ def _try_numbers(
         plain |= dict.fromkeys(strays, "")
         bare = table.with_text(name, [plain.get(cell, "") for cell in table.text(name)])
         if bare.numbers_or_none(name) is not None:
-            column.role, column.strays, column.form = "number", strays, _mark(bare, name)
+            column.role, column.strays, column.form = "number", strays, _spelling(bare, name)
             for sign in unit:
                 column.form["unit"] = sign
                 column.notes.append(f"The column {name!r} is read as amounts, without {sign!r}.")

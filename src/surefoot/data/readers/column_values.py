@@ -3,12 +3,15 @@
 A column's entry in `Columns.forms` may have:
 
 - `mark`: a comma, if that was its decimal mark;
+- `has_points`: beside that comma, points parted thousands;
+- `is_percent`: its numbers had that sign;
 - `unit`: the sign beside its numbers;
 - `has_words`: words stood among its numbers or dates, and count as missing;
 - `is_serial`: its numbers are a spreadsheet's dates;
 - `day_first`: for dates, True, False, or None if none had the year last;
 - `last_year`: the latest year that two digits stand for;
-- `widths`: for categories that look like numbers, their digits before and after the point.
+- `widths`: for categories that look like numbers, their digits before and after the point;
+- `zeros_matter`: only zeros tell two of them apart, as in 3.1 and 3.10.
 """
 
 import re
@@ -33,6 +36,7 @@ AMOUNT = re.compile(r"-?([$€£¥₹]|[A-Z]{3} ) ?-?\d[\d., ]*|-?\d[\d., ]*([^\
 BOUND = re.compile(r"[<>≤≥]=? ?(-?\d[\d.,]*)|(\d[\d.,]*)\+")
 DEBIT = re.compile(r"\((\d[\d.,]*)\)|(\d[\d.,]*[.,]\d+)-")
 SERIAL = re.compile(r"\d{5}([.,]\d+)?")
+_AS_NUMBER = {"false": "0", "true": "1"}
 
 
 def number_columns(table: Table, columns: Columns) -> dict[str, Floats]:
@@ -45,8 +49,15 @@ def number_columns(table: Table, columns: Columns) -> dict[str, Floats]:
     }
 
 
-def category_cells(cells: Array, name: str, columns: Columns) -> Array:
-    if not (widths := _form(columns, name).get("widths")):
+def category_cells(table: Table, name: str, columns: Columns) -> Array:
+    cells, form = table.text(name), _form(columns, name)
+    if form.get("zeros_matter") and table.cells(name).dtype != object:
+        raise InputError(
+            f"The column {name!r} of {table.name} holds numbers, and in training zeros told its "
+            "categories apart, as in 3.1 and 3.10. Give it as text: in pandas, read it with "
+            "dtype=str."
+        )
+    if not (widths := form.get("widths")):
         return cells
     spelled = {cell: padded(cell, *widths) for cell in set(cells)}
     return np.array([spelled[cell] for cell in cells], object)
@@ -75,9 +86,12 @@ def _decimal_marks(table: Table, columns: Columns) -> dict[str, str | None]:
     for mark in ".,":
         names = [n for n, own in stored.items() if own == mark and n not in columns.dates]
         cells = {plain_number(c, _units(columns, n)) for n in names[:50] for c in top.text(n)}
+        proven = decimal_mark(cells)
         # A program wrote these numbers, and programs write points.
         is_rewritten = table.separator in (None, ",") and not any("," in cell for cell in cells)
-        marks |= dict.fromkeys(names, decimal_mark(cells) or ("." if is_rewritten else mark))
+        for name in names:
+            is_point = is_rewritten and not _form(columns, name).get("has_points")
+            marks[name] = proven or ("." if is_point else mark)
     return marks
 
 
@@ -97,12 +111,32 @@ def _numbers(table: Table, name: str, columns: Columns) -> Floats:
         cells, units = table.text(name), _units(columns, name)
         if _form(columns, name).get("is_serial") and dates.are_written_out(cells):
             return _days(table, name, columns) + dates.SERIAL_OF_1970
-        plain = {cell: plain_number(cell, units) for cell in set(cells)}
+        plain = {c: _AS_NUMBER.get(c.lower()) or plain_number(c, units) for c in set(cells)}
         plain |= {
             c: "" for c, n in plain.items() if not is_number(n) and _is_stray(c, name, columns)
         }
-        values = table.with_text(name, [plain[cell] for cell in cells]).numbers(name)
-    return values if columns.forms is None else np.where(np.isinf(values), np.nan, values)
+        try:
+            values = table.with_text(name, [plain[cell] for cell in cells]).numbers(name)
+        except InputError as error:
+            unit = _form(columns, name).get("unit")
+            raise (
+                InputError(f"{error} In training its unit was {unit}.") if unit else error
+            ) from None
+    if columns.forms is None:
+        return values
+    was_percent = bool(_form(columns, name).get("is_percent"))
+    # A spreadsheet saves 5.4% as 0.054.
+    if was_percent != has_percent(table, name) and not (was_percent and np.all(~(abs(values) > 1))):
+        raise InputError(
+            f"The column {name!r} had {'the' if was_percent else 'no'} sign % in training, and in "
+            f"{table.name} it {'lacks' if was_percent else 'has'} it. Write it as in training."
+        )
+    return np.where(np.isinf(values), np.nan, values)
+
+
+def has_percent(table: Table, name: str) -> bool:
+    cells = table.by_name[table.find(name) or name]
+    return cells.dtype.kind in "TO" and "%" in "".join(cells.tolist())
 
 
 def _days(table: Table, name: str, columns: Columns) -> Floats:

@@ -72,6 +72,10 @@ def unwrapped(table: Table, question: str | None) -> Table:
     annotator, by_question = table.find(*ANNOTATORS), defaultdict[str, list[Answer]](list)
     for column, name in asked.items():
         for answer in answers_in(table, [column], annotator):
+            if name.endswith(".on"):  # MTurk gives each radio button a column
+                is_on = answer.label.lower() == "true"
+                by_question[question or "label"] += [answer._replace(label=name[:-3])] * is_on
+                continue
             is_named = question in (column, answer.question or name)
             by_question[(is_named and question) or answer.question or name].append(answer)
     questions = {

@@ -210,7 +210,7 @@ def raw_rows(table: Table, columns: Columns, finder: ImageFinder) -> Raw:
         # A number's text is only ever shown, and takes eight times the number's memory.
         if name in numbers and name not in columns.dates and len(table) > _MOST_ROWS_AS_WRITTEN:
             return numbers[name]
-        texts, first = category_cells(table.text(name), name, columns), dict[str, str]()
+        texts, first = category_cells(table, name, columns), dict[str, str]()
         if len(texts) <= _FEWEST_TO_SHARE:
             return texts
         return np.fromiter(map(first.setdefault, texts, texts), object, len(texts))
