@@ -382,5 +382,5 @@ def test_a_language_models_wrapping_makes_no_class(form):
 
 
 def test_sources_that_nearly_always_name_class_1_are_no_counts():
-    votes = pd.DataFrame({name: 1 * (DATA.index >= 9) for name in PEOPLE})
+    votes = pd.DataFrame(dict.fromkeys(PEOPLE, 1 * (DATA.index >= 9)))
     assert {label for _, label in labels_by_text(save(votes))} == {"0", "1"}

@@ -110,6 +110,28 @@ def test_checking_the_marked_rows_finishes_the_labels_at_the_target(target):
     assert [*labels.index[is_marked]] == found.guarantee["ids"]
     assert (is_marked | (labels.label == TRUE)).mean() >= target
     assert 0 < is_marked.mean() < (0.35 if target == 0.9 else 0.8)
+    answers = TRUE[is_marked].rename_axis("id").reset_index(name="label").assign(drawn="chosen")
+    checks = pd.concat([pd.read_csv("checks.csv"), answers])
+    assert not estimate(LABELS, checks, target_accuracy=target, out="done").guarantee["ids"]
+    assert (pd.read_csv("done/labels.csv", index_col="id").label == TRUE).mean() >= target
+
+
+def test_a_checker_who_errs_more_than_the_target_allows_cannot_finish_the_labels():
+    checks = pd.read_csv(drawn(LABELS, [200]))
+    again = checks[:100].assign(drawn="again", chance=np.nan)
+    again.loc[::4, "label"] = again.label.map(dict(zip(NAMES, np.roll(NAMES, 1), strict=True)))
+    with pytest.raises(InputError, match="checks' own answers are wrong"):
+        estimate(LABELS, pd.concat([checks, again]), target_accuracy=0.97)
+
+
+def test_corrections_that_lost_their_chance_are_refused_and_own_picks_are_not():
+    checks = pd.read_csv(drawn(LABELS, [200]))
+    with pytest.raises(InputError, match="Put the chances back"):
+        estimate(LABELS, checks.assign(chance=checks.chance[checks.label == checks.given_label]))
+    picks = TRUE[TRUE != SAID].drop(checks.id, errors="ignore")[:30].rename_axis("id")
+    picks = picks.reset_index(name="label").assign(drawn="chosen")
+    found = estimate(LABELS, pd.concat([checks[:100], picks, checks[100:]]))
+    assert holds(found.label_accuracy, (SAID == TRUE).mean())
 
 
 @pytest.mark.parametrize("edit", ["without chances", "without drawn"])

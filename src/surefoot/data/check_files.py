@@ -117,6 +117,11 @@ class CheckFile:
     def dropped(self) -> Integers:
         return self._where(lambda _, line: line.answer == DROPPED).rows
 
+    def first(self, count: int) -> "CheckFile":
+        """As the file was when it listed so many rows."""
+        lines = dict([*self.lines.items()][:count])
+        return replace(self, lines=lines, repeats=tuple(r for r in self.repeats if r[0] in lines))
+
     def before_pasting(self, labels: Integers) -> Integers:
         """The labels as they were given, where a check's answer has since been written over one."""
         labels = labels.copy()

@@ -168,8 +168,11 @@ class CheckSample:
         value, low, high = (least.value + most.value) / 2, least.interval[0], most.interval[1]
         if self.slips.rate:
             ends = [found(rate, 0.5).value - value for rate in rates[1:]]
-            low = value - math.hypot(value - low, min(*ends, 0))
-            high = value + math.hypot(high - value, max(*ends, 0))
+            # Rows that count as themselves have their slips too.
+            known = float(((self.weights - self.drawn_for) ** 2)[is_in].sum())
+            own = z * math.sqrt(self.slips.rate * known) / max(1, totals[1]) / (1 - rates[0])
+            low = value - math.hypot(value - low, min(*ends, 0), own)
+            high = value + math.hypot(high - value, max(*ends, 0), own)
         value, low, high = np.clip([value, low, high], 0, 1).tolist()
         return Share(value, [low, high])
 

@@ -12,6 +12,7 @@ LATER_RANDOM_SHARE, RANDOM_SHARE_IN_TIME = 0.25, 0.5
 """Where rows happen in time, only the random checks of later rows can validate."""
 FEWEST_RANDOM = 30
 """Fewer random checks than this carry no estimate."""
+_MOST_STRETCHES = 8
 _FEWEST_TO_TELL, _MOST_COMPARED, _SHUFFLES = 50, 1000, 500
 
 
@@ -49,6 +50,20 @@ class Checks:
     def among(self, is_kept: Array) -> "Checks":
         """Those of the rows that the mask keeps."""
         return self.take(is_kept[self.rows])
+
+
+def corrections_lost_their_chance(checks: Checks, given: Integers) -> bool:
+    """Whether drawn rows confirm their labels, and all between them lie corrections that seem
+    undrawn. A person's own picks come in a few stretches.
+    """
+    has_chance = np.flatnonzero([] if checks.chances is None else checks.chances > 0)
+    if not len(has_chance):
+        return False
+    among = checks.take(slice(has_chance[0], has_chance[-1])).answered
+    is_changed, others = among.answers != given[among.rows], ~among.random
+    if np.count_nonzero(np.diff(1 * others) > 0) < _MOST_STRETCHES:
+        return False
+    return bool(is_changed[others].mean() > 0.9 and is_changed[~others].sum() < others.sum() / 4)
 
 
 def seem_unrelated(checks: Checks, given: Integers, guesses: Integers) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import logit
 
 from surefoot.arrays import Array, Integers
+from surefoot.errors import InputError
 from surefoot.labels.check_sample import CheckSample, Share
 from surefoot.labels.estimate import LabelEstimate
 from surefoot.labels.targets import NO_LABEL
@@ -88,14 +89,21 @@ def still_to_check(sample: CheckSample, estimate: LabelEstimate, target: float) 
     order = np.argsort(-sureness + generator(0, Stream.CHECK).normal(0, _BLUR, len(labels)))
     order, mended = order[sample.is_reached[order]], _mended_by_checks(estimate)
     allowed, is_kept = (1 - target) * is_row.sum(), np.zeros(len(labels), bool)
+    tried = is_kept.copy()
     for more in np.array_split(order, min(_THRESHOLDS, len(order))):
-        tried = is_kept.copy()
         tried[more] = True
         wrong = (1 - sample.share(labels, tried).interval[0]) * tried.sum()
         slipped = estimate.slips.rate * (is_row & ~tried).sum()
-        if wrong - mended[tried[checked]].sum() + slipped > allowed:
+        if wrong - mended[tried[checked]].sum() + slipped <= allowed:
+            is_kept = tried.copy()
+        elif slipped <= allowed or is_kept.any():
             break
-        is_kept = tried
+    if not is_kept.any() and estimate.slips.rate > 1 - target:
+        raise InputError(
+            f"About {estimate.slips.rate:.0%} of the checks' own answers are wrong, so they cannot "
+            f"make the labels {100 * target:g}% right. Check with more care, or lower "
+            "`target_accuracy`."
+        )
     is_kept[checked] = True
     return np.asarray(is_row & ~is_kept)
 

@@ -10,11 +10,13 @@ from surefoot.reports.labels import on_repeats, share_cell
 Record = Mapping[str, Any]
 SHARES, SOURCES = "The classes' true shares", "Each source's accuracy"
 _MOST_CLASSES_ACROSS = 6
+_THEN = "Add their id and label to the end of the checks, and estimate again."
 
 
 def estimate_report(result: Record) -> Report:
+    labelled = result["label_shares"]
     shares = [
-        [name, _cell(share), f"{result['label_shares'][name]:.1%}"]
+        [name, _cell(share), f"{labelled[name]:.1%}" if result["label_accuracy"] else "–"]
         for name, share in result["class_shares"].items()
     ]
     sections = [
@@ -38,7 +40,8 @@ def as_labelled(result: Record) -> str:
 
 def _opening(result: Record) -> Opening:
     checks, figures, steps = result["checks"], [], []
-    for name, key in (("Labels right", "label_accuracy"), ("Once mended", "mended_accuracy")):
+    given = "Consensus right" if len(result["sources"]) > 1 else "Labels right"
+    for name, key in ((given, "label_accuracy"), ("Once mended", "mended_accuracy")):
         if share := result[key]:
             value, _, interval = _cell(share).partition("\n")
             figures.append(KeyFigure(name, value, interval))
@@ -51,7 +54,7 @@ def _opening(result: Record) -> Opening:
         goal = f"at least {100 * guarantee['target_accuracy']:g}% right, with 95% confidence"
         if count := len(guarantee["ids"]):
             reasons.append(f"Once {counted(count, 'more row')} are checked, the labels are {goal}.")
-            steps.append(Step("Check the rows that labels.csv marks in its column to_check."))
+            steps.append(Step("Check the rows that labels.csv marks under to_check. " + _THEN))
         else:
             reasons.append(f"The mended labels are {goal}.")
     return Opening(figures, verdict, "unsure", reasons, steps)

@@ -164,7 +164,7 @@ def outlook_sentence(outlook: Sequence[Mapping[str, Any]]) -> str:
     if "reach" in outlook[0]:
         gives = ", ".join(f"±{100 * own['reach']:.1f}" for own in outlook)
         return f"With {counts} more checks, the classes' shares would be known to {gives} points."
-    if outlook[-1]["answered"] < 0.1:
+    if outlook[-1]["answered"] < 0.1 and not outlook[-1]["is_early"]:
         return f"Even {outlook[-1]['more']:,} more checks will hardly show that. Aim lower."
     gives = ", ".join(f"{own['answered']:.0%}" for own in outlook)
     early = " That takes the labels to be right, until checks can tell." * outlook[0]["is_early"]

@@ -112,7 +112,11 @@ def _key_figures(saved: Audit, judging: Audit, split: str) -> list[KeyFigure]:
         figures += _recall_and_precision(rarer, "Recall", worth)
     elif present and not saved.binary:
         weakest = min(present, key=lambda entry: (entry["accuracy"], -entry["count"]))
-        figures += _recall_and_precision(weakest, "Lowest recall", worth)[:1]
+        lowest = _recall_and_precision(weakest, "Lowest recall", worth)[0]
+        if thin := [repr(own["class"]) for own in saved.per_class if own not in present]:
+            meaning = f"{lowest.meaning}; too few rows to judge {listing(thin, 2)}"
+            lowest = replace(lowest, meaning=meaning)
+        figures.append(lowest)
     return [*figures, error_figure(judging)]
 
 

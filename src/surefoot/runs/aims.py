@@ -153,7 +153,7 @@ class Asker:
         if self.aim.target_accuracy is None:
             return outlook.of_estimates(sample, self.estimate)
         target, spent = self.aim.target_accuracy, self.left_for_the_model
-        return outlook.of_promise(sample, *self._mistakes, target, spent)
+        return outlook.of_promise(sample, self.estimate, self._predicted, target, spent)
 
     @cached_property
     def _random(self) -> np.random.Generator:
@@ -162,8 +162,8 @@ class Asker:
         return generator(seed_of(self.checker, self.seed), Stream.CHECK, asked)
 
     @cached_property
-    def _mistakes(self) -> tuple[Floats, Floats]:
-        """For each row, a quick model's confidence, and the chance that it is wrong.
+    def _predicted(self) -> Floats:
+        """Each row's log-probabilities, by a quick model that did not train on it.
 
         That model learns again only when the checks have doubled, so it is mostly in the cache.
         """
@@ -172,10 +172,8 @@ class Asker:
                 "`target_accuracy` aims at a model's promise, and the data holds no samples to "
                 "learn from. To finish the labels themselves, give `aim=estimate`."
             )
-        lines, estimate = [*self.rows.checked.lines.items()], self.estimate
-        teaching = _FIRST_LESSON * (1 << (len(lines) // _FIRST_LESSON).bit_length() >> 1)
-        earlier = replace(self.rows.checked, lines=dict(lines[:teaching]), repeats=())
+        checked = self.rows.checked
+        teaching = _FIRST_LESSON * (1 << (len(checked.lines) // _FIRST_LESSON).bit_length() >> 1)
+        earlier = replace(checked.first(teaching), repeats=())
         taught = self.labeller.estimate(replace(self.rows, checked=earlier))
-        log_probs = self.labeller.cross_predicted(targets=taught.targets())
-        right = estimate.doubts[np.arange(len(log_probs)), log_probs.argmax(axis=1)]
-        return log_probs.max(axis=1), (1 - right).clip(0)
+        return self.labeller.cross_predicted(targets=taught.targets())

@@ -1,12 +1,13 @@
 """`surefoot.estimate`: the true classes' shares and the labels' accuracy, with no final model."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
+from surefoot.arrays import Array
 from surefoot.calibration.groups import Grouping
 from surefoot.data.rows import Rows
 from surefoot.decisions.settings import DecisionSettings
@@ -23,6 +24,7 @@ from surefoot.reports.estimate_report import estimate_report
 from surefoot.runs import layout
 from surefoot.runs.label_files import mended_labels
 from surefoot.runs.label_findings import describe_repeats
+from surefoot.runs.labelling import Labeller, StatedLabeller
 from surefoot.runs.result_folder import result_file, write_results
 from surefoot.runs.subject import Subject, opened
 from surefoot.showing import Shown
@@ -142,8 +144,8 @@ def estimate(
     with opened(subject, options, reporter, by) as (rows, labeller, split):
         _refuse_too_few(rows)
         found = labeller.estimate(rows)
+        to_check = None if target is None else _still_to_check(rows, labeller, found, target)
     sample = rows.check_sample().knowing(found)
-    to_check = None if target is None else population.still_to_check(sample, found, target)
     groups = {own.column or "": _of_groups(sample, rows, found, own) for own in split}
     counts = np.bincount(found.given[rows.is_kept] + 1, minlength=len(rows.classes) + 1)[1:]
     result = Estimate(
@@ -173,6 +175,20 @@ def estimate(
     for note in result.notes:
         warn(note)
     return result
+
+
+def _still_to_check(
+    rows: Rows, labeller: Labeller | StatedLabeller, found: LabelEstimate, target: float
+) -> Array:
+    """As the last draw left it. So answering the marked rows finishes them, and marks no others."""
+    lines, then = [*rows.checked.lines.values()], rows
+    until = 1 + max(place for place, line in enumerate(lines) if line.is_by_chance)
+    if until < len(lines):
+        then = replace(rows, checked=rows.checked.first(until))
+    estimate = found if then is rows else labeller.estimate(then)
+    marked = population.still_to_check(then.check_sample().knowing(estimate), estimate, target)
+    marked[found.checks.rows] = False
+    return np.asarray(marked & rows.is_kept)
 
 
 def _refuse_too_few(rows: Rows) -> None:

@@ -13,7 +13,7 @@ from surefoot.data.rows import Rows
 from surefoot.data.samples import Samples
 from surefoot.data.splits import Fold
 from surefoot.errors import InputError
-from surefoot.labels.checks import seem_unrelated
+from surefoot.labels.checks import corrections_lost_their_chance, seem_unrelated
 from surefoot.labels.estimate import LabelEstimate, labels_of
 from surefoot.labels.targets import NO_LABEL, Targets, or_else
 from surefoot.learners.cross_prediction import by_row, cross_predict, tuned
@@ -158,6 +158,12 @@ def _refuse_misleading_checks(rows: Rows, found: LabelEstimate, guesses: Integer
             "data's rows, so those may have been sorted, inserted or removed since. "
             f"{IF_MOVED} If the checks are right, add each row's label in a column "
             "'given_label'."
+        )
+    if corrections_lost_their_chance(found.checks, found.given):
+        raise InputError(
+            "In `checked`, the rows whose label was corrected have no 'chance', and the rows "
+            "around them have one. That would hide the wrong labels. Put the chances back; or, if "
+            "you picked those rows yourself, move them to the end of the file."
         )
     sample = rows.check_sample(found.given != NO_LABEL)
     if not rows.checked.then_given and sample.is_unlike_its_rows(guesses == found.given):
