@@ -32,10 +32,7 @@ def frame_of(real: RealSet, case: str) -> pd.DataFrame:
     frame = real.train
     if case == "useless":
         return frame.assign(label=np.random.default_rng(0).permutation(frame.label))
-    if case == "rare-class":
-        is_rare = real.truth == real.truth.value_counts().index[1]
-        return frame[~is_rare | (is_rare.cumsum() <= (~is_rare).sum() / 49)]
-    return frame
+    return real.with_rare_class if case == "rare-class" else frame
 
 
 def answered(rows, batch, true):

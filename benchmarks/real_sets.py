@@ -53,6 +53,16 @@ class RealSet:
     def has_sources(self) -> bool:
         return self.votes_file.exists()
 
+    @property
+    def rare_class(self) -> str:
+        return self.truth.value_counts().index[1]
+
+    @property
+    def with_rare_class(self) -> pd.DataFrame:
+        """The training rows, with that class thinned to 2% of them."""
+        is_rare = self.truth == self.rare_class
+        return self.train[~is_rare | (is_rare.cumsum() <= (~is_rare).sum() / 49)]
+
     def share_right(self, labels: pd.Series) -> float:
         return float((labels.astype(str) == self.truth[labels.index]).mean())
 

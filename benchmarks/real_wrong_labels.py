@@ -75,6 +75,15 @@ class Trial:
         frame = self.real.train.drop(columns="label")
         return self._run("no-labels", count, frame, classes=self._classes())
 
+    def rare_class(self, count: int) -> dict:
+        """With no labels: how many answers name that class, and how many of its rows get it."""
+        frame, rare = self.real.with_rare_class.drop(columns="label"), self.real.rare_class
+        found = self._run("rare", count, frame, classes=self._classes())
+        answers = pd.read_csv(self.out / f"rare-{count}.csv").drop_duplicates("id").label
+        labels = pd.read_csv(self.out / f"rare-{count}/labels.csv", index_col="id").label
+        recall = (labels[self.real.truth[labels.index] == rare] == rare).mean()
+        return found | {"rare answers": int((answers == rare).sum()), "rare recall": recall}
+
     def promise(self, count: int) -> dict:
         aim = self.options | {"target_accuracy": PROMISED}
         path = checked(self.real, self.real.train_file, self.out / "promise.csv", count, **aim)
@@ -142,7 +151,7 @@ def main() -> None:
             trial = Trial(real, given.out / f"{real.name}-{seed}", seed, options)
             for arm in (a for a in given.arms if real.has_sources or a not in VOTE_ARMS):
                 log.once(partial(trial.measure, arm), set=real.name, seed=seed, arm=arm)
-    log.print("accuracy", "ece", "wrong", "right", "claimed", "answered", "answered right")
+    log.print("accuracy", "ece", "wrong", "right", "claimed", "answered", "rare recall")
 
 
 if __name__ == "__main__":
