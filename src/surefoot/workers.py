@@ -1,5 +1,6 @@
 """What a run may use beside its own thread: other cores, an executor, or torchrun's processes."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -53,9 +54,14 @@ def blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+def cores_allowed() -> int:
+    """`threads` limits BLAS, and other work follows that limit."""
+    return int(max((pool["num_threads"] for pool in blas().info()), default=os.cpu_count() or 1))
+
+
 def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`map`, with an item on each core that BLAS may use. Small fits gain more that way."""
-    cores = max((pool["num_threads"] for pool in blas().info()), default=1)
+    cores = cores_allowed()
     with blas().limit(limits=1), ThreadPoolExecutor(cores) as threads:
         return [*(threads.map if cores > 1 else map)(function, items)]
 

@@ -12,7 +12,6 @@ import numpy as np
 from surefoot.data.cautions import cautions
 from surefoot.data.corpus import Corpus, roles_in_words
 from surefoot.data.encoder import Effort
-from surefoot.data.readers.pictures import decoding_threads
 from surefoot.data.readers.sources import read_corpus
 from surefoot.data.rows import Rows, make_rows
 from surefoot.data.samples import Samples
@@ -36,7 +35,7 @@ from surefoot.runs.score_sources import planned_scores, stored_scores, upfront_c
 from surefoot.runs.validation import Validation, plan_validation
 from surefoot.selection.scores import ScoreTable
 from surefoot.shares import group_numbers
-from surefoot.workers import RANKS, Workers
+from surefoot.workers import RANKS, Workers, blas
 
 _SAMPLES = {"features": "rows of features", "table": "rows of a table", "text": "texts"}
 
@@ -81,7 +80,7 @@ class Job:
                 steps = math.ceil(len(part.labels) / part.encoder.block)
                 with (
                     progress.stage(f"Encoding the {name} data", steps),
-                    decoding_threads(self.options.threads),
+                    blas().limit(limits=self.options.threads),
                 ):
                     part.encode(Effort(self.options.device, self.workers, progress.step))
                 if (pretrained := part.encoder.pretrained_part) and not self.for_review:

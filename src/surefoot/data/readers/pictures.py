@@ -1,13 +1,11 @@
 """One image file, whatever its mode, as the picture that a viewer shows."""
 
 import io
-import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
-from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -22,6 +20,7 @@ from surefoot.data.raw import Raw
 from surefoot.errors import InputError, is_of_machine, shown
 from surefoot.files.array_cache import cached_array
 from surefoot.paths import user_path
+from surefoot.workers import cores_allowed
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 SUFFIXES = (
@@ -33,7 +32,6 @@ _MOST_PIXELS = 150_000_000
 _MOST_PIXELS_SIDE_BY_SIDE, _MOST_THREADS = 16_000_000, 8
 """Larger images are decoded one at a time, which bounds the memory."""
 _ONE_LARGE_IMAGE = threading.Lock()
-_threads = ContextVar[int | None]("decoding threads", default=None)
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError)
 
 T = TypeVar("T")
@@ -149,19 +147,9 @@ def common_range(headers: Array) -> ValueRange:
     return None if (is_usual and low >= -high / 100) or high <= low else (low, high)
 
 
-@contextmanager
-def decoding_threads(count: int | None) -> Iterator[None]:
-    """Within this, `in_threads` takes no more threads. None is a thread a core."""
-    token = _threads.set(count)
-    try:
-        yield
-    finally:
-        _threads.reset(token)
-
-
 def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
     """`map`, a few hundred items at a time. Pillow decodes without the interpreter's lock."""
-    remaining, threads = iter(items), min(_threads.get() or os.cpu_count() or 1, _MOST_THREADS)
+    remaining, threads = iter(items), min(cores_allowed(), _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="PIL")
         while some := list(islice(remaining, 256)):

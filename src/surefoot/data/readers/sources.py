@@ -23,7 +23,6 @@ from surefoot.data.readers.in_memory import (
 )
 from surefoot.data.readers.layouts import split_tables
 from surefoot.data.readers.parquet import holds_images, parquet_files, read_parquet_corpus
-from surefoot.data.readers.pictures import decoding_threads
 from surefoot.data.readers.published import (
     find_cifar,
     holds_idx,
@@ -39,6 +38,7 @@ from surefoot.files.tables import is_table
 from surefoot.names import folded
 from surefoot.options.declaring import each_of
 from surefoot.paths import user_path
+from surefoot.workers import blas
 
 _READABLE = (
     "a folder with a folder of images for each class, a table (CSV, Excel, parquet), a folder with "
@@ -48,7 +48,7 @@ _READABLE = (
 
 def read_corpus(data: Any, options: ReadingOptions) -> Corpus:
     """Of the options, only those that say what to read matter here."""
-    with decoding_threads(getattr(options, "threads", None)):
+    with blas().limit(limits=getattr(options, "threads", None)):
         return _read_corpus(data, options)
 
 
