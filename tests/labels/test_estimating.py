@@ -165,3 +165,9 @@ def test_what_cannot_take_effect_is_refused(given, message):
     drawn(LABELS, [50])
     with pytest.raises(InputError, match=message):
         estimate(LABELS, **given)
+
+
+def test_a_group_in_another_letter_case_is_the_same_group():
+    sites = np.where(np.arange(6000) % 50, SITE, np.strings.upper(SITE))
+    found = estimate(LABELS.assign(site=sites), drawn(LABELS, [100]), by="site")
+    assert found.groups["site"]["south"]["rows"] == (SITE == "south").sum()

@@ -14,7 +14,7 @@ from surefoot.arrays import Array, Floats, Integers
 from surefoot.calibration.classes import NO_NAME, distinct_names
 from surefoot.calibration.inputs import one_a_row
 from surefoot.errors import InputError, listing
-from surefoot.names import in_order
+from surefoot.names import in_order, label_key, one_spelling
 
 MAX_GROUPS = 1_000
 CATEGORIES, BANDS, PERIODS = "categories", "bands", "periods"
@@ -98,6 +98,9 @@ def _grouping(column: str | None, cut: str, values: Array) -> Grouping:
             )
         if len(set(names)) > MAX_GROUPS:
             raise _too_many(len(set(names)))
+        sizes = np.bincount(inverse, minlength=len(names)).tolist()
+        spellings = one_spelling(dict(zip(names, sizes, strict=True)), label_key)
+        names = [spellings[label_key(name)] for name in names]
         position = {name: index for index, name in enumerate(in_order(set(names)))}
         names, codes = [*position], np.array([position[name] for name in names])[inverse]
     rows = np.split(

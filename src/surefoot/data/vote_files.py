@@ -114,8 +114,9 @@ def _cast(
             f"count as no vote: {listing((repr(n[:40]) for n, _ in left.most_common()), 5)}."
         )
     if not any(labels):
+        seen = f": none of {listing(map(repr, counts), 5)} is a class"
         raise InputError(
-            f"{table.name} holds no vote: none of {listing(map(repr, counts), 5)} is a class. Give "
+            f"{table.name} holds no vote{seen * bool(counts)}. Give "
             "rows of id, annotator and label, with the classes' names or their places from 0."
         )
     return replace(table, by_name=table.by_name | {"label": labels}).take(labels != "")
