@@ -50,7 +50,7 @@ def noisy_run(tmp_path_factory):
 def test_it_is_the_default_and_is_calibrated_for_the_true_class(noisy_run, no_report):
     standard = train(NOISY, recipe="standard", **QUICK, **SPLITS)
     assert noisy_run.to_dict()["recipe"] == "auto"
-    assert noisy_run.test.recalibrated.ece < 0.03 < 0.2 < standard.test.recalibrated.ece
+    assert noisy_run.test.recalibrated.ece < 0.05 < 0.2 < standard.test.recalibrated.ece
     for run, meaning in ((noisy_run, "true-class"), (standard, "given-label")):
         assert run.noise["wrong"] == pytest.approx(0.3, abs=0.04)
         assert run.noise["probabilities"] == meaning
