@@ -112,7 +112,8 @@ def metric_by_round(history: History, metric: str, title: str, kept_round: int |
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     else:
         axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
-    axes.legend()
+    if axes.lines:
+        axes.legend()
     return figure
 
 
