@@ -114,3 +114,18 @@ def test_checks_calibrate_logits_for_the_true_class():
     assert temperature_for(logits, softmax(3.5 * logits, axis=1)) == pytest.approx(1 / 3.5, 1e-3)
     fitted = temperature_for(logits, corrections.true_classes(np.arange(1500), logits))
     assert 0.2 < fitted < 0.45 < 0.8 < temperature_for(logits, np.eye(4)[GIVEN])
+
+
+def test_labels_claim_as_much_as_is_right_where_mistakes_fall_on_one_twin_class():
+    gaps = []
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        given = random.integers(40, size=3000)
+        true = np.where(random.random(3000) < 0.15, given ^ 1, given)
+        logits = 6 * np.eye(40)[given] + 3 * np.eye(40)[given ^ 1]
+        logits += 0.3 * random.normal(size=logits.shape)
+        checks = Checks(np.arange(300), true[:300], np.ones(300, bool))
+        found = LabelEstimate.of(Sources(given, 40, None, checks, Checks.none()), logits)
+        assert (found.confidences[:300] == 1).all()
+        gaps.append((found.confidences - (found.beliefs.argmax(axis=1) == true))[300:].mean())
+    assert abs(np.mean(gaps)) < 0.02

@@ -20,7 +20,7 @@ from surefoot.labels.noise import Noise
 from surefoot.labels.slips import USUAL_VAGUE_ODDS, Slips, answer_counts, hedged
 from surefoot.labels.suspects import Suspects, doubt, doubt_needed
 from surefoot.labels.targets import NO_LABEL, Targets, one_hot, or_else
-from surefoot.labels.tempering import scaled_to
+from surefoot.labels.tempering import borne_out, scaled_to
 from surefoot.labels.unchecked import Mended, mended_labels
 from surefoot.labels.votes import Consensus, Votes, consensus
 from surefoot.seeds import Stream, generator
@@ -141,6 +141,21 @@ class LabelEstimate:
     def beliefs(self) -> Floats:
         """The same, with the answers."""
         return self._with_answers(self.probabilities, self.sources.accepted)
+
+    @property
+    def confidences(self) -> Floats:
+        """That each row's likeliest class is the true one. Probabilities that fit all classes at
+        once can still claim too much for the first, and the checks show by how much.
+        """
+        beliefs, probs = self.beliefs, self.probabilities
+        if not len(self.checks):
+            return np.asarray(beliefs.max(axis=1))
+        rows = self._model.checks.rows
+        is_right = beliefs[rows].argmax(axis=1) == probs[rows].argmax(axis=1)
+        found = borne_out(probs.max(axis=1), rows, is_right).clip(1 / self.clues.classes)
+        answered = np.append(self.sources.accepted.rows, self.checks.rows)
+        found[answered] = beliefs[answered].max(axis=1)
+        return found
 
     @property
     def doubts(self) -> Floats:

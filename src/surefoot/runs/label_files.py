@@ -26,8 +26,8 @@ def write_labels(out: Path, rows: Rows, estimate: LabelEstimate) -> None:
 
 def mended_labels(rows: Rows, estimate: LabelEstimate, **more: Array) -> dict[str, Array]:
     """Every sample's likeliest class. It is a label file for other runs."""
-    beliefs, names = estimate.beliefs, np.array([*rows.classes, ""])
-    labels, source = beliefs.argmax(axis=1), np.full(len(rows), "given", object)
+    labels, names = estimate.beliefs.argmax(axis=1), np.array([*rows.classes, ""])
+    source = np.full(len(rows), "given", object)
     if estimate.consensus:
         source[estimate.consensus.labels != NO_LABEL] = "votes"
     source[labels != estimate.given] = "model"
@@ -35,7 +35,7 @@ def mended_labels(rows: Rows, estimate: LabelEstimate, **more: Array) -> dict[st
     columns = {
         "id": rows.ids,
         "label": names[labels],
-        "probability": beliefs.max(axis=1).round(4),
+        "probability": estimate.confidences.round(4),
         "source": source,
         GIVEN: names[rows.labels],
         **more,
