@@ -1,5 +1,6 @@
 """What a run knows of its labels, in words and tables."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -130,15 +131,31 @@ def _what_was_gained(noise: Mapping[str, Any]) -> Iterator[str]:
             f"Of the mended labels in labels.csv, about {mended['value']:.0%} are right "
             f"({_interval(mended['interval'])}){before}."
         )
-    sources = (noise.get("votes") or {}).get("annotators", [])
-    name, best = "The labels' source", 1 - (checked["wrong"] or 1)
-    if sources and sources[0].get("interval") and sources[0]["accuracy"] > best:
-        name, best = f"The source {sources[0]['annotator']!r}", sources[0]["accuracy"]
-    if checked["accuracy"] and best > checked["accuracy"]["value"]:
+    if model := checked["accuracy"]:
+        yield from _source_against_model(noise, model["value"], model["interval"][1])
+
+
+def _source_against_model(noise: Mapping[str, Any], model: float, highest: float) -> Iterator[str]:
+    """A gap is shown when it exceeds both intervals' reach, added in squares."""
+    votes, wrong = noise.get("votes") or {}, noise["checked"]["wrong"]
+    rivals = []
+    if wrong is not None:
+        name = "The sources' consensus" if votes else "The labels' source"
+        rivals.append((1 - noise["interval"][1], 1 - wrong, name))
+    if votes and (top := votes["annotators"][0]).get("interval"):
+        name = f"The source {top['annotator']!r}, on its {counted(top['votes'], 'vote')},"
+        rivals.append((top["interval"][0], top["accuracy"], name))
+    lowest, source, name = max(rivals, default=(0, 0, ""))
+    figures = f"{source:.0%} against {model:.0%}"
+    if source - model > math.hypot(source - lowest, highest - model):
         yield (
-            f"{name} seems more accurate than this model: {best:.0%} against "
-            f"{checked['accuracy']['value']:.0%}. The model adds speed and calibrated "
-            "probabilities. Where only accuracy counts, keep using the source."
+            f"{name} is more accurate than this model: {figures}. The model adds speed and "
+            "calibrated probabilities. Where only accuracy counts, keep using the source."
+        )
+    elif source - model >= _SMALLEST_GAIN:
+        yield (
+            f"{name} may be more accurate than this model: {figures}. The checks are too few to "
+            "tell that gap from chance."
         )
 
 
