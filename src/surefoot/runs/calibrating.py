@@ -162,8 +162,8 @@ def _validation_audit(held: HeldOut, fitted: Fitted) -> Audit:
 def _cautions(options: Options, sample: Predictions) -> Iterator[str]:
     if sample.rows.correct.sum() <= np.bincount(sample.labels).max():
         yield (
-            f"On {len(sample.labels):,} validation rows, the model does no better than always "
-            "naming the commonest class. " + learner_class(options.model).how_to_improve
+            "On validation the model does no better than always naming the commonest class, "
+            f"over {len(sample.labels):,} rows. " + learner_class(options.model).how_to_improve
         )
     if options.fits_noise and options.label_noise and not options.noisy_validation:
         yield (
