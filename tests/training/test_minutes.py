@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import TINY_RUN, allowing, blobs, pictures, train
-from own_data import questions, tiny_text_model
+from own_data import questions, tiny_image_model, tiny_text_model
 
 import surefoot
 from surefoot.features.pretrained import Pretrained
@@ -30,6 +30,17 @@ def clock(monkeypatch):
             f"surefoot.runs.{module}.time", SimpleNamespace(perf_counter=lambda: state.now)
         )
     return state
+
+
+@pytest.fixture
+def slow_encoder(clock, monkeypatch):
+    timed = Pretrained.timed
+
+    def slowly(self, device, raw):
+        clock.now += 0.05 * len(raw)
+        return timed(self, device, raw)[0], 0.05 * len(raw)
+
+    monkeypatch.setattr(Pretrained, "timed", slowly)
 
 
 def test_the_sample_fits_the_time_and_a_repeat_is_the_same_run_on_a_slower_machine(clock):
@@ -58,20 +69,20 @@ def test_enough_time_gives_the_usual_run_and_too_little_is_said_at_once(clock):
             train(blobs(), "wrong", **wrong)
 
 
-def test_spare_time_goes_into_fine_tuning_and_scarce_time_encodes_fewer_texts(clock, monkeypatch):
-    rows, encoder, timed = pd.DataFrame(questions(3000)), tiny_text_model("tiny"), Pretrained.timed
+def test_spare_time_goes_into_fine_tuning_and_scarce_time_encodes_fewer_texts(clock, slow_encoder):
+    rows, encoder = pd.DataFrame(questions(3000)), tiny_text_model("tiny")
     clock.a_row = 0.001
-
-    def slowly(self, device, raw):
-        clock.now += 0.05 * len(raw)
-        return timed(self, device, raw)[0], 0.05 * len(raw)
-
-    monkeypatch.setattr(Pretrained, "timed", slowly)
     short = train(rows, "short", minutes=1.5, encoder=encoder).to_dict()
     assert short["data"]["train"] > 600 and clock.now < 1.2 * 90
     long = train(rows, "long", minutes=9, encoder=encoder).to_dict()
     assert 0.5 < long["options"]["finetune_epochs"] < 1.1
     assert long["chosen"]["members"][-1]["name"] == "fine-tuned encoder"
+
+
+def test_scarce_time_encodes_fewer_images_of_an_array(clock, slow_encoder):
+    clock.a_row = 0.001
+    run = train(pictures(3000), minutes=1, model=tiny_image_model("tiny"))
+    assert run.to_dict()["data"]["train"] > 400 and clock.now < 1.2 * 60
 
 
 def test_a_network_gets_the_epochs_that_fit(clock, monkeypatch):

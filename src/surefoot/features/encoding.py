@@ -147,6 +147,10 @@ class EncodedPart(Part):
     def encoder(self) -> Encoder:
         return self._encoding.encoder
 
+    @property
+    def raw(self) -> Raw:
+        return self._source.raw
+
     @cached_property
     def inputs(self) -> Array:
         return self.encode()
