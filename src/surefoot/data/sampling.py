@@ -42,6 +42,7 @@ def sampled(rows: Rows, count: int, seed: int) -> Rows:
     if test:
         test = test.take(np.sort(random.permutation(len(test))[: rows_to_test(count)]))
         test = Samples(test.part.take(test.rows), np.arange(len(test)), test.targets)
+        corpus = replace(corpus, test=test.part)
     checked, voted = rows.checked, rows.voted
     if voted:
         votes = voted.votes.take(is_kept[voted.votes.rows])

@@ -31,7 +31,7 @@ _TO_WRITE, _BESIDE_FITTING = 3.0, 1.3
 """Seconds for the report; and a run's time over that of its fits, with its other files."""
 _PASSES_A_STEP, _BESIDE_STEPS = 3.4, 1.2
 """A training step costs so many forward passes; and rounds are also evaluated and saved."""
-_FEWEST_TO_TUNE, _LEAST_EPOCHS, _MOST_EPOCHS, _MOST_IMAGE_EPOCHS = 1000, 0.2, 2.0, 200
+_FEWEST_TO_TUNE, _LEAST_EPOCHS, _MOST_EPOCHS, _MOST_IMAGE_EPOCHS = 1000, 0.2, 4.0, 200
 _VALIDATION_ROWS = 500
 
 
