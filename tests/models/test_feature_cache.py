@@ -132,5 +132,7 @@ def test_a_run_predicts_with_the_features_that_it_was_trained_on(pretrained, mon
     elsewhere = surefoot.load(run).encoder.encode(raw)
     for one, other in ((found[True], found[False]), (elsewhere, found[False])):
         assert 1e-5 < np.linalg.norm(one - other) / np.linalg.norm(other) < 0.02
+    with pytest.warns(surefoot.SurefootWarning, match="multiplies in 8 bits"):
+        surefoot.export(run, "rounded.onnx")
     with pytest.raises(surefoot.InputError, match="`int8` has no effect"):
         surefoot.plan("digits", int8=True)

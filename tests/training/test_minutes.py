@@ -1,5 +1,6 @@
 """`minutes` and `max_rows`, on a clock that only the work itself moves."""
 
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,6 +11,7 @@ from own_data import questions, tiny_image_model, tiny_text_model
 
 import surefoot
 from surefoot.features.pretrained import Pretrained
+from surefoot.reports.model_summary import model_facts
 from surefoot.runs import budget
 
 pytestmark = [pytest.mark.usefixtures("no_report"), allowing("This run uses a random", *TINY_RUN)]
@@ -77,12 +79,25 @@ def test_spare_time_goes_into_fine_tuning_and_scarce_time_encodes_fewer_texts(cl
     long = train(rows, "long", minutes=9, encoder=encoder).to_dict()
     assert 0.5 < long["options"]["finetune_epochs"] < 1.1
     assert long["chosen"]["members"][-1]["name"] == "fine-tuned encoder"
+    for weight in (0, 0.5):
+        long["chosen"]["members"][-1]["weight"] = weight
+        assert ("Fine-tuning did not help" in " ".join(model_facts(long))) == (not weight)
 
 
 def test_scarce_time_encodes_fewer_images_of_an_array(clock, slow_encoder):
     clock.a_row = 0.001
     run = train(pictures(3000), minutes=1, model=tiny_image_model("tiny"))
     assert run.to_dict()["data"]["train"] > 400 and clock.now < 1.2 * 60
+
+
+def test_the_time_that_a_refusal_names_is_enough(clock, slow_encoder):
+    rows, encoder = pd.DataFrame(questions(3000)), tiny_text_model("tiny")
+    clock.a_row = 0.02
+    with pytest.raises(surefoot.InputError, match="too little") as refusal:
+        train(rows, minutes=0.05, encoder=encoder, int8=False)
+    named, began = float(re.search(r"about (\S+) min", str(refusal.value))[1]), clock.now
+    train(rows, minutes=named, encoder=encoder, int8=False)
+    assert clock.now - began < 1.2 * 60 * named
 
 
 def test_a_network_gets_the_epochs_that_fit(clock, monkeypatch):
@@ -106,6 +121,7 @@ def test_a_sample_keeps_its_checks_and_votes_with_their_rows():
     )
     labels = pd.read_csv(run.out / "labels.csv", index_col="id")
     assert 600 <= len(labels) <= 603 and run.test.n == 200
+    assert "random 600 of the 3,000 samples, and every checked" in str(run.to_dict()["notes"])
     assert labels.label[labels.source == "checked"].to_dict() == checked
     assert (labels.label == y[labels.index]).mean() > 0.98
     assert np.ptp(np.bincount(labels.given_label)) <= 3

@@ -50,7 +50,8 @@ def sampled(rows: Rows, count: int, seed: int) -> Rows:
     arrays: dict[str, Array] = {
         n: getattr(rows, n)[kept] for n in ("labels", "uncorrected", "in_use")
     }
-    note = f"This run uses a random {len(kept):,} of the {len(used):,} samples."
+    note = f"This run uses a random {len(drawn):,} of the {len(used):,} samples"
+    note += ", and every checked one." if checked.lines else "."
     return replace(
         rows,
         **arrays,  # type: ignore[arg-type]

@@ -28,6 +28,8 @@ def model_facts(result: Mapping[str, Any]) -> Iterator[str]:
     if "members" in chosen:
         kept = sorted((m for m in chosen["members"] if m["weight"]), key=lambda m: -m["weight"])
         yield f"The blend: {', '.join(_with_weight(member) for member in kept)}."
+        if options.get("finetune_epochs") and not chosen["members"][-1]["weight"]:
+            yield "Fine-tuning did not help on validation, so the saved model goes without it."
     if cascade := chosen.get("cascade"):
         yield f"Terms answer first, and {cascade['encoded']:.0%} of texts also need the encoder."
     if "penalty" in chosen:

@@ -29,6 +29,8 @@ _FOR_PROBES = 0.12
 """The share of the time left that one more probe may take."""
 _TO_WRITE, _BESIDE_FITTING = 3.0, 1.3
 """Seconds for the report; and a run's time over that of its fits, with its other files."""
+_SMALL_FITS = 10.0
+"""Seconds for the smallest probe and run, where a budget is refused before either is timed."""
 _PASSES_A_STEP, _BESIDE_STEPS = 3.4, 1.2
 """A training step costs so many forward passes; and rounds are also evaluated and saved."""
 _FEWEST_TO_TUNE, _LEAST_EPOCHS, _MOST_EPOCHS, _MOST_IMAGE_EPOCHS = 1000, 0.2, 4.0, 200
@@ -52,7 +54,7 @@ def planned(job: Job, asked: Request, minutes: float, began: float, progress: Pr
     )
     options = planner.options()
     words = " ".join(f"{name}={value}" for name, value in options.items())
-    progress.say(f"The plan for {minutes:g} minutes: {words or 'the usual run, which takes less'}.")
+    progress.say(f"The plan for {minutes:g} min: {words or 'the usual run, which takes less'}.")
     budget = {"minutes": minutes, "options": options, "encoder": encoder}
     return as_planned(job.read, asked, budget | {"of": _request_key(job.read, asked)})
 
@@ -117,7 +119,7 @@ class _Planner:
             planned["int8"] = True
             a_row, missing = self._encoding(self._job(int8=True))
         if (least := missing * a_row * (size + min(tested, rows_to_test(size)))) > self.left:
-            raise self._too_little(2 * least)
+            raise self._too_little(2 * least + _SMALL_FITS)
         timings = [(size, self._fitting(size, planned))]
 
         def fitting(count: int) -> float:
@@ -199,7 +201,7 @@ class _Planner:
         needed = math.ceil(1.2 * (60 * self.minutes - self.left + seconds) / 6) / 10
         return InputError(
             f"`minutes={self.minutes:g}` is too little for this data on this machine. The smallest "
-            f"run takes about {needed:g}. Give that, or a quicker `model`, such as linear."
+            f"run takes about {needed:g} min. Give that, or a quicker `model`, such as linear."
         )
 
 

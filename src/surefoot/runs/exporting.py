@@ -60,7 +60,7 @@ def export_run(
     """Also what the promise, which says so too, does not cover."""
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise InputError(f"`out`: {shown(out)} is no name for an ONNX file. End it in .onnx.")
-    warn_before_shipping(read_run(run).to_dict(), run)
+    warn_before_shipping(stored := read_run(run).to_dict(), run)
     require_extra("onnx", "Export")
 
     from surefoot.models.export import export_onnx  # a mistake should not wait for torch to load
@@ -69,5 +69,10 @@ def export_run(
     result, stages = export_onnx(classifier, out, settings), decision_stages(classifier, settings)
     if settings.target_accuracy and settings.false_alarms is None and not classifier.reference:
         warn(NO_REFERENCE)
+    if stored["options"].get("int8"):
+        warn(
+            "This run multiplies in 8 bits, and its export in floats. A probability can differ "
+            "between them by a few points."
+        )
     limits = [own for stage in stages for own in limits_of(stage)]
     return result | {"promise": promise_of(stages)}, limits
