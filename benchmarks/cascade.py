@@ -44,14 +44,15 @@ def measure(real: RealSet, out: Path) -> dict:
     whole = replace(shipped, model=replace(shipped.model, cascade=None))
     name = encoder.removeprefix("hf:").split("@")[0]
     found = {"encoder": name, "plain seconds": plain_seconds(name, [*texts.text[:TIMED]])}
+    tables = {}
     for arm, model in (("cascade", shipped), ("whole", whole)):
-        table = model.decide(texts)
+        table = tables[arm] = model.decide(texts)
         found[f"{arm} accuracy"] = (table.prediction == real.test.label).mean()
         found[f"{arm} seconds"] = timeit.timeit(partial(model.decide, texts[:TIMED]), number=1)
     blocks = shipped.blocks(texts, lambda inputs, _: {"skipped": shipped.model.skips(inputs)})
     found["encoded"] = 1 - stacked([own for _, own in blocks])["skipped"].mean()
     if (off_topic := real.folder / "out_of_scope.csv").exists():
-        found["false alarms"] = shipped.decide(texts).unfamiliar.mean()
+        found["false alarms"] = tables["cascade"].unfamiliar.mean()
         found["caught"] = shipped.decide(pd.read_csv(off_topic)[["text"]]).unfamiliar.mean()
     return found
 
