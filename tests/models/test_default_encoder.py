@@ -8,6 +8,7 @@ from transformers import BertTokenizer
 
 import surefoot
 from surefoot import SurefootWarning
+from surefoot.features.pretrained import Pretrained
 from surefoot.recipe.resolve import builtin
 
 pytestmark = [allowing(*TINY_RUN, "The blend also reads"), pytest.mark.usefixtures("no_report")]
@@ -38,6 +39,13 @@ def test_the_encoder_that_predicts_the_labels_wins_and_the_run_names_it(offer, o
     assert (
         train(ROWS, "own", encoder=names["blind"]).to_dict()["options"]["encoder"] == names["blind"]
     )
+
+
+@pytest.mark.parametrize(("seconds_a_row", "chosen"), [(1e-4, "seeing"), (0.1, "blind")])
+def test_a_rival_is_tried_only_if_the_time_allows(offer, monkeypatch, seconds_a_row, chosen):
+    names = offer("blind", "seeing")
+    monkeypatch.setattr(Pretrained, "seconds_a_row", lambda *_: seconds_a_row)
+    assert train(ROWS, minutes=5).to_dict()["options"]["encoder"] == names[chosen]
 
 
 def test_a_rival_that_cannot_be_fetched_is_named(offer, monkeypatch):

@@ -11,6 +11,7 @@ from own_data import questions, tiny_image_model, tiny_text_model
 
 import surefoot
 from surefoot.features.pretrained import Pretrained
+from surefoot.learners.linear import Regression
 from surefoot.reports.model_summary import model_facts
 from surefoot.runs import budget
 
@@ -19,11 +20,11 @@ pytestmark = [pytest.mark.usefixtures("no_report"), allowing("This run uses a ra
 
 @pytest.fixture
 def clock(monkeypatch):
-    """A probe's fit takes `a_row` seconds a row."""
-    state, learn = SimpleNamespace(now=0.0, a_row=0.01), budget.learn
+    """A probe's fit takes `a_row` seconds a row, to the `power` of 1 by default."""
+    state, learn = SimpleNamespace(now=0.0, a_row=0.01, power=1), budget.learn
 
     def timed(job, *others):
-        state.now += state.a_row * len(job.rows)
+        state.now += state.a_row * len(job.rows) ** state.power
         return learn(job, *others)
 
     monkeypatch.setattr(budget, "learn", timed)
@@ -57,6 +58,26 @@ def test_the_sample_fits_the_time_and_a_repeat_is_the_same_run_on_a_slower_machi
     assert train(data, "again", recipe=run.out / "recipe.toml").key == run.key
     with pytest.raises(surefoot.InputError, match="other data, options or `minutes`"):
         train(data, minutes=2, model="linear")
+
+
+def test_a_fit_that_is_mostly_overhead_on_few_rows_still_gets_most_of_the_time(clock):
+    clock.a_row, clock.power = 0.15, 0.5
+    rows = train(blobs(200_000), minutes=1, model="linear").to_dict()["data"]["train"]
+    assert 0.6 * 60 < clock.now + clock.a_row * rows**clock.power < 1.2 * 60
+
+
+def test_the_folds_of_an_earlier_plan_do_not_make_this_machine_look_faster(clock, monkeypatch):
+    clock.a_row, fit, rows = 0, Regression.fit, pd.DataFrame(questions(6000))
+
+    def slowly(self, *given, **named):
+        clock.now += 1e-3 * len(self._factors)
+        return fit(self, *given, **named)
+
+    monkeypatch.setattr(Regression, "fit", slowly)
+    for out in ("first", "second"):
+        began = clock.now
+        train(rows, out, minutes=1, encoder="none", threads=1)
+        assert clock.now - began < 1.2 * 60
 
 
 def test_enough_time_gives_the_usual_run_and_too_little_is_said_at_once(clock):

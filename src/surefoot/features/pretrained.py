@@ -32,6 +32,7 @@ from surefoot.files.cache import digest
 _TOKENS_A_PASS = {"cpu": 1024, "cuda": 16384}
 _PIXELS_A_PASS = {"cpu": 4 * 224**2, "cuda": 128 * 224**2}
 _PROBE_TOLERANCE = 0.01
+_FEWEST_TO_TIME = 16
 
 
 @dataclass
@@ -195,6 +196,15 @@ class Pretrained(Encoder):
         self.load()
         began = time.perf_counter()
         return self.encode(raw), time.perf_counter() - began
+
+    def seconds_a_row(self, device: str, raw: Raw, within: float) -> float:
+        """From as many of these samples as take about `within` seconds, and a few at least."""
+        first_pass, count = raw.take(np.arange(min(2, len(raw)))), min(_FEWEST_TO_TIME, len(raw))
+        self.timed(device, first_pass)  # which is slow
+        seconds = self.timed(device, raw.take(np.arange(count)))[1] / count
+        if (more := min(len(raw), int(within / seconds))) > count:
+            return self.timed(device, raw.take(np.arange(more)))[1] / more
+        return seconds
 
     def _for_sending(self, raw: Raw) -> Raw:
         """A worker need not see this machine's files."""

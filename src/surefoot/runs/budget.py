@@ -1,8 +1,9 @@
 """`minutes`: the options that spend this much time best, from a short probe of this machine."""
 
 import math
+import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -18,15 +19,16 @@ from surefoot.options.declaring import BUDGETS
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import NO_ENCODER, Request, read_toml
 from surefoot.runs import layout
+from surefoot.runs.encoder_choice import with_best_encoder
 from surefoot.runs.identity import identity, run_key
 from surefoot.runs.job import Job, prepare_on
 from surefoot.runs.learning import learn
 from surefoot.runs.score_sources import upfront_cost
 
 _PLANNED = ("max_rows", "finetune_epochs", *BUDGETS)
-_FEWEST_ROWS, _ROWS_A_CLASS, _GROWTH = 200, 4, 4
-_FOR_PROBES = 0.12
-"""The share of the time left that one more probe may take."""
+_FEWEST_ROWS, _ROWS_A_CLASS, _MOST_GROWTH = 200, 4, 16
+_FOR_A_PROBE, _FOR_TIMING_AN_ENCODER = 0.25, 0.02
+"""The shares of the time left that each may take."""
 _TO_WRITE, _BESIDE_FITTING = 3.0, 1.3
 """Seconds for the report; and a run's time over that of its fits, with its other files."""
 _SMALL_FITS = 10.0
@@ -48,6 +50,8 @@ def check_minutes(minutes: Any, asked: Request) -> None:
 
 def planned(job: Job, asked: Request, minutes: float, began: float, progress: Progress) -> Job:
     """`began` is when the command did, by `time.perf_counter`."""
+    seconds = 60 * minutes - (time.perf_counter() - began)
+    job = with_best_encoder(job, asked, progress, _FOR_A_PROBE / 2 * seconds)
     encoder = job.options.encoder or NO_ENCODER * (job.options.model == "blend")
     planner = _Planner(
         job, replace(asked, default_encoder=encoder or None), minutes, began, progress
@@ -132,24 +136,24 @@ class _Planner:
             to_test = tested if count == everyone else min(tested, rows_to_test(count))
             return fitting(count) + missing * a_row * (count - size + to_test)
 
+        def most_rows(cost: Callable[[int], float], seconds: float) -> int:
+            counts = np.geomspace(size, everyone, 200).astype(int)[:-1].tolist()
+            return max([size, *(count for count in counts if cost(count) <= seconds)])
+
         could_tune = self._may_tune() and not planned
-        while (
-            _GROWTH * size < everyone
-            and (whole(everyone) > self.left * (0.3 if could_tune else 1))
-            and _GROWTH * timings[-1][1] < 2 * _FOR_PROBES * self.left
-            and whole(2 * _GROWTH * size) < self.left
-        ):
-            size *= _GROWTH
-            timings.append((size, self._fitting(size, planned)))
+        while whole(everyone) > self.left * (0.3 if could_tune else 1):
+            allowed = _FOR_A_PROBE * self.left
+            larger = min(most_rows(fitting, _BESIDE_FITTING * allowed), _MOST_GROWTH * size)
+            larger = min(larger, most_rows(whole, self.left) // 2)
+            if larger < 1.5 * size or sum(seconds for _, seconds in timings) > allowed:
+                break
+            timings.append((size := larger, self._fitting(size, planned)))
         if whole(everyone) <= self.left:
             spare = self.left - whole(everyone)
             return planned | (self._fine_tuning(spare, a_row) if could_tune else {})
-        counts = np.unique(np.geomspace(size, everyone, 200).astype(int))[:-1].tolist()
-        if not (fitting_in := [n for n in counts if whole(n) <= self.left + 12 * self.minutes]):
+        if whole(size) > self.left + 12 * self.minutes:
             raise self._too_little(whole(size))
-        return planned | {
-            "max_rows": max([size, *(n for n in fitting_in if whole(n) <= self.left)])
-        }
+        return planned | ({"max_rows": most_rows(whole, self.left)} if size < everyone else {})
 
     def _fine_tuning(self, seconds: float, a_row: float) -> dict[str, Any]:
         rows = self.job.rows
@@ -169,13 +173,16 @@ class _Planner:
             return 0.0, 0.0
         encoder, raw = job.encoding.encoder.pretrained_part, job.rows.part.raw
         some = raw.take(np.random.default_rng(0).permutation(len(raw))[: encoder.block // 2])
-        encoder.timed(job.options.device, some.take(np.arange(2)))  # the first pass is slow
-        seconds = encoder.timed(job.options.device, some)[1]
-        return seconds / len(some), encoder.share_to_encode(some)
+        seconds = encoder.seconds_a_row(
+            job.options.device, some, _FOR_TIMING_AN_ENCODER * self.left
+        )
+        return seconds, encoder.share_to_encode(some)
 
     def _fitting(self, size: int, planned: dict[str, Any]) -> float:
         job = self._job(**planned, max_rows=max(50, size))
-        job = replace(job, rows=replace(job.rows, test=None))
+        # Under the run's own seed, an earlier probe's folds would come from the cache in no time.
+        options = job.options.model_copy(update={"seed": secrets.randbits(31)})
+        job = replace(job, options=options, rows=replace(job.rows, test=None))
         if job.options.pretrained:  # which is timed apart
             job.encode(Progress())
         began = time.perf_counter()

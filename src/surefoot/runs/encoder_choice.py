@@ -20,11 +20,18 @@ from surefoot.runs.job import Job, prepare_on
 from surefoot.seeds import Stream, generator
 
 _ROWS, _FEWEST_ROWS, _CHECKS = 600, 100, 100
+_COST_OF_A_RIVAL = 2
+"""In passes of the default encoder."""
 _PENALTIES = (0.3, 1, 3, 10, 30)
 
 
-def with_best_encoder(job: Job, asked: Request, progress: Progress) -> Job:
-    """The default, a rival that is clearly better on this data, or none if none can be fetched."""
+def with_best_encoder(
+    job: Job, asked: Request, progress: Progress, seconds: float | None = None
+) -> Job:
+    """The default, a rival that is clearly better on this data, or none if none can be fetched.
+
+    No rival is tried if that would take more than the `seconds`.
+    """
     options, notes = job.options, list[str]()
     is_default = options.encoder != NO_ENCODER and "encoder" not in asked.stated
     if not (options.encoder and is_default and job.rows.corpus.kind == "text"):
@@ -36,13 +43,13 @@ def with_best_encoder(job: Job, asked: Request, progress: Progress) -> Job:
             reachable.append(name)
         except InputError as error:
             notes.append(f"The model goes without the encoder {name}. {error}")
-    best = _best(job, reachable, progress) if reachable else NO_ENCODER
+    best = _best(job, reachable, progress, seconds) if reachable else NO_ENCODER
     if best != options.encoder:
         job = prepare_on(job.read, replace(asked, default_encoder=best), for_review=job.for_review)
     return replace(job, notes=(*notes, *job.notes))
 
 
-def _best(job: Job, names: list[str], progress: Progress) -> str:
+def _best(job: Job, names: list[str], progress: Progress, seconds: float | None) -> str:
     rows, targets = _sample(job)
     if len(names) < 2 or len(rows) < _FEWEST_ROWS:
         return names[0]
@@ -52,13 +59,17 @@ def _best(job: Job, names: list[str], progress: Progress) -> str:
         return str(json.loads(path.read_bytes()))
     from surefoot.features.pretrained import Pretrained
 
-    losses = []
+    losses, raw, device = list[Floats](), part.raw.take(rows), job.options.device
     for name in names:
         pinned = pin(name.removeprefix(PRETRAINED))
         encoder = Pretrained.for_training(pinned, True, texts, None, None, job.options.int8)
-        progress.say(f"Trying {pinned.name} on {len(rows):,} texts.")
         with job.learner.machine():
-            features = encoder.encode_all(part.raw.take(rows), "", Effort(job.options.device))
+            if seconds is not None and not losses:
+                passes = len(rows) * (1 + _COST_OF_A_RIVAL * len(names[1:]))
+                if passes * encoder.seconds_a_row(device, raw, seconds / 30) > seconds:
+                    return name
+            progress.say(f"Trying {pinned.name} on {len(rows):,} texts.")
+            features = encoder.encode_all(raw, "", Effort(device))
         losses.append(_left_out_losses(features, targets))
     # The default is the fastest, so a rival must win by a standard error.
     gains = [losses[0] - own for own in losses]

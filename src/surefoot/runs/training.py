@@ -112,7 +112,8 @@ def train(
     with reporter.stage("Reading the data"):
         corpus = read_corpus(data, asked.resolve())
         folder, job = _folder_and_job(corpus, asked, out, minutes, is_named=bool(_source(data)))
-        if is_new := not (holds_training(folder) or job.budget):
+        is_new = not (holds_training(folder) or job.budget)
+        if is_new and not minutes:
             job = with_best_encoder(job, asked, reporter)
     if minutes and is_new:
         job = planned(job, asked, minutes, began, reporter)
