@@ -22,7 +22,7 @@ FURTHEST = 10.0
 """A standardized value is cut off here, so that one wild cell cannot set the scale for all."""
 _MOST_OTHERS = 5_000
 """`unlikeness` seeks neighbours among so many rows, so that time grows linearly."""
-_CELLS_A_BLOCK = 1 << 20
+_CELLS_A_BLOCK = 1 << 18
 _LEAST_ENTROPY_SPREAD = 0.1
 
 
