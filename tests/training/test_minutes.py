@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import TINY_RUN, allowing, blobs, pictures, train
+from helpers import TINY_RUN, allowing, blobs, interrupt, pictures, train
 from own_data import questions, tiny_image_model, tiny_text_model
 
 import surefoot
@@ -87,6 +87,8 @@ def test_enough_time_gives_the_usual_run_and_too_little_is_said_at_once(clock):
     clock.a_row = 1
     with pytest.raises(surefoot.InputError, match="too little"):
         train(blobs(2000), "short", minutes=0.5, model="linear")
+    with pytest.raises(surefoot.InputError, match="too little"):
+        train(blobs(), "over already", minutes=0.001, model="linear")
     for wrong in ({"minutes": 0}, {"minutes": 1, "epochs": 3}):
         with pytest.raises(surefoot.InputError, match="`minutes`"):
             train(blobs(), "wrong", **wrong)
@@ -103,6 +105,16 @@ def test_spare_time_goes_into_fine_tuning_and_scarce_time_encodes_fewer_texts(cl
     for weight in (0, 0.5):
         long["chosen"]["members"][-1]["weight"] = weight
         assert ("Fine-tuning did not help" in " ".join(model_facts(long))) == (not weight)
+
+
+def test_broken_fine_tuning_goes_on_from_its_checkpoint_to_the_same_model(capsys):
+    rows = pd.DataFrame(questions(1500))
+    given = {"encoder": tiny_text_model("tiny"), "finetune_epochs": 4}
+    whole = train(rows, "whole", **given)
+    interrupt(rows, "broken", 170, **given)
+    resumed = surefoot.train(rows, out="broken", **given)
+    assert 0 < int(re.search(r"fine-tuned encoder: (\d+) steps", capsys.readouterr().err)[1]) < 128
+    assert resumed.to_dict()["chosen"] == whole.to_dict()["chosen"]
 
 
 def test_scarce_time_encodes_fewer_images_of_an_array(clock, slow_encoder):

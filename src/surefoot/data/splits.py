@@ -18,7 +18,7 @@ from surefoot.seeds import Stream, generator, integer_seed
 from surefoot.selection.sampling import Strata, quotas
 from surefoot.shares import group_numbers
 
-_ENOUGH_TO_VALIDATE = 6000
+ENOUGH_TO_VALIDATE = 6000
 _MOST_SEEN = 0.75
 _FIRST_CUT, _LAST_CUT = 0.4, 0.8
 """The shares of all rows that lie before the first fold's cut in time, and the last fold's."""
@@ -174,7 +174,7 @@ def make_folds(
 
 
 def first_folds(
-    folds: list[Fold], labels: Integers, enough: int = _ENOUGH_TO_VALIDATE
+    folds: list[Fold], labels: Integers, enough: int = ENOUGH_TO_VALIDATE
 ) -> list[Fold]:
     """No more than it takes to hold `enough` rows; none if the data is too small."""
     kept: list[Fold] = []
@@ -182,6 +182,15 @@ def first_folds(
         if fold.size and sum(earlier.size for earlier in kept) < enough:
             kept.append(fold)
     return kept
+
+
+def rows_fitted(rows: int, folds: int, enough: int) -> float:
+    """About how many rows the `first_folds` train on together.
+
+    >>> rows_fitted(1000, 5, 6000), rows_fitted(100_000, 5, 6000)
+    (4000.0, 80000.0)
+    """
+    return min(folds * rows, max(rows, folds * enough)) * (folds - 1) / folds
 
 
 def held_by(folds: list[Fold]) -> Array:

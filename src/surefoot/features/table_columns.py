@@ -32,7 +32,7 @@ _UNKNOWN = "The model ignores categories that it has not learned"
 _MISSING = "Numbers that training never lacked are missing, and count as its median"
 _BEYOND = "Many numbers or dates lie outside the range of training, and count as its nearest end"
 _FIXES = {
-    _UNKNOWN: "Check how they are spelled.",
+    _UNKNOWN: "They were rare in training, or are spelled differently here.",
     _MISSING: "Fill them in where you can.",
     _BEYOND: "Check their unit and their decimal mark, or train on newer data.",
 }

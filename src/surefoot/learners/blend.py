@@ -241,6 +241,8 @@ class Blend(Learner):
         self, member: Member, train: Samples, context: Context, chosen: dict[str, Any]
     ) -> Fit:
         own = self._context(member, context, chosen)
+        if member.kind == FINE_TUNED:  # the only one that takes long enough
+            own = replace(own, checkpoint=context.checkpoint)
         return self._learner(member, train).fit(in_view(train, member.view), own)
 
     def _learner(self, member: Member, train: Samples) -> Learner:

@@ -24,7 +24,7 @@ from surefoot.learners.options import LearnerOptions
 from surefoot.progress import Progress
 from surefoot.workers import side_by_side
 
-_ENOUGH_TO_TUNE = 1500
+TUNING_FOLDS, ENOUGH_TO_TUNE = 5, 1500
 _MOST_CELLS = 20_000_000
 """Folds of larger inputs take turns, since each holds a copy."""
 _ONE_AT_A_TIME = threading.RLock()
@@ -90,8 +90,8 @@ def held_out_log_probs(samples: Samples, options: LearnerOptions, context: Conte
 
 def tuning_folds(train: Samples, seed: int) -> list[Fold]:
     """Those on which a learner chooses its own settings."""
-    folds = make_folds(train.labels, 5, seed, groups=train.groups)
-    return first_folds(folds, train.labels, _ENOUGH_TO_TUNE)
+    folds = make_folds(train.labels, TUNING_FOLDS, seed, groups=train.groups)
+    return first_folds(folds, train.labels, ENOUGH_TO_TUNE)
 
 
 @dataclass(frozen=True)

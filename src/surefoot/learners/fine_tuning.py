@@ -43,8 +43,7 @@ class FineTuning(Learner):
         lengths = (gather(train.part.inputs, train.rows) != PADDING).sum(axis=1)
         random = generator(self.options.seed, Stream.SHUFFLE)
         batches = [*_batches(pools(logits, epochs, random), lengths, random)]
-        with context.progress.stage(context.title, len(batches)):
-            model = train_encoder(train, start, batches, self.options, context.progress.step)
+        model = train_encoder(train, start, batches, self.options, context)
         return Fit(model, one_round(train, len(batches), epochs, began))
 
 

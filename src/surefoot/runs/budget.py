@@ -13,7 +13,9 @@ import numpy as np
 
 from surefoot.data.corpus import Corpus
 from surefoot.data.sampling import rows_to_test
+from surefoot.data.splits import ENOUGH_TO_VALIDATE, rows_fitted
 from surefoot.errors import InputError, quietly
+from surefoot.learners.cross_prediction import ENOUGH_TO_TUNE, TUNING_FOLDS
 from surefoot.learners.learner import Context
 from surefoot.options.declaring import BUDGETS
 from surefoot.progress import Progress
@@ -27,7 +29,9 @@ from surefoot.runs.score_sources import upfront_cost
 
 _PLANNED = ("max_rows", "finetune_epochs", *BUDGETS)
 _FEWEST_ROWS, _ROWS_A_CLASS, _MOST_GROWTH = 200, 4, 16
-_FOR_A_PROBE, _FOR_TIMING_AN_ENCODER = 0.25, 0.02
+_FAR = 8
+"""A forecast of so many times the last timing is not trusted, unless much time is left over."""
+_FOR_A_PROBE, _FOR_RIVAL_ENCODERS, _FOR_TIMING_AN_ENCODER = 0.4, 0.12, 0.02
 """The shares of the time left that each may take."""
 _TO_WRITE, _BESIDE_FITTING = 3.0, 1.3
 """Seconds for the report; and a run's time over that of its fits, with its other files."""
@@ -51,16 +55,19 @@ def check_minutes(minutes: Any, asked: Request) -> None:
 def planned(job: Job, asked: Request, minutes: float, began: float, progress: Progress) -> Job:
     """`began` is when the command did, by `time.perf_counter`."""
     seconds = 60 * minutes - (time.perf_counter() - began)
-    job = with_best_encoder(job, asked, progress, _FOR_A_PROBE / 2 * seconds)
+    job = with_best_encoder(job, asked, progress, _FOR_RIVAL_ENCODERS * seconds)
     encoder = job.options.encoder or NO_ENCODER * (job.options.model == "blend")
     planner = _Planner(
         job, replace(asked, default_encoder=encoder or None), minutes, began, progress
     )
     options = planner.options()
-    words = " ".join(f"{name}={value}" for name, value in options.items())
-    progress.say(f"The plan for {minutes:g} min: {words or 'the usual run, which takes less'}.")
     budget = {"minutes": minutes, "options": options, "encoder": encoder}
     return as_planned(job.read, asked, budget | {"of": _request_key(job.read, asked)})
+
+
+def plan_in_words(budget: Mapping[str, Any]) -> str:
+    words = " ".join(f"{name}={value}" for name, value in budget["options"].items())
+    return f"The plan for {budget['minutes']:g} min: {words or 'the usual run, which takes less'}."
 
 
 def as_planned(corpus: Corpus, asked: Request, budget: Mapping[str, Any]) -> Job:
@@ -128,9 +135,10 @@ class _Planner:
 
         def fitting(count: int) -> float:
             """Along the last two timings. A small fit is mostly overhead, so this errs high."""
-            (before, earlier), (last, seconds) = [(0, 0.0), *timings][-2:]
-            slope = max((seconds - earlier) / (last - before), seconds / last / 4)
-            return _BESIDE_FITTING * (seconds + slope * (count - last))
+            points = [(self._work(rows), seconds) for rows, seconds in timings]
+            (before, earlier), (last, seconds) = [(0, 0.0), *points][-2:]
+            slope = max((seconds - earlier) / (last - before), seconds / last / 2)
+            return _BESIDE_FITTING * (seconds + slope * (self._work(count) - last))
 
         def whole(count: int) -> float:
             to_test = tested if count == everyone else min(tested, rows_to_test(count))
@@ -141,10 +149,15 @@ class _Planner:
             return max([size, *(count for count in counts if cost(count) <= seconds)])
 
         could_tune = self._may_tune() and not planned
-        while whole(everyone) > self.left * (0.3 if could_tune else 1):
+
+        def needs_a_closer_look() -> bool:
+            is_far = fitting(everyone) > _FAR * timings[-1][1]
+            return whole(everyone) > self.left * (0.3 if could_tune or is_far else 1)
+
+        while needs_a_closer_look():
             allowed = _FOR_A_PROBE * self.left
             larger = min(most_rows(fitting, _BESIDE_FITTING * allowed), _MOST_GROWTH * size)
-            larger = min(larger, most_rows(whole, self.left) // 2)
+            larger = min(larger, most_rows(whole, self.left - allowed), everyone // 2)
             if larger < 1.5 * size or sum(seconds for _, seconds in timings) > allowed:
                 break
             timings.append((size := larger, self._fitting(size, planned)))
@@ -154,6 +167,13 @@ class _Planner:
         if whole(size) > self.left + 12 * self.minutes:
             raise self._too_little(whole(size))
         return planned | ({"max_rows": most_rows(whole, self.left)} if size < everyone else {})
+
+    def _work(self, count: int) -> float:
+        """The rows that a run on so many fits, all told. A large one needs fewer folds."""
+        folds, has_every_fold = self.job.options.folds, self.job.rows.has_checks_or_votes
+        enough = count if has_every_fold else ENOUGH_TO_VALIDATE
+        to_validate = rows_fitted(count, folds, enough) if folds else 0
+        return count + to_validate + rows_fitted(count, TUNING_FOLDS, ENOUGH_TO_TUNE)
 
     def _fine_tuning(self, seconds: float, a_row: float) -> dict[str, Any]:
         rows = self.job.rows
@@ -194,7 +214,7 @@ class _Planner:
 
     def _may_round(self) -> bool:
         encoder = self.job.encoding.encoder.pretrained_part
-        return bool("int8" not in self.asked.stated and encoder.gains_by_int8)
+        return bool(encoder and "int8" not in self.asked.stated and encoder.gains_by_int8)
 
     def _may_tune(self) -> bool:
         options, rows = self.job.options, self.job.rows
@@ -208,7 +228,9 @@ class _Planner:
         needed = math.ceil(1.2 * (60 * self.minutes - self.left + seconds) / 6) / 10
         return InputError(
             f"`minutes={self.minutes:g}` is too little for this data on this machine. The smallest "
-            f"run takes about {needed:g} min. Give that, or a quicker `model`, such as linear."
+            f"run takes about {needed:g} min. Give that"
+            + (", or a quicker `model`, such as linear" * (self.job.options.model != "linear"))
+            + "."
         )
 
 

@@ -27,7 +27,7 @@ from surefoot.recipe.options import is_in_memory
 from surefoot.recipe.resolve import Request, request
 from surefoot.reports.run_pages import write_run_report
 from surefoot.runs import layout
-from surefoot.runs.budget import as_planned, check_minutes, planned, stored_budget
+from surefoot.runs.budget import as_planned, check_minutes, plan_in_words, planned, stored_budget
 from surefoot.runs.drivers import drivers_of
 from surefoot.runs.encoder_choice import with_best_encoder
 from surefoot.runs.folder import RunFolder, drop_working_files, encoder_of_run
@@ -117,6 +117,8 @@ def train(
             job = with_best_encoder(job, asked, reporter)
     if minutes and is_new:
         job = planned(job, asked, minutes, began, reporter)
+    if job.budget:
+        reporter.say(plan_in_words(job.budget))
     for line in job.description():
         reporter.say(line)
     for note in job.notes:

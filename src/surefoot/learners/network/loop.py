@@ -1,7 +1,6 @@
 """The training loop. Every recipe is this loop with another policy and objective."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -17,6 +16,7 @@ from surefoot.data.samples import Samples
 from surefoot.files.tensor_files import read_tensors, write_tensors
 from surefoot.labels.noise import noise_aware_nll
 from surefoot.learners.learner import Context, Fit
+from surefoot.learners.network.checkpoints import IF_DAMAGED, grouped, joined
 from surefoot.learners.network.machine import Machine
 from surefoot.learners.network.network import NetworkModel, as_arrays, as_tensors
 from surefoot.learners.network.parallel import ParallelTrainer
@@ -187,16 +187,12 @@ class _Training:
             "pool": {"last": selector.last_pool},
             "selector": {"scores": selector.observed},
         }
-        arrays = {f"{g}/{name}": array for g in groups for name, array in groups[g].items()}
-        arrays |= selector.memory()
+        arrays = joined(groups) | selector.memory()
         write_tensors(path, arrays, {"history": self.history, "noise": asdict(selector.noise)})
 
     def load(self, path: Path) -> None:
-        arrays, about = read_tensors(path, "Delete that file to train this run from the start.")
-        groups: dict[str, dict[str, Array]] = defaultdict(dict)
-        for key, array in arrays.items():
-            group, name = key.split("/", 1)
-            groups[group][name] = array
+        arrays, about = read_tensors(path, IF_DAMAGED)
+        groups = grouped(arrays)
         self.trainer.load_state_dict({g: as_tensors(groups[g]) for g in self.trainer.state_dict()})
         self.history[:], self.best_weights = about["history"], groups["best"]
         starts = [0, *(entry["steps"] for entry in self.history)]
