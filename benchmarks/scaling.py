@@ -24,7 +24,7 @@ def commands(folder, kind, rows, flags):
     answers.to_csv(checks, index_label="id")
     plain = ["--encoder", "none"] * (kind == "text")
     yield "train", data, "--out", run, *plain, *flags
-    yield "score", data, "--out", folder / "suspects.csv", *flags
+    yield "score", data, "--out", folder / "suspects.csv", *plain, *flags
     yield "review", data, "--checked", checks, "--next", 100, "--out", folder / "next.csv", *plain
     yield "predict", run, new, "--out", folder / "predictions.csv"
     yield "monitor", run, new, "--out", folder / "monitor"
