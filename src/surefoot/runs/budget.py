@@ -158,7 +158,7 @@ class _Planner:
             allowed = _FOR_A_PROBE * self.left
             larger = min(most_rows(fitting, _BESIDE_FITTING * allowed), _MOST_GROWTH * size)
             larger = min(larger, most_rows(whole, self.left - allowed), everyone // 2)
-            if larger < 1.5 * size or sum(seconds for _, seconds in timings) > allowed:
+            if larger < 2 * size or sum(seconds for _, seconds in timings) > allowed:
                 break
             timings.append((size := larger, self._fitting(size, planned)))
         if whole(everyone) <= self.left:
