@@ -86,9 +86,10 @@ def test_a_class_keeps_its_key(serve, visit):
     before = keys(page)
     saved(page, 4)
     go(page, "History")
-    for place, key in ((3, "6"), (3, "1")):  # the first zebra, and then the only moth
+    for name, key in (("zebra", "6"), ("moth", "1")):
         expect(page.locator("#saving.saved")).to_be_visible()
-        open_card(page.locator(".card").nth(place))
+        expect(oldest := page.locator(".card").nth(3)).to_contain_text(name)
+        open_card(oldest)
         answer(page, key)
     assert labels(page, 4) == ["ant", "bank", "ant", "zebra"]
     go(page, "Check")
