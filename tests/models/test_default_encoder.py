@@ -48,14 +48,15 @@ def test_a_rival_is_tried_only_if_the_time_allows(offer, monkeypatch, seconds_a_
     assert train(ROWS, minutes=5).to_dict()["options"]["encoder"] == names[chosen]
 
 
-def test_a_rival_that_cannot_be_fetched_is_named(offer, monkeypatch):
+@pytest.mark.parametrize("minutes", [None, 5])
+def test_a_rival_that_cannot_be_fetched_is_named(offer, monkeypatch, minutes):
     def offline(*_):
         raise OSError("There is no network.")
 
     monkeypatch.setattr("surefoot.features.hub.download", offline)
     offer("seeing", "hf:example/rival")
     with pytest.warns(SurefootWarning, match="goes without the encoder hf:example/rival"):
-        train(ROWS)
+        train(ROWS, minutes=minutes)
 
 
 def test_descriptions_give_a_first_guess_without_making_the_classes_equally_common(offer):

@@ -10,6 +10,7 @@ from helpers import TINY_RUN, allowing, blobs, interrupt, pictures, train
 from own_data import questions, tiny_image_model, tiny_text_model
 
 import surefoot
+from surefoot.errors import quietly
 from surefoot.features.pretrained import Pretrained
 from surefoot.learners.linear import Regression
 from surefoot.reports.model_summary import model_facts
@@ -56,8 +57,10 @@ def test_the_sample_fits_the_time_and_a_repeat_is_the_same_run_on_a_slower_machi
     (run.out / "result.json").unlink()
     assert train(data, minutes=1, model="linear").key == run.key
     assert train(data, "again", recipe=run.out / "recipe.toml").key == run.key
-    with pytest.raises(surefoot.InputError, match="other data, options or `minutes`"):
+    with pytest.raises(surefoot.InputError, match="holds a run with `minutes=1`"):
         train(data, minutes=2, model="linear")
+    with pytest.raises(surefoot.InputError, match="holds a run with other data or options"):
+        train(data, minutes=1, model="linear", seed=1)
 
 
 def test_a_fit_that_is_mostly_overhead_on_few_rows_still_gets_most_of_the_time(clock):
@@ -115,6 +118,18 @@ def test_broken_fine_tuning_goes_on_from_its_checkpoint_to_the_same_model(capsys
     resumed = surefoot.train(rows, out="broken", **given)
     assert 0 < int(re.search(r"fine-tuned encoder: (\d+) steps", capsys.readouterr().err)[1]) < 128
     assert resumed.to_dict()["chosen"] == whole.to_dict()["chosen"]
+
+
+@pytest.mark.parametrize("wrong", [0, 0.25])
+def test_the_encoder_is_fine_tuned_once_whether_or_not_labels_are_mended(capsys, wrong):
+    rows = pd.DataFrame(questions(1500))
+    is_wrong = np.random.default_rng(0).random(len(rows)) < wrong
+    rows.loc[is_wrong, "label"] = np.random.default_rng(1).permutation(rows.label[is_wrong])
+    changed = (rows.label != pd.DataFrame(questions(1500)).label).sum()
+    with quietly():
+        run = surefoot.train(rows, encoder=tiny_text_model("tiny"), finetune_epochs=1)
+    assert len(re.findall(r"fine-tuned encoder: \d+ steps", capsys.readouterr().err)) == 1
+    assert (run.noise or {}).get("relabelled", 0) == pytest.approx(changed, rel=0.25)
 
 
 def test_scarce_time_encodes_fewer_images_of_an_array(clock, slow_encoder):

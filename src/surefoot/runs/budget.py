@@ -3,7 +3,7 @@
 import math
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -13,18 +13,17 @@ import numpy as np
 
 from surefoot.data.corpus import Corpus
 from surefoot.data.sampling import rows_to_test
-from surefoot.data.splits import ENOUGH_TO_VALIDATE, rows_fitted
-from surefoot.errors import InputError, quietly
-from surefoot.learners.cross_prediction import ENOUGH_TO_TUNE, TUNING_FOLDS
+from surefoot.errors import InputError, quietly, shown
 from surefoot.learners.learner import Context
 from surefoot.options.declaring import BUDGETS
 from surefoot.progress import Progress
 from surefoot.recipe.resolve import NO_ENCODER, Request, read_toml
 from surefoot.runs import layout
-from surefoot.runs.encoder_choice import with_best_encoder
+from surefoot.runs.encoder_choice import choose_encoder
 from surefoot.runs.identity import identity, run_key
 from surefoot.runs.job import Job, prepare_on
 from surefoot.runs.learning import learn
+from surefoot.runs.row_forecast import BESIDE_FITTING, RowForecast
 from surefoot.runs.score_sources import upfront_cost
 
 _PLANNED = ("max_rows", "finetune_epochs", *BUDGETS)
@@ -33,8 +32,8 @@ _FAR = 8
 """A forecast of so many times the last timing is not trusted, unless much time is left over."""
 _FOR_A_PROBE, _FOR_RIVAL_ENCODERS, _FOR_TIMING_AN_ENCODER = 0.4, 0.12, 0.02
 """The shares of the time left that each may take."""
-_TO_WRITE, _BESIDE_FITTING = 3.0, 1.3
-"""Seconds for the report; and a run's time over that of its fits, with its other files."""
+_TO_WRITE = 3.0
+"""Seconds for the report."""
 _SMALL_FITS = 10.0
 """Seconds for the smallest probe and run, where a budget is refused before either is timed."""
 _PASSES_A_STEP, _BESIDE_STEPS = 3.4, 1.2
@@ -55,14 +54,14 @@ def check_minutes(minutes: Any, asked: Request) -> None:
 def planned(job: Job, asked: Request, minutes: float, began: float, progress: Progress) -> Job:
     """`began` is when the command did, by `time.perf_counter`."""
     seconds = 60 * minutes - (time.perf_counter() - began)
-    job = with_best_encoder(job, asked, progress, _FOR_RIVAL_ENCODERS * seconds)
+    job, notes = choose_encoder(job, asked, progress, _FOR_RIVAL_ENCODERS * seconds)
     encoder = job.options.encoder or NO_ENCODER * (job.options.model == "blend")
     planner = _Planner(
         job, replace(asked, default_encoder=encoder or None), minutes, began, progress
     )
     options = planner.options()
     budget = {"minutes": minutes, "options": options, "encoder": encoder}
-    return as_planned(job.read, asked, budget | {"of": _request_key(job.read, asked)})
+    return as_planned(job.read, asked, budget | {"of": _request_key(job.read, asked)}).noting(notes)
 
 
 def plan_in_words(budget: Mapping[str, Any]) -> str:
@@ -77,11 +76,25 @@ def as_planned(corpus: Corpus, asked: Request, budget: Mapping[str, Any]) -> Job
 
 def stored_budget(run: Path, minutes: float | None, corpus: Corpus, asked: Request) -> Any:
     """The plan of the run in that folder, if it was for this request. Timings never repeat."""
-    if not (minutes and (run / layout.RECIPE).is_file()):
-        return None
-    budget = read_toml(run / layout.RECIPE).get("run", {}).get("budget", {})
-    is_same = budget.get("minutes") == minutes and budget["of"] == _request_key(corpus, asked)
-    return budget if is_same else None
+    budget = _budget_in(run) if minutes else {}
+    is_same = budget and budget["minutes"] == minutes
+    return budget if is_same and budget["of"] == _request_key(corpus, asked) else None
+
+
+def other_plan(run: Path, minutes: float | None) -> InputError:
+    theirs = _budget_in(run).get("minutes")
+    how = "with other data or options"
+    if theirs != minutes:
+        how = f"with `minutes={theirs:g}`" if theirs else "without `minutes`"
+    return InputError(
+        f"{shown(run)} holds a run {how}. Give another `out`, or delete that folder to start "
+        "afresh."
+    )
+
+
+def _budget_in(run: Path) -> Any:
+    recipe = run / layout.RECIPE
+    return read_toml(recipe).get("run", {}).get("budget", {}) if recipe.is_file() else {}
 
 
 def _request_key(corpus: Corpus, asked: Request) -> str:
@@ -131,49 +144,32 @@ class _Planner:
             a_row, missing = self._encoding(self._job(int8=True))
         if (least := missing * a_row * (size + min(tested, rows_to_test(size)))) > self.left:
             raise self._too_little(2 * least + _SMALL_FITS)
-        timings = [(size, self._fitting(size, planned))]
-
-        def fitting(count: int) -> float:
-            """Along the last two timings. A small fit is mostly overhead, so this errs high."""
-            points = [(self._work(rows), seconds) for rows, seconds in timings]
-            (before, earlier), (last, seconds) = [(0, 0.0), *points][-2:]
-            slope = max((seconds - earlier) / (last - before), seconds / last / 2)
-            return _BESIDE_FITTING * (seconds + slope * (self._work(count) - last))
-
-        def whole(count: int) -> float:
-            to_test = tested if count == everyone else min(tested, rows_to_test(count))
-            return fitting(count) + missing * a_row * (count - size + to_test)
-
-        def most_rows(cost: Callable[[int], float], seconds: float) -> int:
-            counts = np.geomspace(size, everyone, 200).astype(int)[:-1].tolist()
-            return max([size, *(count for count in counts if cost(count) <= seconds)])
-
+        forecast = RowForecast(self.job, missing * a_row, [(size, self._fitting(size, planned))])
         could_tune = self._may_tune() and not planned
-
-        def needs_a_closer_look() -> bool:
-            is_far = fitting(everyone) > _FAR * timings[-1][1]
-            return whole(everyone) > self.left * (0.3 if could_tune or is_far else 1)
-
-        while needs_a_closer_look():
-            allowed = _FOR_A_PROBE * self.left
-            larger = min(most_rows(fitting, _BESIDE_FITTING * allowed), _MOST_GROWTH * size)
-            larger = min(larger, most_rows(whole, self.left - allowed), everyone // 2)
-            if larger < 2 * size or sum(seconds for _, seconds in timings) > allowed:
-                break
-            timings.append((size := larger, self._fitting(size, planned)))
-        if whole(everyone) <= self.left:
-            spare = self.left - whole(everyone)
+        while size := self._next_probe(forecast, could_tune):
+            forecast.timings.append((size, self._fitting(size, planned)))
+        if (spare := self.left - forecast.whole(everyone)) >= 0:
             return planned | (self._fine_tuning(spare, a_row) if could_tune else {})
-        if whole(size) > self.left + 12 * self.minutes:
-            raise self._too_little(whole(size))
-        return planned | ({"max_rows": most_rows(whole, self.left)} if size < everyone else {})
+        if (least := forecast.whole(forecast.timed_rows)) > self.left + 12 * self.minutes:
+            raise self._too_little(least)
+        if forecast.timed_rows < everyone:
+            planned["max_rows"] = forecast.most_rows(forecast.whole, self.left)
+        return planned
 
-    def _work(self, count: int) -> float:
-        """The rows that a run on so many fits, all told. A large one needs fewer folds."""
-        folds, has_every_fold = self.job.options.folds, self.job.rows.has_checks_or_votes
-        enough = count if has_every_fold else ENOUGH_TO_VALIDATE
-        to_validate = rows_fitted(count, folds, enough) if folds else 0
-        return count + to_validate + rows_fitted(count, TUNING_FOLDS, ENOUGH_TO_TUNE)
+    def _next_probe(self, forecast: RowForecast, could_tune: bool) -> int | None:
+        """Its rows, if a closer look is needed and can be afforded."""
+        everyone, size, allowed = forecast.everyone, forecast.timed_rows, _FOR_A_PROBE * self.left
+        is_far = forecast.fitting(everyone) > _FAR * forecast.timings[-1][1]
+        if forecast.whole(everyone) <= self.left * (0.3 if could_tune or is_far else 1):
+            return None
+        larger = min(
+            forecast.most_rows(forecast.fitting, BESIDE_FITTING * allowed),
+            forecast.most_rows(forecast.whole, self.left - allowed),
+            _MOST_GROWTH * size,
+            everyone // 2,
+        )
+        spent = sum(seconds for _, seconds in forecast.timings)
+        return larger if larger >= 2 * size and spent <= allowed else None
 
     def _fine_tuning(self, seconds: float, a_row: float) -> dict[str, Any]:
         rows = self.job.rows

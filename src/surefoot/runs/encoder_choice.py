@@ -25,17 +25,22 @@ _COST_OF_A_RIVAL = 2
 _PENALTIES = (0.3, 1, 3, 10, 30)
 
 
-def with_best_encoder(
+def with_best_encoder(job: Job, asked: Request, progress: Progress) -> Job:
+    job, notes = choose_encoder(job, asked, progress)
+    return job.noting(notes)
+
+
+def choose_encoder(
     job: Job, asked: Request, progress: Progress, seconds: float | None = None
-) -> Job:
+) -> tuple[Job, list[str]]:
     """The default, a rival that is clearly better on this data, or none if none can be fetched.
 
-    No rival is tried if that would take more than the `seconds`.
+    No rival is tried if that would take more than the `seconds`. The notes name those out of reach.
     """
     options, notes = job.options, list[str]()
     is_default = options.encoder != NO_ENCODER and "encoder" not in asked.stated
     if not (options.encoder and is_default and job.rows.corpus.kind == "text"):
-        return job
+        return job, notes
     reachable = []
     for name in (options.encoder, *builtin()["rivals"].get(options.encoder, ())):
         try:
@@ -46,7 +51,7 @@ def with_best_encoder(
     best = _best(job, reachable, progress, seconds) if reachable else NO_ENCODER
     if best != options.encoder:
         job = prepare_on(job.read, replace(asked, default_encoder=best), for_review=job.for_review)
-    return replace(job, notes=(*notes, *job.notes))
+    return job, notes
 
 
 def _best(job: Job, names: list[str], progress: Progress, seconds: float | None) -> str:
@@ -60,17 +65,17 @@ def _best(job: Job, names: list[str], progress: Progress, seconds: float | None)
     from surefoot.features.pretrained import Pretrained
 
     losses, raw, device = list[Floats](), part.raw.take(rows), job.options.device
-    for name in names:
-        pinned = pin(name.removeprefix(PRETRAINED))
-        encoder = Pretrained.for_training(pinned, True, texts, None, None, job.options.int8)
-        with job.learner.machine():
-            if seconds is not None and not losses:
-                passes = len(rows) * (1 + _COST_OF_A_RIVAL * len(names[1:]))
-                if passes * encoder.seconds_a_row(device, raw, seconds / 30) > seconds:
-                    return name
+    pins = [pin(name.removeprefix(PRETRAINED)) for name in names]
+    encoders = [Pretrained.for_training(p, True, texts, None, None, job.options.int8) for p in pins]
+    passes = len(rows) * (1 + _COST_OF_A_RIVAL * len(names[1:]))
+    with job.learner.machine():
+        if seconds is not None and (
+            passes * encoders[0].seconds_a_row(device, raw, seconds / 30) > seconds
+        ):
+            return names[0]
+        for pinned, encoder in zip(pins, encoders, strict=True):
             progress.say(f"Trying {pinned.name} on {len(rows):,} texts.")
-            features = encoder.encode_all(raw, "", Effort(device))
-        losses.append(_left_out_losses(features, targets))
+            losses.append(_left_out_losses(encoder.encode_all(raw, "", Effort(device)), targets))
     # The default is the fastest, so a rival must win by a standard error.
     gains = [losses[0] - own for own in losses]
     write_json(

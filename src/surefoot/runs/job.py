@@ -59,6 +59,9 @@ class Job:
     budget: Mapping[str, Any] | None = None
     """The `minutes`, and the `options` that were planned for them."""
 
+    def noting(self, notes: list[str]) -> "Job":
+        return replace(self, notes=(*notes, *self.notes))
+
     @property
     def learner(self) -> Learner:
         return learner_for(self.options)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -66,14 +67,27 @@ class Learnt:
         return Classifier(reader, encoder, model, self.stages)
 
 
+@dataclass(frozen=True)
+class _Labels:
+    labeller: Labeller
+    log_probs: Floats | None
+    """Where the saved model itself is tested: from judges that never saw its held rows."""
+    estimate: LabelEstimate
+
+    @classmethod
+    def of(cls, job: Job, progress: Progress) -> "_Labels":
+        labeller, own = Labeller(job, progress), job.validation.own
+        log_probs = labeller.cross_predicted(own.is_hidden) if own else None
+        return cls(labeller, log_probs, labeller.estimate(log_probs=log_probs))
+
+    def without(self, fold: Fold) -> LabelEstimate:
+        return self.labeller.estimate_without(fold.is_hidden, self.log_probs)
+
+
 def learn(job: Job, context_for: ContextFor, progress: Progress) -> Learnt:
     """rows → label estimate → learner, with selection → held-out result → calibration"""
     began, rows, options = time.perf_counter(), job.rows, job.options
-    trained = _train(
-        job, Labeller(job, progress) if rows.has_checks_or_votes else None, context_for
-    )
-    if _shows_plain_mistakes(job, trained):
-        trained = _train(job, Labeller(job, progress), context_for, unless_unmended=trained)
+    trained = _train_on_best_labels(job, context_for, progress)
     held_out = hold_out(rows, job.validation, trained.rows, trained.logits)
     test = _on_test(job, trained.fit)
     calibration = calibrate(held_out, trained.estimate, options)
@@ -89,23 +103,29 @@ def learn(job: Job, context_for: ContextFor, progress: Progress) -> Learnt:
     return Learnt(job, trained, held_out, test, stages, figures, calibration.notes)
 
 
-def _train(
-    job: Job,
-    labeller: Labeller | None,
-    context_for: ContextFor,
-    unless_unmended: Trained | None = None,
-) -> Trained:
+def _train_on_best_labels(job: Job, context_for: ContextFor, progress: Progress) -> Trained:
+    """Without checks or votes, the labels are taken as given unless they show plain mistakes."""
+    if job.rows.has_checks_or_votes:
+        return _train(job, _Labels.of(job, progress), context_for)
+    as_given = cache(lambda: _train(job, None, context_for))
+    if job.options.relabel and job.options.probabilities != "given-label":
+        trains_once = not job.learner.can_be_cross_fitted(job.rows.corpus)
+        if trains_once or _shows_plain_mistakes(job, as_given()):
+            labels = _Labels.of(job, progress)
+            if labels.estimate.mended:
+                return _train(job, labels, context_for)
+    return as_given()
+
+
+def _train(job: Job, labels: _Labels | None, context_for: ContextFor) -> Trained:
     """The saved model, and predictions for the held rows. Each fold has its own label estimate."""
     plan, learner, own = job.validation, job.learner, job.validation.own
-    log_probs = labeller.cross_predicted(own.is_hidden) if labeller and own else None
-    estimate = labeller.estimate(log_probs=log_probs) if labeller else None
-    if unless_unmended and not (estimate and estimate.mended):
-        return unless_unmended
+    estimate = labels.estimate if labels else None
     everyone = _with_targets(job, estimate)
     validation = everyone.take(job.rows.validation.is_held & job.rows.is_kept)
 
     def split(fold: Fold) -> Split:
-        blind = labeller.estimate_without(fold.is_hidden, log_probs) if labeller else None
+        blind = labels.without(fold) if labels else None
         has_target = (everyone.targets.loss_weights > 0) | bool(estimate)
         held = everyone.take(fold.is_held & has_target)
         return Split(_training_samples(job, blind, fold.is_hidden), held, fold.seed)
@@ -168,9 +188,7 @@ def _for_a_network(split: Split, fold: Fold, train: Samples, context: Context) -
 
 
 def _shows_plain_mistakes(job: Job, trained: Trained) -> bool:
-    options, labels = job.options, job.rows.labels[trained.rows]
-    if trained.estimate or not options.relabel or options.probabilities == "given-label":
-        return False
+    labels = job.rows.labels[trained.rows]
     has_label = labels != NO_LABEL
     return evident_noise(labels[has_label], trained.logits[has_label]) is not None
 

@@ -14,7 +14,7 @@ from surefoot.data.readers.several import are_several_tables
 from surefoot.data.readers.sources import read_corpus
 from surefoot.data.samples import Samples
 from surefoot.decisions.stages import recalibrator_among
-from surefoot.errors import InputError, shown, warn
+from surefoot.errors import shown, warn
 from surefoot.files.own_outputs import mark_written
 from surefoot.files.tensor_files import read_tensors
 from surefoot.learners.learner import Context
@@ -27,7 +27,14 @@ from surefoot.recipe.options import is_in_memory
 from surefoot.recipe.resolve import Request, request
 from surefoot.reports.run_pages import write_run_report
 from surefoot.runs import layout
-from surefoot.runs.budget import as_planned, check_minutes, plan_in_words, planned, stored_budget
+from surefoot.runs.budget import (
+    as_planned,
+    check_minutes,
+    other_plan,
+    plan_in_words,
+    planned,
+    stored_budget,
+)
 from surefoot.runs.drivers import drivers_of
 from surefoot.runs.encoder_choice import with_best_encoder
 from surefoot.runs.folder import RunFolder, drop_working_files, encoder_of_run
@@ -151,10 +158,7 @@ def _folder_and_job(
             if is_replanned or not RunFolder(folder, job.options, job.identity).suits():
                 continue
         elif is_replanned:
-            raise InputError(
-                f"{shown(folder)} holds a run with other data, options or `minutes`. Give another "
-                "`out`, or delete that folder to start afresh."
-            )
+            raise other_plan(folder, minutes)
         break
     return folder, job
 

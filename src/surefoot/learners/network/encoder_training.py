@@ -9,7 +9,6 @@ import torch
 from surefoot.arrays import Floats, Integers
 from surefoot.data.samples import Samples
 from surefoot.files.array_cache import gather
-from surefoot.files.cache import digest
 from surefoot.files.tensor_files import read_tensors, write_tensors
 from surefoot.learners.learner import Context
 from surefoot.learners.network.checkpoints import IF_DAMAGED, grouped, joined
@@ -57,9 +56,8 @@ def train_encoder(
             optimizer.step()
 
         progress, checkpoint, first = context.progress, context.checkpoint, 0
-        key = digest(targets, weights, train.rows)
         if checkpoint and checkpoint.exists():
-            first = _load(checkpoint, key, network, optimizer)
+            first = _load(checkpoint, network, optimizer)
         with progress.stage(context.title, len(batches), first):
             for step, rows in enumerate(batches[first:], first + 1):
                 take_step(rows, (step - 0.5) / len(batches))
@@ -67,22 +65,20 @@ def train_encoder(
                 if step % _STEPS_A_CHECKPOINT == 0:
                     progress.status(f"step {step:,} of {len(batches):,}")
                     if checkpoint:
-                        _save(checkpoint, key, network, optimizer, step)
+                        _save(checkpoint, network, optimizer, step)
         optimizer.zero_grad()
     return NetworkModel(network, options.model)
 
 
-def _save(path: Path, key: str, network: Network, optimizer: Optimizer, steps: int) -> None:
+def _save(path: Path, network: Network, optimizer: Optimizer, steps: int) -> None:
     states = {"network": network.state_dict(), "optimizer": optimizer.state_dict()}
     arrays = joined({name: as_arrays(state) for name, state in states.items()})
-    write_tensors(path, arrays, {"key": key, "steps": steps})
+    write_tensors(path, arrays, {"steps": steps})
 
 
-def _load(path: Path, key: str, network: Network, optimizer: Optimizer) -> int:
-    """The steps done. A run that mends its labels trains twice, each time under its own `key`."""
+def _load(path: Path, network: Network, optimizer: Optimizer) -> int:
+    """The steps done."""
     arrays, about = read_tensors(path, IF_DAMAGED)
-    if about["key"] != key:
-        return 0
     groups = grouped(arrays)
     network.load_state_dict(as_tensors(groups["network"]))
     optimizer.load_state_dict(as_tensors(groups["optimizer"]))
