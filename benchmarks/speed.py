@@ -3,7 +3,7 @@
     python benchmarks/speed.py DATA_FOLDER [--only predict-table ...] [--work FOLDER]
 
 Commands and scripts are processes of their own, so their start-up counts. A Python call is timed
-after its imports. Folds are never cached, and pretrained features only for `train`.
+after its imports. Each starts with an empty cache, but for the features that its case names.
 """
 
 import argparse
@@ -14,142 +14,117 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from audit_speed import FLAGS, visits
+from plain_scripts import MINI_LM
+from sklearn.datasets import make_classification
 
-READ = """
-import pandas as pd
-def read(name):
-    rows = pd.read_csv(name)
-    return rows.astype({c: "category" for c in rows.select_dtypes(exclude="number")})
-"""
-BOOST = """
-import lightgbm
-from sklearn.calibration import CalibratedClassifierCV
-rows = read("{}.csv")
-CalibratedClassifierCV(lightgbm.LGBMClassifier(verbose=-1)).fit(rows, rows.pop("label"))
-"""
-ONE_HOT = """
-from sklearn.linear_model import LogisticRegressionCV
-rows = read("levels.csv")
-labels = rows.pop("label")
-from sklearn.preprocessing import OneHotEncoder
-LogisticRegressionCV().fit(OneHotEncoder().fit_transform(rows.select_dtypes("category")), labels)
-"""
-PREDICT = """
-import lightgbm
-rows = read("{}.csv")
-probs = lightgbm.Booster(model_file="trees.txt").predict(rows)
-pd.DataFrame(dict(prediction=probs > 0.5, no=1 - probs, yes=probs)).to_csv("theirs.csv")
-"""
-DRIFT = """
-import lightgbm
-from scipy import stats
-old, new = read("adult.csv"), read("adult-100k.csv")
-lightgbm.Booster(model_file="trees.txt").predict(new).mean()
-for name in new:
-    if new[name].dtype == "category":
-        stats.chi2_contingency(pd.DataFrame([o[name].value_counts() for o in (old, new)]).fillna(0))
-    else:
-        stats.ks_2samp(old[name], new[name], method="asymp")
-"""
-ENCODE = """
-import pandas as pd, torch, transformers
-name = "sentence-transformers/all-MiniLM-L6-v2"
-tokenizer = transformers.AutoTokenizer.from_pretrained(name, local_files_only=True)
-model = transformers.AutoModel.from_pretrained(name, local_files_only=True)
-texts = pd.read_csv("{}.csv").text.tolist()
-with torch.no_grad():
-    for start in range(0, len(texts), 32):
-        batch = tokenizer(texts[start : start + 32], padding=True, return_tensors="pt")
-        model(**batch).last_hidden_state.mean(dim=1)
-"""
-PHOTOS = """
-import pathlib, torch, transformers
-from PIL import Image
-name = "facebook/dinov2-small"
-processor = transformers.AutoImageProcessor.from_pretrained(name, local_files_only=True)
-model = transformers.AutoModel.from_pretrained(name, local_files_only=True)
-files = sorted(pathlib.Path("photos").rglob("*.jpg"))
-with torch.no_grad():
-    for start in range(0, len(files), 32):
-        model(**processor([*map(Image.open, files[start : start + 32])], return_tensors="pt"))
-"""
-SUSPECTS = """
-import lightgbm
-from sklearn.model_selection import cross_val_predict
-rows = read("adult.csv")
-labels = rows.pop("label")
-cross_val_predict(lightgbm.LGBMClassifier(verbose=-1), rows, labels, method="predict_proba")
-"""
-AUDIT = """
-import pandas as pd, audit_speed
-audit_speed.peers(pd.read_csv("visits.csv", parse_dates=["seen"]))
-"""
-MINI = "hf:sentence-transformers/all-MiniLM-L6-v2"
+HERE, MINI = Path(__file__).resolve().parent, f"hf:{MINI_LM}"
 RUNS = {
     "adult": "adult.csv",
     "adult-linear": "adult.csv --model linear",
+    "defects": "defects.csv",
     "banking": f"banking.csv --encoder {MINI}",
+    "chemprot": f"chemprot.csv --encoder {MINI}",
     "photos-run": "photos",
 }
-# For each case: the command, the same in Python, and the peer.
+STUDY = 'data = "defects.csv"\n[arms.linear]\nmodel = "linear"\n[arms.trees]\nmodel = "boosting"\n'
+
+
+class Case(NamedTuple):
+    command: str
+    call: str | None
+    """The same in Python."""
+    peer: str
+    """A function of `plain_scripts.py`, and its arguments."""
+    has_features: bool = False
+    """Whether both sides find the pretrained features cached."""
+
+
+def training(name: str, peer: str, has_features: bool = False, **options: str) -> Case:
+    data = f"{name}.csv" if "photos" not in name else name
+    flags = "".join(f" --{option} {value}" for option, value in options.items())
+    return Case(f"train {data}{flags}", f"train({data!r}, **{options})", peer, has_features)
+
+
+def predicting(run: str, data: str, peer: str) -> Case:
+    return Case(f"predict {run} {data}", f"load({run!r}).decide({data!r})", peer)
+
+
+def deciding(name: str) -> Case:
+    return Case(
+        f"decide {name}.csv --fit-on held.csv --coverage 0.95 --out ours.csv",
+        f"decide('{name}.csv', fit_on='held.csv', coverage=0.95)",
+        f"conformal_sets {name} held",
+    )
+
+
+def recalibrating(name: str) -> Case:
+    command = f"recalibrate {name}.csv --fit-on held.csv --out ours.csv"
+    return Case(command, None, f"recalibrate {name} held")
+
+
 CASES = {
-    "train-table": ("train adult-5k.csv", "train('adult-5k.csv')", READ + BOOST.format("adult-5k")),
-    "train-large-table": ("train adult.csv", "train('adult.csv')", READ + BOOST.format("adult")),
-    "train-levels": (
-        "train levels.csv --model linear",
-        "train('levels.csv', model='linear')",
-        READ + ONE_HOT,
+    "train-table": training("adult-5k", "boost adult-5k"),
+    "train-large-table": training("adult", "boost adult"),
+    "train-wide-table": training("defects", "boost defects"),
+    "train-many-rows": training("generated", "boost generated"),
+    "train-levels": training("levels", "one_hot levels", model="linear"),
+    "train-text": training("chemprot", "fit_texts chemprot", encoder=MINI),
+    "train-large-text": training("news", "fit_texts news", encoder=MINI),
+    "train-cached-text": training("llm", "fit_encoded llm", True, encoder=MINI),
+    "train-checked": training(
+        "llm", "fit_encoded llm checks", True, encoder=MINI, checked="checks.csv"
     ),
-    "train-text": (f"train llm.csv --encoder {MINI}", f"train('llm.csv', encoder='{MINI}')", None),
-    "train-text-checked": (
-        f"train llm.csv --encoder {MINI} --checked checks.csv",
-        f"train('llm.csv', encoder='{MINI}', checked='checks.csv')",
-        None,
-    ),
-    "score-table": ("score adult.csv", "score('adult.csv')", READ + SUSPECTS),
-    "review-text": (
+    "train-photos": training("all-photos", "fit_photos all-photos"),
+    "score-table": Case("score adult.csv", "score('adult.csv')", "suspects adult"),
+    "review-text": Case(
         f"review llm.csv --encoder {MINI} --checked checks.csv --next 25",
         f"review('llm.csv', encoder='{MINI}', checked='checks.csv', next=25)",
-        None,
+        "least_likely_texts llm",
+        has_features=True,
     ),
-    "estimate": (
+    "estimate": Case(
         "estimate labels.csv --checked label-checks.csv",
         "estimate('labels.csv', checked='label-checks.csv')",
-        None,
+        "corrected_shares labels label-checks",
     ),
-    "predict-small-table": (
-        "predict adult adult-1k.csv",
-        "load('adult').decide('adult-1k.csv')",
-        READ + PREDICT.format("adult-1k"),
-    ),
-    "predict-table": (
-        "predict adult adult-325k.csv",
-        "load('adult').decide('adult-325k.csv')",
-        READ + PREDICT.format("adult-325k"),
-    ),
-    "predict-table-no-flag": (
+    "predict-small-table": predicting("adult", "adult-1k.csv", "predict adult-200 adult-1k"),
+    "predict-table": predicting("adult", "adult-325k.csv", "predict adult-200 adult-325k"),
+    "predict-table-no-flag": Case(
         "predict adult adult-325k.csv --false-alarms 0",
         "load('adult').predict('adult-325k.csv')",
-        READ + PREDICT.format("adult-325k"),
+        "predict adult-200 adult-325k",
     ),
-    "predict-text": (
-        "predict banking banking-test.csv",
-        "load('banking').decide('banking-test.csv')",
-        ENCODE.format("banking-test"),
+    "predict-wide-table": predicting(
+        "defects", "defects-100k.csv", "predict defects-200 defects-100k"
     ),
-    "predict-photos": ("predict photos-run photos", "load('photos-run').decide('photos')", PHOTOS),
-    "monitor": ("monitor adult adult-100k.csv", "monitor('adult', 'adult-100k.csv')", READ + DRIFT),
-    "compare": (
+    "predict-text": predicting("banking", "banking-test.csv", "encode_texts banking-test"),
+    "predict-long-text": predicting("chemprot", "chemprot-test.csv", "encode_texts chemprot-test"),
+    "predict-photos": predicting("photos-run", "photos", "encode_photos photos"),
+    "decide": deciding("logits"),
+    "decide-large": deciding("logits-500k"),
+    "recalibrate": recalibrating("logits"),
+    "recalibrate-large": recalibrating("logits-500k"),
+    "monitor": Case(
+        "monitor adult adult-100k.csv",
+        "monitor('adult', 'adult-100k.csv')",
+        "drift adult-200 adult adult-100k",
+    ),
+    "compare": Case(
         "compare adult-linear adult adult-test.csv",
         "compare('adult-linear', 'adult', 'adult-test.csv')",
-        None,
+        "sign_test adult-20 adult-200 adult-test",
     ),
-    "audit": (f"audit visits.csv {' '.join(FLAGS)}", None, AUDIT),
-    "export": ("export adult-linear --out m.onnx", "export('adult-linear', 'm.onnx')", None),
+    "audit": Case(f"audit visits.csv {' '.join(FLAGS)}", None, "audit visits"),
+    "report": Case("report adult", None, "diagrams adult"),
+    "study": Case("study study.toml", "study('study.toml')", "over_seeds defects"),
+    "export": Case(
+        "export adult-linear --out m.onnx", "export('adult-linear', 'm.onnx')", "to_onnx"
+    ),
 }
 CALL = """
 import time, surefoot
@@ -173,7 +148,22 @@ def write_inputs(data: Path) -> None:
     }
     labels = pd.DataFrame({"label": random.choice([*"abcde"], 100_000)})
     answers = labels.sample(300, random_state=0).rename_axis("id").reset_index()
+    defects = pd.read_csv(data / "machine/defects/train.csv").drop(columns=["id", "project"])
+    features, classes = make_classification(
+        200_000, 30, n_informative=15, n_classes=5, random_state=0
+    )
+    held, logits = (
+        np.load(data / f"predictions/cifar10_resnet50_{s}.npz") for s in ("val", "test")
+    )
     tables = {
+        "defects": defects,
+        "defects-100k": defects.drop(columns="label").sample(100_000, replace=True, random_state=0),
+        "generated": pd.DataFrame(features.round(4)).add_prefix("x").assign(label=classes),
+        "chemprot": pd.read_csv(data / "machine/chemprot/train.csv"),
+        "chemprot-test": pd.read_csv(data / "machine/chemprot/test.csv", usecols=["text"]),
+        "news": pd.read_csv(data / "noisy/news/train.csv"),
+        "held": pd.DataFrame(held["logits"]).add_prefix("logit_").assign(label=held["labels"]),
+        "logits": pd.DataFrame(logits["logits"]).add_prefix("logit_"),
         "adult": adult,
         "adult-test": test,
         "adult-5k": adult[:5000],
@@ -191,21 +181,39 @@ def write_inputs(data: Path) -> None:
     for size in (1, 100, 325):
         rows = test.drop(columns="label").sample(1000 * size, replace=True, random_state=0)
         tables[f"adult-{size}k"] = rows.assign(fnlwgt=random.permutation(rows.fnlwgt))
+    tables["logits-500k"] = tables["logits"].sample(500_000, replace=True, random_state=0)
     for name, table in tables.items():
         table.to_csv(f"{name}.csv", index=False)
     for file in sorted((data / "flowers").glob("*/*.jpg"))[::5]:
         (folder := Path("photos", file.parent.name)).mkdir(parents=True, exist_ok=True)
         shutil.copy(file, folder)
-    fit = "import lightgbm; rows = read('adult.csv'); labels = rows.pop('label')\n"
-    fit += "model = lightgbm.LGBMClassifier(n_estimators=200).fit(rows, labels)\n"
-    fit += "model.booster_.save_model('trees.txt')"
-    timed(["-c", READ + fit])
+    shutil.copytree(data / "flowers", "all-photos", dirs_exist_ok=True)
+    Path("study.toml").write_text(STUDY)
+    for line in (
+        "encode_texts llm",
+        "save_trees adult 20",
+        "save_trees adult",
+        "save_trees defects",
+    ):
+        timed(plain(line))
+    timed(command(CASES["train-cached-text"].command))
+    shutil.copytree("cache/features", "features")
 
 
-def timed(arguments: list[str]) -> tuple[float, float, str]:
+def command(line: str) -> list[str]:
+    return ["-m", "surefoot", *line.split()]
+
+
+def plain(line: str) -> list[str]:
+    return [str(HERE / "plain_scripts.py"), *line.split()]
+
+
+def timed(arguments: list[str], has_features: bool = False) -> tuple[float, float, str]:
     """Wall and CPU seconds, and what was printed."""
-    for leftover in ("runs", "cache/folds", "compare", "estimate"):
+    for leftover in ("runs", "cache", "compare", "estimate"):
         shutil.rmtree(leftover, ignore_errors=True)
+    if has_features:
+        shutil.copytree("features", "cache/features")
     before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     ended = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
     wall, after = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -220,27 +228,22 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=CASES, default=CASES)
     parser.add_argument("--work", type=Path, default=Path("runs/speed"))
     given = parser.parse_args()
-    data, here = given.folder.resolve(), Path(__file__).resolve().parent
+    data = given.folder.resolve()
     given.work.mkdir(parents=True, exist_ok=True)
     os.chdir(given.work)
     os.environ["SUREFOOT_CACHE"] = str(Path("cache").resolve())
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(here), os.environ.get("PYTHONPATH", "")])
-    if not Path("trees.txt").exists():
+    if not Path("features").exists():
         write_inputs(data)
     print(f"{'seconds':24}{'command':>9}{'its CPU':>9}{'Python':>9}{'peer':>9}")
     for name in given.only:
-        command, call, peer = CASES[name]
+        line, call, peer, has_features = CASES[name]
         for folder, flags in RUNS.items():
-            if folder in command.split() and not Path(folder).exists():
-                timed(["-m", "surefoot", "train", *flags.split(), "--out", folder])
-        if "llm.csv" in command and not Path("llm-is-cached").exists():
-            timed(["-m", "surefoot", *CASES["train-text"][0].split()])
-            Path("llm-is-cached").touch()
-        figures = [*timed(["-m", "surefoot", *command.split()])[:2], np.nan, np.nan]
+            if folder in line.split() and not Path(folder).exists():
+                timed(command(f"train {flags} --out {folder}"))
+        figures = [*timed(command(line), has_features)[:2], np.nan, timed(plain(peer))[0]]
         if call:
-            figures[2] = float(timed(["-c", CALL.format(name=call.split("(")[0], call=call)])[2])
-        if peer:
-            figures[3] = timed(["-c", peer])[0]
+            script = CALL.format(name=call.split("(")[0], call=call)
+            figures[2] = float(timed(["-c", script], has_features)[2].splitlines()[-1])
         print(f"{name:24}" + "".join(f"{own:9.1f}" for own in figures), flush=True)
 
 
