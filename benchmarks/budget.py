@@ -51,7 +51,15 @@ def minutes(real: RealSet, seed: int, amount: float) -> dict:
 
 
 def entropy(real: RealSet, seed: int, epochs: float) -> dict:
-    return trained(real, seed, finetune_epochs=epochs, encoder=f"hf:{ENCODER}")
+    usual, spent = fine_tuning.FineTuning.fit, {}
+
+    def timed(*given):
+        fit = usual(*given)
+        spent["fine-tuning seconds"] = fit.history[-1]["seconds"]
+        return fit
+
+    with mock.patch.object(fine_tuning.FineTuning, "fit", timed):
+        return trained(real, seed, finetune_epochs=epochs, encoder=f"hf:{ENCODER}") | spent
 
 
 def random(real: RealSet, seed: int, epochs: float) -> dict:
