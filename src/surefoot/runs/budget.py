@@ -146,8 +146,8 @@ class _Planner:
             raise self._too_little(2 * least + _SMALL_FITS)
         forecast = RowForecast(self.job, missing * a_row, [(size, self._fitting(size, planned))])
         could_tune = self._may_tune() and not planned
-        while size := self._next_probe(forecast, could_tune):
-            forecast.timings.append((size, self._fitting(size, planned)))
+        while larger := self._next_probe(forecast, could_tune):
+            forecast.timings.append((larger, self._fitting(larger, planned)))
         if (spare := self.left - forecast.whole(everyone)) >= 0:
             return planned | (self._fine_tuning(spare, a_row) if could_tune else {})
         if (least := forecast.whole(forecast.timed_rows)) > self.left + 12 * self.minutes:
