@@ -63,6 +63,14 @@ def test_the_sample_fits_the_time_and_a_repeat_is_the_same_run_on_a_slower_machi
         train(data, minutes=1, model="linear", seed=1)
 
 
+def test_another_plan_never_advises_deleting_the_folder_that_holds_the_checks(clock):
+    x, y = blobs()
+    checks = train((x, y), minutes=1, model="linear").out / "mine.csv"
+    pd.DataFrame({"id": range(5), "label": y[:5]}).to_csv(checks, index=False)
+    with pytest.raises(surefoot.InputError, match=r"Give another `out`\.$"):
+        train((x, y), minutes=1, model="linear", checked=checks)
+
+
 def test_a_fit_that_is_mostly_overhead_on_few_rows_still_gets_most_of_the_time(clock):
     clock.a_row, clock.power = 0.15, 0.5
     rows = train(blobs(200_000), minutes=1, model="linear").to_dict()["data"]["train"]

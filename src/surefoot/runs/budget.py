@@ -20,6 +20,7 @@ from surefoot.progress import Progress
 from surefoot.recipe.resolve import NO_ENCODER, Request, read_toml
 from surefoot.runs import layout
 from surefoot.runs.encoder_choice import choose_encoder
+from surefoot.runs.folder import RunFolder
 from surefoot.runs.identity import identity, run_key
 from surefoot.runs.job import Job, prepare_on
 from surefoot.runs.learning import learn
@@ -81,15 +82,12 @@ def stored_budget(run: Path, minutes: float | None, corpus: Corpus, asked: Reque
     return budget if is_same and budget["of"] == _request_key(corpus, asked) else None
 
 
-def other_plan(run: Path, minutes: float | None) -> InputError:
-    theirs = _budget_in(run).get("minutes")
+def other_plan(folder: RunFolder, minutes: float | None) -> InputError:
+    theirs = _budget_in(folder.path).get("minutes")
     how = "with other data or options"
     if theirs != minutes:
         how = f"with `minutes={theirs:g}`" if theirs else "without `minutes`"
-    return InputError(
-        f"{shown(run)} holds a run {how}. Give another `out`, or delete that folder to start "
-        "afresh."
-    )
+    return InputError(f"{shown(folder.path)} holds a run {how}. {folder.if_taken}")
 
 
 def _budget_in(run: Path) -> Any:

@@ -36,6 +36,14 @@ class RunFolder:
         self._refuse_other_content()
         return (self.path / layout.RESULT).is_file()
 
+    @property
+    def if_taken(self) -> str:
+        """What to do about another run there. Deleting would lose checks that are kept in it."""
+        files = (own for own in each_of(self.options.checked) if isinstance(own, Path))
+        if any(self.path.resolve() in file.resolve().parents for file in files):
+            return "Give another `out`."
+        return "Give another `out`, or delete that folder to start afresh."
+
     def suits(self) -> bool:
         """Whether it is free, or holds this very run."""
         try:
@@ -111,13 +119,10 @@ class RunFolder:
         layout.check_format_version(stored.get("format_version"), recipe)
         changes = differences(stored_identity(self.path), self.identity)
         if changes and holds_training(self.path):
-            files = (own for own in each_of(self.options.checked) if isinstance(own, Path))
-            has_checks = any(self.path.resolve() in file.resolve().parents for file in files)
             raise InputError(
                 f"{shown(self.path)} holds a different run:\n"
                 + "".join(f"  {change}\n" for change in changes)
-                + "Give another `out`"
-                + ("." if has_checks else ", or delete that folder to start afresh.")
+                + self.if_taken
             )
 
     def _recipe_toml(self) -> str:

@@ -158,7 +158,7 @@ def _folder_and_job(
             if is_replanned or not RunFolder(folder, job.options, job.identity).suits():
                 continue
         elif is_replanned:
-            raise other_plan(folder, minutes)
+            raise other_plan(RunFolder(folder, job.options, job.identity), minutes)
         break
     return folder, job
 
