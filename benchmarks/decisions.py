@@ -121,10 +121,10 @@ def noisy(data, out, seeds=1):
     for seed in range(seeds):
         for name in ("trec", "news"):
             trial = Trial(RealSet(data / "noisy" / name), out / f"{name}-{seed}", seed, {})
-            test = trial.real.test_file
+            test = trial.real.test
             trial.checks(300), trial.checks(0)
             checked, plain = (surefoot.load(trial.out / arm) for arm in ("checks-300", "checks-0"))
-            labels = np.array([*map(checked.classes.index, trial.real.test.label)])
+            labels = np.array([*map(checked.classes.index, test.label)])
             table = checked.decide(test, coverage=0.9)
             inside = np.array([[c in s.split("|") for c in checked.classes] for s in table["set"]])
             given = evidence_of(plain, DecisionSettings())

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from real_sets import RealSet
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -39,11 +40,9 @@ PHOTOS_A_CLASS = 60
 def laid_out(folder, name, scratch):
     """A folder with the set's splits."""
     if name == "trec":
-        source = folder / "noisy/trec"
-        truth = pd.read_csv(source / "truth.csv").set_index("id")["label"]
-        rows = pd.read_csv(source / "train.csv")
-        rows.assign(label=rows["id"].map(truth)).to_csv(scratch / "train.csv", index=False)
-        (scratch / "test.csv").symlink_to(source / "test.csv")
+        real = RealSet(folder / "noisy/trec")
+        real.train.assign(label=real.truth).to_csv(scratch / "train.csv")
+        real.test.to_csv(scratch / "test.csv", index=False)
         return scratch
     if name == "flowers":
         for kind in sorted(path for path in (folder / name).iterdir() if path.is_dir()):

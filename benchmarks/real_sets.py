@@ -25,8 +25,7 @@ def _read(path: Path) -> pd.DataFrame:
 class RealSet:
     def __init__(self, folder: Path) -> None:
         self.folder, self.name = folder, folder.name
-        self.train_file, self.test_file = folder / "train.csv", folder / "test.csv"
-        self.votes_file = folder / "votes.csv"
+        self.train_file, self.votes_file = folder / "train.csv", folder / "votes.csv"
 
     @cached_property
     def train(self) -> pd.DataFrame:
@@ -35,7 +34,10 @@ class RealSet:
 
     @cached_property
     def test(self) -> pd.DataFrame:
-        return _read(self.test_file)
+        rows = _read(self.folder / "test.csv")
+        if self.name == "trec":  # each test question starts with its fine-grained label
+            rows["text"] = rows.text.str.split(n=1).str[1]
+        return rows
 
     @cached_property
     def truth(self) -> pd.Series:
