@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binomtest, hypergeom
 
 from surefoot.labels.check_sample import CheckSample, wrong_labels
 from surefoot.labels.checks import FIRST_RANDOM, Checks
@@ -152,3 +152,16 @@ def test_batches_start_at_random_then_take_the_useful_rows_and_repeat_none():
 def test_a_batch_ends_with_the_last_unchecked_row():
     checks = checked_in_batches(np.zeros(130, int), [100, 100, 100], seed=0)
     assert sorted(checks.rows) == list(range(130))
+
+
+@pytest.mark.parametrize("usual", [0.0, 0.02, 0.12, 0.5, 0.98, 1.0])
+def test_a_random_sample_is_seldom_taken_for_a_picked_one(usual):
+    count, population = 40, 4000
+    checks = Checks(np.arange(count), np.zeros(count, int), np.ones(count, bool))
+    sample, refused, total = sample_of(checks, population), [], round(usual * population)
+    for marked in range(max(0, total + count - population), min(count, total) + 1):
+        marks = np.zeros(population, bool)
+        marks[:marked] = marks[count : count + total - marked] = True
+        refused += [marked] * sample.is_unlike_its_rows(marks)
+    assert hypergeom.pmf(refused, population, total, count).sum() < 0.001
+    assert bool(refused) == (0 < usual < 1)

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import betainc
 
 from surefoot.arrays import Array, Floats, Integers
 from surefoot.labels.checks import FIRST_RANDOM, Checks
@@ -15,7 +16,7 @@ from surefoot.labels.targets import NO_LABEL
 from surefoot.shares import Interval, effective_count
 
 _FEWEST_IN_A_STRATUM = 5
-_UNLIKELY_Z = 3.3
+_UNLIKELY_TAIL = 5e-4
 _MOST_CONFUSIONS, _CURVE_POINTS = 20, 6
 _Z, _Z_A_LOOK, _PLANNED = 2.24, 0.25, 300
 """People look as the checks come in, and stop when pleased. So intervals are wider than by the
@@ -180,9 +181,12 @@ class CheckSample:
         """Whether far more or fewer of the checked rows are marked than a random draw explains."""
         if not self.checks.can_estimate:
             return False
-        usual, drawn = marks[self.is_reached].mean(), marks[self.checks.rows]
-        spread = np.sqrt(usual * (1 - usual) / effective_count(self.weights))
-        return bool(abs(np.average(drawn, weights=self.weights) - usual) > _UNLIKELY_Z * spread)
+        usual, count = marks[self.is_reached].mean(), effective_count(self.weights)
+        marked = count * np.average(marks[self.checks.rows], weights=self.weights)
+        # Binomial tails, since a few rare marks are far likelier than a normal curve says.
+        as_many = betainc(marked, count - marked + 1, usual)
+        as_few = betainc(count - marked, marked + 1, 1 - usual)
+        return bool(0 < usual < 1 and (as_many < _UNLIKELY_TAIL or as_few < _UNLIKELY_TAIL))
 
 
 def quantile(checks: int) -> float:
