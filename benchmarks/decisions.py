@@ -115,7 +115,7 @@ def sets(data, out, trials=50):
                 )
 
 
-def noisy(data, out, seeds=1):
+def noisy(data, out, seeds=5):
     """Coverage of the true class by 90% sets. MAPIE has the held-out rows' labels as given."""
     print("set   seed  rests on  Surefoot covers, size  MAPIE on given labels covers, size")
     for seed in range(seeds):
