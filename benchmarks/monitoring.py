@@ -2,8 +2,8 @@
 
     python benchmarks/monitoring.py FOLDER [PART ...] [--runs DIR] [--trials N]
 
-FOLDER holds clinc150/, banking77/, adult/, tables/, flowers/ and cifar10/. Runs and their
-predictions are kept in DIR. The parts are scope, left-out, alarms, mix and cost.
+FOLDER holds clinc150/, banking77/, adult/, tables/, flowers/, cifar10/, noisy/ and machine/. Runs
+and their predictions are kept in DIR. The parts are scope, topics, left-out, alarms, mix and cost.
 """
 
 import argparse
@@ -46,6 +46,7 @@ LEFT_OUT = {
     "fashion-mnist": {"model": "small", "epochs": 2, "train_size": 12_000},
     "cifar10": {"model": "small", "epochs": 3, "train_size": 12_000},
 }
+WITHOUT_TOPICS = ("noisy/sentiment", "machine/media_bias", "machine/politeness")
 BATCH = 1000
 PROMISES = DecisionSettings(target_accuracy=0.9, coverage=0.9)
 
@@ -97,6 +98,16 @@ def scope():
         show(name, separation(model.reference.detector.held_out, usual[1], strange[1]))
         probs = evidence_of(model, PROMISES).probs, usual[0], strange[0]
         show("  confidence alone", separation(*(-own.max(axis=1) for own in probs)))
+
+
+def topics():
+    """Where the classes are no topics, only the distance can tell an off-topic text."""
+    strange = pd.read_csv(ARGS.folder / "clinc150" / "out_of_scope.csv")[["text"]]
+    for data in (ARGS.folder / name for name in WITHOUT_TOPICS):
+        model = surefoot.load(surefoot.train(data, out=ARGS.runs / data.name, progress=False))
+        usual = pd.read_csv(data / "test.csv")[["text"]][:BATCH]
+        false, caught = (model.decide(own).unfamiliar.mean() for own in (usual, strange))
+        print(f"{data.name:34} as shipped: {false:.1%} false alarms, {caught:.1%} caught")
 
 
 def reference_of(train, held, logits, encoder, columns):
@@ -237,7 +248,8 @@ def cost():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__.replace("_", "-"): part for part in (scope, left_out, alarms, mix, cost)}
+    measures = scope, topics, left_out, alarms, mix, cost
+    parts = {part.__name__.replace("_", "-"): part for part in measures}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts))

@@ -11,15 +11,17 @@ from surefoot.decisions.unfamiliar import Detector, Space, unlikeness
 @pytest.mark.parametrize("kind", ["plain", "angle", "sparse"])
 def test_unlikeness_is_the_distance_that_scikit_learn_finds(kind):
     points = np.random.default_rng(0).exponential(size=(200, 12))
-    seen = {
-        "plain": points,
-        "angle": normalize(points - points.mean(axis=0)),
-        "sparse": normalize(points),
-    }[kind]
+    seen = points if kind == "plain" else normalize(points)
     distances = NearestNeighbors(n_neighbors=10).fit(seen).kneighbors()[0].mean(axis=1)
     given = sparse.csr_array(points) if kind == "sparse" else points
     found = unlikeness(given, by_angle=kind != "plain")
     assert found == pytest.approx(distances / np.median(distances), abs=1e-4)
+
+
+def test_rows_that_lack_the_topic_of_all_others_are_the_most_unlike():
+    points = np.random.default_rng(0).normal(size=(300, 100))
+    points[3:, 0] += 10
+    assert set(unlikeness(points, by_angle=True).argsort()[-3:]) == {0, 1, 2}
 
 
 def test_a_sketch_roughly_keeps_distances():

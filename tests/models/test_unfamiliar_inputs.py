@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import TINY_RUN, allowing, blobs, pictures, train
-from own_data import customers, questions
+from own_data import customers, questions, tiny_text_model
 from PIL import Image
+from scipy.spatial.distance import pdist
 
 import surefoot
 from surefoot.runs.run import read_reference
@@ -52,6 +53,15 @@ def test_other_samples_are_flagged_and_like_ones_seldom(kind, given):
     assert 0.12 <= model.decide(alike, false_alarms=0.2).unfamiliar.mean() <= 0.3
     assert not model.decide(strange, false_alarms=0).unfamiliar.any()
     assert model.decide(strange).unfamiliar.all()
+
+
+def test_pretrained_features_are_compared_by_their_own_angles():
+    """Centred on the training mean, they would lose the topic that off-topic rows lack."""
+    run = train(pd.DataFrame(questions(300)), model=tiny_text_model("tiny"), epochs=1)
+    space = surefoot.load(run).reference.detector.space
+    features = np.random.default_rng(0).normal(0.5, 0.5, size=(20, len(space.scale)))
+    found = pdist(space.points(features), "sqeuclidean") / 2
+    assert found == pytest.approx(pdist(features, "cosine"), abs=1e-5)
 
 
 def test_words_that_training_never_met_make_a_text_unfamiliar():

@@ -193,10 +193,10 @@ def unlikeness(points: Array | sparse.csr_array, *, by_angle: bool, neighbours: 
     if count < 2:
         return np.ones(count)
     rows: Any = points.astype(np.float32)
-    if not sparse.issparse(rows):
-        rows = rows - rows.mean(axis=0)
     if by_angle:
         rows = sparse.diags_array(1 / np.sqrt(_squares(rows, False) + 1e-24)) @ rows
+    elif not sparse.issparse(rows):
+        rows = rows - rows.mean(axis=0)
     others = np.unique(np.linspace(0, count - 1, min(count, _MOST_OTHERS)).astype(int))
     among, groups = rows[others], (np.arange(count), others)
     found = _mean_distances(rows, among.T, _squares(among, by_angle), neighbours, by_angle, groups)

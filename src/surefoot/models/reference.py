@@ -163,7 +163,10 @@ def _space(train: Samples, columns: Columns) -> Space:
     statistics = mean_and_spread(in_view(train, view))
     mean, spread = (np.broadcast_to(values, shape).ravel() for values in statistics)
     by_angle = bool(pretrained and pretrained.frozen)
-    scale = np.full(len(mean), np.mean(spread**2) ** -0.5) if by_angle else 1 / spread
+    scale = 1 / spread
+    if by_angle:
+        # Not centred: the mean is the data's topic, and a row that lacks it is off that topic.
+        mean, scale = 0 * mean, np.full(len(mean), np.mean(mean**2 + spread**2) ** -0.5)
     scale[len(scale) - len(encoder.trailing_codes) :] = 0  # codes have no order
     if columns.dates:
         scale[_of_dates(encoder, train, columns)[start:]] = 0
