@@ -151,7 +151,7 @@ def test_the_time_that_a_refusal_names_is_enough(clock, slow_encoder):
     clock.a_row = 0.02
     with pytest.raises(surefoot.InputError, match="too little") as refusal:
         train(rows, minutes=0.05, encoder=encoder, int8=False)
-    named, began = float(re.search(r"about (\S+) min", str(refusal.value))[1]), clock.now
+    named, began = float(re.search(r"Give (\S+),", str(refusal.value))[1]), clock.now
     train(rows, minutes=named, encoder=encoder, int8=False)
     assert clock.now - began < 1.2 * 60 * named
 

@@ -73,7 +73,8 @@ def members_section(result: Mapping[str, Any]) -> Section:
         "The blend's members",
         grid=Grid(("member", "weight", "accuracy", "NLL"), rows),
         note="Each was judged alone on samples that it did not train on, after temperature "
-        "scaling. A member that adds nothing is left out of the saved model.",
+        "scaling. The figures are agreement with the training labels, as mended, and may be far "
+        "above the true accuracy. A member that adds nothing is left out of the saved model.",
         level="minor",
     )
 

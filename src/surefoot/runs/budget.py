@@ -67,7 +67,10 @@ def planned(job: Job, asked: Request, minutes: float, began: float, progress: Pr
 
 def plan_in_words(budget: Mapping[str, Any]) -> str:
     words = " ".join(f"{name}={value}" for name, value in budget["options"].items())
-    return f"The plan for {budget['minutes']:g} min: {words or 'the usual run, which takes less'}."
+    plan = f"The plan for {budget['minutes']:g} min: {words or 'the usual run, which takes less'}."
+    if "max_rows" in budget["options"] and budget["minutes"] < 1:
+        plan += " Planning takes much of so short a budget, so a run on all rows may be as quick."
+    return plan
 
 
 def as_planned(corpus: Corpus, asked: Request, budget: Mapping[str, Any]) -> Job:
@@ -220,10 +223,13 @@ class _Planner:
 
     def _too_little(self, seconds: float) -> InputError:
         needed = math.ceil(1.2 * (60 * self.minutes - self.left + seconds) / 6) / 10
+        options = self.job.options
+        # A linear model would wait as long for the pretrained features.
+        has_quicker = options.model != "linear" and not options.pretrained
         return InputError(
-            f"`minutes={self.minutes:g}` is too little for this data on this machine. The smallest "
-            f"run takes about {needed:g} min. Give that"
-            + (", or a quicker `model`, such as linear" * (self.job.options.model != "linear"))
+            f"`minutes={self.minutes:g}` is too little to plan and train on this data on this "
+            f"machine. Give {needed:g}, or train without `minutes`"
+            + ", or with a quicker `model`, such as linear" * has_quicker
             + "."
         )
 
