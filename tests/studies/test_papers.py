@@ -128,6 +128,12 @@ def test_a_narrowed_study_cannot_confirm_a_claim_about_more_arms(own, no_figures
     assert claim["verdict"] == "unclear"
 
 
+def test_a_table_without_a_finished_run_is_said_to_be_missing(own, no_figures):
+    spec = own | {"exhibits": {"table-1": {"title": "", "arms": {"plain": ["standard"]}}}}
+    surefoot.study(spec, out="study", minutes=0, progress=False)
+    assert "for want of a finished run: table-1" in Path("study/report.html").read_text()
+
+
 class Misleading(surefoot.Policy):
     def choose(self, round, known):
         wrong = np.eye(known.classes)[(known.labels + 1) % known.classes]

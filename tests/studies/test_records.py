@@ -53,6 +53,26 @@ def test_a_record_does_not_stand_in_for_another_run(other):
     assert train("there", {"standard": {}}, **other)[1] == {"standard"}
 
 
+@pytest.mark.parametrize(("out", "option"), [("here", "out"), ("there", "records")])
+def test_a_finished_run_does_not_pass_for_one_in_another_precision(out, option):
+    train("here", {"standard": {}}, precision="fp32")
+    with pytest.raises(surefoot.InputError, match=f"fp32 there, bf16 now.*another `{option}`"):
+        train(out, {"standard": {}}, precision="bf16")
+    assert not train(out, {"standard": {}}, precision="fp32")[1]
+    assert not train(out, {"standard": {}})[1]
+
+
+def test_a_study_says_which_records_it_found_and_names_no_winner_without_a_rival(capsys):
+    arms, how = {"standard": {}, "fast": {"lr": 0.01}}, {"minutes": 0, "progress": True}
+    train("here", {"standard": {}, "slow": {"lr": 0.0001}})
+    some, _ = train("there", arms, **how)
+    assert "holds 1 record of these runs, and 1 of other" in capsys.readouterr().err
+    assert "standard is the only arm with a result so far" in some._repr_html_()
+    none, _ = train("elsewhere", arms, records="mistyped", **how)
+    assert "mistyped holds no records yet" in capsys.readouterr().err
+    assert "No arm has finished yet" in none._repr_html_()
+
+
 def test_a_record_outlives_options_that_come_and_go():
     train("here", {"standard": {}})
     (file,) = Path("records").iterdir()

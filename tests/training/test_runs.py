@@ -272,3 +272,10 @@ def test_a_model_that_views_its_activations_trains_on_grey_images():
 def test_a_model_that_ends_in_a_softmax_is_refused():
     with pytest.raises(InputError, match="Remove its last softmax"):
         train(DATA, model=lambda *sizes: linear(*sizes).append(torch.nn.Softmax(1)))
+
+
+def test_a_finished_run_is_not_passed_off_as_one_in_another_precision():
+    first = train(DATA, "run", epochs=1, precision="fp32")
+    assert train(DATA, "run", epochs=1, precision="auto").key == first.key
+    with pytest.raises(surefoot.InputError, match="`precision`: fp32 there, bf16 now"):
+        train(DATA, "run", epochs=1, precision="bf16")

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from surefoot.errors import counted
+from surefoot.errors import counted, listing
 from surefoot.reports import study_summary as words
 from surefoot.reports.document import Grid, Report, Section
 from surefoot.reports.study_exhibits import exhibits_of
@@ -22,6 +22,8 @@ def study_report(
     cautions = []
     if counts["running"] or counts["waiting"]:
         cautions.append(f"This study is unfinished. Runs: {words.progress_words(counts)}.")
+    if empty := [exhibit.name for exhibit in exhibits_of(summary) if not exhibit.has_results]:
+        cautions.append(f"Not written, for want of a finished run: {listing(empty)}.")
     if problems := summary["problems"]:
         cautions.append(f"{len(problems)} of its runs failed or diverged, and are in no mean.")
     sections = [Section(cautions=cautions)]

@@ -134,12 +134,18 @@ def state_of(run: Record) -> str:
 
 def answer(question: Question) -> list[str]:
     if not question.ranking:
-        return ["No arm has finished without a failure yet."]
+        has_failed = any(
+            arm["counts"]["failed"] + arm["counts"]["diverged"] for arm in question.arms
+        )
+        return [f"No arm has finished{' without a failure' * has_failed} yet."]
     winner, metric = question.arm(question.ranking[0]), question.metric
     is_open = any(arm["counts"]["running"] + arm["counts"]["waiting"] for arm in question.arms)
+    lead = f"has the best {metric_name(metric)} on validation"
+    if len(question.ranking) == 1:
+        lead = "is the only arm with a result"
     lines = [
-        f"{winner['label']} has the best {metric_name(metric)} on validation"
-        f"{' so far' if is_open else ''}, at a cost of {cost(winner):.1f} epoch equivalents."
+        f"{winner['label']} {lead}{' so far' if is_open else ''}, at a cost of "
+        f"{cost(winner):.1f} epoch equivalents."
     ]
     # Where a control wins, its own arm shows by how much; where the baseline does, the runner-up.
     pairs = question.pairs
@@ -160,7 +166,8 @@ def opening(question: Question) -> Opening:
     verdict, *reasons = answer(question)
     if not question.ranking:
         return Opening([], verdict, "unsure", reasons, [])
-    winner, where = question.arm(question.ranking[0]), f"the winner, on {question.split}"
+    winner = question.arm(question.ranking[0])
+    where = f"{'the winner' if question.ranking[1:] else winner['label']}, on {question.split}"
     figures = []
     for metric in dict.fromkeys(("accuracy", f"recalibrated_{question.ece}", question.metric)):
         if found := winner[question.split].get(metric):

@@ -16,8 +16,9 @@ from surefoot.options.declaring import MACHINE, each_of
 from surefoot.recipe.options import Options, is_in_memory, plain, under
 from surefoot.recipe.resolve import NO_ENCODER, read_toml
 from surefoot.runs import layout
-from surefoot.runs.identity import differences, run_key, stored_identity
+from surefoot.runs.identity import differences, precision_differences, run_key, stored_identity
 from surefoot.runs.layout import holds_training
+from surefoot.runs.run import read_run
 
 
 class BusyError(InputError):
@@ -118,6 +119,8 @@ class RunFolder:
             return
         layout.check_format_version(stored.get("format_version"), recipe)
         changes = differences(stored_identity(self.path), self.identity)
+        if not changes and (self.path / layout.RESULT).is_file():
+            changes = precision_differences(read_run(self.path).to_dict(), self.options)
         if changes and holds_training(self.path):
             raise InputError(
                 f"{shown(self.path)} holds a different run:\n"

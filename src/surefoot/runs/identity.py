@@ -103,3 +103,12 @@ def differences(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> list[str
         for name in {**stored, **asked}
         if stored.get(name) != asked.get(name)
     ]
+
+
+def precision_differences(result: Mapping[str, Any], asked: Options) -> list[str]:
+    """It is in no key, so that runs move between machines. But one that is asked for must hold."""
+    if not asked.is_network or asked.precision == "auto":
+        return []
+    return differences(
+        {"precision": result["machine"]["precision"]}, {"precision": asked.precision}
+    )

@@ -15,6 +15,7 @@ from surefoot.paths import user_path
 from surefoot.progress import ConsoleProgress, Progress, reporter_for
 from surefoot.recipe.keywords import TrainOptions
 from surefoot.reports.document import Report
+from surefoot.runs.run import read_run
 from surefoot.runs.tracking import Callback, Tracking
 from surefoot.showing import Shown
 from surefoot.studies import clusters
@@ -23,7 +24,7 @@ from surefoot.studies.folder import DONE, StudyFolder
 from surefoot.studies.manifest import manifest
 from surefoot.studies.planning import Plan
 from surefoot.studies.pool import LocalPool, local_slots
-from surefoot.studies.records import Records
+from surefoot.studies.records import Records, refuse_other_precision
 from surefoot.studies.spec import data_source, read_spec
 from surefoot.studies.tasks import Inline, Task, dispatch, make_tasks
 
@@ -170,6 +171,7 @@ def study(
     tracking = tracking.in_experiment(folder.path.name)
     folder.begin(manifest(plan))
     if kept:
+        reporter.say(kept.summary)
         kept.restore()
         kept.keep()
     tasks = make_tasks(plan, folder, tracking, kept, deadline, are_sent=workers != 0)
@@ -223,7 +225,11 @@ def prepare(
 ) -> tuple[Plan, StudyFolder]:
     read = read_spec(spec, options, data, [only] if isinstance(only, str) else only)
     folder = folder_of(read.name, out)
-    return Plan(read, data_source(data, Path.cwd())), folder
+    plan = Plan(read, data_source(data, Path.cwd()))
+    for run in plan.runs:
+        if run.arm.options.precision != "auto" and folder.outcome(run.key) == DONE:
+            refuse_other_precision(run, read_run(folder.run(run.key)).to_dict(), folder.path, "out")
+    return plan, folder
 
 
 def folder_of(name: str, out: str | Path | None) -> StudyFolder:

@@ -241,10 +241,10 @@ def _arm(
 def _refuse_off_the_grid(spec: Spec) -> None:
     for axis, name in itertools.product(spec.grid.values(), spec.shared):
         if all(name in value for value in axis):
-            fix = "Drop one of them."
             if name in spec.overridden:
-                fix = f"Pick one of {listing(spelled(value[name]) for value in axis)}."
-            raise InputError(f"`{name}` is both set and on the grid. {fix}")
+                values = listing(spelled(value[name]) for value in axis)
+                raise InputError(f"The grid has no such `{name}`. Pick one of {values}.")
+            raise InputError(f"`{name}` is both set and on the grid. Drop one of them.")
 
 
 def refuse_idle(names: list[str], arms: list[Arm]) -> None:

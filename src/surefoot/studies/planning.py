@@ -69,8 +69,9 @@ class Plan:
         refuse_idle(spec.overridden, self.arms)
         for name in {paper_cscores(spec, arm) for arm in self.arms} - {None}:
             warn(
-                f"There is no {name} here or beside the data, so c-scores are computed, which the "
-                "paper did not do. docs/guides/reproduce-the-papers.md says where to get that file."
+                f"There is no {name} here or beside the data, so these runs compute their own "
+                "c-scores. They differ from the paper's, and from any records made with that file. "
+                "docs/guides/reproduce-the-papers.md says where to get it."
             )
         for arm in self.arms:
             self.work(arm)
@@ -128,10 +129,10 @@ class Plan:
         ]
         empty = [n for n in spec.only if not any(arm.is_in(spec.exhibits[n]) for arm in wanted)]
         if empty or not wanted:
-            asked = " and ".join(setting(*item) for item in spec.narrowing.items()) or "this data"
+            asked = " and ".join(setting(*item) for item in spec.narrowing.items())
             raise InputError(
-                f"No arm of {listing(empty) or 'the study'} has {asked}. Without that, --plan "
-                "lists the arms."
+                f"No arm of {listing(empty) or 'the study'} has {asked or 'this data'}. Without "
+                f"{'that' if asked else '--data'}, --plan lists the arms."
             )
         for name in spec.narrowing:
             if not any(arm.uses(name) for arm in wanted):

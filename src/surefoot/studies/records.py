@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from surefoot.errors import InputError, shown
+from surefoot.errors import InputError, counted, shown
 from surefoot.files.atomic import json_text, write_bytes, write_json, write_json_lines
 from surefoot.files.cache import digest, file_digest
 from surefoot.files.npz import read_npz, write_npz
@@ -25,6 +25,7 @@ from surefoot.options.plugins import Plugin
 from surefoot.progress import Progress
 from surefoot.recipe.options import Options, declared_default, plain
 from surefoot.runs import layout
+from surefoot.runs.identity import precision_differences
 from surefoot.runs.job import Job
 from surefoot.runs.run import read_run
 from surefoot.runs.upfront_scores import upfront_scores
@@ -52,6 +53,18 @@ class Records:
         self._students: dict[str | None, list[PlannedRun]] = defaultdict(list)
         for run in plan.runs:
             self._students[run.teacher_key].append(run)
+            if file := self._files.get(run.key):
+                refuse_other_precision(run, _read(file)[1]["result"], path, "records")
+        self._unused = len({*stored.values()} - {*self._files.values()})
+
+    @property
+    def summary(self) -> str:
+        """So that a mistyped folder, or records of other options, do not go unnoticed."""
+        if not self._files and not self._unused:
+            return f"{shown(self._path)} holds no records yet."
+        others = f", and {self._unused:,} of other data, options or seeds" * bool(self._unused)
+        own = counted(len(self._files), "record")
+        return f"{shown(self._path)} holds {own} of these runs{others}."
 
     def stands_in_for(self, run: PlannedRun) -> bool:
         """A teacher's record does only with the files that its untrained students read."""
@@ -136,6 +149,17 @@ class Records:
                 result["data"]["fingerprint"] = run.arm.corpus.fingerprint
                 write_json_lines(out / layout.HISTORY, record["history"])
                 write_json(out / layout.RESULT, result)
+
+
+def refuse_other_precision(
+    run: PlannedRun, result: Mapping[str, Any], folder: Path, option: str
+) -> None:
+    """`result` is the run's, as found in the `folder` that `option` names."""
+    for change in precision_differences(result, run.arm.options):
+        raise InputError(
+            f"{shown(folder)} holds {run.arm.name} in another precision ({change}). Give another "
+            f"`{option}`, or drop `precision`."
+        )
 
 
 def with_kept_cscores(job: Job, start: Path, progress: Progress) -> Job:
