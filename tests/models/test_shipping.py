@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, TINY_RUN, allowing, blobs, train
-from own_data import customers, photo_folder
+from own_data import customers, photo_folder, questions
 from PIL import Image
 
 import surefoot
@@ -54,7 +54,8 @@ def test_the_file_decides_as_its_run_does_in_a_process_without_torch(own, cli, p
     pd.DataFrame(customers(300, 1)).assign(age=np.arange(300) / 2).to_csv("new.csv", index=False)
     Path("costs.csv").write_text("true,go,stay,ask\ngo,0,5,1\nstay,4,0,1\n")
     texts, text_model = own("text frozen")
-    pd.DataFrame({"text": ["my card", "", "zzz cake " * 99, "goal soup"]}).to_csv("texts.csv")
+    usual = list(pd.DataFrame(questions(seed=1)).text)
+    pd.DataFrame({"text": [*usual, "", "zzz cake " * 99, "goal soup"]}).to_csv("texts.csv")
     photos, photo_model = own("images frozen")
     photo_folder("new_photos", each=2, seed=1)
     Image.new("RGB", (30, 50)).save("new_photos/black.png")
@@ -73,6 +74,7 @@ def test_the_file_decides_as_its_run_does_in_a_process_without_torch(own, cli, p
         theirs = pd.read_parquet(f"{name}.parquet")
         pd.testing.assert_frame_equal(theirs, ours, check_dtype=False, atol=0.004)
         assert ours.unfamiliar.nunique() == 2
+    assert pd.read_parquet("text.parquet").unfamiliar[: len(usual)].mean() < 0.25
     varied = pd.read_parquet("table.parquet")[["abstain", "set", "decision"]].nunique()
     assert varied.min() > 1
 
