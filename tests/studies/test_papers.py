@@ -128,11 +128,11 @@ def test_a_narrowed_study_cannot_confirm_a_claim_about_more_arms(own, no_figures
     assert claim["verdict"] == "unclear"
 
 
-def test_a_table_without_a_finished_run_is_said_to_be_missing(own, no_figures):
+def test_a_table_without_a_finished_run_is_said_to_be_missing(own, no_figures, cli):
     table = {"title": "", "arms": {"plain": ["standard"]}, "metrics": ["ece"]}
     spec = own | {"exhibits": {"table-1": table}}
-    surefoot.study(spec, out="study", minutes=0, progress=False)
-    assert "for want of a finished run: table-1" in Path("study/report.html").read_text()
+    Path("paper.toml").write_text(tomli_w.dumps(spec))
+    assert "for want of a finished run: table-1" in cli("study", "paper.toml", "--minutes", "0").out
 
 
 class Misleading(surefoot.Policy):

@@ -22,8 +22,6 @@ def study_report(
     cautions = []
     if counts["running"] or counts["waiting"]:
         cautions.append(f"This study is unfinished. Runs: {words.progress_words(counts)}.")
-    if empty := [exhibit.name for exhibit in exhibits_of(summary) if not exhibit.has_results]:
-        cautions.append(f"Not written, for want of a finished run: {listing(empty)}.")
     if problems := summary["problems"]:
         cautions.append(f"{len(problems)} of its runs failed or diverged, and are in no mean.")
     sections = [Section(cautions=cautions)]
@@ -43,11 +41,14 @@ def study_report(
         sections += _drawings(question, figures[place] if figures else {})
         sections.append(_runs(question, reported))
     notes = [f"{note['text']} ({counted(note['runs'], 'run')})" for note in summary["notes"]]
+    ending = [f"Runs: {words.progress_words(counts)}."]
+    if empty := [exhibit.name for exhibit in exhibits_of(summary) if not exhibit.has_results]:
+        ending.append(f"Not written, for want of a finished run: {listing(empty)}.")
     sections += [
         Section("Runs without a result", [*map(words.state_of, problems)], in_terminal=True),
         Section("Cautions from the runs", notes[:_FIRST_NOTES], in_terminal=True),
         Section("More cautions", notes[_FIRST_NOTES:_MOST_NOTES], level="folded"),
-        Section(findings=[f"Runs: {words.progress_words(counts)}."], in_terminal=True),
+        Section(findings=ending, in_terminal=True),
     ]
     opening = words.opening(questions[0]) if len(questions) == 1 else None
     return Report(summary["title"], opening, sections)
