@@ -18,7 +18,8 @@ def study_report(
 ) -> Report:
     """`figures` names each question's by their kind. The runs that are `reported` have pages."""
     questions, counts = words.questions(summary), summary["counts"]
-    exhibits = [exhibit for exhibit in exhibits_of(summary) if exhibit.has_results]
+    declared = exhibits_of(summary)
+    exhibits = [exhibit for exhibit in declared if exhibit.has_results]
     cautions = []
     if counts["running"] or counts["waiting"]:
         cautions.append(f"This study is unfinished. Runs: {words.progress_words(counts)}.")
@@ -42,7 +43,7 @@ def study_report(
         sections.append(_runs(question, reported))
     notes = [f"{note['text']} ({counted(note['runs'], 'run')})" for note in summary["notes"]]
     ending = [f"Runs: {words.progress_words(counts)}."]
-    if empty := [exhibit.name for exhibit in exhibits_of(summary) if not exhibit.has_results]:
+    if empty := [exhibit.name for exhibit in declared if not exhibit.has_results]:
         ending.append(f"Not written, for want of a finished run: {listing(empty)}.")
     sections += [
         Section("Runs without a result", [*map(words.state_of, problems)], in_terminal=True),

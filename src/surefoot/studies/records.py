@@ -44,18 +44,18 @@ class Records:
         if path.is_file():
             raise InputError(f"{shown(path)} is a file. Give a folder as `records`.")
         self._path, self._plan, self._folder = path, plan, folder
-        stored = {_read(file)[0]: file for file in sorted(path.glob(f"*{_SUFFIX}"))}
-        self._files = {
-            run.key: file
-            for run in plan.runs
-            if (file := stored.get(_identity(self._described(run.arm, run.seed))))
-        }
+        stored = {}
+        for file in sorted(path.glob(f"*{_SUFFIX}")):
+            identity, record = _read(file)
+            stored[identity] = file, record["result"]
+        self._files: dict[str, Path] = {}
         self._students: dict[str | None, list[PlannedRun]] = defaultdict(list)
         for run in plan.runs:
             self._students[run.teacher_key].append(run)
-            if file := self._files.get(run.key):
-                refuse_other_precision(run, _read(file)[1]["result"], path, "records")
-        self._unused = len({*stored.values()} - {*self._files.values()})
+            if found := stored.get(_identity(self._described(run.arm, run.seed))):
+                self._files[run.key], result = found
+                refuse_other_precision(run, result, path, "records")
+        self._unused = len(stored) - len({*self._files.values()})
 
     @property
     def summary(self) -> str:
